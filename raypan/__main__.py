@@ -1,0 +1,5 @@
+import sys
+
+from raypan.cli import main
+
+sys.exit(main())

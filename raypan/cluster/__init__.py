@@ -1,0 +1,1 @@
+"""Joining or starting Ray, and running work on it."""

@@ -1,0 +1,99 @@
+"""A corpus on storage, for scoring in shards, and with its records in memory, for training."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.corpus.records import SCHEMA, Record, flat
+from raypan.corpus.staging import Part, Staged
+from raypan.corpus.store import Store
+from raypan.mapping import chunks
+from raypan.seeds import digest_of, key_of
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`records` are the problems. `known` are single texts with their authors, if any are given."""
+
+    records: pa.Table
+    store: Store
+    known: pa.Table = field(default_factory=SCHEMA.empty_table)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return flat(self.records, "labels")
+
+    def having(self, records: pa.Table) -> Self:
+        return replace(self, records=records)
+
+    def subset(self, mask: np.ndarray) -> Self:
+        return self.having(self.records.filter(mask))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Self:
+        return self.subset(rng.permutation(len(self)) < count)
+
+    def read(self, table: pa.Table | None = None) -> list[Record]:
+        """Some records, or all, with their texts."""
+        table = self.records if table is None else table
+        texts = iter(self.store.texts(flat(table, "texts")))
+        return [
+            Record(
+                row["id"],
+                [next(texts) for _ in row["texts"]],
+                row["topics"],
+                row["authors"],
+                row["works"],
+                row["labels"],
+            )
+            for row in table.to_pylist()
+        ]
+
+    def batches(self, size: int = 256) -> Iterator[list[Record]]:
+        return map(self.read, chunks(self.records, size))
+
+    def keys(self) -> np.ndarray:
+        """Of the distinct texts."""
+        return np.union1d(flat(self.records, "texts"), flat(self.known, "texts"))
+
+    def sample_texts(self, count: int, rng: np.random.Generator) -> list[str]:
+        return self.store.texts(rng.permutation(self.keys())[:count])
+
+    def fingerprint(self) -> str:
+        """Changes with any text or label, and not with the files' order, names or format."""
+        return digest_of([sorted(identities(table)) for table in (self.records, self.known)])
+
+
+@dataclass(frozen=True)
+class Prepared:
+    parts: Sequence[Part]
+    store: Store
+    known: Sequence[Part] = ()
+
+    def __len__(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    def fingerprint(self) -> str:
+        return digest_of([part.digest for part in self.parts])
+
+    def load(self) -> Corpus:
+        """In an order that follows from the records' content, not from their place in a file."""
+        records, known = (Staged(list(parts), []).table() for parts in (self.parts, self.known))
+        return Corpus(_canonical(records), self.store, _canonical(known))
+
+
+def identities(table: pa.Table) -> list[int]:
+    """A hash of what each record says."""
+    content = table.drop_columns(["id", "line"])
+    return [key_of(repr(row)) for part in chunks(content, 4096) for row in part.to_pylist()]
+
+
+def _canonical(table: pa.Table) -> pa.Table:
+    ranked = table.append_column("identity", pa.array(identities(table), pa.int64()))
+    ordered = ranked.sort_by([("identity", "ascending"), ("id", "ascending")])
+    return ordered.drop_columns("identity").combine_chunks()

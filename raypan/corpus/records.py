@@ -1,0 +1,102 @@
+"""The one shape that both tasks' data take: a run of texts, with a label between neighbours.
+
+A verification pair is two texts and one label. A document of n paragraphs has n - 1 labels.
+A text of known authorship is one text and no label.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.errors import BadRecord
+from raypan.storage import Uri
+
+MAX_RECORD_BYTES = 64 * 2**20
+TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "texts": pa.list_(pa.int64()),
+        "topics": pa.list_(pa.string()),
+        "authors": pa.list_(pa.string()),
+        "works": pa.list_(pa.string()),
+        "labels": pa.list_(pa.int8()),
+        "line": pa.int64(),
+    }
+)
+
+
+@dataclass(slots=True)
+class Record:
+    """`topics`, `authors` and `works` have one entry for each text, or are None."""
+
+    id: str | None
+    texts: Sequence[str]
+    topics: Sequence[str | None] | None = None
+    authors: Sequence[str | None] | None = None
+    works: Sequence[str | None] | None = None
+    labels: Sequence[int] | None = None
+    keys: Sequence[int] | None = None  # In place of `texts`, for texts that are stored already.
+
+
+@dataclass(frozen=True)
+class Source:
+    """Input as the user named it."""
+
+    uri: Uri
+    texts: Uri | None = None
+    encoding: str = "utf-8"
+    columns: Mapping[str, str] = field(default_factory=dict)
+    split: str | None = None
+
+
+class Piece(Protocol):
+    """A part of the input that one task reads. The same input always gives the same pieces."""
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        """Each record, or what is wrong with it, after its position in the piece."""
+
+    def where(self, position: int) -> str:
+        """The file and line of a position."""
+
+
+def table_of(rows: Sequence[Mapping[str, object]]) -> pa.Table:
+    return pa.Table.from_pylist(list(rows), schema=SCHEMA)
+
+
+def flat(table: pa.Table, column: str) -> np.ndarray:
+    """A list column's values, end to end."""
+    return np.asarray(pc.list_flatten(table[column]).to_numpy())
+
+
+def sizes(table: pa.Table) -> np.ndarray:
+    """How many texts each record has."""
+    return np.asarray(pc.list_value_length(table["texts"]).to_numpy(), dtype=np.int64)
+
+
+def neighbours(table: pa.Table, column: str = "texts") -> np.ndarray:
+    """A row for each label, with the column's values on its two sides. Unknown values are None."""
+    counts = sizes(table)
+    values = flat(table, column)
+    if table[column].null_count:
+        known = np.repeat(table[column].is_valid().to_numpy(), counts)
+        values, given = np.full(len(known), None), values
+        values[known] = given
+    left = np.delete(np.arange(len(values)), np.cumsum(counts) - 1)
+    return np.stack([values[left], values[left + 1]], axis=1)
+
+
+def owners(table: pa.Table) -> np.ndarray:
+    """For each label, the row of its record."""
+    return np.repeat(np.arange(len(table)), sizes(table) - 1)
+
+
+def per_record(table: pa.Table, values: np.ndarray) -> pa.Array:
+    """One value for each label, regrouped as a list for each record."""
+    offsets = np.concatenate([[0], np.cumsum(sizes(table) - 1)])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(values))

@@ -1,0 +1,1 @@
+"""Pretrained backbones, their tokenizers, and their fast paths."""

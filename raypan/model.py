@@ -1,0 +1,120 @@
+"""What training and scoring know of a model."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.settings import ModelSettings, Precision
+
+if TYPE_CHECKING:
+    from raypan.predictor import Predictor
+
+Files = Mapping[str, bytes]
+WEIGHTS = "weights.safetensors"
+NO_ANSWER = 0.5
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How to run a model. Beyond rounding, nothing here changes a score."""
+
+    gpu: bool | None = None  # None: if this process sees one.
+    precision: Precision = "auto"
+    batch_tokens: int | None = None
+    fast: bool = True
+
+
+class Model(ABC):
+    """A model is its settings and its files. It builds all else from them, on first use."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    shard_size: int = 256  # Records that are worth one task.
+    wants_gpu: bool = False
+
+    def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
+        self.settings, self.files, self.runtime = settings, files, runtime or Runtime()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self.files, self.runtime)
+
+    def encode(self, records: Sequence[Record]) -> Any:
+        """The work on text that needs no weights, so that other CPUs can do it."""
+        return records
+
+    @abstractmethod
+    def predict(self, encoded: Any) -> np.ndarray:
+        """A float64 probability for each pair of neighbouring texts, record after record."""
+
+    def screen(self, text: str) -> str | None:
+        """Why this model cannot judge a text, if it cannot."""
+        return None
+
+    def embedder(self) -> "Embedder | None":
+        return None
+
+    def on(self, runtime: Runtime) -> Self:
+        return type(self)(self.settings, self.files, runtime)
+
+    def without_weights(self) -> Self:
+        files = {name: data for name, data in self.files.items() if not name.endswith(WEIGHTS)}
+        return type(self)(self.settings, files, self.runtime)
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(self.files[name])
+
+
+class Embedder(Model):
+    """A model that reads each text alone, so a text is embedded once however many pairs have it."""
+
+    shard_size = 2**16
+
+    def encode_texts(self, texts: Sequence[str]) -> Any:
+        return texts
+
+    @abstractmethod
+    def embed(self, encoded: Any) -> np.ndarray:
+        """A float32 row for each text."""
+
+    @abstractmethod
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """A probability for each pair of row numbers."""
+
+    def embedder(self) -> "Embedder | None":
+        return self
+
+    def encode(self, records: Sequence[Record]) -> Any:
+        rows: dict[str, int] = {}
+        pairs = [[rows.setdefault(text, len(rows)) for text in each.texts] for each in records]
+        return self.encode_texts(list(rows)), np.array(pairs)
+
+    def predict(self, encoded: Any) -> np.ndarray:
+        texts, pairs = encoded
+        return self.compare(self.embed(texts), pairs)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What a training job lends to a model that fits itself."""
+
+    seed: int
+    load: Callable[[str], "Predictor"]
+    score: Callable[["Predictor", Corpus], np.ndarray]
+
+
+class ClassicalModel(Model):
+    """A model that fits itself in one process, and so skips the DeepSpeed loop."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, settings: Any, corpus: Corpus, job: Fitting) -> Files:
+        """The fitted model's files: JSON and safetensors."""
+
+
+def as_json(value: Any) -> bytes:
+    return json.dumps(value, allow_nan=False).encode()

@@ -1,0 +1,1 @@
+"""What the models that learn by gradient descent have in common."""

@@ -1,0 +1,1 @@
+"""Scoring an input, in one process or on a cluster."""

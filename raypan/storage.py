@@ -1,0 +1,132 @@
+"""Files and folders, on a disk or at any URI that pyarrow opens."""
+
+import json
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from raypan.errors import UserError, first_line
+
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+@cache
+def _filesystem(root: str) -> fs.FileSystem:
+    return fs.FileSystem.from_uri(root)[0] if root else fs.LocalFileSystem()
+
+
+@dataclass(frozen=True, order=True)
+class Uri:
+    """An absolute location, so it means the same in every process."""
+
+    path: str
+    root: str = ""  # What opens the file system: scheme, bucket and options. Empty for a disk.
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Uri") -> "Uri":
+        if isinstance(where, Uri):
+            return where
+        text = os.fspath(where)
+        if not _SCHEME.match(text):
+            return cls(os.path.abspath(os.path.expanduser(text)))
+        parts = urlsplit(text)
+        root = "" if parts.scheme == "file" else parts._replace(path="").geturl()
+        try:
+            return cls(fs.FileSystem.from_uri(text.replace(" ", "%20"))[1].rstrip("/"), root)
+        except (pa.ArrowException, OSError) as error:
+            cause = first_line(error).replace(text, "it")
+            raise UserError(f"{parts.scheme}://…{parts.path}: cannot be opened: {cause}") from None
+
+    def __str__(self) -> str:
+        """For people: without the credentials and options that a URI may carry."""
+        return f"{urlsplit(self.root).scheme}://{self.path}" if self.root else self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def fs(self) -> fs.FileSystem:
+        return _filesystem(self.root)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.root
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, path=posixpath.dirname(self.path))
+
+    def info(self) -> fs.FileInfo:
+        return self.fs.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def existing(self) -> Self:
+        if not self.exists():
+            raise UserError(f"{self}: no such file or folder")
+        return self
+
+    def files(self, recursive: bool = False) -> list[str]:
+        """The files in this folder, as sorted relative paths, without hidden ones."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        found = (entry for entry in self.fs.get_file_info(selector) if entry.is_file)
+        names = (posixpath.relpath(entry.path, self.path) for entry in found)
+        return sorted(name for name in names if "/." not in f"/{name}")
+
+    def read(self) -> bytes:
+        with self.fs.open_input_stream(self.path, compression=None) as file:
+            return bytes(file.read())
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read())
+        except json.JSONDecodeError as error:
+            raise UserError(f"{self}:{error.lineno}: not valid JSON: {error.msg}") from None
+        except UnicodeDecodeError:
+            raise UserError(f"{self}: not valid JSON: it is not UTF-8") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[pa.NativeFile]:
+        """A file that appears whole, or not at all."""
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        if self.is_local:
+            os.makedirs(self.parent.path, exist_ok=True)
+        try:
+            with self.fs.open_output_stream(draft.path, compression=None) as file:
+                yield file
+            self.fs.move(draft.path, self.path)
+        except BaseException:
+            with suppress(OSError):
+                draft.remove()
+            raise
+
+    def write(self, content: bytes) -> None:
+        with self.writing() as file:
+            file.write(content)
+
+    def write_json(self, value: Any) -> None:
+        self.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+    def remove(self) -> None:
+        if self.is_folder():
+            self.fs.delete_dir(self.path)
+        elif self.exists():
+            self.fs.delete_file(self.path)

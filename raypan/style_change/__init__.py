@@ -1,0 +1,1 @@
+"""Between which paragraphs of a document does the author change?"""

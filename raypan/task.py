@@ -1,0 +1,88 @@
+"""What training, scoring and evaluation know of a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.calibration import Calibration
+from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.fields import Row
+from raypan.corpus.records import Record, Source
+from raypan.corpus.staging import Stager
+from raypan.settings import Calibrate, Split
+from raypan.storage import Uri
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A probability for each label's place, and for each record why it has no answer, or None."""
+
+    values: np.ndarray
+    reasons: Sequence[str | None]
+    threshold: float = 0.5
+
+
+class Task(ABC):
+    name: str
+    unit: str  # What its records are called.
+    headline: str  # The measure that picks the best checkpoint.
+    splits: tuple[str, ...]
+    answer_schema: pa.Schema
+
+    @abstractmethod
+    def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        """Read and check an input."""
+
+    @abstractmethod
+    def parse(self, row: Row) -> Record:
+        """A record from one row of a data frame."""
+
+    def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
+        """Make labelled records, for a corpus that came without any."""
+        return corpus
+
+    @abstractmethod
+    def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
+        """The training side and the held-out side."""
+
+    @abstractmethod
+    def measures(
+        self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
+    ) -> dict[str, float]:
+        """PAN's measures. A weight counts its label that many times."""
+
+    @abstractmethod
+    def clusters(self, records: pa.Table) -> np.ndarray:
+        """For each label, the numbers of the two sources of chance that it shares with others."""
+
+    @abstractmethod
+    def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
+        """Fit on a model's uncalibrated probabilities."""
+
+    @abstractmethod
+    def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
+        """A row of `answer_schema` for each record."""
+
+    @abstractmethod
+    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
+        """Write PAN's answer files, and return their names."""
+
+    @abstractmethod
+    def owns(self, truth: Uri) -> bool:
+        """Whether labels at this place are this task's."""
+
+    @abstractmethod
+    def read_truth(self, source: Source) -> pa.Table:
+        """Records with their labels, without reading texts: every key is 0."""
+
+    @abstractmethod
+    def read_answers(self, file: Uri, records: pa.Table) -> Scores:
+        """A system's answers, in the records' order."""
+
+    def subsets(self, records: pa.Table) -> dict[str, Any]:
+        """The task's own groups of labels to report on, each as a mask."""
+        return {}

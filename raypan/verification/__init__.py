@@ -1,0 +1,1 @@
+"""Did one author write these two texts?"""

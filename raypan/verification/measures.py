@@ -1,0 +1,25 @@
+"""PAN's measures for verification."""
+
+import numpy as np
+
+from raypan.evaluation.ranking import auc, ratio
+from raypan.model import NO_ANSWER
+
+
+def measures(
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, float]:
+    weights = np.ones(len(labels)) if weights is None else weights
+    same, yes, no = labels == 1, values > NO_ANSWER, values < NO_ANSWER
+    total, unanswered = weights.sum(), weights[~yes & ~no].sum()
+    tp, fp = weights[yes & same].sum(), weights[yes & ~same].sum()
+    fn, tn = weights[no & same].sum(), weights[no & ~same].sum()
+    five = {
+        "auc": auc(labels, values, weights),
+        "c@1": ratio((tp + tn) * (1 + ratio(unanswered, total)), total),
+        "f_05_u": ratio(1.25 * tp, 1.25 * tp + 0.25 * (fn + unanswered) + fp),
+        "F1": ratio(2 * tp, 2 * tp + fp + fn),
+        "brier": 1 - ratio(weights @ (values - labels) ** 2, total),
+    }
+    each = list(five.values())
+    return five | {"overall": sum(each) / 5, "overall_2020": sum(each[:4]) / 4}

@@ -1,0 +1,1 @@
+"""One verifier in each module."""

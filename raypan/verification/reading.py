@@ -1,0 +1,219 @@
+"""Verification input: PAN's files, tables of pairs, and tables of texts with their authors."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from raypan.corpus import fields
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.fields import Row
+from raypan.corpus.records import SCHEMA, Record, Source, flat, table_of
+from raypan.corpus.staging import Part, Staged, Stager
+from raypan.corpus.tables import Slice, Table, format_of, open_table
+from raypan.errors import BadRecord, UserError
+from raypan.storage import Uri
+
+log = logging.getLogger(__name__)
+
+PAN = ("pair",)
+PAIRS = ("text1", "text2")
+ID_PAIRS = ("id1", "id2")
+AUTHORED = ("text", "author")
+TEXTS = ("id", "text")
+TRUTH = ("id", "same")
+
+Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    pairs: Uri | None = None
+    truth: Uri | None = None
+    texts: Uri | None = None
+
+
+def _stem(name: str) -> str:
+    lower = name.lower()
+    return lower[: lower.rindex(f".{format_of(name)}")]
+
+
+def locate(source: Source) -> Layout:
+    """PAN calls its files `pairs` and `truth`, or `NAME` and `NAME-truth`."""
+    uri = source.uri.existing()
+    if not uri.is_folder():
+        if not format_of(uri.name):
+            return Layout(uri)
+        stem, beside = _stem(uri.name), _tables(uri.parent)
+        truth = beside.get(f"{stem}-truth") or beside.get(stem.replace("pairs", "truth"))
+        return Layout(uri, None if truth == uri else truth)
+    tables = _tables(uri) or _tables_below(uri, source.split)
+    texts = tables.pop("texts", None)
+    truths = {stem: tables.pop(stem) for stem in list(tables) if stem.endswith("truth")}
+    tables.pop("answers", None)
+    stems = ["pairs"] if "pairs" in tables else list(tables)
+    if len(stems) > 1 or (not stems and len(truths) > 1):
+        names = ", ".join(file.name for file in (tables or truths).values())
+        raise UserError(f"{uri}: holds several tables ({names}). Name one of them")
+    if not stems:
+        return Layout(None, next(iter(truths.values()), None), texts)
+    return Layout(tables[stems[0]], truths.get(f"{stems[0]}-truth") or truths.get("truth"), texts)
+
+
+def _tables(folder: Uri) -> dict[str, Uri]:
+    names = (name for name in folder.files() if format_of(name) and not name.startswith("_"))
+    return {_stem(name): folder / name for name in names}
+
+
+def _tables_below(folder: Uri, split: str | None) -> dict[str, Uri]:
+    """An unpacked download has its files one folder down."""
+    names = (name for name in folder.files(recursive=True) if name.count("/") == 1)
+    inner = sorted({name.partition("/")[0] for name in names if format_of(name)})
+    if split in inner:
+        inner = [split]
+    if len(inner) > 1:
+        raise UserError(f"{folder}: holds several sets ({', '.join(inner)}). Name one of them")
+    return _tables(folder / inner[0]) if inner else {}
+
+
+def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
+    layout = locate(source)
+    file = layout.pairs or layout.texts
+    if file is None:
+        raise UserError(f"{source.uri}: holds no pairs: expected pairs.jsonl, or another table")
+    shapes = [ID_PAIRS, PAN, PAIRS] if source.texts else [PAN, PAIRS, ID_PAIRS]
+    table = open_table(file, [*shapes, AUTHORED] if labelled else shapes, source)
+    if table.shape == AUTHORED:
+        known = stager.stage(table.pieces(parse_authored))
+        return Prepared([], stager.store, known.parts)
+
+    inline = labelled and "same" in table.columns
+    truth = None
+    if labelled and not inline and table.shape:
+        if layout.truth is None:
+            raise UserError(f'{file}: no labels: it has no column "same", and no truth file beside it')
+        truth = read_truth(layout.truth, source)
+    parse = partial(parse_pair, labelled=inline)
+    if table.shape == ID_PAIRS:
+        texts = _stage_texts(source.texts or layout.texts, file, source, stager)
+        parse = partial(_parse_id_pair, texts=texts, labelled=inline)
+    staged = stager.stage(table.pieces(parse))
+    parts = staged.parts if truth is None else _join(staged, truth, layout)
+
+    authored = Table(None, [], [])
+    if labelled and layout.texts:
+        authored = open_table(layout.texts, [AUTHORED, TEXTS], source)
+    known = stager.stage(authored.pieces(parse_authored) if authored.shape == AUTHORED else [])
+    return Prepared(parts, stager.store, known.parts)
+
+
+def parse_pair(row: Row, labelled: bool = False) -> Record:
+    if "pair" in row:
+        texts = [fields.as_text(text, "pair") for text in fields.two(row, "pair")]
+    else:
+        texts = [fields.text(row, column) for column in PAIRS]
+    record = Record(fields.optional_name(row, "id"), texts)
+    record.topics = _two_names(row, "fandom") or _two_names(row, "topic")
+    if labelled:
+        label, record.authors = _parse_label(row)
+        record.labels = [label]
+    return record
+
+
+def parse_authored(row: Row) -> Record:
+    topic = fields.optional_name(row, "topic") or fields.optional_name(row, "fandom")
+    author, work = fields.name(row, "author"), fields.optional_name(row, "work")
+    return Record(None, [fields.text(row, "text")], [topic], [author], [work], [])
+
+
+def _two_names(row: Row, stem: str) -> list[str | None] | None:
+    """From PAN's list `fandoms`, or from the columns `fandom1` and `fandom2`."""
+    given = row.get(f"{stem}s") is not None
+    values = fields.two(row, f"{stem}s") if given else [row.get(f"{stem}1"), row.get(f"{stem}2")]
+    names = [fields.as_name(value, stem) for value in values]
+    return names if any(names) else None
+
+
+def _parse_label(row: Row) -> tuple[int, list[str | None] | None]:
+    label, authors = fields.label(row, "same"), _two_names(row, "author")
+    if not authors or not all(authors):
+        return label, None
+    if (authors[0] == authors[1]) != bool(label):
+        raise BadRecord(f'"same" is {row["same"]}, which does not fit the authors {authors}')
+    return label, authors
+
+
+def _parse_text(row: Row) -> Record:
+    topic, author = (fields.optional_name(row, column) for column in ("topic", "author"))
+    return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
+
+
+def _stage_texts(file: Uri | None, pairs: Uri, source: Source, stager: Stager) -> dict[str, Any]:
+    """By id, each text's key, topic and author."""
+    if file is None:
+        raise UserError(f"{pairs}: pairs of ids need their texts: add --texts (or data.texts)")
+    table = stager.stage(open_table(file, [TEXTS], source).pieces(_parse_text)).table()
+    columns = (flat(table, name).tolist() for name in ("texts", "topics", "authors"))
+    return dict(zip(table["id"].to_pylist(), zip(*columns, strict=True), strict=True))
+
+
+def _parse_id_pair(row: Row, texts: dict[str, Any], labelled: bool) -> Record:
+    try:
+        first, second = texts[fields.name(row, "id1")], texts[fields.name(row, "id2")]
+    except KeyError as error:
+        raise BadRecord(f"the table of texts has no id {error}") from None
+    keys, topics, authors = zip(first, second, strict=True)
+    record = Record(fields.optional_name(row, "id"), (), topics, keys=keys)
+    if labelled:
+        label, record.authors = _parse_label({**row, "authors": list(authors)})
+        record.labels = [label]
+    return record
+
+
+def read_truth(file: Uri, source: Source) -> Truth:
+    table = open_table(file, [TRUTH, ("same",)], source)
+    numbers = iter(range(1, 2**62))
+
+    def parse(row: Row) -> tuple[str, Any]:
+        id_ = fields.name(row, "id") if table.shape == TRUTH else str(next(numbers))
+        return id_, _parse_label(row)
+
+    return table.read(parse)
+
+
+def truth_records(source: Source) -> pa.Table:
+    layout = locate(source)
+    named = None if source.uri.is_folder() else source.uri
+    file = layout.truth or named or layout.pairs
+    if file is None:
+        raise UserError(f"{source.uri}: holds no labels: expected truth.jsonl")
+    return table_of(
+        [
+            {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
+            for id_, ((label, authors), _, _) in read_truth(file, source).items()
+        ]
+    )
+
+
+def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
+    parts = []
+    for part, piece in zip(staged.parts, staged.pieces, strict=True):
+        table, found = part.read(), []
+        for id_, line in zip(table["id"].to_pylist(), table["line"].to_pylist(), strict=True):
+            if id_ not in truth:
+                raise UserError(f"{piece.where(line)}: the id {id_!r} has no label in {layout.truth}")
+            found.append(truth.pop(id_)[0])
+        columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
+        for name, values in columns.items():
+            column = pa.array(values, SCHEMA.field(name).type)
+            table = table.set_column(SCHEMA.get_field_index(name), name, column)
+        parts.append(replace(Part.write(part.file, table), first_row=part.first_row))
+    if truth:
+        id_, (_, piece_, line) = next(iter(truth.items()))
+        log.warning(
+            f"{piece_.where(line)}: the id {id_!r} has no pair in {layout.pairs}"
+            f" (labels without a pair, which are not used: {len(truth):,})"
+        )
+    return parts

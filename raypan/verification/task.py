@@ -1,0 +1,91 @@
+"""Verification, behind the interface that the rest of raypan uses."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.calibration import Calibration
+from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.fields import Row
+from raypan.corpus.records import Record, Source, neighbours
+from raypan.corpus.staging import Stager
+from raypan.seeds import stream
+from raypan.settings import Calibrate, Split
+from raypan.storage import Uri
+from raypan.task import Scores, Task
+from raypan.verification import answers, reading, splits
+from raypan.verification.measures import measures
+from raypan.verification.sampling import PairSampler, known_texts
+
+_BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
+
+
+class Verification(Task):
+    name = "verification"
+    unit = "pairs"
+    headline = "overall"
+    splits = tuple(splits.METHODS)
+    answer_schema = answers.SCHEMA
+
+    def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        return reading.prepare(source, stager, labelled)
+
+    def parse(self, row: Row) -> Record:
+        return reading.parse_pair(row)
+
+    def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
+        if len(corpus) or not len(corpus.known):
+            return corpus
+        texts = known_texts(corpus)
+        drawn = PairSampler(texts).balanced(count or 4 * len(texts), stream(seed, "pairs"))
+        return corpus.having(drawn)
+
+    def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
+        return splits.split(corpus, split, seed)
+
+    def measures(
+        self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
+    ) -> dict[str, float]:
+        return measures(labels, scores.values, weights)
+
+    def clusters(self, records: pa.Table) -> np.ndarray:
+        """Pairs that share an author stand or fall together. Without authors, each is its own."""
+        authors = neighbours(records, "authors").tolist()
+        names = [[name or f"\0{row}" for name in two] for row, two in enumerate(authors)]
+        return np.unique(np.array(names, object), return_inverse=True)[1].reshape(-1, 2)
+
+    def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
+        plain = Calibration.platt(labels, raw)
+        if not settings.band:
+            return plain
+        bands = [(0.5 - below, 0.5 + above) for below, above in product(_BAND_EDGES, repeat=2)]
+        options = (plain.model_copy(update={"band": (float(a), float(b))}) for a, b in bands)
+        return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
+
+    def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
+        columns = [records["id"], scores.values, pa.array(scores.reasons, pa.string())]
+        return pa.table(columns, schema=self.answer_schema)
+
+    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
+        return answers.write(tables, out)
+
+    def owns(self, truth: Uri) -> bool:
+        return not truth.is_folder() or any(map(reading.format_of, truth.files(recursive=True)))
+
+    def read_truth(self, source: Source) -> pa.Table:
+        return reading.truth_records(source)
+
+    def read_answers(self, file: Uri, records: pa.Table) -> Scores:
+        return Scores(answers.read(file, records["id"].to_pylist()), [None] * len(records))
+
+    def subsets(self, records: pa.Table) -> dict[str, Any]:
+        topics = neighbours(records, "topics")
+        known = np.not_equal(topics, None).all(axis=1)  # type: ignore[call-overload]
+        same = topics[:, 0] == topics[:, 1]
+        return {"same topic": known & same, "cross topic": known & ~same}
+
+
+TASK = Verification()
