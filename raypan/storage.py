@@ -13,7 +13,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import pyarrow as pa
-from pyarrow import fs
+from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem
 
 from raypan.errors import UserError, first_line
 
@@ -21,8 +21,8 @@ _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
 @cache
-def _filesystem(root: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(root)[0] if root else fs.LocalFileSystem()
+def _filesystem(root: str) -> FileSystem:
+    return FileSystem.from_uri(root)[0] if root else LocalFileSystem()
 
 
 @dataclass(frozen=True, order=True)
@@ -42,7 +42,7 @@ class Uri:
         parts = urlsplit(text)
         root = "" if parts.scheme == "file" else parts._replace(path="").geturl()
         try:
-            return cls(fs.FileSystem.from_uri(text.replace(" ", "%20"))[1].rstrip("/"), root)
+            return cls(FileSystem.from_uri(text.replace(" ", "%20"))[1].rstrip("/"), root)
         except (pa.ArrowException, OSError) as error:
             cause = first_line(error).replace(text, "it")
             raise UserError(f"{parts.scheme}://…{parts.path}: cannot be opened: {cause}") from None
@@ -55,7 +55,7 @@ class Uri:
         return replace(self, path=posixpath.join(self.path, name))
 
     @property
-    def fs(self) -> fs.FileSystem:
+    def fs(self) -> FileSystem:
         return _filesystem(self.root)
 
     @property
@@ -70,14 +70,14 @@ class Uri:
     def parent(self) -> Self:
         return replace(self, path=posixpath.dirname(self.path))
 
-    def info(self) -> fs.FileInfo:
+    def info(self) -> FileInfo:
         return self.fs.get_file_info(self.path)
 
     def exists(self) -> bool:
-        return bool(self.info().type != fs.FileType.NotFound)
+        return bool(self.info().type != FileType.NotFound)
 
     def is_folder(self) -> bool:
-        return bool(self.info().type == fs.FileType.Directory)
+        return bool(self.info().type == FileType.Directory)
 
     def existing(self) -> Self:
         if not self.exists():
@@ -86,7 +86,7 @@ class Uri:
 
     def files(self, recursive: bool = False) -> list[str]:
         """The files in this folder, as sorted relative paths, without hidden ones."""
-        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
         found = (entry for entry in self.fs.get_file_info(selector) if entry.is_file)
         names = (posixpath.relpath(entry.path, self.path) for entry in found)
         return sorted(name for name in names if "/." not in f"/{name}")

@@ -102,7 +102,10 @@ def _scan(item: tuple[Piece, Uri]) -> _Scan:
     scan, rows = _Scan(), []
 
     def flush() -> None:
-        columns = [pa.array(cells, kind) for cells, kind in zip(zip(*rows, strict=True), SCHEMA.types, strict=True)]
+        columns = [
+            pa.array(cells, kind)
+            for cells, kind in zip(zip(*rows, strict=True), SCHEMA.types, strict=True)
+        ]
         table = pa.Table.from_arrays(columns, schema=SCHEMA)
         file = stem.parent / f"{stem.name}-{len(scan.parts):05}.parquet"
         scan.parts.append(Part.write(file, table))
@@ -114,7 +117,9 @@ def _scan(item: tuple[Piece, Uri]) -> _Scan:
         if isinstance(record, BadRecord):
             raise UserError(f"{piece.where(line)}: {record}")
         keys = record.keys or [key_of(text) for text in record.texts]
-        rows.append((record.id, keys, record.topics, record.authors, record.works, record.labels, line))
+        rows.append(
+            (record.id, keys, record.topics, record.authors, record.works, record.labels, line)
+        )
         if len(rows) == _PART_ROWS:
             flush()
     if rows:
@@ -128,7 +133,9 @@ def _check_ids(staged: Staged, hashes: list[np.ndarray]) -> None:
         for part, piece in zip(staged.parts, staged.pieces, strict=True):
             table = pq.read_table(part.file.path, filesystem=part.file.fs)
             if lines := table.filter(table["id"].is_null())["line"].to_pylist():
-                raise UserError(f'{piece.where(lines[0])}: "id" is missing, and other rows have one')
+                raise UserError(
+                    f'{piece.where(lines[0])}: "id" is missing, and other rows have one'
+                )
     ids.sort()
     suspects = set(ids[1:][ids[1:] == ids[:-1]].tolist())
     if not suspects:

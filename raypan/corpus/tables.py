@@ -59,7 +59,9 @@ class JsonLines(Slice):
     end: int | None = None
 
     def rows(self) -> Rows:
-        for number, line in enumerate(lines.lines(self.uri, self.encoding, self.start, self.end), 1):
+        for number, line in enumerate(
+            lines.lines(self.uri, self.encoding, self.start, self.end), 1
+        ):
             try:
                 if row := self._parse(line):
                     yield number, row

@@ -36,7 +36,11 @@ def find(source: Source) -> list[Problem]:
         match = PROBLEM.fullmatch(root.name) or TRUTH.fullmatch(root.name)
         if match is None:
             raise UserError(f"{root}: expected a folder of problem-N.txt files, or one of them")
-        return [each for each in _problems(root.parent, root.parent.files(), "") if each.id == match[1].lower()]
+        return [
+            each
+            for each in _problems(root.parent, root.parent.files(), "")
+            if each.id == match[1].lower()
+        ]
     folders = defaultdict(list)
     for path in root.files(recursive=True):
         folder, _, name = path.rpartition("/")
@@ -75,7 +79,9 @@ def read_changes(file: Uri) -> list[int]:
     changes = content.get("changes") if isinstance(content, dict) else None
     if not isinstance(changes, list) or any(change not in (0, 1) for change in changes):
         line = _line_of_changes(file)
-        raise UserError(f'{file}:{line}: "changes" must be a list of 0 and 1, not {fields.shown(changes)}')
+        raise UserError(
+            f'{file}:{line}: "changes" must be a list of 0 and 1, not {fields.shown(changes)}'
+        )
     return [int(change) for change in changes]
 
 
@@ -120,7 +126,9 @@ class Documents:
             if len(record.labels) != count - 1:
                 blank = sum(not unit.strip() for unit in record.texts)
                 detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
-                raise UserError(misfit(problem.truth, len(record.labels), count - 1, problem.text) + detail)
+                raise UserError(
+                    misfit(problem.truth, len(record.labels), count - 1, problem.text) + detail
+                )
         return record
 
 
@@ -132,4 +140,6 @@ def pieces(source: Source, labelled: bool) -> list[Documents]:
     present = [problem for problem in problems if problem.text]
     if not present:
         raise UserError(f"{source.uri}: holds no problem-N.txt files")
-    return [Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)]
+    return [
+        Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)
+    ]

@@ -67,7 +67,9 @@ class StyleChange(Task):
     def owns(self, truth: Uri) -> bool:
         names = truth.files(recursive=True) if truth.is_folder() else [truth.name]
         stems = [name.rpartition("/")[2] for name in names]
-        return any(reading.TRUTH.fullmatch(name) or reading.PROBLEM.fullmatch(name) for name in stems)
+        return any(
+            reading.TRUTH.fullmatch(name) or reading.PROBLEM.fullmatch(name) for name in stems
+        )
 
     def read_truth(self, source: Source) -> pa.Table:
         rows = []

@@ -93,7 +93,9 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
     truth = None
     if labelled and not inline and table.shape:
         if layout.truth is None:
-            raise UserError(f'{file}: no labels: it has no column "same", and no truth file beside it')
+            raise UserError(
+                f'{file}: no labels: it has no column "same", and no truth file beside it'
+            )
         truth = read_truth(layout.truth, source)
     parse = partial(parse_pair, labelled=inline)
     if table.shape == ID_PAIRS:
@@ -203,7 +205,9 @@ def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
         table, found = part.read(), []
         for id_, line in zip(table["id"].to_pylist(), table["line"].to_pylist(), strict=True):
             if id_ not in truth:
-                raise UserError(f"{piece.where(line)}: the id {id_!r} has no label in {layout.truth}")
+                raise UserError(
+                    f"{piece.where(line)}: the id {id_!r} has no label in {layout.truth}"
+                )
             found.append(truth.pop(id_)[0])
         columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
         for name, values in columns.items():

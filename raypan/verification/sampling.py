@@ -53,15 +53,20 @@ def by_source(texts: Iterable[Known]) -> dict[str, list[list[Known]]]:
 class PairSampler:
     """One author across works or topics, and two authors within a topic.
 
-    Both kinds of pair draw evenly on the same authors, so knowing an author says nothing of the label.
+    Both kinds of pair draw evenly on the same authors, so an author says nothing of the label.
     """
 
     def __init__(self, texts: Sequence[Known]) -> None:
         authors = by_source(texts)
         if not authors:
-            raise UserError("this needs to know the authors: a table of text and author, or PAN's truth file with its authors")
+            raise UserError(
+                "this needs to know the authors: a table of text and author,"
+                " or PAN's truth file with its authors"
+            )
         if sum(len(sources) > 1 for sources in authors.values()) < 2:
-            authors = by_source(Known(text.key, text.author, str(text.key), text.topic) for text in texts)
+            authors = by_source(
+                Known(text.key, text.author, str(text.key), text.topic) for text in texts
+            )
         self.authors = {name: sources for name, sources in authors.items() if len(sources) > 1}
         if len(self.authors) < 2:
             raise UserError(

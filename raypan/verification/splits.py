@@ -65,13 +65,17 @@ def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
 def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
     """Section 5: authors may be on both sides, but never with the same fandom."""
     cells = {(text.author, text.topic) for text in _with_authors(corpus, "author-fandom")}
-    return _apart(corpus, lambda text: (text.author, text.topic), choose(cells, fraction, seed), seed)
+    return _apart(
+        corpus, lambda text: (text.author, text.topic), choose(cells, fraction, seed), seed
+    )
 
 
 def _with_authors(corpus: Corpus, method: str) -> list[Known]:
     texts = known_texts(corpus)
     if not texts:
-        raise UserError(f"data.split.method={method} needs the authors, which this data does not give")
+        raise UserError(
+            f"data.split.method={method} needs the authors, which this data does not give"
+        )
     return texts
 
 
