@@ -1,0 +1,38 @@
+"""Removes what typesetting and file formats did to a text, and keeps what its author did."""
+
+import unicodedata
+
+import regex
+
+# Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
+_FOLDS = [
+    (regex.compile(r"[\p{Quotation_Mark}\u02b9-\u02bd\u02ee\u2032\u2035]"), "'"),
+    (regex.compile(r"[\u2014\u2015\u2e3a\u2e3b]"), "--"),
+    (regex.compile(r"[\p{Dash}]"), "-"),
+    (regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}\p{Surrogate}]"), ""),
+]
+_CONTROLS = [chr(code) for code in (*range(32), 127) if not chr(code).isspace()]
+_PLAIN = str.maketrans({'"': "'", "`": "'"} | dict.fromkeys(["_", "*", *_CONTROLS]))
+_QUOTES = regex.compile("''+")
+_DOTS = regex.compile(r"\.(?: ?\.)+")
+_DASHES = regex.compile(r" ?-[ -]*")
+
+
+def clean(text: str) -> str:
+    """One line, with `'` for every quote, ` -- ` for every dash and `...` for every ellipsis.
+
+    Double quotes are folded too, because PAN's texts have them where an apostrophe belongs.
+    """
+    if not text.isascii():
+        # NFKD would turn an acute accent that stands for an apostrophe into a space.
+        text = unicodedata.normalize("NFKD", text.replace("\u00b4", "'"))
+        for pattern, plain in _FOLDS:
+            text = pattern.sub(plain, text)
+    text = unicodedata.normalize("NFC", " ".join(text.translate(_PLAIN).split()))
+    text = _DOTS.sub("...", _QUOTES.sub("'", text))
+    return _DASHES.sub(_hyphen_or_dash, text).strip()
+
+
+def _hyphen_or_dash(match: regex.Match[str]) -> str:
+    """A line may be wrapped after a hyphen, so a space there does not make it a dash."""
+    return "-" if match[0] in ("-", "- ") else " -- "

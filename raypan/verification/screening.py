@@ -1,0 +1,75 @@
+"""Finds the texts that a model has no grounds to judge."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from typing import Self
+
+import numpy as np
+import regex
+
+from raypan.settings import Section
+from raypan.verification.cleaning import clean
+
+_SCRIPTS = """Latin Cyrillic Greek Armenian Georgian Hebrew Arabic Syriac Thaana Ethiopic Devanagari
+Bengali Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Thai Lao Khmer Myanmar
+Tibetan Mongolian Han Hiragana Katakana Hangul Cherokee Canadian_Aboriginal Tifinagh"""
+_SCRIPT = regex.compile("|".join(rf"(?P<{name}>\p{{Script={name}}})" for name in _SCRIPTS.split()))
+_LEAST_SHARE = 0.01  # Of the training texts' letters: a few quotations do not teach a script.
+
+
+class Screen(Section):
+    scripts: tuple[str, ...]
+    """The Unicode scripts of the training texts."""
+    shortest: int
+    """The fewest characters that a cleaned text may have."""
+
+    @classmethod
+    def fit(cls, texts: Iterable[str], shortest: int) -> Self:
+        """A model that trains on texts near or below `shortest` accepts half their length."""
+        lengths = []
+        shares: dict[str, float] = {}
+        for text in filter(None, map(clean, texts)):
+            lengths.append(len(text))
+            letters = _letters(text)
+            for script, count in letters.items():
+                shares[script] = shares.get(script, 0) + count / letters.total()
+        least = _LEAST_SHARE * sum(shares.values())
+        usual = int(np.quantile(lengths, 0.05)) if lengths else 0
+        return cls(
+            scripts=tuple(sorted(script for script, share in shares.items() if share >= least)),
+            shortest=max(1, min(shortest, usual // 2)),
+        )
+
+    def fault(self, text: str) -> str | None:
+        """A reason that reads after "text 1"."""
+        text = clean(text)
+        if not text:
+            return "is empty"
+        letters = _letters(text)
+        if not letters:
+            return "has no letters"
+        if 2 * sum(letters[script] for script in self.scripts) < letters.total():
+            return "is in a script that the model never saw"
+        if len(text) < self.shortest:
+            unit = "character" if len(text) == 1 else "characters"
+            return f"is too short: {len(text):,} {unit}, and the model needs {self.shortest:,}"
+        return None
+
+
+def _letters(text: str) -> Counter[str]:
+    """How many letters each script has."""
+    counts = np.bincount(np.frombuffer(text.encode("utf-32-le"), np.uint32))
+    letters: Counter[str] = Counter()
+    for code in np.flatnonzero(counts).tolist():
+        if script := _script(chr(code)):
+            letters[script] += int(counts[code])
+    return letters
+
+
+@cache
+def _script(character: str) -> str | None:
+    if not character.isalpha():
+        return None
+    match = _SCRIPT.match(character)
+    return match.lastgroup if match else "Other"
