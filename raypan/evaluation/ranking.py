@@ -10,7 +10,11 @@ def ratio(part: float, whole: float) -> float:
 def auc(labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> float:
     """ROC AUC with ties as half. With one class only it is undefined, and given as 0.5."""
     weights = np.ones(len(labels)) if weights is None else weights
-    ranks = np.unique(values, return_inverse=True)[1]
-    yes, no = np.bincount(ranks, weights * labels), np.bincount(ranks, weights * (1 - labels))
+    if (values[1:] < values[:-1]).any():
+        order = np.argsort(values)
+        labels, values, weights = labels[order], values[order], weights[order]
+    ranks = np.cumsum(np.diff(values, prepend=values[:1]) != 0)
+    positive = weights * labels
+    yes, no = np.bincount(ranks, positive), np.bincount(ranks, weights - positive)
     pairs = yes.sum() * no.sum()
     return float(yes @ (np.cumsum(no) - no / 2) / pairs) if pairs else 0.5

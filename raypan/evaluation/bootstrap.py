@@ -1,0 +1,62 @@
+"""How far a figure would move if other authors, or other documents, had been drawn."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from raypan.seeds import stream
+
+Figures = dict[str, float]
+Statistic = Callable[[np.ndarray], Figures]  # Of a weight for each label.
+
+MOST_RESAMPLES, FEWEST_RESAMPLES = 1000, 100
+_LABELS_IN_ALL_RESAMPLES = 20_000_000
+
+
+def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
+    """Weights for the labels, from drawing their clusters with replacement.
+
+    A label between two clusters counts once for each pairing of their copies: Owen's pigeonhole
+    bootstrap, which errs on the wide side. A large input gets fewer resamples.
+    """
+    if not len(clusters):
+        return
+    names, numbers = np.unique(clusters, return_inverse=True)
+    first, second = numbers.reshape(-1, 2).T
+    size, rng = len(names), stream("bootstrap")
+    second = np.where(first == second, size, second)
+    copies = np.ones(size + 1)
+    affordable = _LABELS_IN_ALL_RESAMPLES // len(clusters)
+    for _ in range(min(max(affordable, FEWEST_RESAMPLES), MOST_RESAMPLES)):
+        copies[:size] = np.bincount(rng.integers(size, size=size), minlength=size)
+        yield copies[first] * copies[second]
+
+
+class Estimate:
+    """A statistic on some of the labels, and its spread over the resamples that it is shown."""
+
+    def __init__(self, statistic: Statistic, labels: np.ndarray) -> None:
+        self.figures = statistic(np.ones(len(labels)))
+        self._statistic = statistic
+        self._classes = [labels == label for label in np.unique(labels)]
+        self._draws: list[Figures] = []
+
+    def add(self, weights: np.ndarray) -> None:
+        """A resample that has lost a class has no AUC, and is passed over."""
+        if all(weights @ members for members in self._classes):
+            self._draws.append(self._statistic(weights))
+
+    def interval(self, name: str, lowest: float = 0.0) -> list[float]:
+        """95%, by percentiles."""
+        return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, 1).tolist()
+
+    def p_value(self, name: str) -> float:
+        """Two-sided, against a true value of zero."""
+        spread = self._spread(name)
+        beyond = min((spread <= 1e-12).sum(), (spread >= -1e-12).sum())
+        return float(min(1, 2 * (beyond + 1) / (len(spread) + 1)))
+
+    def _spread(self, name: str) -> np.ndarray:
+        """Centred on the figure, since resampling alone raises one such as calibration error."""
+        values = np.array([draw[name] for draw in self._draws or [self.figures]])
+        return np.asarray(self.figures[name] + (values - np.median(values)))

@@ -1,0 +1,102 @@
+"""Measures with their trivial baseline, intervals and slices; and two systems compared."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.calibration import expected_calibration_error
+from raypan.corpus.records import flat
+from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
+from raypan.model import NO_ANSWER
+from raypan.task import Scores, Task
+
+_LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
+
+
+def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
+    """The measures of always saying yes or always saying no, whichever does better."""
+    both = (task.measures(labels, Scores(np.full(len(labels), value), ())) for value in (1.0, 0.0))
+    return max(both, key=lambda measures: measures[task.headline])
+
+
+def report(
+    task: Task, records: pa.Table, scores: Scores, lengths: np.ndarray | None = None
+) -> dict[str, Any]:
+    """`count` and `unanswered` are numbers of labels. A slice without labels is left out."""
+    labels = flat(records, "labels")
+    masks = task.subsets(records) | ({} if lengths is None else _by_length(lengths))
+    everything = np.argsort(scores.values, kind="stable")  # Sorted values rank faster.
+    slices = {name: everything[mask[everything]] for name, mask in masks.items() if mask.any()}
+    groups = {"": everything} | slices
+    estimates = {name: _estimate(task, labels, scores, rows) for name, rows in groups.items()}
+    for weights in resamples(task.clusters(records)):
+        for name, rows in groups.items():
+            estimates[name].add(weights[rows])
+    parts = {name: _part(task, labels[rows], estimates[name]) for name, rows in groups.items()}
+    return parts.pop("") | {"unanswered": int((scores.values == NO_ANSWER).sum()), "slices": parts}
+
+
+def paired(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
+    """By measure: `first`, `second`, their `difference`, its 95% `interval` and its `p_value`.
+
+    Both systems are measured on the same resamples, so the luck that they share cancels.
+    """
+    labels = flat(records, "labels")
+    one, other = _weighed(task, labels, first), _weighed(task, labels, second)
+
+    def difference(weights: np.ndarray) -> Figures:
+        theirs = other(weights)
+        return {name: ours - theirs[name] for name, ours in one(weights).items()}
+
+    estimate = Estimate(difference, labels)
+    for weights in resamples(task.clusters(records)):
+        estimate.add(weights)
+    ours, theirs = task.measures(labels, first), task.measures(labels, second)
+    return {
+        name: {
+            "first": ours[name],
+            "second": theirs[name],
+            "difference": ours[name] - theirs[name],
+            "interval": estimate.interval(name, lowest=-1),
+            "p_value": estimate.p_value(name),
+        }
+        for name in ours
+    }
+
+
+def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
+    """By the characters of the shorter text."""
+    names = [f"length {low}-{high - 1}" for low, high in pairwise(_LENGTH_EDGES)]
+    names.append(f"length {_LENGTH_EDGES[-1]} and up")
+    bins = np.digitize(lengths.min(axis=1), _LENGTH_EDGES[1:])
+    return {name: bins == number for number, name in enumerate(names)}
+
+
+def _weighed(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
+    order = np.argsort(scores.values, kind="stable")
+    labels, scores = labels[order], Scores(scores.values[order], (), scores.threshold)
+    return lambda weights: task.measures(labels, scores, weights[order])
+
+
+def _estimate(task: Task, labels: np.ndarray, scores: Scores, rows: np.ndarray) -> Estimate:
+    labels, scores = labels[rows], Scores(scores.values[rows], (), scores.threshold)
+
+    def figures(weights: np.ndarray) -> Figures:
+        ece = expected_calibration_error(labels, scores.values, weights)
+        return task.measures(labels, scores, weights) | {"ece": ece}
+
+    return Estimate(figures, labels)
+
+
+def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
+    measures = dict(estimate.figures)
+    ece = measures.pop("ece")
+    return {
+        "count": len(labels),
+        "measures": measures,
+        "baseline": trivial(task, labels),
+        "intervals": {name: estimate.interval(name) for name in estimate.figures},
+        "ece": ece,
+    }

@@ -1,0 +1,91 @@
+"""How well the label can be guessed without reading the texts."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.calibration import logit
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import neighbours, owners
+from raypan.evaluation.ranking import auc
+from raypan.seeds import stream
+
+# A clue numbers the categories of each label: a row with one number, or one for each side.
+Clues = list[np.ndarray]
+
+_FOLDS = 5
+_BINS = 10
+_PRIOR_LABELS = 10  # How many labels' worth of the base rate each category starts with.
+
+
+def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | None]:
+    """AUC from topic, length and author alone; None where the data does not give it.
+
+    Each is a naive Bayes guess, fitted on `train` and measured on `validation`, or without that
+    cross-validated by record.
+    """
+    sides = [train] if validation is None else [train, validation]
+    labels = np.concatenate([side.labels for side in sides])
+    if validation is None:
+        folds = stream("folds").permutation(len(train))[owners(train.records)] % _FOLDS
+        held = [folds == fold for fold in range(_FOLDS)]
+    else:
+        held = [np.arange(len(labels)) >= len(train.labels)]
+    held = [mask for mask in held if _has_both(labels[mask]) and _has_both(labels[~mask])]
+    found: dict[str, float | None] = {}
+    for name, clues_of in _CLUES.items():
+        clues = clues_of(sides) if held else []
+        each = [auc(labels[mask], _guess(clues, labels, mask)) for mask in held if clues]
+        found[name] = float(np.mean(each)) if each else None
+    return found
+
+
+def _has_both(labels: np.ndarray) -> bool:
+    return bool(0 < labels.sum() < len(labels))
+
+
+def _guess(clues: Clues, labels: np.ndarray, held: np.ndarray) -> np.ndarray:
+    rate, total = labels[~held].mean(), np.zeros(held.sum())
+    for clue in clues:
+        seen, size = clue[~held].ravel(), clue.max() + 1
+        yes = np.bincount(seen, np.repeat(labels[~held], clue.shape[1]), size)
+        rates = (yes + _PRIOR_LABELS * rate) / (np.bincount(seen, None, size) + _PRIOR_LABELS)
+        total += logit(rates)[clue[held]].mean(axis=1)
+    return total.round(9)
+
+
+def _names(sides: list[Corpus], column: str) -> np.ndarray:
+    """Numbered from 1, with 0 for unknown."""
+    names = np.concatenate([neighbours(side.records, column).astype(object) for side in sides])
+    numbers = pa.array(names.ravel(), pa.string()).dictionary_encode().indices
+    return np.asarray(pc.fill_null(numbers, -1).to_numpy() + 1).reshape(-1, 2)
+
+
+def _topic(sides: list[Corpus]) -> Clues:
+    """Which topics they are, and whether they are the same."""
+    topics = _names(sides, "topics")
+    agreement = topics.all(axis=1) * (1 + (topics[:, 0] == topics[:, 1]))
+    return [topics, agreement[:, None]] if topics.any() else []
+
+
+def _length(sides: list[Corpus]) -> Clues:
+    """The two lengths, and how unlike they are."""
+    lengths = np.log1p(np.concatenate([s.store.lengths(neighbours(s.records)) for s in sides]))
+    columns = lengths[:, 0], lengths[:, 1], np.abs(lengths[:, 0] - lengths[:, 1])
+    shares = np.arange(1, _BINS) / _BINS
+    return [np.digitize(each, np.quantile(each, shares), right=True)[:, None] for each in columns]
+
+
+def _author(sides: list[Corpus]) -> Clues:
+    """Each side's author counts alone: comparing the two names would be the label itself."""
+    authors = _names(sides, "authors")
+    return [authors] if authors.any() else []
+
+
+_CLUES: dict[str, Callable[[list[Corpus]], Clues]] = {
+    "topic": _topic,
+    "length": _length,
+    "author": _author,
+}
