@@ -75,4 +75,4 @@ def expected_calibration_error(
     """The mean gap between probability and outcome, over ten bins of equal width."""
     weights = np.ones(len(labels)) if weights is None else weights
     gaps = np.bincount(np.minimum(values * 10, 9).astype(int), weights * (values - labels))
-    return float(np.abs(gaps).sum() / weights.sum())
+    return float(np.abs(gaps).sum() / (weights.sum() or 1))

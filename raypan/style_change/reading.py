@@ -11,8 +11,8 @@ from raypan.errors import BadRecord, UserError
 from raypan.mapping import chunks
 from raypan.storage import Uri
 
-PROBLEM = re.compile(r"(problem-.+)\.txt(?:\.gz)?", re.IGNORECASE)
-TRUTH = re.compile(r"truth-(problem-.+)\.json", re.IGNORECASE)
+PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz)?", re.IGNORECASE)
+TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE)
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_PIECE = 1024
 
@@ -39,7 +39,7 @@ def find(source: Source) -> list[Problem]:
         return [
             each
             for each in _problems(root.parent, root.parent.files(), "")
-            if each.id == match[1].lower()
+            if each.id == f"problem-{match[1]}"
         ]
     folders = defaultdict(list)
     for path in root.files(recursive=True):
@@ -67,11 +67,11 @@ def find(source: Source) -> list[Problem]:
 
 def _problems(folder: Uri, names: Sequence[str], prefix: str) -> list[Problem]:
     texts, truths = (
-        {match[1].lower(): folder / name for name in names if (match := pattern.fullmatch(name))}
+        {match[1]: folder / name for name in names if (match := pattern.fullmatch(name))}
         for pattern in (PROBLEM, TRUTH)
     )
     stems = sorted(texts.keys() | truths.keys(), key=lambda stem: (len(stem), stem))
-    return [Problem(prefix + stem, texts.get(stem), truths.get(stem)) for stem in stems]
+    return [Problem(f"{prefix}problem-{stem}", texts.get(stem), truths.get(stem)) for stem in stems]
 
 
 def read_changes(file: Uri) -> list[int]:

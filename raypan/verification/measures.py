@@ -10,10 +10,9 @@ def measures(
     labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[str, float]:
     weights = np.ones(len(labels)) if weights is None else weights
-    same, yes, no = labels == 1, values > NO_ANSWER, values < NO_ANSWER
-    total, unanswered = weights.sum(), weights[~yes & ~no].sum()
-    tp, fp = weights[yes & same].sum(), weights[yes & ~same].sum()
-    fn, tn = weights[no & same].sum(), weights[no & ~same].sum()
+    cells = np.where(values == NO_ANSWER, 4, 2 * (values > NO_ANSWER) + (labels == 1))
+    tn, fn, fp, tp, unanswered = np.bincount(cells, weights, minlength=5).tolist()
+    total = tn + fn + fp + tp + unanswered
     five = {
         "auc": auc(labels, values, weights),
         "c@1": ratio((tp + tn) * (1 + ratio(unanswered, total)), total),

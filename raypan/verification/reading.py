@@ -47,6 +47,10 @@ def locate(source: Source) -> Layout:
         if not format_of(uri.name):
             return Layout(uri)
         stem, beside = _stem(uri.name), _tables(uri.parent)
+        if stem.endswith("truth"):
+            names = stem.removesuffix("-truth"), stem.removesuffix("truth") + "pairs"
+            pairs = next((beside[name] for name in names if name in beside.keys() - {stem}), None)
+            return Layout(pairs, uri)
         truth = beside.get(f"{stem}-truth") or beside.get(stem.replace("pairs", "truth"))
         return Layout(uri, None if truth == uri else truth)
     tables = _tables(uri) or _tables_below(uri, source.split)
@@ -187,8 +191,7 @@ def read_truth(file: Uri, source: Source) -> Truth:
 
 def truth_records(source: Source) -> pa.Table:
     layout = locate(source)
-    named = None if source.uri.is_folder() else source.uri
-    file = layout.truth or named or layout.pairs
+    file = layout.truth or layout.pairs
     if file is None:
         raise UserError(f"{source.uri}: holds no labels: expected truth.jsonl")
     return table_of(

@@ -25,7 +25,11 @@ class Known:
 
 def known_texts(corpus: Corpus) -> list[Known]:
     """The corpus's table of texts, or else what its pairs say of their authors. Sorted by key."""
-    table = corpus.known if len(corpus.known) else corpus.records
+    return known_in(corpus.known if len(corpus.known) else corpus.records)
+
+
+def known_in(table: pa.Table) -> list[Known]:
+    """The first row that has a text says whose it is."""
     found: dict[int, Known] = {}
     for row in table.filter(table["authors"].is_valid()).to_pylist():
         blank = [None] * len(row["texts"])
@@ -85,9 +89,9 @@ class PairSampler:
         first, second = rng.choice(len(sources), 2, replace=False)
         return _pick(sources[first], rng), _pick(sources[second], rng)
 
-    def different(self, rng: np.random.Generator) -> tuple[Known, Known]:
+    def different(self, rng: np.random.Generator, within_topic: bool = True) -> tuple[Known, Known]:
         first = self.same(rng)[0]
-        within_topic = len(self._writers[first.topic]) > 1
+        within_topic = within_topic and len(self._writers[first.topic]) > 1
         other = first.author
         while other == first.author:
             other = _pick(self._writers[first.topic] if within_topic else self.names, rng)

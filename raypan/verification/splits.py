@@ -1,7 +1,7 @@
 """Ways to hold pairs out. Each follows from the seed and the content, never from file order."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +11,16 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat, neighbours
 from raypan.corpus.splitting import choose, hold_out_records
 from raypan.errors import UserError
-from raypan.seeds import stream
+from raypan.seeds import key_of, stream
 from raypan.settings import Split
-from raypan.verification.sampling import Known, PairSampler, by_source, known_texts
+from raypan.verification.sampling import (
+    Known,
+    PairSampler,
+    by_source,
+    known_in,
+    known_texts,
+    records_of,
+)
 
 Sides = tuple[Corpus, Corpus]
 
@@ -22,7 +29,22 @@ def split(corpus: Corpus, settings: Split, seed: int) -> Sides:
     method = settings.method
     if method == "auto":
         method = "authors" if known_texts(corpus) else "pairs"
-    return METHODS[method](corpus, settings.fraction, seed)
+    if lacking := _lacking(corpus):
+        raise UserError(f"the data cannot be split: it has no {lacking} pairs")
+    sides = METHODS[method](corpus, settings.fraction, seed)
+    for name, side in zip(("training", "validation"), sides, strict=True):
+        if lacking := _lacking(side):
+            raise UserError(
+                f"too few pairs: data.split.method={method} leaves {name} with no {lacking} pairs."
+                " Give data.validation, more data, or another method"
+            )
+    return sides
+
+
+def _lacking(corpus: Corpus) -> str | None:
+    if not corpus.labels.any():
+        return "same-author"
+    return "different-author" if corpus.labels.all() else None
 
 
 def by_pairs(corpus: Corpus, fraction: float, seed: int) -> Sides:
@@ -48,7 +70,8 @@ def as_in_paper(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
     """No author is on both sides. Authors who can make a positive pair are shared out first."""
-    authors = by_source(_with_authors(corpus, "authors"))
+    texts = _with_authors(corpus, "authors")
+    authors = by_source(texts)
     several = [name for name, sources in authors.items() if len(sources) > 1]
     if len(several) < 4:
         several = [name for name, sources in authors.items() if sum(map(len, sources)) > 1]
@@ -59,19 +82,31 @@ def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
         )
     held = choose(several, fraction, seed, at_least=2)
     held |= choose(authors.keys() - several, fraction, seed, at_least=0)
-    return _apart(corpus, lambda text: text.author, held, seed)
+    return _apart(corpus, texts, lambda text: text.author in held, seed)
 
 
 def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """Section 5: authors may be on both sides, but never with the same fandom."""
-    cells = {(text.author, text.topic) for text in _with_authors(corpus, "author-fandom")}
-    return _apart(
-        corpus, lambda text: (text.author, text.topic), choose(cells, fraction, seed), seed
-    )
+    """Section 5: authors may be on both sides, but never with the same fandom.
+
+    The two (author, fandom) cells of a positive pair are held out together, or few would survive.
+    """
+    texts = _with_authors(corpus, "author-fandom")
+    cell_of = {text.key: (text.author, text.topic) for text in texts}
+    positives = neighbours(corpus.records)[corpus.labels == 1].tolist()
+    links = {frozenset(cell_of[key] for key in two if key in cell_of) for two in positives}
+    linked: set[tuple[str, str | None]] = set().union(*links)
+    held = choose(set(cell_of.values()) - linked, fraction, seed, at_least=0)
+    enough = len(held) + fraction * len(linked)
+    for link in sorted(links, key=lambda link: key_of(f"{seed}/{sorted(map(repr, link))}")):
+        if len(held) < enough:
+            held |= link
+    return _apart(corpus, texts, lambda text: cell_of[text.key] in held, seed)
 
 
 def _with_authors(corpus: Corpus, method: str) -> list[Known]:
-    texts = known_texts(corpus)
+    """The table of texts, and the pairs' texts that it lacks."""
+    listed = np.isin(neighbours(corpus.records), flat(corpus.known, "texts")).all(axis=1)
+    texts = known_in(pa.concat_tables([corpus.known, corpus.records.filter(~listed)]))
     if not texts:
         raise UserError(
             f"data.split.method={method} needs the authors, which this data does not give"
@@ -79,33 +114,42 @@ def _with_authors(corpus: Corpus, method: str) -> list[Known]:
     return texts
 
 
-def _apart(corpus: Corpus, group: Callable[[Known], Hashable], held: set, seed: int) -> Sides:
+def _apart(
+    corpus: Corpus, texts: list[Known], is_held: Callable[[Known], bool], seed: int
+) -> Sides:
     """Pairs that straddle the line are dropped. As most of them are negative, new negative pairs
-    are drawn on each side until it has the whole corpus's balance."""
-    texts = known_texts(corpus)
-    side_of = {text.key: int(group(text) in held) for text in texts}
+    are drawn on each side until it has the whole corpus's balance.
+
+    They keep to one topic only as often as the corpus's own do, so as to add no shortcut.
+    """
+    side_of = {text.key: int(is_held(text)) for text in texts}
     places = np.vectorize(lambda key: side_of.get(key, -1), otypes=[int])
     ends = places(neighbours(corpus.records))
-    odds = (corpus.labels == 0).sum() / max(corpus.labels.sum(), 1)
+    negatives = neighbours(corpus.records, "topics")[corpus.labels == 0]
+    odds, within_topic = len(negatives) / corpus.labels.sum(), np.equal(*negatives.T).mean()
     sides = []
     for side in (0, 1):
         own = corpus.subset((ends == side).all(axis=1))
         lacking = round(odds * own.labels.sum() - (own.labels == 0).sum())
         if lacking > 0:
             sampler = PairSampler([text for text in texts if side_of[text.key] == side])
-            drawn = sampler.draw(0, lacking, stream(seed, "top up", side))
-            own = own.having(pa.concat_tables([own.records, drawn]))
+            rng = stream(seed, "top up", side)
+            drawn = [sampler.different(rng, rng.random() < within_topic) for _ in range(lacking)]
+            own = own.having(pa.concat_tables([own.records, records_of(drawn)]))
         known = corpus.known.filter(places(flat(corpus.known, "texts")) == side)
         sides.append(replace(own, known=known))
     return sides[0], sides[1]
 
 
 def _sides(corpus: Corpus, held: np.ndarray) -> Sides:
-    sides = []
-    for own in corpus.subset(~held), corpus.subset(held):
-        used = np.isin(flat(corpus.known, "texts"), flat(own.records, "texts"))
-        sides.append(replace(own, known=corpus.known.filter(used)))
-    return sides[0], sides[1]
+    """A known text goes where its pairs go, and without any to training."""
+    train, validation = corpus.subset(~held), corpus.subset(held)
+    keys = flat(corpus.known, "texts")
+    ours, theirs = (np.isin(keys, flat(side.records, "texts")) for side in (train, validation))
+    return (
+        replace(train, known=corpus.known.filter(ours | ~theirs)),
+        replace(validation, known=corpus.known.filter(theirs)),
+    )
 
 
 METHODS = {

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raypan.calibration import Calibration
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
-from raypan.corpus.records import Record, Source, neighbours
+from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.corpus.staging import Stager
 from raypan.seeds import stream
 from raypan.settings import Calibrate, Split
@@ -53,9 +54,10 @@ class Verification(Task):
 
     def clusters(self, records: pa.Table) -> np.ndarray:
         """Pairs that share an author stand or fall together. Without authors, each is its own."""
-        authors = neighbours(records, "authors").tolist()
-        names = [[name or f"\0{row}" for name in two] for row, two in enumerate(authors)]
-        return np.unique(np.array(names, object), return_inverse=True)[1].reshape(-1, 2)
+        names = pa.array(neighbours(records, "authors").ravel(), pa.string()).dictionary_encode()
+        ranks = pc.rank(names.dictionary).cast(pa.int64()).take(names.indices)
+        numbers = pc.fill_null(ranks, 0).to_numpy().reshape(-1, 2)
+        return np.where(numbers, numbers - 1, len(names.dictionary) + owners(records)[:, None])
 
     def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
         plain = Calibration.platt(labels, raw)
