@@ -11,8 +11,8 @@ _FOLDS = [
     (regex.compile(r"[\p{Dash}]"), "-"),
     (regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}\p{Surrogate}]"), ""),
 ]
-_CONTROLS = [chr(code) for code in (*range(32), 127) if not chr(code).isspace()]
-_PLAIN = str.maketrans({'"': "'", "`": "'"} | dict.fromkeys(["_", "*", *_CONTROLS]))
+_PLAIN_QUOTES = bytes.maketrans(b'"`', b"''")
+_DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).isspace())
 _QUOTES = regex.compile("''+")
 _DOTS = regex.compile(r"\.(?: ?\.)+")
 _DASHES = regex.compile(r" ?-[ -]*")
@@ -28,7 +28,8 @@ def clean(text: str) -> str:
         text = unicodedata.normalize("NFKD", text.replace("\u00b4", "'"))
         for pattern, plain in _FOLDS:
             text = pattern.sub(plain, text)
-    text = unicodedata.normalize("NFC", " ".join(text.translate(_PLAIN).split()))
+    text = text.encode().translate(_PLAIN_QUOTES, _DROPPED).decode()
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
     text = _DOTS.sub("...", _QUOTES.sub("'", text))
     return _DASHES.sub(_hyphen_or_dash, text).strip()
 

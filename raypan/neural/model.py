@@ -1,0 +1,100 @@
+"""A model whose weights the training loop learns."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.model import WEIGHTS, Files, Model
+from raypan.neural.batching import Batch, Example, by_length, collate
+from raypan.neural.layers import cross_entropy
+from raypan.settings import Precision
+
+Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
+
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
+
+
+class NeuralModel(Model):
+    """Its network maps a batch of examples to a row of outputs for each."""
+
+    wants_gpu = True
+
+    @classmethod
+    @abstractmethod
+    def start(cls, settings: Any, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
+        """The files other than weights, and the pretrained weights of `network.encoder`, if any."""
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """A new network, with what is not to be trained frozen."""
+
+    @abstractmethod
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        """The network's input for one lesson, with its `labels`."""
+
+    def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        """One epoch's records, in order. Every epoch has as many."""
+        return corpus.records.take(rng.permutation(len(corpus)))
+
+    def loss(self, outputs: Tensor, batch: Batch, gather: Gather) -> Tensor:
+        """Summed over the labels, each by its entry in `weights`, which is 0 for padding."""
+        return cross_entropy(outputs, batch["labels"], batch["weights"])
+
+    @classmethod
+    def untrained(cls, settings: Any, corpus: Corpus, seed: int) -> "NeuralModel":
+        torch.manual_seed(seed)
+        files, pretrained = cls.start(settings, corpus)
+        torch.manual_seed(seed)
+        network = cls(settings, files).build()
+        if pretrained:
+            network.get_submodule("encoder.backbone").load_state_dict(pretrained)
+        return cls(settings, {**files, WEIGHTS: serialised(network.state_dict())})
+
+    @cached_property
+    def device(self) -> torch.device:
+        on_gpu = torch.cuda.is_available() if self.runtime.gpu is None else self.runtime.gpu
+        if not on_gpu:
+            return torch.device("cpu")
+        # With shapes that vary, cuDNN's attention fails when memory runs short.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        return torch.device("cuda", torch.cuda.current_device())
+
+    def loaded(self) -> nn.Module:
+        network = self.build()
+        network.load_state_dict(safetensors.torch.load(self.files[WEIGHTS]))
+        return network.to(self.device)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return self.loaded().eval()
+
+    def run(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """Each example's outputs, in the examples' order."""
+        network, kind = self.network, self.device.type
+        bf16 = uses_bf16(self.runtime.precision, self.device)
+        numbers, outputs = [], []
+        with torch.no_grad(), torch.autocast(kind, torch.bfloat16, enabled=bf16):
+            for group in by_length(examples, self.runtime.batch_tokens or _BATCH_TOKENS[kind]):
+                outputs.append(network(collate([examples[n] for n in group], self.device)))
+                numbers += group.tolist()
+        rows = [row for output in outputs for row in output.float().cpu().numpy()]
+        return [rows[place] for place in np.argsort(numbers)]
+
+
+def uses_bf16(precision: Precision, device: torch.device) -> bool:
+    if precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision == "bf16"
+
+
+def serialised(weights: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in weights.items()})

@@ -1,0 +1,115 @@
+"""Many paragraphs or sentences in one pass, so that each boundary is decided with its context."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from raypan.calibration import sigmoid
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record, sizes
+from raypan.encoders.backbone import BackboneSettings, Encoder
+from raypan.encoders.tokens import inputs
+from raypan.model import Files
+from raypan.neural.batching import Batch, Example
+from raypan.neural.layers import Head
+from raypan.neural.transformer import TransformerModel
+
+
+class DocumentSettings(BackboneSettings):
+    max_tokens: int = Field(512, ge=16)
+    """The length of a window, within the backbone's limit."""
+    unit_tokens: int = Field(128, ge=2)
+    """The most tokens of one paragraph or sentence: half from its beginning, half from its end."""
+    overlap: float = Field(0.3, ge=0, lt=1)
+    """The share of a window's units that the next window reads again."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """In the classifier."""
+
+
+class Network(nn.Module):
+    """A boundary is judged from the mean states of the units on its two sides."""
+
+    def __init__(self, settings: DocumentSettings, files: Files) -> None:
+        super().__init__()
+        self.encoder = Encoder(files)
+        self.head = Head(4 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        members = nn.functional.one_hot(batch["units"])[..., 1:].transpose(1, 2).float()
+        units = (members / members.sum(2, keepdim=True).clamp(min=1)) @ self.encoder(batch).float()
+        before, after = units[:, :-1], units[:, 1:]
+        features = torch.cat([before, after, (before - after).abs(), before * after], 2)
+        return self.head(features)[..., 0]
+
+
+def windows(lengths: Sequence[int], room: int, overlap: float) -> list[range]:
+    """Runs of units that fit in `room`, and hold every boundary. Any two units must fit."""
+    ends, found, start = np.cumsum([0, *lengths]), [], 0
+    while start < len(lengths) - 1:
+        stop = int(np.searchsorted(ends, ends[start] + room, "right")) - 1
+        if not found or stop > found[-1].stop:
+            found.append(range(start, stop))
+        if stop == len(lengths):
+            break
+        start = max(stop - max(round(overlap * (stop - start)), 1), start + 1)
+    return found
+
+
+class Document(TransformerModel):
+    Settings = DocumentSettings
+    shard_size = 64
+
+    def build(self) -> nn.Module:
+        return Network(self.settings, self.files)
+
+    def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        return super().lessons(corpus.subset(sizes(corpus.records) > 1), rng)
+
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        options = self._windows(record)
+        span, example = options[rng.integers(len(options))]
+        return {**example, "labels": np.array(record.labels)[span.start : span.stop - 1]}
+
+    def encode(self, records: Sequence[Record]) -> list[tuple[range, Example]]:
+        """Each window, after the numbers of its boundaries among all the records' boundaries."""
+        encoded, before = [], 0
+        for record in records:
+            for span, example in self._windows(record):
+                encoded.append((range(before + span.start, before + span.stop - 1), example))
+            before += len(record.texts) - 1
+        return encoded
+
+    def predict(self, encoded: list[tuple[range, Example]]) -> np.ndarray:
+        """Where windows overlap, the one with more context around the boundary counts more."""
+        logits, weights = np.zeros((2, encoded[-1][0].stop if encoded else 0))
+        for (span, _), row in zip(encoded, self.run([each for _, each in encoded]), strict=True):
+            from_edge = np.arange(1, len(span) + 1)
+            context = np.minimum(from_edge, from_edge[::-1])
+            logits[span] += context * row[: len(span)]
+            weights[span] += context
+        return sigmoid(logits / weights)
+
+    def _windows(self, record: Record) -> list[tuple[range, Example]]:
+        room = self.fitting(self.settings.max_tokens) - len(self.tokens.before)
+        most = min(self.settings.unit_tokens, room // 2 - len(self.tokens.after))
+        units = [self._unit(text, most) for text in record.texts]
+        found = []
+        for span in windows([len(unit) for unit in units], room, self.settings.overlap):
+            parts = [self.tokens.before, *units[span.start : span.stop]]
+            numbers = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+            alternating = (numbers > 0) & (numbers % 2 == 0)
+            found.append((span, {**inputs(np.concatenate(parts), alternating), "units": numbers}))
+        return found
+
+    def _unit(self, text: str, most: int) -> np.ndarray:
+        ids = self.tokens.beginning(text, most + 1)
+        if len(ids) > most:
+            ids = np.concatenate([ids[: most // 2], self.tokens.ending(text, most - most // 2)])
+        return np.concatenate([ids, self.tokens.after])
+
+
+MODEL = Document

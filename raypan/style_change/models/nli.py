@@ -1,0 +1,74 @@
+"""Adjacent paragraphs as one input, and a classifier on CLS (Kucukkaya, Sahin and Toraman)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from torch import Tensor, nn
+
+from raypan.calibration import sigmoid
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.model import Files
+from raypan.neural.batching import Batch, Example
+from raypan.neural.layers import Head
+from raypan.neural.transformer import TransformerModel
+from raypan.style_change.boundaries import adjacent, as_pairs
+from raypan.style_change.truncation import Truncation, truncate
+
+
+class NliSettings(BackboneSettings):
+    max_tokens: int | None = Field(None, ge=8)
+    """The longest input, within the backbone's limit. By default 512, and 1,024 for BigBird."""
+    truncation: Truncation = "transition"
+    """Keep the text around the boundary, or the beginning of each paragraph."""
+    pooling: Literal["cls", "mean"] = "cls"
+    """What the classifier reads: CLS's state, or the mean of all tokens' states."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """In the classifier."""
+
+
+class Network(nn.Module):
+    def __init__(self, settings: NliSettings, files: Files) -> None:
+        super().__init__()
+        self.pooling = settings.pooling
+        self.encoder = Encoder(files)
+        self.head = Head(self.encoder.width, self.encoder.width, nn.Tanh(), settings.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        states = self.encoder(batch)
+        return self.head(states[:, 0] if self.pooling == "cls" else mean_state(states, batch["mask"]))
+
+
+class Nli(TransformerModel):
+    Settings = NliSettings
+    shard_size = 64
+
+    def build(self) -> nn.Module:
+        return Network(self.settings, self.files)
+
+    def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        return super().lessons(as_pairs(corpus), rng)
+
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        return {**self._input(*record.texts), "labels": np.array(record.labels)}
+
+    def encode(self, records: Sequence[Record]) -> list[Example]:
+        return [self._input(first, second) for first, second in adjacent(records)]
+
+    def predict(self, encoded: list[Example]) -> np.ndarray:
+        return sigmoid(np.array(self.run(encoded)).reshape(-1))
+
+    def _input(self, first: str, second: str) -> Example:
+        usual = 1024 if self.config["model_type"] == "big_bird" else 512
+        room = self.fitting(self.settings.max_tokens or usual) - self.tokens.pair_overhead
+        method = self.settings.truncation
+        cut = self.tokens.ending if method == "transition" else self.tokens.beginning
+        kept = truncate(cut(first, room), self.tokens.beginning(second, room), room, method)
+        return self.tokens.pair(*kept)
+
+
+MODEL = Nli
