@@ -1,0 +1,6 @@
+# What the second paper submitted for PAN 2023's medium level: transition truncation, with warm-up.
+extends: style-change/nli
+model:
+  truncation: transition
+train:
+  warmup: 0.1
