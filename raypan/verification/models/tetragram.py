@@ -1,0 +1,105 @@
+"""PAN's tetragram baseline: the cosine of TF-IDF vectors of character 4-grams."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import neighbours
+from raypan.errors import UserError
+from raypan.mapping import chunks
+from raypan.model import NO_ANSWER, WEIGHTS, ClassicalModel, Embedder, Files, Fitting, as_json
+from raypan.settings import Count, ModelSettings
+from raypan.verification import tetragrams
+from raypan.verification.fitting_sample import fitting_sample
+from raypan.verification.measures import measures
+
+VOCABULARY = "vocabulary.json"
+
+_THRESHOLDS = [n / 100 for n in range(1, 99)]
+_PAIRS_IN_CACHE = 32
+
+
+class TetragramSettings(ModelSettings):
+    vocabulary: Count = 3000
+    """How many of the commonest 4-grams to keep."""
+    sample: Count = 5000
+    """The most training pairs to fit on, drawn by the seed. Their texts are held in memory."""
+
+
+def unit_vectors(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """A text with no known 4-gram has the zero vector."""
+    vectors = counts * idf
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+    vectors /= np.where(lengths > 0, lengths, 1)[:, None]
+    return np.asarray(vectors, np.float32)
+
+
+def cosines(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """NaN where a text has the zero vector."""
+    products = [
+        np.einsum("ij,ij->i", vectors[some[:, 0]], vectors[some[:, 1]], dtype=np.float64)
+        for some in chunks(pairs, _PAIRS_IN_CACHE)
+    ]
+    return np.where(vectors.any(1)[pairs].all(1), np.concatenate([[], *products]), np.nan)
+
+
+def rescale(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Up to `low` onto [0, 0.49], from `high` onto [0.51, 1], and all else to no answer."""
+    values = np.interp(cosine, [0, low, high, 1], [0, 0.49, 0.51, 1])
+    return np.where((cosine <= low) | (cosine >= high), values, NO_ANSWER)
+
+
+def best_band(labels: np.ndarray, cosine: np.ndarray) -> tuple[float, float]:
+    """The two thresholds on the grid that give the highest overall score."""
+    order = np.argsort(cosine, kind="stable")  # Sorted values are quicker to rank for the AUC.
+    labels, cosine = labels[order], cosine[order]
+    bands = combinations(_THRESHOLDS, 2)
+    return max(bands, key=lambda band: measures(labels, rescale(cosine, *band))["overall"])
+
+
+class Tetragram(ClassicalModel, Embedder):
+    Settings = TetragramSettings
+
+    @classmethod
+    def fit(cls, settings: TetragramSettings, corpus: Corpus, job: Fitting) -> Files:
+        sample = fitting_sample(corpus, settings.sample, job.seed)
+        keys, rows = np.unique(neighbours(sample.records), return_inverse=True)
+        texts = sample.store.texts(keys)
+        vocabulary = tetragrams.commonest(texts, settings.vocabulary)
+        if not vocabulary:
+            raise UserError("the training texts are too short: none has four characters")
+        counts = tetragrams.count(texts, vocabulary)
+        holders = np.count_nonzero(counts, axis=0)
+        idf = (1 + np.log((1 + len(texts)) / (1 + holders))).astype(np.float32)
+        band = best_band(sample.labels, cosines(unit_vectors(counts, idf), rows.reshape(-1, 2)))
+        return {
+            VOCABULARY: as_json(vocabulary),
+            WEIGHTS: save({"idf": idf, "band": np.array(band)}),
+        }
+
+    @cached_property
+    def _vocabulary(self) -> list[str]:
+        return list(self.read_json(VOCABULARY))
+
+    @cached_property
+    def _fitted(self) -> dict[str, np.ndarray]:
+        return load(self.files[WEIGHTS])
+
+    def screen(self, text: str) -> str | None:
+        return "has fewer than four characters" if len(text) < tetragrams.SIZE else None
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return tetragrams.count(texts, self._vocabulary)
+
+    def embed(self, encoded: np.ndarray) -> np.ndarray:
+        return unit_vectors(encoded, self._fitted["idf"])
+
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return rescale(cosines(vectors, pairs), *self._fitted["band"])
+
+
+MODEL = Tetragram
