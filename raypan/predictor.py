@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from raypan import __version__, catalog
 from raypan.calibration import Calibration
@@ -18,6 +19,14 @@ from raypan.task import Scores, Task
 
 FORMAT = 1
 MANIFEST = "raypan.json"
+
+
+class Manifest(BaseModel):
+    task: str
+    model: dict[str, Any]
+    calibration: Calibration
+    files: dict[str, str]  # Each file's checksum.
+    about: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -88,12 +97,12 @@ class Predictor:
 
     @classmethod
     def from_files(cls, files: Files) -> Self:
-        manifest = json.loads(files[MANIFEST])
-        task = catalog.task(manifest["task"])
-        kind = catalog.model(task.name, manifest["model"]["name"])
-        own = {name: files[name] for name in manifest["files"] if name in files}
-        model = kind(kind.Settings.model_validate(manifest["model"]), own)
-        return cls(task, model, Calibration(**manifest["calibration"]), manifest["about"])
+        manifest = Manifest.model_validate(json.loads(files[MANIFEST]))
+        task = catalog.task(manifest.task)
+        kind = catalog.model(task.name, str(manifest.model.get("name")))
+        own = {name: files[name] for name in manifest.files if name in files}
+        model = kind(kind.Settings.model_validate(manifest.model), own)
+        return cls(task, model, manifest.calibration, manifest.about)
 
     @classmethod
     def load(cls, folder: Uri) -> Self:
@@ -107,13 +116,17 @@ class Predictor:
             raise UserError(f"{file}: not in model format {FORMAT}; it may need a newer raypan")
         files = {MANIFEST: file.read()}
         try:
-            for name, checksum in manifest["files"].items():
+            for name, checksum in Manifest.model_validate(manifest).files.items():
+                if name.startswith("/") or ".." in name.split("/"):
+                    raise UserError(f"{file}: damaged: {name} is outside the model folder")
                 files[name] = (folder / name).existing().read()
                 if f"{key_of(files[name]):016x}" != checksum:
                     raise UserError(f"{folder / name}: damaged: it does not match its checksum")
             return cls.from_files(files)
-        except (KeyError, ValueError) as error:
-            raise UserError(f"{file}: damaged: {' '.join(str(error).split())[:200]}") from None
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            raise UserError(f"{file}: damaged: {key}: {problem['msg']}") from None
 
 
 def reason_for(faults: Sequence[str | None]) -> str | None:

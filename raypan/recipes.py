@@ -1,7 +1,9 @@
 """From a recipe and KEY=VALUE overrides to checked settings."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,12 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 Tree = dict[str, Any]
 
+_SECTIONS = {
+    name
+    for name, field in Settings.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+}
+
 
 def shipped(*folders: str) -> dict[str, Path]:
     paths = (path for folder in folders for path in (CONF / folder).glob("*.yaml"))
@@ -30,7 +38,9 @@ def locate(name: str, known: Mapping[str, Path], what: str = "recipe") -> Uri:
         return Uri.of(known[name])
     if name.endswith((".yaml", ".yml")):
         return Uri.of(name).existing()
-    raise UserError(f"unknown {what} {name!r}. {suggestion(name, known)}")
+    namesakes = [each for each in known if each.endswith(f"/{name}")]
+    nearest = suggestion(namesakes[0] if namesakes else name, known)
+    raise UserError(f"unknown {what} {name!r}. {nearest}")
 
 
 def read_yaml(file: Uri) -> Tree:
@@ -112,9 +122,11 @@ def _read(file: Uri, children: tuple[Uri, ...] = ()) -> Tree:
         raise UserError(f"{file}: the recipe extends itself")
     tree = read_yaml(file)
     parent = tree.pop("extends", None)
+    tree = {key: value for key, value in tree.items() if value is not None or key not in _SECTIONS}
     if parent is None:
         return flatten(tree)
     beside = file.parent / str(parent)
+    beside = replace(beside, path=posixpath.normpath(beside.path))
     base = beside if beside.exists() else locate(str(parent), shipped(*catalog.TASKS))
     return _read(base, (*children, file)) | flatten(tree)
 

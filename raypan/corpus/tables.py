@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -96,8 +97,7 @@ class Delimited(Slice):
 
     def rows(self) -> Rows:
         csv.field_size_limit(MAX_RECORD_BYTES)
-        body = islice(self.text_lines(), self.header_line, None)
-        reader = csv.reader(body, delimiter=self.separator, strict=True)
+        reader = self._reader(quoted=not self._is_plain_tsv())
         number = self.header_line + 1
         try:
             for cells in reader:
@@ -119,6 +119,20 @@ class Delimited(Slice):
                     yield lines.decode(line)
                 except BadRecord as error:
                     raise UserError(f"{self.where(number)}: {error}") from None
+
+    def _reader(self, quoted: bool) -> Any:
+        body = islice(self.text_lines(), self.header_line, None)
+        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        return csv.reader(body, delimiter=self.separator, quoting=quoting, strict=True)
+
+    def _is_plain_tsv(self) -> bool:
+        """Many programs write TSV with no quoting: a cell may go on after its closing quote."""
+        if self.separator == "\t":
+            try:
+                deque(self._reader(quoted=True), maxlen=0)
+            except csv.Error as error:
+                return "expected after" in str(error)
+        return False
 
     def _row(self, cells: list[str]) -> Row | BadRecord:
         width = len(self.header)

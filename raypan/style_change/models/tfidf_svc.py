@@ -27,7 +27,7 @@ class TfidfSvcSettings(ModelSettings):
     balanced: bool = True
     """Weigh each class inversely to its share of the training labels."""
     sample: Count = 20_000
-    """The most boundaries to fit on, drawn by the seed. The kernel takes 8 bytes times its square."""
+    """The most boundaries to fit on, drawn by the seed. Memory is 8 bytes times its square."""
 
 
 def probabilities(decisions: np.ndarray) -> np.ndarray:

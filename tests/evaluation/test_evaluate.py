@@ -1,0 +1,140 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from raypan.corpus.records import Source
+from raypan.errors import UserError
+from raypan.evaluation.evaluate import evaluate
+from raypan.evaluation.tables import render
+from raypan.seeds import stream
+from raypan.storage import Uri
+from raypan.style_change.measures import macro_f1
+from tests import corpora, real
+
+KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020"]
+
+
+def run(truth, answers, against=None, **options):
+    return evaluate(Source(Uri.of(truth)), Uri.of(answers), against and Uri.of(against), **options)
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    return corpora.write_pairs(tmp_path / "in", 40, words=30)
+
+
+@pytest.fixture
+def answers(tmp_path):
+    rows = [{"id": f"p{n}", "value": 0.1 if n % 2 else 0.9} for n in reversed(range(40))]
+    return corpora.write_jsonl(tmp_path / "out/answers.jsonl", rows)
+
+
+@pytest.fixture
+def documents(tmp_path):
+    folder = corpora.write_documents(tmp_path / "in", 12, words=6)
+    (tmp_path / "out").mkdir()
+    for file in folder.glob("truth-*"):
+        shutil.copy(file, tmp_path / "out" / file.name.replace("truth", "solution"))
+    return folder, tmp_path / "out"
+
+
+def test_all_91_figures_of_pans_evaluator():
+    pan20 = real.corpus("pan20")
+    expected = json.loads((pan20 / "expected.json").read_text())
+    assert sum(map(len, expected.values())) == 91
+    for system, figures in expected.items():
+        ours = run(pan20 / "test-truth", pan20 / "answers" / system)
+        assert {name: round(value, 3) for name, value in ours.items()} == figures, system
+
+
+def test_the_plain_result_has_the_fixed_keys_and_reads_no_text(pairs, answers):
+    (pairs / "pairs.jsonl").write_text("broken")
+    result = run(pairs, answers.parent)
+    assert list(result) == KEYS
+    assert result["c@1"] == 1
+    assert run(pairs / "truth.jsonl", answers) == result
+    assert "overall_2020" in render(result)
+
+
+def test_a_missing_id_is_no_answer(pairs, answers, caplog):
+    corpora.write_jsonl(answers, corpora.read_jsonl(answers)[10:])
+    assert run(pairs, answers)["c@1"] == pytest.approx((30 + 10 * 30 / 40) / 40)
+    assert "10 ids are missing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"id": "p1", "value": 1.5}, '"value" must be a number from 0 to 1'),
+        ({"id": "p1", "value": float("nan")}, '"value" must be a number from 0 to 1'),
+        ({"id": "p0", "value": 1}, "the id 'p0' is repeated"),
+        ({"id": "other", "value": 1}, "the id 'other' is not in the truth"),
+    ],
+)
+def test_a_bad_answer_gets_its_line(pairs, answers, row, cause):
+    corpora.write_jsonl(answers, [{"id": "p0", "value": 1}, row])
+    with pytest.raises(UserError, match=f"answers.jsonl:2: {cause}"):
+        run(pairs, answers)
+
+
+@pytest.mark.parametrize("name", ["", "truth.jsonl"])
+def test_details_take_topics_and_lengths_from_the_texts(pairs, answers, name):
+    rows = corpora.read_jsonl(pairs / "pairs.jsonl")
+    for row in rows:
+        row["fandoms"] = ["x", "y"]
+    rows[0] |= {"fandoms": ["x", "x"], "pair": ["short", "long" * 500]}
+    corpora.write_jsonl(pairs / "pairs.jsonl", rows[::-1])
+    result = run(pairs / name, answers, details=True)
+    assert set(result) == {*KEYS, "baseline", "intervals", "ece", "unanswered", "count", "slices"}
+    counts = {name: part["count"] for name, part in result["slices"].items()}
+    assert counts == {"same topic": 1, "cross topic": 39, "length 0-99": 1, "length 100-299": 39}
+    assert result["slices"]["same topic"]["measures"]["F1"] == 1
+    assert "cross topic" in render(json.loads(json.dumps(result, allow_nan=False)))
+
+
+def test_details_do_without_texts_and_say_so(pairs, answers, caplog):
+    (pairs / "pairs.jsonl").unlink()
+    result = run(pairs, answers, details=True)
+    assert (result["count"], result["slices"]) == (40, {})
+    assert "no figures by topic or length" in caplog.text
+
+
+def test_two_systems_are_compared(pairs, answers, tmp_path):
+    rows = [{"id": f"p{n}", "value": 0.9} for n in range(40)]
+    result = run(pairs, answers, corpora.write_jsonl(tmp_path / "yes.jsonl", rows))
+    assert list(result) == [*KEYS, "against"]
+    assert result["against"]["c@1"]["difference"] == 0.5
+    assert "+0.500" in render(result)
+
+
+def test_style_change_has_one_key(documents):
+    assert run(*documents) == {"f1_score": 1}
+    detailed = run(*documents, details=True)
+    assert sum(part["count"] for part in detailed["slices"].values()) == detailed["count"] == 30
+
+
+def test_a_solution_of_the_wrong_length_or_none_is_refused(documents):
+    solution = documents[1] / "solution-problem-3.json"
+    solution.write_text('{"changes": [1]}')
+    with pytest.raises(UserError, match=r"solution-problem-3.json:1: .* 1 values.* 3 boundaries"):
+        run(*documents)
+    solution.unlink()
+    with pytest.raises(UserError, match=r"solution-problem-3.json: the solution is missing"):
+        run(*documents)
+
+
+def test_nothing_to_measure_gets_a_message(tmp_path):
+    with pytest.raises(UserError, match="holds no labels"):
+        run(tmp_path, tmp_path)
+    (tmp_path / "truth.jsonl").touch()
+    with pytest.raises(UserError, match="holds no labels"):
+        run(tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 1), (0.2, 0), (1, 1), (0, 1)])
+def test_macro_f1_agrees_with_scikit_learn(shares):
+    labels, changes = stream("f1").random((2, 50)) < np.array(shares)[:, None]
+    assert macro_f1(labels, changes) == pytest.approx(f1_score(labels, changes, average="macro"))
