@@ -70,7 +70,9 @@ def tiny(kind, folder, dropout=0.1):
         torch.manual_seed(0)
         transformers.AutoModel.from_config(config).save_pretrained(folder)
     named = {f"{role}_token": token for role, token in special.items()}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **named).save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **named).save_pretrained(
+        folder
+    )
     return str(folder)
 
 
@@ -94,7 +96,10 @@ def definition(kind):
         )
     else:
         tokenizer = Tokenizer(models.Unigram())
-        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+        tokenizer.pre_tokenizer, tokenizer.decoder = (
+            pre_tokenizers.Metaspace(),
+            decoders.Metaspace(),
+        )
         trainer = trainers.UnigramTrainer(
             initial_alphabet=_ASCII, unk_token=special["unk"], **options
         )
@@ -116,6 +121,11 @@ def _in_a_fixed_order(definition, special):
     if isinstance(pieces, list):
         pieces[special:] = sorted(pieces[special:])
     else:
+        if tree["model"]["type"] == "WordPiece":
+            # Which parts of words it keeps differs too, so keep whole words and single characters.
+            kept = (name for name in pieces if pieces[name] < special or name in corpora.WORDS)
+            letters = [*_ASCII, *(f"##{letter}" for letter in _ASCII)]
+            pieces = dict.fromkeys(letters, special) | {name: pieces[name] for name in kept}
         names = sorted(pieces, key=lambda name: (min(pieces[name], special), name))
         tree["model"]["vocab"] = {name: number for number, name in enumerate(names)}
     return json.dumps(tree)

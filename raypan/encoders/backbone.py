@@ -4,10 +4,12 @@ import json
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from pyarrow import fs
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from raypan.encoders import tokens
@@ -46,7 +48,7 @@ def fetch(settings: BackboneSettings) -> Pretrained:
             fs.copy_files(folder.path, copy, source_filesystem=folder.fs)
         try:
             return _load(copy if "://" in name else name, settings.layers)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             cause = first_line(error)
             raise UserError(f"model.backbone={name}: cannot be loaded: {cause}") from None
 
@@ -70,8 +72,13 @@ def _load(name: str, layers: int | None) -> Pretrained:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
     if tokenizer.get_vocab_size(with_added_tokens=False) < 16:
         raise ValueError("it has no tokenizer files")
-    encoder = transformers.AutoModel.from_pretrained(name, config=config, dtype=torch.float32)
-    return Pretrained(config, _without_pooler(encoder).state_dict(), tokenizer.to_str().encode())
+    encoder, report = transformers.AutoModel.from_pretrained(
+        name, config=config, dtype=torch.float32, output_loading_info=True
+    )
+    weights = _without_pooler(encoder).state_dict()
+    if missing := weights.keys() & report["missing_keys"]:
+        raise ValueError(f"it lacks {len(missing)} of its weights, such as {min(missing)}")
+    return Pretrained(config, weights, tokenizer.to_str().encode())
 
 
 def positions(config: Mapping[str, Any]) -> int:
@@ -92,6 +99,9 @@ class Encoder(nn.Module):
         config = AutoConfig.for_model(**json.loads(files[CONFIG]))
         with no_init_weights():
             self.backbone = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
+        if getattr(config, "relative_attention", False) and config.model_type == "deberta-v2":
+            layers = self.backbone.encoder
+            layers.get_rel_embedding = partial(_relative_embeddings, layers)
         self.width: int = config.hidden_size
         self._has_segments = getattr(config, "type_vocab_size", 0) > 1
 
@@ -105,6 +115,13 @@ class Encoder(nn.Module):
 
 def mean_state(states: Tensor, mask: Tensor) -> Tensor:
     return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def _relative_embeddings(layers: Any) -> Tensor:
+    """DeBERTa reads this table without calling its module, where ZeRO-3 would have gathered it."""
+    table = layers.rel_embeddings
+    rows = table(torch.arange(table.num_embeddings, device=next(table.parameters()).device))
+    return layers.LayerNorm(rows) if "layer_norm" in layers.norm_rel_ebd else rows
 
 
 def _without_pooler(encoder: Any) -> Any:

@@ -27,11 +27,15 @@ def as_longformer(source: Pretrained, length: int, window: int) -> Pretrained:
     old = source.config.to_dict()
     if old["model_type"] == "longformer":
         if length > positions(old):
-            raise UserError(f"the backbone reads {positions(old)} tokens, and the input has {length}")
+            raise UserError(
+                f"the backbone reads {positions(old)} tokens, and the input has {length}"
+            )
         source.config.attention_window = [window] * old["num_hidden_layers"]
         return source
     if old["model_type"] not in ("roberta", "xlm-roberta", "bert"):
-        raise UserError(f"model.backbone must be a Longformer, RoBERTa or BERT: {old['model_type']}")
+        raise UserError(
+            f"model.backbone must be a Longformer, RoBERTa or BERT: {old['model_type']}"
+        )
     table = source.weights[_POSITIONS]
     learned = table[len(table) - positions(old) :]
     padded = -(-length // window) * window  # transformers pads to a multiple of the window.

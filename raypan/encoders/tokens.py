@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 FILE = "tokenizer.json"
 _CHARACTERS_A_TOKEN = 6  # A little more than English needs.
+_MARGIN = 16  # Tokens near a cut may differ from those of the whole text.
 
 
 class Tokens:
@@ -33,17 +34,23 @@ class Tokens:
 
     def beginning(self, text: str, size: int) -> np.ndarray:
         """The first `size` tokens. Like `ending` and `window`, it tokenises little else."""
-        return self._at_least(text, size, 0.0)[:size]
+        return _cut(self._at_least(text, size, 0.0), size, 0.0)
 
     def ending(self, text: str, size: int) -> np.ndarray:
-        ids = self._at_least(text, size, 1.0)
-        return ids[max(len(ids) - size, 0) :]
+        return _cut(self._at_least(text, size, 1.0), size, 1.0)
 
     def window(self, text: str, size: int, rng: np.random.Generator) -> np.ndarray:
         """`size` consecutive tokens from a random place, or all of a shorter text."""
         ids = self._at_least(text, size, rng.random())
         start = rng.integers(max(len(ids) - size, 0) + 1)
         return ids[start : start + size]
+
+    def spread(self, text: str, size: int, most: int) -> list[np.ndarray]:
+        """Evenly spaced windows of `size` tokens: as many as cover the text, up to `most`."""
+        if len(text) > most * size * _CHARACTERS_A_TOKEN:
+            return [_cut(self._at_least(text, size, at), size, at) for at in _places(most)]
+        ids = self.of([text])[0]
+        return [_cut(ids, size, at) for at in _places(min(-(-len(ids) // size), most))]
 
     def single(self, ids: np.ndarray) -> dict[str, np.ndarray]:
         return inputs(np.concatenate([self.before, ids, self.after]))
@@ -54,14 +61,14 @@ class Tokens:
 
     def _at_least(self, text: str, size: int, place: float) -> np.ndarray:
         """The tokens of whole words around a place, which is given as a share of the text."""
-        span = _CHARACTERS_A_TOKEN * (size + 16)
+        span = _CHARACTERS_A_TOKEN * (size + _MARGIN)
         while span < len(text):
             start = round(place * (len(text) - span))
             part = text[start : start + span]
             left = max(part.find(" ", 0, 64), 0) if start else 0
             right = part.rfind(" ", span - 64) if start + span < len(text) else -1
             ids = self.of([part[left : right if right > 0 else span]])[0]
-            if len(ids) > size:
+            if len(ids) >= size + _MARGIN:
                 return ids
             span *= 2
         return self.of([text])[0]
@@ -72,15 +79,27 @@ def inputs(ids: np.ndarray, segments: np.ndarray | None = None) -> dict[str, np.
     return {"ids": ids, "mask": np.ones(len(ids), np.int8), "segments": segments.astype(np.int8)}
 
 
+def _places(count: int) -> np.ndarray:
+    return np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+
+
+def _cut(ids: np.ndarray, size: int, place: float) -> np.ndarray:
+    start = round(place * max(len(ids) - size, 0))
+    return ids[start : start + size]
+
+
 def _without_special_pieces(definition: bytes) -> str:
-    """A Unigram model has its special tokens among its pieces, and would find them in a text."""
+    """A Unigram model has its special tokens among its pieces, and would find them in a text.
+
+    It never sees a plain space, so a piece that has one cannot match.
+    """
     tree = json.loads(definition)
     if tree["model"].get("type") == "Unigram":
         special = {token["content"] for token in tree["added_tokens"] if token["special"]}
         for piece in tree["model"]["vocab"]:
             if piece[0] in special:
-                piece[0] = f"\0{piece[0]}\0"
+                piece[0] = f"special {piece[0]}"
         for token in tree["added_tokens"]:
             if token["special"]:
-                token["content"] = f"\0{token['content']}\0"
+                token["content"] = f"special {token['content']}"
     return json.dumps(tree)

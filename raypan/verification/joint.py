@@ -101,6 +101,9 @@ class JointModel(NeuralModel):
         known = (first > 0) & (second > 0) & (batch["weights"] > 0)
         return loss + cross_entropy(outputs[:, 1:], first == second, known.float())
 
+    def screen(self, text: str) -> str | None:
+        return None if text.strip() else "is empty"
+
     def encode(self, records: Sequence[Record]) -> list[Example]:
         """A text's windows follow from the text alone."""
         draws, windows = range(self.settings.draws), {}

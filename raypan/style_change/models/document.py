@@ -39,7 +39,8 @@ class Network(nn.Module):
         self.head = Head(4 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        members = nn.functional.one_hot(batch["units"])[..., 1:].transpose(1, 2).float()
+        numbers = torch.arange(1, int(batch["units"].max()) + 1, device=batch["units"].device)
+        members = (batch["units"][:, None] == numbers[:, None]).float()
         units = (members / members.sum(2, keepdim=True).clamp(min=1)) @ self.encoder(batch).float()
         before, after = units[:, :-1], units[:, 1:]
         features = torch.cat([before, after, (before - after).abs(), before * after], 2)

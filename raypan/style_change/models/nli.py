@@ -40,7 +40,9 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         states = self.encoder(batch)
-        return self.head(states[:, 0] if self.pooling == "cls" else mean_state(states, batch["mask"]))
+        return self.head(
+            states[:, 0] if self.pooling == "cls" else mean_state(states, batch["mask"])
+        )
 
 
 class Nli(TransformerModel):

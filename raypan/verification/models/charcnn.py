@@ -24,8 +24,8 @@ class CharCnnSettings(JointSettings):
     windows: Count = 5
     """How many random windows of each text are stacked as channels."""
     window_characters: int = Field(1000, ge=8)
-    """The length of a window. A shorter text is padded."""
-    vocabulary: Count = 256
+    """The length of a window. A shorter text is read whole."""
+    vocabulary: Count = 4800
     """How many of the commonest characters are known. All others are one unknown token."""
     embedding_width: Count = 16
     """The size of a character's embedding."""
@@ -61,12 +61,20 @@ class Network(nn.Module):
         self.heads = JointHeads(settings, 2 * settings.feature_width, fandoms)
 
     def forward(self, batch: Batch) -> Tensor:
-        stacked = self.embedding(batch["ids"].flatten(0, 1)).transpose(2, 3).flatten(1, 2)
-        vectors, *longer = (each(stacked).max(2).values[:, None] for each in self.convolutions)
+        ids = batch["ids"].flatten(0, 1)
+        stacked, padding = self.embedding(ids).transpose(2, 3).flatten(1, 2), ids[:, :1] == 0
+        vectors, *longer = (_strongest(each(stacked), padding) for each in self.convolutions)
         for attend, ngrams in zip(self.attentions, longer, strict=True):
             vectors = attend(torch.cat([ngrams, vectors], 1))
         features = self.feature(vectors.flatten(1)).reshape(len(batch["ids"]), -1)
         return self.heads(features, batch["fandoms"])
+
+
+def _strongest(responses: Tensor, padding: Tensor) -> Tensor:
+    """Each filter's maximum over the n-grams that end inside the text, or else its first value."""
+    outside = padding[..., -responses.shape[2] :].clone()
+    outside[..., 0] = False
+    return responses.masked_fill(outside, -torch.inf).max(2).values[:, None]
 
 
 def _code_points(text: str) -> np.ndarray:

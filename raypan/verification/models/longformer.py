@@ -20,7 +20,7 @@ from raypan.verification.joint import JointHeads, JointModel, JointSettings
 class LongformerSettings(JointSettings, BackboneSettings):
     window_tokens: Count = 511
     """How many tokens of each text are read."""
-    attention_window: int = Field(512, ge=2, multiple_of=2)
+    attention_window: int = Field(512, ge=4, multiple_of=2)
     """A token attends to half this many on each side, and to CLS, which attends to all."""
     trained_layers: int | None = Field(2, ge=0)
     """How many of the last layers learn. With `null`, all do, and the embeddings too."""
