@@ -17,6 +17,7 @@ from raypan.verification.stylometry.rehearsal import Sample, joined, rehearse
 from raypan.verification.stylometry.vocabulary import Vocabulary
 
 _VOCABULARY_TEXTS = 1000
+_AUTHORS_FOR_TRAITS = 16  # With fewer, the judge learns those authors' traits by heart.
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def fit(
         trials.append(rehearse(sample.only(folds == fold), *space(sample.only(folds != fold)), rng))
         progress.advance(1)
     home, away = map(joined, zip(*trials, strict=True))
-    weights = Weights(*space(sample), Judge.fit(home, away))
+    enough = np.count_nonzero(np.bincount(sample.authors) > 1) >= _AUTHORS_FOR_TRAITS
+    weights = Weights(*space(sample), Judge.fit(home, away) if enough else Judge.plain(home))
     progress.advance(1)
     return vocabulary, weights
 

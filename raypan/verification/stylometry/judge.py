@@ -37,6 +37,16 @@ class Judge:
         weights[2, -1] += _AWAY_PRIOR - np.log(len(away.labels) / len(home.labels))
         return cls(weights, np.stack([both[:, 1:].min(0), both[:, 1:].max(0)]))
 
+    @classmethod
+    def plain(cls, home: Trials) -> Self:
+        """On the cosine alone, and always rising with it."""
+        cosines, traits = home.features[:, :1], home.features[:, 1:]
+        (slope,), intercept = fit_logistic(cosines, home.labels)
+        if slope <= 0:
+            slope, intercept = 1, -cosines.mean()
+        row = np.r_[slope, np.zeros(2 * traits.shape[1]), intercept]
+        return cls(np.tile(row, (3, 1)), np.zeros((2, traits.shape[1])))
+
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         terms = _terms(np.column_stack([features[:, 0], features[:, 1:].clip(*self.limits)]))
         logits = (terms[:, None] * self.weights[:, :-1]).sum(2) + self.weights[:, -1]

@@ -1,0 +1,122 @@
+import pickle
+import textwrap
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from raypan.corpus.records import Record
+from raypan.errors import UserError
+from raypan.predictor import Predictor
+from raypan.seeds import stream
+from raypan.storage import Uri
+from raypan.verification.sampling import Known
+from raypan.verification.stylometry import embedding, selection
+from tests import corpora
+from tests.fitting import fit, values
+
+RECIPE = "verification/stylometric"
+
+
+def authored(folder, **options):
+    file = corpora.write_authored(folder / "texts.jsonl", **options)
+    return corpora.load("verification", file, folder / "staged")
+
+
+@pytest.fixture(scope="module")
+def train(tmp_path_factory):
+    return authored(tmp_path_factory.mktemp("train"), writers=range(16), pieces=3, words=200)
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unseen")
+    pairs = corpora.write_pairs(folder / "pairs", 40, range(50, 62), words=200)
+    return corpora.load("verification", pairs, folder / "staged")
+
+
+@pytest.fixture(scope="module")
+def predictor(train):
+    return fit(RECIPE, train)
+
+
+def test_it_tells_unseen_authors_apart(predictor, unseen):
+    scores = values(predictor, unseen.read())
+    assert roc_auc_score(unseen.labels, scores) > 0.95
+    assert np.mean((scores > 0.5) == unseen.labels) > 0.85
+
+
+def test_order_and_batch_change_nothing(predictor, unseen):
+    records = unseen.read()
+    whole = values(predictor, records)
+    swapped = [Record(None, record.texts[::-1]) for record in records]
+    assert values(predictor, swapped) == pytest.approx(whole, abs=1e-9)
+    assert [values(predictor, [each])[0] for each in records] == pytest.approx(whole, abs=1e-9)
+
+
+def test_an_edition_changes_nothing(predictor):
+    first, second = corpora.prose(70, 0) + " don't", corpora.prose(70, 1)
+    editions = [
+        first,
+        first.replace("'", '"'),
+        "\ufeff" + first.replace("'", "\u2019"),
+        textwrap.fill(first, 60),
+    ]
+    assert len(set(values(predictor, [Record(None, [text, second]) for text in editions]))) == 1
+
+
+def test_odd_texts_get_a_reason_or_a_probability(predictor):
+    refused = ["", " ", "a", "\0" * 900, "漢字" * 900, "😀\U0010ffff" * 900]
+    texts = [*refused, "x" * 3000, "the " * 900]
+    scores = predictor.score([Record(None, [text, corpora.prose(1, 0)]) for text in texts])
+    assert [reason is not None for reason in scores.reasons] == [text in refused for text in texts]
+    assert (scores.values[: len(refused)] == 0.5).all()
+    assert ((scores.values > 0) & (scores.values < 1)).all()
+
+
+def test_a_saved_model_scores_what_a_weightless_one_encodes(predictor, unseen, tmp_path):
+    predictor.save(Uri.of(tmp_path))
+    loaded = Predictor.load(Uri.of(tmp_path))
+    encoded = pickle.loads(pickle.dumps(loaded.without_weights().encode(unseen.read())))
+    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert loaded.predict(encoded).values.tolist() == values(predictor, unseen.read()).tolist()
+
+
+def test_fitting_repeats(predictor, train):
+    assert fit(RECIPE, train).fingerprint() == predictor.fingerprint()
+
+
+def test_four_authors_are_enough_and_three_are_not(tmp_path, unseen):
+    four = authored(tmp_path / "four", writers=range(4), pieces=2, words=40)
+    assert roc_auc_score(unseen.labels, values(fit(RECIPE, four), unseen.read())) > 0.6
+    with pytest.raises(UserError, match=r"too few authors.* 3 of the 3"):
+        fit(RECIPE, authored(tmp_path / "three", writers=range(3)))
+
+
+def test_it_learns_from_pairs_without_authors(tmp_path, unseen):
+    folder = corpora.write_pairs(tmp_path / "pairs", 60, range(12), words=200)
+    truth = corpora.read_jsonl(folder / "truth.jsonl")
+    corpora.write_jsonl(folder / "truth.jsonl", [{"id": r["id"], "same": r["same"]} for r in truth])
+    predictor = fit(RECIPE, corpora.load("verification", folder, tmp_path / "staged"))
+    assert roc_auc_score(unseen.labels, values(predictor, unseen.read())) > 0.9
+
+
+def test_selection_prefers_authors_with_several_works_and_folds_keep_them_whole():
+    several = [Known(n, f"a{n % 8}", f"work{n // 8 % 2}", None) for n in range(200)]
+    single = [Known(200 + n, f"b{n}", None, None) for n in range(100)]
+    chosen = selection.select(several + single, 20, stream(0))
+    assert len(chosen) == 20
+    assert len({(text.author, text.work) for text in chosen if text in several}) == 16
+    folds = selection.folds(chosen, stream(0))
+    places = {(text.author, fold) for text, fold in zip(chosen, folds, strict=True)}
+    assert len(places) == len({text.author for text in chosen})
+    assert sorted(fold for author, fold in places if author[0] == "a") == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_both_ways_to_a_cosine_agree_exactly():
+    rng = stream("cosines")
+    cohort = embedding.unit(rng.standard_normal((5, 2000)))
+    rows = embedding.embed(rng.standard_normal((20, 3, 2000)) + 1, np.full(20, 100), cohort)
+    pairs = rng.integers(20, size=(50, 2))
+    alone = [embedding.cosines(rows, pair[None])[0] for pair in pairs]
+    assert embedding.cosines(rows, pairs).tolist() == alone
