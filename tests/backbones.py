@@ -105,7 +105,7 @@ def definition(kind):
         )
     tokenizer.train_from_iterator([corpora.prose(writer, 0) for writer in range(16)], trainer)
     cls, sep = special["cls"], special["sep"]
-    segment = int(kind in ("bert", "deberta-v2", "big_bird"))
+    segment = int(kind in ("bert", "deberta-v2"))
     tokenizer.post_processor = TemplateProcessing(
         single=f"{cls} $A {sep}",
         pair=f"{cls} $A {between} $B:{segment} {sep}:{segment}",
@@ -119,7 +119,7 @@ def _in_a_fixed_order(definition, special):
     tree = json.loads(definition)
     pieces = tree["model"]["vocab"]
     if isinstance(pieces, list):
-        pieces[special:] = sorted(pieces[special:])
+        pieces[special:] = sorted([name, float(round(score))] for name, score in pieces[special:])
     else:
         if tree["model"]["type"] == "WordPiece":
             # Which parts of words it keeps differs too, so keep whole words and single characters.

@@ -3,6 +3,8 @@
 task: style-change
 model:
   name: nli
+  # The paper also has BERT, RoBERTa and BigBird. BigBird reads 1,024 tokens, here with full
+  # attention: its sparse kind would make a score depend on the batch.
   backbone: microsoft/deberta-v3-base
   truncation: transition
   pooling: cls

@@ -103,7 +103,9 @@ class Encoder(nn.Module):
             layers = self.backbone.encoder
             layers.get_rel_embedding = partial(_relative_embeddings, layers)
         self.width: int = config.hidden_size
-        self._has_segments = getattr(config, "type_vocab_size", 0) > 1
+        # BigBird has embeddings for segments, but its own tokenizer never gives any.
+        kinds = 0 if config.model_type == "big_bird" else getattr(config, "type_vocab_size", 0)
+        self._has_segments = kinds > 1
 
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
         """A state for each token."""

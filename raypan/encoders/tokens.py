@@ -19,7 +19,7 @@ class Tokens:
         self._tokenizer.encode_special_tokens = True
         # The backbone's own layout of a pair: what stands before, between and after the texts.
         layout = self._tokenizer.encode("a", "b")
-        first, second = (np.flatnonzero(np.equal(layout.sequence_ids, n)) for n in (0, 1))
+        first, second = (np.flatnonzero(np.array(layout.sequence_ids) == n) for n in (0, 1))
         ids = np.array(layout.ids, np.int32)
         self.before, self.after = ids[: first[0]], ids[second[-1] + 1 :]
         self.between = ids[first[-1] + 1 : second[0]]

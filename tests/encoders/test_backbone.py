@@ -31,6 +31,13 @@ def test_an_encoder_rebuilt_from_its_files_is_the_checkpoint(kind, tmp_path):
     assert not any(str(tmp_path).encode() in file for file in pretrained.files().values())
 
 
+@pytest.mark.parametrize("kind", backbones.KINDS)
+def test_only_bert_reads_segments(kind, tmp_path):
+    encoder, second = rebuilt(fetched(backbones.tiny(kind, tmp_path))), batch(9)
+    second["segments"] += 1
+    assert torch.equal(encoder(second), encoder(batch(9))) == (kind != "bert")
+
+
 @pytest.mark.parametrize("kind", ["bert", "roberta"])
 def test_positions_is_the_longest_input(kind, tmp_path):
     pretrained = fetched(backbones.tiny(kind, tmp_path))

@@ -75,7 +75,10 @@ def test_a_checkpoint_with_only_a_sentencepiece_model(kind, file, tmp_path):
         character_coverage=1.0,
         minloglevel=2,
         num_threads=1,
-        pad_id=0, bos_id=1, eos_id=2, unk_id=3,
+        pad_id=0,
+        bos_id=1,
+        eos_id=2,
+        unk_id=3,
         **pieces,
     )
     (tmp_path / file).write_bytes(written.getvalue())

@@ -49,7 +49,8 @@ class Network(nn.Module):
 
 def windows(lengths: Sequence[int], room: int, overlap: float) -> list[range]:
     """Runs of units that fit in `room`, and hold every boundary. Any two units must fit."""
-    ends, found, start = np.cumsum([0, *lengths]), [], 0
+    found: list[range] = []
+    ends, start = np.cumsum([0, *lengths]), 0
     while start < len(lengths) - 1:
         stop = int(np.searchsorted(ends, ends[start] + room, "right")) - 1
         if not found or stop > found[-1].stop:
@@ -98,7 +99,7 @@ class Document(TransformerModel):
         room = self.fitting(self.settings.max_tokens) - len(self.tokens.before)
         most = min(self.settings.unit_tokens, room // 2 - len(self.tokens.after))
         units = [self._unit(text, most) for text in record.texts]
-        found = []
+        found: list[tuple[range, Example]] = []
         for span in windows([len(unit) for unit in units], room, self.settings.overlap):
             parts = [self.tokens.before, *units[span.start : span.stop]]
             numbers = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
