@@ -4,12 +4,14 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
+from raypan.errors import UserError
 from raypan.settings import ModelSettings, Precision
 
 if TYPE_CHECKING:
@@ -28,6 +30,10 @@ class Runtime:
     precision: Precision = "auto"
     batch_tokens: int | None = None
     fast: bool = True
+
+    def check_here(self) -> None:
+        if self.gpu and not import_module("torch").cuda.is_available():
+            raise UserError("a GPU was asked for, and this machine has none that torch can use")
 
 
 class Model(ABC):

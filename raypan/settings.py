@@ -41,7 +41,7 @@ class ModelSettings(Section):
 class Split(Section):
     method: str = "auto"
     """How to split when there is no `data.validation`. Verification: `authors`, `paper`,
-    `author-fandom` or `pairs`; `auto` is `authors` where they are known. Style change: `documents`."""
+    `author-fandom` or `pairs`. Style change: `documents`. `auto` is `authors` where known."""
     fraction: Share = 0.2
     """The share of authors, (author, fandom) cells, pairs or documents that validation gets."""
 
@@ -51,6 +51,8 @@ class Data(Section):
     """The labelled training data."""
     validation: Name | None = None
     """Labelled data to choose the best checkpoint and report on. Without it, `train` is split."""
+    test: Name | None = None
+    """Labelled data that only the finished model scores, to report on. It decides nothing."""
     texts: Name | None = None
     """A table of `id` and `text`, for pairs that are given as `id1` and `id2`."""
     encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
@@ -61,6 +63,11 @@ class Data(Section):
     """How many pairs to draw from a table of texts and authors. By default, four for each text."""
     split: Split = Split()
 
+    def check(self) -> None:
+        """Every input exists."""
+        for where in filter(None, (self.train, self.validation, self.test, self.texts)):
+            Uri.of(where).existing()
+
     def source(self, where: str, split: str) -> Source:
         texts = Uri.of(self.texts).existing() if self.texts else None
         return Source(Uri.of(where).existing(), texts, self.encoding, self.columns, split)
@@ -69,6 +76,8 @@ class Data(Section):
 class Train(Section):
     workers: Count | None = None
     """By default one for each GPU, or one on CPU."""
+    threads: Count | None = None
+    """For each worker on CPU. By default the workers share all the cores."""
     zero_stage: int = Field(2, ge=0, le=3)
     """DeepSpeed's ZeRO stage."""
     max_steps: Count | None = None

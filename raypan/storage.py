@@ -118,6 +118,20 @@ class Uri:
                 draft.remove()
             raise
 
+    @contextmanager
+    def scratch(self) -> Iterator[Self]:
+        """A hidden folder inside this one, where every node that can write here can reach it."""
+        folder = self / f".work-{uuid.uuid4().hex[:12]}"
+        try:
+            self.fs.create_dir(folder.path)
+        except OSError as error:
+            raise UserError(f"{self}: cannot be written to: {first_line(error)}") from None
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.remove()
+
     def write(self, content: bytes) -> None:
         with self.writing() as file:
             file.write(content)

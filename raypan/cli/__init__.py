@@ -1,0 +1,37 @@
+"""The `raypan` command. Results go to standard output, and all else to standard error."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from raypan.cli.arguments import parse
+from raypan.errors import UserError
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}"
+
+
+def show_logs() -> None:
+    log, handler = logging.getLogger("raypan"), logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(argv)
+    from raypan.cli import commands
+
+    show_logs()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
+    try:
+        return getattr(commands, arguments.command)(arguments) or 0
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,47 @@
+"""The cluster of one command: the one that RAY_ADDRESS names, or else its own."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import ray
+from ray._private import ray_constants
+
+from raypan.cluster import private
+from raypan.errors import UserError, first_line
+
+log = logging.getLogger(__name__)
+
+# Workers' errors come back as exceptions, and their chatter stays in Ray's own log files.
+_QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if address := os.environ.get("RAY_ADDRESS"):
+                _join(address)
+            else:
+                _start(stack)
+            stack.callback(ray.shutdown)
+        yield
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(**_QUIET)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"RAY_ADDRESS={address}: cannot join it: {first_line(error)}") from None
+
+
+def _start(stack: ExitStack) -> None:
+    log.info("Starting Ray on this machine")
+    home, folder = stack.enter_context(private.folders())
+    stack.enter_context(private.variables(private.environment()))
+    # Ray reads this one variable when it is imported.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    with private.variables({"HOME": str(home)}):
+        ray.init("local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)

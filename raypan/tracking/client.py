@@ -1,0 +1,54 @@
+"""A connection to an MLflow store."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from raypan.errors import UserError, first_line
+from raypan.tracking.location import redacted, sqlite_file
+
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+logging.getLogger("alembic").setLevel(logging.ERROR)
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+# MLflow's own retries take minutes to report a mistyped address.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+
+
+@contextmanager
+def exclusive(uri: str) -> Iterator[MlflowClient]:
+    """A client, while no other job creates the same SQLite store or names in it."""
+    file = sqlite_file(uri)
+    try:
+        with FileLock(f"{file}.lock") if file else nullcontext():
+            yield MlflowClient(uri, uri)
+    except MlflowException as error:
+        raise UserError(redacted(f"MLflow at {uri}: {first_line(error)[:300]}")) from None
+
+
+def experiment_id(client: MlflowClient, name: str) -> str:
+    """A deleted experiment blocks its name, so it is restored."""
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        file = sqlite_file(client.tracking_uri)
+        artifacts = (file.parent / "mlartifacts").as_uri() if file else None
+        with existing_is_fine():
+            client.create_experiment(name, artifacts)
+        experiment = client.get_experiment_by_name(name)
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return str(experiment.experiment_id)
+
+
+@contextmanager
+def existing_is_fine() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise

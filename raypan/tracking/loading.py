@@ -1,0 +1,28 @@
+"""A model by its folder, or by its name in MLflow. A folder needs no MLflow."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from raypan.errors import UserError
+from raypan.predictor import MANIFEST, Predictor
+from raypan.storage import Uri
+from raypan.tracking import location
+
+
+def load_model(name: str, tracking_uri: str | None = None) -> tuple[Predictor, str]:
+    """The model, and a name for it that a moved alias does not change."""
+    if not name.startswith(("models:/", "runs:/")):
+        return Predictor.load(Uri.of(name)), str(Uri.of(name))
+    from raypan.tracking.registry import download
+
+    uri = location.resolve(tracking_uri)
+    if (file := location.sqlite_file(uri)) and not file.exists():
+        raise UserError(
+            f"{name}: there is no MLflow store at {file}. Name one in MLFLOW_TRACKING_URI"
+        )
+    with TemporaryDirectory(prefix="raypan-") as copy:
+        exact = download(uri, name, copy)
+        found = sorted(Path(copy).rglob(MANIFEST), key=lambda path: len(path.parts))
+        if not found:
+            raise UserError(f"{name}: holds no raypan model")
+        return Predictor.load(Uri.of(found[0].parent)), exact

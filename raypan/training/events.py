@@ -1,0 +1,93 @@
+"""What the first worker tells the driver, and what the driver makes of it."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from raypan.progress import Progress
+from raypan.task import Scores, Task
+
+if TYPE_CHECKING:
+    from raypan.tracking.run import Run
+
+log = logging.getLogger(__name__)
+
+ADVICE = (
+    "Try collapse.action=restart, which restarts at a lower learning rate,"
+    " or train.class_weights=true, train.warmup=0.1 or a larger train.batch_size."
+)
+
+
+@dataclass(frozen=True)
+class Started:
+    steps: int
+    rate: float
+    restarts: int
+
+
+@dataclass(frozen=True)
+class Stepped:
+    step: int  # Here and in `Validated`, steps count on across restarts.
+    since_last: int
+    curves: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Validating:
+    records: int
+
+
+@dataclass(frozen=True)
+class Validated:
+    step: int
+    measures: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Trouble:
+    status: str
+    step: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    raw: Mapping[str, Scores]  # The best weights' scores on each held-out set.
+    non_finite: bool
+    summary: Mapping[str, Any]
+
+
+Event = Started | Stepped | Validating | Validated | Trouble | Finished
+
+
+class Listener:
+    """Shows progress, and writes it to the job's MLflow run."""
+
+    def __init__(self, run: "Run", task: Task, trivial: Mapping[str, float]) -> None:
+        self._run, self._task, self._trivial = run, task, trivial
+        self._progress = Progress("Step", 0)
+        self.finished: Finished | None = None
+
+    def hear(self, event: Event) -> None:
+        match event:
+            case Started(steps, rate, restarts):
+                verb = f"Restart {restarts}:" if restarts else "Training for"
+                log.info(f"{verb} {steps:,} steps at a learning rate of {rate:g}")
+                self._progress = Progress("Step", steps)
+            case Stepped(step, since_last, curves):
+                self._run.metrics(curves, step, "train/")
+                note = ", loss {loss:.4f}, {examples_per_second:.1f} examples/s".format(**curves)
+                self._progress.advance(since_last, note)
+            case Validating(records):
+                log.info(f"Validating on {records:,} {self._task.unit}")
+            case Validated(step, measures):
+                self._run.metrics(measures, step, "checkpoint/")
+                self._run.metrics(self._trivial, step, "checkpoint/trivial/")
+                name = self._task.headline
+                log.info(f"{name} {measures[name]:.3f} (trivial {self._trivial[name]:.3f})")
+            case Trouble(status, step):
+                self._run.tags({"trouble": f"{status} at step {step}"})
+                what = "it gives one answer" if status == "collapsed" else "it has diverged"
+                log.warning(f"the run is {status} at step {step:,}: {what}. {ADVICE}")
+            case Finished():
+                self.finished = event

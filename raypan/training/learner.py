@@ -1,0 +1,106 @@
+"""One worker's DeepSpeed engine. It needs a process group, and no Ray."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from raypan.mapping import chunks
+from raypan.neural.batching import Example, collate
+from raypan.neural.model import NeuralModel, uses_bf16
+from raypan.seeds import key_of
+from raypan.settings import Train
+from raypan.training import ranks
+from raypan.training.batches import Plan
+
+_BUCKET = 2**24  # DeepSpeed's own default takes 2 GB, whatever the model's size.
+
+
+class Learner:
+    def __init__(self, model: NeuralModel, plan: Plan, seed: int, rate: float) -> None:
+        self.model, self.plan, self.seed, self.rate = model, plan, seed, rate
+        network = model.loaded().train()
+        self._optimizer = adamw(network, plan.settings)
+        self.engine = _deepspeed(model.device).initialize(
+            model=network, optimizer=self._optimizer, config=self._config()
+        )[0]
+
+    def step(self, number: int, examples: Sequence[Example]) -> tuple[float, float]:
+        """The mean loss over all workers' labels, which is NaN if the step failed, and the rate."""
+        plan, device = self.plan, self.model.device
+        rate = self.rate * plan.rate_factor(number)
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        own = sum(int((example["weights"] > 0).sum()) for example in examples)
+        (labels,) = ranks.summed([own], device)
+        total = torch.zeros((), device=device)
+        for part, some in enumerate(chunks(examples, len(examples) // plan.passes)):
+            torch.manual_seed(key_of(f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"))
+            batch = collate(some, device)
+            loss = self.model.loss(self.engine(batch), batch, ranks.gather) / labels
+            # DeepSpeed averages over workers and passes, where these losses are to be added.
+            self.engine.backward(loss * plan.workers * plan.passes)
+            self.engine.step()
+            total += loss.detach()
+        norm = float(self.engine.get_global_grad_norm() or 0)
+        mean, norm = ranks.summed([float(total), norm], device)
+        return mean if math.isfinite(norm) and norm >= 0 else math.nan, rate
+
+    def weights(self) -> dict[str, Tensor]:
+        """Whole, frozen ones included. Every worker must call it."""
+        from deepspeed.zero import GatheredParameters
+
+        network, whole = self.engine.module, {}
+        for name, value in network.state_dict(keep_vars=True).items():
+            with GatheredParameters([value], enabled=hasattr(value, "ds_id")):
+                whole[name] = value.detach().to("cpu", copy=True)
+        return whole
+
+    def save(self, folder: str, step: int) -> None:
+        """This worker's shard of a checkpoint. Every worker must call it."""
+        self.engine.save_checkpoint(folder, f"step-{step}", {"step": step, "rate": self.rate})
+
+    def close(self) -> None:
+        self.engine.destroy()
+
+    def _config(self) -> dict[str, Any]:
+        settings = self.plan.settings
+        buckets = {"reduce_bucket_size": _BUCKET, "allgather_bucket_size": _BUCKET}
+        return {
+            "train_micro_batch_size_per_gpu": len(self.plan.share(0, 0)[0]) // self.plan.passes,
+            "gradient_accumulation_steps": self.plan.passes,
+            "gradient_clipping": settings.clip,
+            "zero_optimization": {"stage": settings.zero_stage, **buckets},
+            "torch_autocast": {
+                "enabled": uses_bf16(settings.precision, self.model.device),
+                "dtype": "bfloat16",
+            },
+            "steps_per_print": 2**62,
+        }
+
+
+def adamw(network: nn.Module, settings: Train) -> torch.optim.Optimizer:
+    trained = [each for each in network.parameters() if each.requires_grad]
+    groups = [
+        {
+            "params": [each for each in trained if each.ndim > 1],
+            "weight_decay": settings.weight_decay,
+        },
+        {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW([each for each in groups if each["params"]], fused=True)
+
+
+def _deepspeed(device: torch.device) -> Any:
+    """It picks its device when it is imported. As set here, it compiles nothing."""
+    os.environ["DS_ACCELERATOR"] = device.type
+    if device.type == "cuda":
+        os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed takes it for the device's number.
+    import deepspeed
+
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    return deepspeed

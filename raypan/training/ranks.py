@@ -1,0 +1,44 @@
+"""What the workers of one process group do together."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from raypan.mapping import Stage, map_here
+
+
+def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+    """A mapper that deals the items out, drops none, and gives every worker all the results."""
+    rank, workers = dist.get_rank(), dist.get_world_size()
+    dealt: list[Any] = [None] * workers
+    dist.all_gather_object(dealt, list(map_here(items[rank::workers], *stages)))
+    return (dealt[number % workers][number // workers] for number in range(len(items)))
+
+
+def summed(values: Sequence[float], device: torch.device) -> list[float]:
+    sums = torch.tensor(values, dtype=torch.float64, device=device)
+    dist.all_reduce(sums)
+    return list(sums.tolist())
+
+
+def gather(rows: Tensor) -> Tensor:
+    """Every worker's rows, end to end. Gradients flow back to the worker that made each."""
+    gathered: Tensor = _Gather.apply(rows)
+    return gathered
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor) -> Tensor:
+        parts = [torch.empty_like(rows) for _ in range(dist.get_world_size())]
+        dist.all_gather(parts, rows.contiguous())
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        total = gradient.contiguous().clone()
+        dist.all_reduce(total)
+        return total.chunk(dist.get_world_size())[dist.get_rank()]
