@@ -139,7 +139,7 @@ class Tracking(Section):
     """The MLflow experiment."""
     name: Annotated[str, Field(pattern=r"^[^/:@]+$")] | None = None
     """The registered model's name. By default TASK-MODEL, such as `style-change-nli`."""
-    alias: Annotated[str, Field(pattern=r"^[\w-]{1,255}$")] | None = "candidate"
+    alias: Annotated[str, Field(pattern=r"^[\w-]+$", max_length=255)] | None = "candidate"
     """The alias that the new version takes."""
     alias_if_collapsed: bool = False
     """Give the alias to a collapsed or non-finite run too."""
