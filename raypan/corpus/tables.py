@@ -78,11 +78,13 @@ class JsonLines(Slice):
         text = lines.decode(line)
         if not text or text.isspace():
             return None
+        if not text.lstrip().startswith("{"):
+            raise BadRecord(f"each line must be one JSON object, not {shown(text.strip())}")
         try:
             value = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
-        if not isinstance(value, dict) or not value:
+        if not value:
             raise BadRecord(f"each line must be one JSON object with fields, not {shown(value)}")
         return {self.column(name): cell for name, cell in value.items()}
 
@@ -94,6 +96,7 @@ class Delimited(Slice):
     separator: str
     header: Sequence[str] = ()
     header_line: int = 0
+    spaced: bool = False  # The header has a space after each separator, so the rows have too.
 
     def rows(self) -> Rows:
         csv.field_size_limit(MAX_RECORD_BYTES)
@@ -123,7 +126,13 @@ class Delimited(Slice):
     def _reader(self, quoted: bool) -> Any:
         body = islice(self.text_lines(), self.header_line, None)
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        return csv.reader(body, delimiter=self.separator, quoting=quoting, strict=True)
+        return csv.reader(
+            body,
+            delimiter=self.separator,
+            quoting=quoting,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
 
     def _is_plain_tsv(self) -> bool:
         """Many programs write TSV with no quoting: a cell may go on after its closing quote."""
@@ -272,8 +281,9 @@ def _open_delimited(file: Slice, shapes: Sequence[Shape]) -> tuple[list[str], li
             while header and not cells[len(header) - 1].strip():
                 header.pop()
             if _match(header, shapes):
-                whole = Delimited(file.uri, file.encoding, file.renamed, separator, header, number)
-                return header, [whole]
+                spaced = line.count(separator) == line.count(f"{separator} ")
+                layout = separator, header, number, spaced
+                return header, [Delimited(file.uri, file.encoding, file.renamed, *layout)]
         if not first and line.strip(f"{_SEPARATORS} \r\n"):
             first = max(readings.values(), key=len)
     return first, []

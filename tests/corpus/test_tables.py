@@ -49,6 +49,7 @@ FORMS = {
     "bom.csv": "\ufeff" + CSV,
     "crlf.csv": CSV.replace("\n", "\r\n"),
     "semicolons.csv": delimited(";"),
+    "spaced.csv": delimited(", "),
     "title-rows.csv": "Essays, spring term\n,,\n" + CSV + ",,\n",
     "spelled.csv": CSV.replace('"id","text1","text2"', "ID, Text 1 ,TEXT_2"),
     "tabs.tsv": delimited("\t"),
@@ -94,6 +95,10 @@ def test_columns_can_be_mapped(read):
     assert read("a.csv", "essay,text1\na,b\n", columns=columns) == {"1": ["a", "b"]}
 
 
+def test_a_texts_own_leading_space_is_kept(read):
+    assert read("a.csv", "text1,text2\na,  b\n") == {"1": ["a", "  b"]}
+
+
 def test_an_unquoted_tsv_keeps_the_quotation_marks_of_its_prose(read):
     text = 'id\ttext1\ttext2\n1\tplain\ttext\n2\t"No," she said.\tHe said "yes"\n'
     assert read("a.tsv", text)["2"] == ['"No," she said.', 'He said "yes"']
@@ -109,6 +114,7 @@ def test_an_unquoted_tsv_keeps_the_quotation_marks_of_its_prose(read):
         ("a.csv", "text1,text2,Text1\na,b,c\n", r"a.csv: the header has the column 'text1' twice"),
         ("a.csv", "id,text1,text2\n1,a,b\n,c,d\n", r'a.csv:3: "id" is missing'),
         ("a.jsonl", "[1, 2]\n", r"a.jsonl:1: each line must be one JSON object"),
+        ("a.jsonl", '[\n{"pair": ["a", "b"]},\n]', r"a.jsonl:1: each line must be one JSON object"),
         ("a.jsonl.gz", "not packed", r"a.jsonl.gz: cannot be read"),
         ("a.parquet", "not Parquet", r"a.parquet: not a Parquet file"),
         ("a.xlsx", "cells", r"a.xlsx: a table must be"),
