@@ -58,7 +58,7 @@ def read_yaml(file: Uri) -> Tree:
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
     """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat = {}
+    flat: Tree = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

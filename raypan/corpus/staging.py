@@ -99,7 +99,8 @@ class Stager:
 
 def _scan(item: tuple[Piece, Uri]) -> _Scan:
     piece, stem = item
-    scan, rows = _Scan(), []
+    scan = _Scan()
+    rows: list[dict[str, object]] = []
 
     def flush() -> None:
         columns = [

@@ -31,7 +31,8 @@ class Contents:
         tables = corpus.records, corpus.known
         authors = {name for table in tables for name in flat(table, "authors") if name}
         keys = corpus.keys()
-        hashes, counts = [np.empty(0, np.int64)], []
+        hashes = [np.empty(0, np.int64)]
+        counts: list[int] = []
         for texts in _sample(corpus, keys):
             each = [[key_of(paragraph) for paragraph in paragraphs(text)] for text in texts]
             hashes.append(np.array([key for own in each for key in own], np.int64))

@@ -59,8 +59,8 @@ def locate(source: Source) -> Layout:
     tables.pop("answers", None)
     stems = ["pairs"] if "pairs" in tables else list(tables)
     if len(stems) > 1 or (not stems and len(truths) > 1):
-        names = ", ".join(file.name for file in (tables or truths).values())
-        raise UserError(f"{uri}: holds several tables ({names}). Name one of them")
+        listed = ", ".join(file.name for file in (tables or truths).values())
+        raise UserError(f"{uri}: holds several tables ({listed}). Name one of them")
     if not stems:
         return Layout(None, next(iter(truths.values()), None), texts)
     return Layout(tables[stems[0]], truths.get(f"{stems[0]}-truth") or truths.get("truth"), texts)

@@ -124,4 +124,4 @@ def records_of(pairs: Iterable[tuple[Known, Known]]) -> pa.Table:
 
 
 def _pick(options: Sequence[T], rng: np.random.Generator) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]

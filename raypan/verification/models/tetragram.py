@@ -44,7 +44,8 @@ def cosines(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         np.einsum("ij,ij->i", vectors[some[:, 0]], vectors[some[:, 1]], dtype=np.float64)
         for some in chunks(pairs, _PAIRS_IN_CACHE)
     ]
-    return np.where(vectors.any(1)[pairs].all(1), np.concatenate([[], *products]), np.nan)
+    nonzero = np.asarray(vectors.any(1))
+    return np.where(nonzero[pairs].all(1), np.concatenate([[], *products]), np.nan)
 
 
 def rescale(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
