@@ -6,6 +6,7 @@ the first piece that has it. The caller sees only keys and hashes of ids, never 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +101,7 @@ class Stager:
 def _scan(item: tuple[Piece, Uri]) -> _Scan:
     piece, stem = item
     scan = _Scan()
-    rows: list[dict[str, object]] = []
+    rows: list[tuple[Any, ...]] = []
 
     def flush() -> None:
         columns = [
