@@ -49,7 +49,7 @@ class RayMapper:
         return dataset.map(
             _in_task,
             fn_args=[ray.put(stage.work)],
-            compute=TaskPoolStrategy(size=self.feeders or cores),
+            compute=TaskPoolStrategy(size=min(self.feeders or cores, items)),
             num_cpus=0 if self.feeders else _TASK_CPUS,
         )
 

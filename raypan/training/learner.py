@@ -52,7 +52,7 @@ class Learner:
 
     def weights(self) -> dict[str, Tensor]:
         """Whole, frozen ones included. Every worker must call it."""
-        from deepspeed.zero import GatheredParameters
+        from deepspeed.runtime.zero import GatheredParameters
 
         network, whole = self.engine.module, {}
         for name, value in network.state_dict(keep_vars=True).items():
