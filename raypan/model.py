@@ -111,6 +111,7 @@ class Fitting:
     seed: int
     load: Callable[[str], "Predictor"]
     score: Callable[["Predictor", Corpus], np.ndarray]
+    data: str | None = None  # The fingerprint of `data.train`, before any split.
 
 
 class ClassicalModel(Model):

@@ -11,8 +11,9 @@ from raypan.storage import Uri
 
 def known_encoding(name: str) -> str:
     try:
+        "text".encode(name)  # Refuses codecs, such as base64, that are not for text.
         return codecs.lookup(name).name.removesuffix("-sig")
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise ValueError(f"unknown encoding {name!r}") from None
 
 

@@ -58,7 +58,9 @@ def write_pairs(folder, count=80, writers=range(24), pieces=4, words=300):
         which = rng.choice(pieces, 2, replace=False).tolist()
         texts = [prose(w, n, words) for w, n in zip(two, which, strict=True)]
         pairs.append({"id": f"p{number}", "fandoms": [f"t{n % 3}" for n in which], "pair": texts})
-        truth.append({"id": f"p{number}", "same": not number % 2, "authors": [f"w{w}" for w in two]})
+        truth.append(
+            {"id": f"p{number}", "same": not number % 2, "authors": [f"w{w}" for w in two]}
+        )
     write_jsonl(folder / "pairs.jsonl", pairs)
     write_jsonl(folder / "truth.jsonl", truth)
     return folder
@@ -73,7 +75,8 @@ def write_documents(folder, count=20, seed=0, words=25):
         writers = (rng.integers(4) + np.cumsum([0, *changes])) % 4
         lengths = rng.integers(words // 2, words * 2, len(writers))
         paragraphs = [
-            prose(int(writer), f"{seed}-{number}-{n}", lengths[n]) for n, writer in enumerate(writers)
+            prose(int(writer), f"{seed}-{number}-{n}", lengths[n])
+            for n, writer in enumerate(writers)
         ]
         (folder / f"problem-{number}.txt").write_text("\n".join(paragraphs))
         truth = {"authors": len(set(writers)), "changes": changes.tolist()}

@@ -59,6 +59,8 @@ def score(job: Scoring) -> dict[str, Any]:
             run.metrics(counts | {"records_per_second": counts["records"] / counts["seconds"]})
             run.tags({"data": manifest["input_fingerprint"], "model": manifest["model"]})
             run.json(bulk.MANIFEST, manifest)
+    if not manifest["records"]:
+        log.warning(f"{job.source.uri} holds no {predictor.task.unit}")
     if manifest["unjudged"]:
         log.warning(f'{manifest["unjudged"]:,} {predictor.task.unit} got no answer: see "reason"')
     return manifest

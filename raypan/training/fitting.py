@@ -35,7 +35,7 @@ class Fitted:
 
 
 def fit_classical(
-    kind: type[ClassicalModel], settings: Settings, sets: Sets, scratch: Uri
+    kind: type[ClassicalModel], settings: Settings, sets: Sets, scratch: Uri, data: str
 ) -> Fitted:
     def score(predictor: Predictor, corpus: Any) -> Scores:
         # Actors take longer to start than a classical model takes for a small set.
@@ -47,6 +47,7 @@ def fit_classical(
         settings.seed,
         load=lambda name: load_model(name, settings.tracking.uri)[0],
         score=lambda predictor, corpus: score(predictor, corpus).values,
+        data=data,
     )
     log.info(f"Fitting {settings.model.name}")
     model = kind(settings.model, kind.fit(settings.model, sets.train, job))

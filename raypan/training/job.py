@@ -62,7 +62,7 @@ def _fit(settings: Settings, scratch: Uri, run: Run) -> tuple[Sets, dict[str, st
     for warning in findings["warnings"]:
         log.warning(warning)
     if issubclass(kind, ClassicalModel):
-        fitted = fit_classical(kind, settings, sets, scratch)
+        fitted = fit_classical(kind, settings, sets, scratch, data["train"])
     else:
         fitted = fit_neural(
             kind, settings, sets, scratch, Allotment.for_training(settings.train), run

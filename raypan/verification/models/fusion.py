@@ -65,7 +65,7 @@ class Fusion(Ensemble, Embedder):
     @classmethod
     def fit(cls, settings: FusionSettings, corpus: Corpus, job: Fitting) -> Files:
         named = [resolve(name, job) for name in settings.members]
-        _warn_of_seen_data(settings.members, named, corpus)
+        _warn_of_seen_data(settings.members, named, job.data or corpus.fingerprint())
         train = held = corpus
         if any(isinstance(each, Recipe) for each in named):
             train, held = _hold_out(corpus, settings.holdout, job.seed)
@@ -185,9 +185,8 @@ def _hold_out(corpus: Corpus, share: float, seed: int) -> tuple[Corpus, Corpus]:
 
 
 def _warn_of_seen_data(
-    names: Sequence[str], members: Sequence[Predictor | Recipe], corpus: Corpus
+    names: Sequence[str], members: Sequence[Predictor | Recipe], fingerprint: str
 ) -> None:
-    fingerprint = corpus.fingerprint()
     for name, member in zip(names, members, strict=True):
         if (
             isinstance(member, Predictor)

@@ -1,0 +1,98 @@
+"""`python -m raypan.demo FOLDER`, from a checkout."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from raypan import catalog
+from raypan.cluster.local import LocalCluster, local_cluster
+from raypan.corpus.records import Source, flat
+from raypan.demo import addresses
+from raypan.errors import UserError
+from raypan.evaluation.report import trivial
+from raypan.evaluation.tables import table
+from raypan.seeds import stream
+from raypan.storage import Uri
+from raypan.task import Scores
+
+CHECKOUT = Path(__file__).parents[2]
+
+_SETTINGS = [
+    "model.backbone=sentence-transformers/all-MiniLM-L6-v2",
+    "train.workers=2",
+    "train.zero_stage=2",
+    "train.device=cpu",
+    "train.batch_size=8",
+    "train.learning_rate=1e-4",
+    "overwrite=true",
+]
+_RECIPES = {
+    "verification/siamese": ["model.max_tokens=64", "model.windows=3", "train.max_steps=50"],
+    "style-change/document": ["model.unit_tokens=32", "train.max_steps=50"],
+}
+
+
+def main(folder: Path) -> None:
+    store = folder / "mlflow.db"
+    _say("Cutting pairs and documents from the State of the Union addresses")
+    addresses.write(folder / "data")
+    _say("Starting a Ray cluster on this machine")
+    rows = []
+    with local_cluster() as cluster:
+        for recipe, own in _RECIPES.items():
+            task, name = recipe.partition("/")[0], recipe.replace("/", "-")
+            data, answers = folder / "data" / task, folder / name / "answers"
+            places = {
+                "data.train": data / "train",
+                "data.validation": data / "validation",
+                "output": folder / name,
+                "tracking.uri": store,
+            }
+            where = [f"{key}={path}" for key, path in places.items()]
+            _submit(cluster, "jobs/train.py", recipe, *_SETTINGS, *own, *where)
+            model = "-m", f"models:/{name}/latest", "--tracking-uri", str(store)
+            _submit(cluster, "jobs/score.py", *model, "-i", str(data / "test"), "-o", str(answers))
+            rows += _measures(task, data / "test", answers)
+    print("\nOn presidents that the models never saw:\n")
+    print(table(["task", "measure", "raypan", "chance", "one answer"], rows))
+    raypan = Path(sys.executable).with_name("raypan")
+    print("\nThe cluster has stopped. To browse the runs and the models in MLflow:\n")
+    print("   ", shlex.join([str(raypan), "ui", "--tracking-uri", str(store)]))
+
+
+def _submit(cluster: LocalCluster, *job: str) -> None:
+    _say(f"ray job submit --working-dir . -- python {shlex.join(job)}")
+    command = cluster.submit(CHECKOUT, "python", *job)
+    if subprocess.run(command, env=os.environ | cluster.environment, stdout=sys.stderr).returncode:
+        raise UserError(f"{job[0]} failed: its log is above")
+
+
+def _measures(name: str, truth: Path, answers: Path) -> Iterator[list[str]]:
+    task = catalog.task(name)
+    records = task.read_truth(Source(Uri.of(truth)))
+    labels = flat(records, "labels")
+    ours = task.measures(labels, task.read_answers(Uri.of(answers), records))
+    draws = stream("chance").random((100, len(labels)))
+    chance = [task.measures(labels, Scores(values, ())) for values in draws]
+    for measure, value in ours.items():
+        guessing = sum(each[measure] for each in chance) / len(chance)
+        figures = value, guessing, trivial(task, labels)[measure]
+        yield [name, measure, *(f"{figure:.3f}" for figure in figures)]
+
+
+def _say(line: str) -> None:
+    print(f"\n== {line}", file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/demo").resolve())
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted")

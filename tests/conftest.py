@@ -1,0 +1,65 @@
+"""One Ray cluster, one pair of gloo workers and one tiny backbone, shared by the tests."""
+
+import logging
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from raypan.cluster import private
+
+# Ray reads some of these when it is imported.
+os.environ.update(private.environment())
+for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
+    os.environ.pop(name, None)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that start their own Ray are over before the shared cluster starts."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("cluster")
+    items.sort(key=lambda item: "cluster" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from raypan.cluster import local, session
+
+    with local.local_cluster() as up, private.variables(up.environment), session.connected():
+        yield up
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    from tests import backbones
+
+    return backbones.tiny("bert", tmp_path_factory.mktemp("bert"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def raypan(capsys, tmp_path, monkeypatch):
+    """Runs a command line in this process, in a folder of its own."""
+    from raypan.cli import main
+
+    log = logging.getLogger("raypan")
+    monkeypatch.chdir(tmp_path)
+    for name in "handlers", "propagate":
+        monkeypatch.setattr(log, name, getattr(log, name))
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        outcome = Outcome(main(list(map(str, arguments))), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    level = log.level
+    yield run
+    log.setLevel(level)

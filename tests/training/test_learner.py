@@ -1,0 +1,110 @@
+"""Two DeepSpeed workers against one plain PyTorch process."""
+
+import numpy as np
+import pytest
+import torch
+
+from raypan.mapping import map_here
+from raypan.model import Runtime
+from raypan.neural.batching import collate
+from raypan.training.batches import Feed, Plan, class_weights, epoch_lessons
+from tests import backbones
+from tests.training import workers
+
+TRAIN = [
+    "train.max_steps=7",  # Past an epoch's end, whose last batch is short.
+    "train.batch_size=5",  # The workers' shares are unequal.
+    "train.learning_rate=1e-3",
+    "train.warmup=0.2",
+    "train.weight_decay=0.1",
+    "train.clip=0.3",
+    "train.class_weights=true",
+]
+ACCUMULATING = ["train.micro_batch_size=2", "model.dropout=0"]
+MODELS = {
+    "style-change/nli": ("bert", ACCUMULATING),
+    "style-change/document": ("modernbert", ACCUMULATING),
+    "verification/longformer": (
+        "roberta",
+        [*ACCUMULATING, "model.trained_layers=1", "model.attention_window=16"],
+    ),
+    "verification/charcnn": (
+        None,
+        [*ACCUMULATING, "model.filters=16", "model.window_characters=50"],
+    ),
+    "verification/siamese": ("bert", ["model.max_tokens=32"]),
+}
+
+
+def feed_of(job, count, precision="fp32"):
+    model = job.model.on(Runtime(gpu=False, precision=precision))
+    lessons = epoch_lessons(model, job.sets.train, 0, 0)
+    plan = Plan(job.settings.train, len(lessons), count)
+    return Feed(model, job.sets.train, plan, 0, class_weights(lessons, True))
+
+
+def plain_pytorch(feed):
+    """One whole batch in each step, under transformers' own schedule."""
+    from transformers import get_linear_schedule_with_warmup
+
+    network, losses = feed.model.loaded().train(), []
+    groups = [
+        {"params": [each], "weight_decay": 0.1 * (each.ndim > 1)}
+        for each in network.parameters()
+        if each.requires_grad
+    ]
+    optimiser = torch.optim.AdamW(groups, 1e-3)
+    schedule = get_linear_schedule_with_warmup(optimiser, 2, 7)
+    for examples in feed.steps(0, map_here):
+        batch = collate([each for each in examples if each["weights"].any()], feed.model.device)
+        loss = feed.model.loss(network(batch), batch, lambda rows: rows)
+        loss = loss / (batch["weights"] > 0).sum()
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3)
+        optimiser.step()
+        schedule.step()
+        losses.append(loss.item())
+    return {name: each.numpy() for name, each in network.state_dict().items()}, losses
+
+
+def job_for(recipe, stage, folder):
+    kind, own = MODELS[recipe]
+    backbone = [f"model.backbone={backbones.tiny(kind, folder / kind, 0)}"] if kind else []
+    return workers.job_of(folder, recipe, *TRAIN, *own, *backbone, f"train.zero_stage={stage}")
+
+
+def distance(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    return np.sqrt(sum(np.square(ours[name] - theirs[name]).sum() for name in ours))
+
+
+@pytest.mark.parametrize("stage", range(4))
+@pytest.mark.parametrize("recipe", MODELS)
+def test_two_workers_reach_the_weights_of_plain_pytorch(recipe, stage, on_two_workers, tmp_path):
+    job = job_for(recipe, stage, tmp_path)
+    expected, expected_losses = plain_pytorch(feed_of(job, 1))
+    start = {name: each.numpy() for name, each in job.model.loaded().state_dict().items()}
+    for weights, losses in on_two_workers(workers.learn, feed_of(job, 2)):
+        np.testing.assert_allclose(losses, expected_losses, rtol=1e-4)
+        assert distance(weights, expected) < 1e-3 * distance(start, expected)
+
+
+@pytest.mark.parametrize("stage", [0, 2, 3])
+def test_bf16_stays_near_fp32(stage, on_two_workers, tmp_path):
+    job = job_for("style-change/nli", stage, tmp_path)
+    exact = plain_pytorch(feed_of(job, 1))[1]
+    weights, losses = on_two_workers(workers.learn, feed_of(job, 2, "bf16"))[0]
+    assert {each.dtype for each in weights.values()} == {np.dtype("float32")}
+    assert 1e-6 < np.abs(np.subtract(losses, exact)).max() < 0.02
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_a_sharded_checkpoint_holds_all_the_weights(stage, on_two_workers, tmp_path):
+    from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
+
+    job, folder = job_for("verification/longformer", stage, tmp_path), tmp_path / "checkpoint"
+    weights = on_two_workers(workers.learn, feed_of(job, 2), folder)[0][0]
+    assert len(list(folder.rglob("*optim_states.pt"))) == 2
+    stored = get_fp32_state_dict_from_zero_checkpoint(str(folder))
+    assert distance({name: each.detach().numpy() for name, each in stored.items()}, weights) == 0

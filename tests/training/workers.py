@@ -1,0 +1,52 @@
+"""What the gloo workers of the tests run."""
+
+import os
+from contextlib import nullcontext
+
+import torch
+import torch.distributed as dist
+
+from raypan import catalog, recipes
+from raypan.mapping import map_here
+from raypan.storage import Uri
+from raypan.training.data import Sets
+from raypan.training.learner import Learner
+from raypan.training.loop import Host, Job, Loop
+from tests import corpora
+
+
+def join(store, rank):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_SIZE="2")
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+
+
+def job_of(folder, recipe, *overrides):
+    settings = recipes.load(recipe, recipes.parse_overrides(["data.train=unused", *overrides]))
+    if settings.task == "verification":
+        data = corpora.write_pairs(folder / "data", 21, range(8), words=60)
+    else:
+        data = corpora.write_documents(folder / "data", 11)
+    corpus = corpora.load(settings.task, data, folder / "staged")
+    model = catalog.model(settings.task, settings.model.name).untrained(settings.model, corpus, 0)
+    return Job(settings, catalog.task(settings.task), model, Sets(corpus, corpus), Uri.of(folder))
+
+
+def learn(feed, checkpoint=None):
+    """The weights after all of a feed's steps, and each step's loss."""
+    learner = Learner(feed.model, feed.plan, feed.seed, feed.plan.settings.learning_rate)
+    steps = enumerate(feed.steps(dist.get_rank(), map_here))
+    losses = [learner.step(number, examples)[0] for number, examples in steps]
+    weights = {name: each.numpy() for name, each in learner.weights().items()}
+    if checkpoint:
+        learner.save(str(checkpoint), len(losses))
+    learner.close()
+    return weights, losses
+
+
+def loop(job):
+    """What this worker tells the driver."""
+    events = []
+    folder = (job.scratch / "checkpoints").path
+    Loop(job, Host(False, map_here, events.append, lambda step: nullcontext(folder))).run()
+    return events
