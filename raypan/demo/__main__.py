@@ -41,7 +41,7 @@ def main(folder: Path) -> None:
     _say("Cutting pairs and documents from the State of the Union addresses")
     addresses.write(folder / "data")
     _say("Starting a Ray cluster on this machine")
-    rows = []
+    rows: list[list[str]] = []
     with local_cluster() as cluster:
         for recipe, own in _RECIPES.items():
             task, name = recipe.partition("/")[0], recipe.replace("/", "-")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -24,7 +25,7 @@ class Span:
         return self.stop - self.start
 
 
-Shard = Span | pa.Table
+Shard: TypeAlias = Span | pa.Table
 
 
 def cut(prepared: Prepared, usual: int) -> list[Span]:

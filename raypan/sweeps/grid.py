@@ -70,9 +70,8 @@ def load(name: str, given: Mapping[str, Any]) -> Sweep:
     title = file.name.rpartition(".")[0]
     where = overrides.pop("output", common.pop("output", None)) or f"runs/sweep-{title}"
     output, cells, unused = folder_for(where, title), [], set(overrides)
-    for *chosen, seed in product(
-        *(each.items() for each in axes.values()), dict.fromkeys(spec.seeds)
-    ):
+    points = product(*(each.items() for each in axes.values()))
+    for chosen, seed in product(points, dict.fromkeys(spec.seeds)):
         flat = _CELL_DEFAULTS | common
         for _, settings in chosen:
             flat |= settings

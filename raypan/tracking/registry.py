@@ -51,7 +51,8 @@ def download(tracking_uri: str, name: str, folder: str) -> str:
             if at:
                 version = client.get_model_version_by_alias(model, alias).version
             elif version == "latest":
-                version = max(int(each.version) for each in client.get_latest_versions(model))
+                latest = client.get_registered_model(model).latest_versions
+                version = str(max((int(each.version) for each in latest), default=1))
             elif not version.isdigit():
                 raise UserError(f"{name}: expected models:/NAME@ALIAS or models:/NAME/VERSION")
             name = f"models:/{model}/{version}"

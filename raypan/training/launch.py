@@ -26,6 +26,10 @@ from raypan.training.rendezvous import torch_config
 CHECKPOINTS = "checkpoints"
 _KEPT_CHECKPOINTS = 2
 _MOST_FEEDERS = 8
+_ALLOCATORS = {
+    "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",  # Batches vary in shape.
+    "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages: on CPU, page faults take a fifth of a step.
+}
 
 
 def launch(job: Job, allotment: Allotment, output: Uri, hear: Callable[[Event], None]) -> None:
@@ -51,6 +55,9 @@ def launch(job: Job, allotment: Allotment, output: Uri, hear: Callable[[Event], 
             storage_path=output.path,
             storage_filesystem=output.fs,
             checkpoint_config=CheckpointConfig(num_to_keep=_KEPT_CHECKPOINTS),
+            worker_runtime_env={
+                "env_vars": {name: os.getenv(name, value) for name, value in _ALLOCATORS.items()}
+            },
         ),
     )
     with ThreadPoolExecutor(1) as pool:
@@ -73,7 +80,6 @@ def _listen(queue: Any, hear: Callable[[Event], None]) -> None:
 
 def _work(config: dict[str, Any]) -> None:
     allotment = config["allotment"]
-    os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     job = ray.get(config["job"])
     resources.use_threads(allotment.threads)
     if not job.scratch.exists():

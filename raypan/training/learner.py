@@ -102,5 +102,6 @@ def _deepspeed(device: torch.device) -> Any:
         os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed takes it for the device's number.
     import deepspeed
 
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # Reading this would probe the compilers, which fails on a GPU host with no CUDA toolkit.
+    deepspeed.ops.__compatible_ops__ = {}
     return deepspeed

@@ -36,8 +36,8 @@ MODELS = {
 }
 
 
-def feed_of(job, count, precision="fp32"):
-    model = job.model.on(Runtime(gpu=False, precision=precision))
+def feed_of(job, count):
+    model = job.model.on(Runtime(gpu=False))
     lessons = epoch_lessons(model, job.sets.train, 0, 0)
     plan = Plan(job.settings.train, len(lessons), count)
     return Feed(model, job.sets.train, plan, 0, class_weights(lessons, True))
@@ -68,10 +68,12 @@ def plain_pytorch(feed):
     return {name: each.numpy() for name, each in network.state_dict().items()}, losses
 
 
-def job_for(recipe, stage, folder):
+def job_for(recipe, stage, folder, *more):
     kind, own = MODELS[recipe]
     backbone = [f"model.backbone={backbones.tiny(kind, folder / kind, 0)}"] if kind else []
-    return workers.job_of(folder, recipe, *TRAIN, *own, *backbone, f"train.zero_stage={stage}")
+    return workers.job_of(
+        folder, recipe, *TRAIN, *own, *backbone, *more, f"train.zero_stage={stage}"
+    )
 
 
 def distance(ours, theirs):
@@ -92,9 +94,9 @@ def test_two_workers_reach_the_weights_of_plain_pytorch(recipe, stage, on_two_wo
 
 @pytest.mark.parametrize("stage", [0, 2, 3])
 def test_bf16_stays_near_fp32(stage, on_two_workers, tmp_path):
-    job = job_for("style-change/nli", stage, tmp_path)
+    job = job_for("style-change/nli", stage, tmp_path, "train.precision=bf16")
     exact = plain_pytorch(feed_of(job, 1))[1]
-    weights, losses = on_two_workers(workers.learn, feed_of(job, 2, "bf16"))[0]
+    weights, losses = on_two_workers(workers.learn, feed_of(job, 2))[0]
     assert {each.dtype for each in weights.values()} == {np.dtype("float32")}
     assert 1e-6 < np.abs(np.subtract(losses, exact)).max() < 0.02
 
@@ -107,4 +109,9 @@ def test_a_sharded_checkpoint_holds_all_the_weights(stage, on_two_workers, tmp_p
     weights = on_two_workers(workers.learn, feed_of(job, 2), folder)[0][0]
     assert len(list(folder.rglob("*optim_states.pt"))) == 2
     stored = get_fp32_state_dict_from_zero_checkpoint(str(folder))
+    if stage == 1:  # DeepSpeed keeps the frozen weights only in the module's own file.
+        stored = (
+            torch.load(next(folder.rglob("*model_states.pt")), weights_only=False)["module"]
+            | stored
+        )
     assert distance({name: each.detach().numpy() for name, each in stored.items()}, weights) == 0

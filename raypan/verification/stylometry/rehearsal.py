@@ -31,7 +31,7 @@ class Sample:
         return np.unique([text.author for text in self.known], return_inverse=True)[1]
 
     def only(self, mask: np.ndarray) -> "Sample":
-        known = [self.known[row] for row in np.flatnonzero(mask)]
+        known = [self.known[row] for row in np.flatnonzero(mask).tolist()]
         return Sample(known, self.whole[mask], self.cut[mask])
 
 
@@ -57,7 +57,7 @@ def rehearse(
 
     def offset() -> np.ndarray:
         """Partly like a known author, and partly like nothing seen."""
-        novel = embedding.unit(rng.standard_normal(cohort.shape[1], np.float32))
+        novel = embedding.unit(rng.standard_normal(cohort.shape[1:], dtype=np.float32))
         direction = embedding.unit(novel + rng.uniform(0, 2) * rng.choice(cohort))
         return np.asarray(direction * radius * rng.uniform(*_OFFSETS))
 
