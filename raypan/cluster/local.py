@@ -59,7 +59,7 @@ def local_cluster() -> Iterator[LocalCluster]:
             address = {"RAY_ADDRESS": f"127.0.0.1:{port}"}
             yield LocalCluster(head.pid, f"http://127.0.0.1:{dashboard}", environment | address)
         finally:
-            _stop(head)
+            stop(head)
 
 
 def _free_ports(count: int) -> list[int]:
@@ -82,7 +82,7 @@ def _await(head: subprocess.Popen[bytes], ports: list[int], output: Path) -> Non
             time.sleep(0.25)
 
 
-def _stop(head: subprocess.Popen[bytes]) -> None:
+def stop(head: subprocess.Popen[bytes]) -> None:
     """Ends the head's own descendants, and no other Ray on this machine."""
     with suppress(psutil.NoSuchProcess):
         family = [psutil.Process(head.pid), *psutil.Process(head.pid).children(recursive=True)]

@@ -48,7 +48,11 @@ def launch(job: Job, allotment: Allotment, output: Uri, hear: Callable[[Event], 
         train_loop_config=config,
         torch_config=torch_config(job.scratch),
         scaling_config=ScalingConfig(
-            num_workers=allotment.count, use_gpu=allotment.gpu, resources_per_worker=allotment.each
+            num_workers=allotment.count,
+            use_gpu=allotment.gpu,
+            resources_per_worker=allotment.each,
+            # A CPU worker reserves half of its cores, so two packed together would share them.
+            placement_strategy="PACK" if allotment.gpu else "SPREAD",
         ),
         run_config=RunConfig(
             name=CHECKPOINTS,
@@ -85,7 +89,8 @@ def _work(config: dict[str, Any]) -> None:
     if not job.scratch.exists():
         raise UserError(f"output: {job.scratch.parent} is not on storage that all the nodes share")
     mapper = RayMapper(feeders=config["feeders"])
-    Loop(job, Host(allotment.gpu, mapper, config["queue"].put, _checkpoint)).run()
+    node = ray.get_runtime_context().get_node_id()
+    Loop(job, Host(allotment.gpu, mapper, config["queue"].put, _checkpoint, node)).run()
 
 
 @contextmanager

@@ -46,6 +46,7 @@ class Host:
     mapper: Mapper
     tell: Callable[[events.Event], None]
     checkpoint: Callable[[int], AbstractContextManager[str]]  # A folder that is then kept.
+    node: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,10 @@ class Loop:
         if dist.get_rank() == 0:
             (self.job.scratch / WEIGHTS).write(serialised(self.best.weights))
         summary = {"steps": self.steps_run, "best_step": self.best.step, "restarts": restarts}
-        self._tell(events.Finished(raw, status == "non-finite", summary | {"learning_rate": rate}))
+        nodes = [""] * self.plan.workers
+        dist.all_gather_object(nodes, self.host.node)
+        used = {"learning_rate": rate, "nodes": len(set(nodes))}
+        self._tell(events.Finished(raw, status == "non-finite", summary | used))
 
     def _attempt(self, learner: Learner) -> Status:
         plan, train = self.plan, self.settings.train

@@ -1,0 +1,39 @@
+"""The manual names what exists, and its commands parse."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from raypan import catalog, recipes
+from raypan.cli.arguments import parse
+from raypan.sweeps import grid
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+_COMMAND = r"^    (?:raypan |ray job submit .* jobs/)(\w+)(?:\.py)?(.*)$"
+
+
+@pytest.mark.parametrize("name", recipes.shipped(*catalog.TASKS))
+def test_every_recipe_and_key_is_described(name):
+    keys = recipes.flatten(recipes.load(name, {"data.train": "x"}).model_dump())
+    assert not [each for each in {name, *keys} - {"model.name"} if f"`{each}`" not in MANUAL]
+
+
+def test_every_example_command_is_valid():
+    examples = [each for each in re.findall(_COMMAND, MANUAL, re.M) if " [" not in each[1]]
+    assert len(examples) > 10
+    for command, rest in examples:
+        arguments = parse([command, *shlex.split(rest, comments=True)])
+        if command == "train":
+            recipes.load(arguments.recipe, recipes.parse_overrides(arguments.settings))
+        elif command == "sweep":
+            grid.load(arguments.sweep, recipes.parse_overrides(arguments.settings))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_pages(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert not [each for each in targets if not (page.parent / each).exists()]
