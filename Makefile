@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo results test lint lock
 
 setup: .venv/.installed
 
@@ -13,6 +13,15 @@ setup: .venv/.installed
 
 demo: setup
 	$(BIN)/python -m raypan.demo runs/demo
+
+# The table of docs/results.md at full size, for a GPU: make results CORPUS=FOLDER PAN23=FOLDER
+results: setup
+	$(if $(and $(CORPUS),$(PAN23)),,$(error name the data: make results CORPUS=FOLDER PAN23=FOLDER))
+	$(BIN)/raypan sweep sweeps/verification-results "corpus=$(CORPUS)"
+	$(BIN)/raypan train verification/fusion overwrite=true output=runs/fusion-with-siamese \
+		"model.members=[models:/verification-stylometric/latest,models:/verification-siamese/latest]" \
+		"data.train=$(CORPUS)/validation" "data.validation=$(CORPUS)/validation" "data.test=$(CORPUS)/test"
+	$(BIN)/raypan sweep sweeps/style-change-results "pan23=$(PAN23)"
 
 test: setup
 	$(BIN)/python -m pytest

@@ -1,0 +1,28 @@
+# `document` against `nli` with one small backbone, rate and number of steps. The batch sizes give
+# `nli` at least as many tokens a step, padding included. Checkpoints and thresholds are chosen on a
+# tenth of the training documents, so that PAN's validation sets, here `test`, decide nothing.
+#   raypan sweep sweeps/document-against-nli pan23=FOLDER pan25=FOLDER
+variables:
+  pan23: null  # Each folder holds medium/train and medium/validation.
+  pan25: null
+settings:
+  model.backbone: google/bert_uncased_L-2_H-128_A-2
+  data.split.fraction: 0.1
+  train: {max_steps: 1000, validate_every: 500, learning_rate: 3.0e-4}
+  calibration: {enabled: true, holdout: null}
+grid:
+  run:
+    document-2023:
+      recipe: style-change/document
+      data: {train: "${pan23}/medium/train", test: "${pan23}/medium/validation"}
+    nli-2023:
+      recipe: style-change/nli-stable
+      train.batch_size: 16
+      data: {train: "${pan23}/medium/train", test: "${pan23}/medium/validation"}
+    document-2025:
+      recipe: style-change/document
+      data: {train: "${pan25}/medium/train", test: "${pan25}/medium/validation"}
+    nli-2025:
+      recipe: style-change/nli-stable
+      train.batch_size: 40
+      data: {train: "${pan25}/medium/train", test: "${pan25}/medium/validation"}
