@@ -39,6 +39,9 @@ def evaluate(
             log.warning(f"no figures by topic or length, which need the texts: {error}")
         result |= report(task, records, scores, lengths)
         del result["measures"]
+        if np.isin(scores.values, (0, 1)).all():  # Verdicts: it would be just the error rate.
+            for part in result, *result["slices"].values():
+                del part["ece"], part["intervals"]["ece"]
     if rival is not None:
         result["against"] = paired(task, records, scores, rival)
     return result

@@ -39,12 +39,14 @@ def _beside(name: str, measures: Result, part: Result) -> list[str]:
 
 
 def _detailed(measures: Result, result: Result) -> str:
-    figures = {**measures, "ece": result["ece"]}
+    figures, legend = dict(measures), "Trivial is always giving one answer"
+    if "ece" in result:
+        figures["ece"] = result["ece"]
+        legend += "; ece is the calibration error"
     rows = [[name, *_beside(name, figures, result)] for name in figures]
     return (
         f"{table(['measure', 'value', '95% interval', 'trivial'], rows)}\n"
-        f"{result['count']:,} labels, {result['unanswered']:,} unanswered."
-        " Trivial is always giving one answer; ece is the calibration error."
+        f"{result['count']:,} labels, {result['unanswered']:,} unanswered. {legend}."
     )
 
 

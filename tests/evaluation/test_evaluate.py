@@ -116,6 +116,11 @@ def test_style_change_has_one_key(documents):
     assert sum(part["count"] for part in detailed["slices"].values()) == detailed["count"] == 30
 
 
+def test_verdicts_have_no_calibration_error(documents):
+    result = run(*documents, details=True)
+    assert "ece" not in json.dumps(result) + render(result)
+
+
 def test_a_solution_of_the_wrong_length_or_none_is_refused(documents):
     solution = documents[1] / "solution-problem-3.json"
     solution.write_text('{"changes": [1]}')
