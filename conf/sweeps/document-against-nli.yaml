@@ -21,6 +21,8 @@ grid:
       data: {train: "${pan23}/medium/train", test: "${pan23}/medium/validation"}
     document-2025:
       recipe: style-change/document
+      model.max_tokens: 256  # Sentences are short, and a batch learns more from more documents.
+      train.batch_size: 14
       data: {train: "${pan25}/medium/train", test: "${pan25}/medium/validation"}
     nli-2025:
       recipe: style-change/nli-stable

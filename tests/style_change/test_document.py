@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raypan import recipes
 from raypan.corpus.records import Record
 from raypan.seeds import stream
-from raypan.style_change.models.document import Document, windows
+from raypan.style_change.models.document import Document, sides, windows
 from tests import backbones, corpora, networks
 
 
@@ -87,6 +88,13 @@ def test_documents_of_one_paragraph_are_no_lessons(model, corpus):
 def test_a_boundary_is_decided_with_its_context(model):
     short, long = (networks.scores(model, [document(*each)])[0] for each in ([5, 5], [5, 5, 9]))
     assert abs(short - long) > 1e-6
+
+
+def test_the_sides_of_a_boundary_fade_with_distance_and_leave_out_padding():
+    units = torch.tensor([[[1.0], [2.0], [4.0], [99.0]]])
+    before, after = sides(units, torch.tensor([[True, True, True, False]]))
+    assert before[0, :2, 0].tolist() == pytest.approx([1, (2 + 0.6 * 1) / 1.6])
+    assert after[0, :2, 0].tolist() == pytest.approx([(2 + 0.6 * 4) / 1.6, 4])
 
 
 def test_a_long_paragraph_keeps_its_beginning_and_its_end(model):

@@ -18,6 +18,9 @@ from raypan.neural.batching import Batch, Example
 from raypan.neural.layers import Head
 from raypan.neural.transformer import TransformerModel
 
+# What a unit's weight is multiplied by for each unit between it and the boundary.
+_FADING = 0.6
+
 
 class DocumentSettings(BackboneSettings):
     max_tokens: int = Field(512, ge=16)
@@ -31,20 +34,47 @@ class DocumentSettings(BackboneSettings):
 
 
 class Network(nn.Module):
-    """A boundary is judged from the mean states of the units on its two sides."""
+    """Judges a boundary from the two tokens, the two units and the two sides that meet at it."""
 
     def __init__(self, settings: DocumentSettings, files: Files) -> None:
         super().__init__()
         self.encoder = Encoder(files)
-        self.head = Head(4 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
+        self.head = Head(8 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        numbers = torch.arange(1, int(batch["units"].max()) + 1, device=batch["units"].device)
-        members = (batch["units"][:, None] == numbers[:, None]).float()
-        units = (members / members.sum(2, keepdim=True).clamp(min=1)) @ self.encoder(batch).float()
-        before, after = units[:, :-1], units[:, 1:]
-        features = torch.cat([before, after, (before - after).abs(), before * after], 2)
-        return self.head(features)[..., 0]
+        states = self.encoder(batch).float()
+        numbers = torch.arange(1, int(batch["units"].max()) + 1, device=states.device)
+        members = batch["units"][:, None] == numbers[:, None]
+        place = members.cumsum(2) * members
+        units = _mean(members, states)
+        first = _mean(place == 1, states)
+        last = _mean(members & (place == members.sum(2, keepdim=True)), states)
+        features = [
+            last[:, :-1],
+            first[:, 1:],
+            units[:, :-1],
+            units[:, 1:],
+            *_contrast(units[:, :-1], units[:, 1:]),
+            *_contrast(*sides(units, members.any(2))),
+        ]
+        return self.head(torch.cat(features, 2))[..., 0]
+
+
+def sides(units: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """For each boundary, the means of the units before and after it. Near ones count more."""
+    numbers = torch.arange(units.shape[1], device=units.device)
+    offset = numbers - (numbers[:-1, None] + 0.5)
+    weights = _FADING ** offset.abs().floor() * present[:, None]
+    return _mean(weights * (offset < 0), units), _mean(weights * (offset > 0), units)
+
+
+def _mean(weights: Tensor, vectors: Tensor) -> Tensor:
+    """A row of weights sums to 1 or more, unless it is for padding."""
+    return (weights / weights.sum(2, keepdim=True).clamp(min=1)) @ vectors
+
+
+def _contrast(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    return (before - after).abs(), before * after
 
 
 def windows(lengths: Sequence[int], room: int, overlap: float) -> list[range]:
