@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo results test lint lock
+.PHONY: setup demo results test lint docs lock
 
 setup: .venv/.installed
 
@@ -31,6 +31,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python -m raypan.settings_page docs/settings.md
 
 # Needs uv. torch pins its own CUDA libraries, which differ between its builds: they stay out.
 lock:

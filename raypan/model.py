@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.errors import UserError
-from raypan.settings import ModelSettings, Precision
+from raypan.settings import Compile, ModelSettings, Precision
 
 if TYPE_CHECKING:
     from raypan.predictor import Predictor
@@ -27,9 +27,11 @@ class Runtime:
     """How to run a model. Beyond rounding, nothing here changes a score."""
 
     gpu: bool | None = None  # None: if this process sees one.
-    precision: Precision = "auto"
+    precision: Precision | Literal["int8"] = "auto"
     batch_tokens: int | None = None
     fast: bool = True
+    compile: Compile = "auto"
+    workload: int = 0  # The labels or texts that one process can expect in the whole job.
 
     def check_here(self) -> None:
         if self.gpu and not import_module("torch").cuda.is_available():

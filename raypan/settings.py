@@ -18,6 +18,7 @@ def known_encoding(name: str) -> str:
 
 
 Precision = Literal["auto", "fp32", "bf16"]
+Compile = Literal["auto", "always", "never"]
 Device = Literal["auto", "cpu", "gpu"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -103,6 +104,10 @@ class Train(Section):
     """`auto` uses the cluster's GPUs if it has any."""
     precision: Precision = "auto"
     """`auto` is bf16 on GPUs and fp32 on CPUs. Weights and optimiser state stay in fp32."""
+    fast: bool = True
+    """Use raypan's fast encoders. With `false`, transformers' own code runs."""
+    compile: Compile = "auto"
+    """`auto` compiles the fast encoders where the run is long enough to repay it."""
     validate_every: Count | None = None
     """Steps between validations, each with a checkpoint. By default, one epoch."""
     log_every: Count = 10

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from raypan import catalog, recipes
+from raypan import catalog, recipes, settings_page
 from raypan.cli.arguments import parse
 from raypan.sweeps import grid
 
@@ -20,6 +20,11 @@ _COMMAND = r"^    (?:raypan |ray job submit .* jobs/)(\w+)(?:\.py)?(.*)$"
 def test_every_recipe_and_key_is_described(name):
     keys = recipes.flatten(recipes.load(name, {"data.train": "x"}).model_dump())
     assert not [each for each in {name, *keys} - {"model.name"} if f"`{each}`" not in MANUAL]
+
+
+def test_the_settings_page_is_what_make_docs_writes():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    assert page.partition(settings_page.MARK)[2] == settings_page.tables()
 
 
 def test_every_example_command_is_valid():

@@ -23,12 +23,10 @@ def show_logs() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
-    from raypan.cli import commands
-
     show_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
-        return getattr(commands, arguments.command)(arguments) or 0
+        return arguments.run(arguments) or 0
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -16,7 +16,6 @@ from raypan.corpus.records import Record
 from raypan.model import WEIGHTS, Files, Model
 from raypan.neural.batching import Batch, Example, by_length, collate
 from raypan.neural.layers import cross_entropy
-from raypan.settings import Precision
 
 Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
 
@@ -90,7 +89,7 @@ class NeuralModel(Model):
         return [rows[place] for place in np.argsort(numbers)]
 
 
-def uses_bf16(precision: Precision, device: torch.device) -> bool:
+def uses_bf16(precision: str, device: torch.device) -> bool:
     if precision == "auto":
         return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return precision == "bf16"

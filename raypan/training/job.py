@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from raypan import catalog
+from raypan import catalog, reference
 from raypan.calibration import Calibration, TooFewLabels
 from raypan.cluster import session
 from raypan.cluster.data import RayMapper
@@ -83,9 +83,9 @@ def _finish(
     status = _status(task, sets, fitted, scores["validation"], reports["validation"])
     about = {"run": run.id, "status": status, "settings": output.digest(settings), "data": data}
     measures = reports["validation"]["measures"]
-    predictor = replace(
-        fitted.predictor, calibration=calibration, about=about | {"validation": measures}
-    )
+    seen = reference.describe(sets.validation, scores["validation"].values)
+    whole = about | {"validation": measures, "reference": seen}
+    predictor = replace(fitted.predictor, calibration=calibration, about=whole)
 
     (folder / output.METRICS).remove()
     output.replace_model(predictor, folder / output.MODEL)

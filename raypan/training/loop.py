@@ -63,9 +63,11 @@ class Loop:
     def __init__(self, job: Job, host: Host) -> None:
         self.job, self.host, self.settings = job, host, job.settings
         train, seed = job.settings.train, job.settings.seed
-        self.model = job.model.on(Runtime(host.gpu, train.precision))
-        lessons = epoch_lessons(self.model, job.sets.train, seed, 0)
+        lessons = epoch_lessons(job.model, job.sets.train, seed, 0)
         self.plan = Plan(train, len(lessons), dist.get_world_size())
+        workload = self.plan.steps * train.batch_size // self.plan.workers
+        runtime = Runtime(host.gpu, train.precision, None, train.fast, train.compile, workload)
+        self.model = job.model.on(runtime)
         weights = class_weights(lessons, train.class_weights)
         self.feed = Feed(self.model, job.sets.train, self.plan, seed, weights)
         self.best: _Candidate | None = None

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from raypan import reference
 from raypan.corpus.records import Source
 from raypan.corpus.staging import Stager
 from raypan.errors import UserError
@@ -40,7 +41,8 @@ def recalibrate(
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
     if corpus.fingerprint() == predictor.about.get("data", {}).get("train"):
         log.warning("the model trained on these labels, so it will be too sure of other texts")
-    about = {**predictor.about, "calibrated_on": corpus.fingerprint()}
+    seen = reference.describe(corpus, unseen.values)
+    about = {**predictor.about, "calibrated_on": corpus.fingerprint(), "reference": seen}
     replace(predictor, calibration=fitted, about=about).save(out)
     before = calibrated(predictor.calibration, raw)
     return {

@@ -1,0 +1,30 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from raypan.cli import options
+
+HELP = "refit a model's probabilities to your own labels"
+
+
+def define(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_input(parser, "labelled data that the model did not train on")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a new model folder")
+    parser.add_argument("--no-band", action="store_true", help="answer doubtful pairs too")
+    options.add_local(parser)
+    options.add_json(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from raypan.cluster.choice import chosen_mapper
+    from raypan.evaluation.tables import render
+    from raypan.storage import Uri
+    from raypan.tracking.loading import load_model
+    from raypan.training.recalibration import recalibrate
+
+    source, out = options.source(arguments), Uri.of(arguments.output)
+    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    with chosen_mapper(arguments.local) as mapper:
+        result = recalibrate(predictor, source, out, not arguments.no_band, mapper)
+    tables = (f"{name.capitalize()}\n{render(each)}\n\n" for name, each in result.items())
+    print(json.dumps(result) if arguments.json else f"{''.join(tables)}Model: {out}")

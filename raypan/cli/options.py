@@ -1,0 +1,95 @@
+"""The flags that several commands share, and what they stand for."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
+
+from raypan.errors import UserError
+
+if TYPE_CHECKING:
+    from raypan.corpus.records import Source
+    from raypan.model import Runtime
+
+
+def add_model(parser: ArgumentParser) -> None:
+    what = "a model folder, runs:/ID/model or models:/NAME@ALIAS"
+    parser.add_argument("-m", "--model", required=True, help=what)
+    add_tracking(parser)
+
+
+def add_tracking(parser: ArgumentParser) -> None:
+    what = "the MLflow store; by default MLFLOW_TRACKING_URI, or else ./mlflow.db"
+    parser.add_argument("--tracking-uri", help=what)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_local(parser: ArgumentParser) -> None:
+    parser.add_argument("--local", action="store_true", help="in this process, without Ray")
+
+
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="of the input's text files")
+
+
+def add_input(parser: ArgumentParser, what: str) -> None:
+    parser.add_argument("-i", "--input", required=True, help=what)
+    parser.add_argument("--texts", help="a table of id and text, for pairs given as id1 and id2")
+    add_encoding(parser)
+    parser.add_argument(
+        "--column", action="append", default=[], metavar="OURS=YOURS", help="such as text1=essay"
+    )
+    parser.add_argument("--split", help="which to read, where a folder has train and validation")
+
+
+def add_runtime(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int8"], default="auto")
+    parser.add_argument("--batch-tokens", type=count, help="the most tokens in one batch")
+    parser.add_argument("--no-fast", action="store_true", help="run transformers' own encoders")
+    parser.add_argument(
+        "--compile",
+        choices=["auto", "always", "never"],
+        default="auto",
+        help="by default, only where the job is large enough to repay it",
+    )
+
+
+def encoding(arguments: Namespace) -> str:
+    from raypan.settings import known_encoding
+
+    try:
+        return known_encoding(arguments.encoding)
+    except ValueError as error:
+        raise UserError(f"--encoding: {error}") from None
+
+
+def source(arguments: Namespace) -> "Source":
+    from raypan.corpus.records import Source
+    from raypan.recipes import parse_overrides
+    from raypan.storage import Uri
+
+    texts = Uri.of(arguments.texts).existing() if arguments.texts else None
+    reading = encoding(arguments), parse_overrides(arguments.column), arguments.split
+    return Source(Uri.of(arguments.input).existing(), texts, *reading)
+
+
+def runtime(arguments: Namespace) -> "Runtime":
+    from raypan.model import Runtime
+
+    gpu = {"auto": None, "cpu": False, "gpu": True}[arguments.device]
+    fast = not arguments.no_fast
+    return Runtime(gpu, arguments.precision, arguments.batch_tokens, fast, arguments.compile)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ArgumentTypeError(f"must be between 0 and 1, not {text!r}")
+    return float(text)
