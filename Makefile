@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo results test lint docs lock
+.PHONY: setup demo results bench test lint docs lock
 
 setup: .venv/.installed
 
@@ -22,6 +22,11 @@ results: setup
 		"model.members=[models:/verification-stylometric/latest,models:/verification-siamese/latest]" \
 		"data.train=$(CORPUS)/validation" "data.validation=$(CORPUS)/validation" "data.test=$(CORPUS)/test"
 	$(BIN)/raypan sweep sweeps/style-change-results "pan23=$(PAN23)"
+
+# The table of docs/performance.md. ONLY="longformer prepare" picks rows; a GPU fills its own.
+bench: setup
+	$(if $(and $(CORPUS),$(PAN23)),,$(error name the data: make bench CORPUS=FOLDER PAN23=FOLDER))
+	$(BIN)/python -m benchmarks "$(CORPUS)" "$(PAN23)" $(ONLY)
 
 test: setup
 	$(BIN)/python -m pytest

@@ -1,0 +1,1 @@
+"""raypan against its peers, on real text. `make bench` runs them."""

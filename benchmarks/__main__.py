@@ -1,0 +1,45 @@
+"""`python -m benchmarks CORPUS PAN23 [NAME ...]` prints a table of ratios with their spread."""
+
+import sys
+from argparse import ArgumentParser
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tabulate import tabulate
+
+from benchmarks.measure import Bench
+
+# Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
+_MODULES = ("encoders", "jobs")
+_HEAD = ["Work", "Against", "Target", "Median (least to most)", "Detail"]
+
+
+def main() -> None:
+    known = {}
+    for module in _MODULES:
+        if Path(__file__).with_name(f"{module}.py").exists():
+            known |= import_module(f"benchmarks.{module}").BENCHMARKS
+    parser = ArgumentParser("python -m benchmarks")
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("pan23", type=Path)
+    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(known)}")
+    parser.add_argument("--runs", type=int, default=3, help="turns for each contender")
+    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs for a next call")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - known.keys():
+        parser.error(f"unknown benchmark {min(unknown)}. Choose from {', '.join(known)}")
+    rows = []
+    with TemporaryDirectory(prefix="raypan-") as scratch:
+        work = (arguments.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(arguments.corpus.resolve(), arguments.pan23.resolve(), work, arguments.runs)
+        for name in arguments.names or known:
+            for row in known[name](bench):
+                print(" | ".join(row.cells()), file=sys.stderr, flush=True)
+                rows.append(row.cells())
+    print(tabulate(rows, _HEAD, "github"))
+
+
+if __name__ == "__main__":
+    main()
