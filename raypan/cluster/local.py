@@ -34,7 +34,7 @@ class LocalCluster:
 
 @contextmanager
 def local_cluster() -> Iterator[LocalCluster]:
-    port, dashboard, agent = _free_ports(3)
+    port, dashboard, agent = free_ports(3)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     environment = private.environment() | {"PATH": path}
     with private.folders() as (home, folder), open(folder / "start.log", "w") as output:
@@ -62,7 +62,7 @@ def local_cluster() -> Iterator[LocalCluster]:
             stop(head)
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [server.getsockname()[1] for server in servers]
     for server in servers:
