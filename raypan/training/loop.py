@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from raypan.training.collapse import Status, Watch, gives_one_answer
 from raypan.training.data import Sets
 from raypan.training.learner import Learner
 from raypan.training.ranks import map_on_ranks
+from raypan.training.waiting import Waits
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Loop:
         self.feed = Feed(self.model, job.sets.train, self.plan, seed, weights)
         self.best: _Candidate | None = None
         self.steps_run = 0
+        self.waits = Waits()
 
     def run(self) -> None:
         rate, collapse = self.settings.train.learning_rate, self.settings.collapse
@@ -94,15 +96,21 @@ class Loop:
         summary = {"steps": self.steps_run, "best_step": self.best.step, "restarts": restarts}
         nodes = [""] * self.plan.workers
         dist.all_gather_object(nodes, self.host.node)
-        used = {"learning_rate": rate, "nodes": len(set(nodes))}
+        used = {"learning_rate": rate, "nodes": len(set(nodes))} | self.waits.worst(
+            self.model.device
+        )
         self._tell(events.Finished(raw, status == "non-finite", summary | used))
 
     def _attempt(self, learner: Learner) -> Status:
         plan, train = self.plan, self.settings.train
         watch, losses = Watch(self.settings, plan, self.job.sets.validation), []
-        since = time.monotonic()
-        for done, examples in enumerate(self.feed.steps(dist.get_rank(), self.host.mapper), 1):
-            loss, rate = learner.step(done - 1, examples)
+        since, logged = time.monotonic(), replace(self.waits)
+        feed = self.waits.timed(self.feed.steps(dist.get_rank(), self.host.mapper))
+        for done, examples in enumerate(feed, 1):
+            if done == 1:
+                dist.barrier()  # So that another worker's first wait does not count as a step.
+            with self.waits.stepping():
+                loss, rate = learner.step(done - 1, examples)
             self.steps_run += 1
             if not math.isfinite(loss):
                 return self._trouble("non-finite", done)
@@ -114,9 +122,10 @@ class Loop:
                     "loss": np.mean(losses),
                     "learning_rate": rate,
                     "examples_per_second": pace,
+                    "data_wait": self.waits.since(logged).worst(self.model.device)["data_wait"],
                 }
                 self._tell(events.Stepped(self.steps_run, len(losses), curves))
-                since, losses = time.monotonic(), []
+                since, logged, losses = time.monotonic(), replace(self.waits), []
             paused, gives_up = time.monotonic(), False
             if watch.is_due(done) and watch.sees_collapse(
                 self._score(learner.weights(), watch.probe)

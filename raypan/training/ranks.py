@@ -19,9 +19,17 @@ def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
 
 
 def summed(values: Sequence[float], device: torch.device) -> list[float]:
-    sums = torch.tensor(values, dtype=torch.float64, device=device)
-    dist.all_reduce(sums)
-    return list(sums.tolist())
+    return _reduced(values, device, dist.ReduceOp.SUM)
+
+
+def largest(values: Sequence[float], device: torch.device) -> list[float]:
+    return _reduced(values, device, dist.ReduceOp.MAX)
+
+
+def _reduced(values: Sequence[float], device: torch.device, operation: Any) -> list[float]:
+    results = torch.tensor(values, dtype=torch.float64, device=device)
+    dist.all_reduce(results, operation)
+    return list(results.tolist())
 
 
 def gather(rows: Tensor) -> Tensor:

@@ -67,6 +67,16 @@ def test_the_seed_decides_the_weights_with_dropout_on(run):
     assert weights(1) == weights(1) != weights(2)
 
 
+def test_the_worst_workers_wait_for_data_is_reported(on_two_workers, tmp_path, tiny_bert):
+    overrides = f"model.backbone={tiny_bert}", "train.max_steps=4", "train.log_every=1"
+    job = workers.job_of(tmp_path, "style-change/nli", *overrides)
+    told = on_two_workers(workers.loop, job, workers.slow_on_one)[0]
+    first, *later = (each.curves["data_wait"] for each in only(events.Stepped, told))
+    assert first == 0 < told[-1].summary["data_wait"] < max(later) < 1
+    assert min(later) > 0.02
+    assert told[-1].summary["first_batch_seconds"] >= 1
+
+
 @pytest.mark.parametrize(("action", "steps"), [("warn", 12), ("stop", 4)])
 def test_a_collapse_is_seen_early(action, steps, run):
     told = run(*STUCK, *WATCHFUL, f"collapse.action={action}")[1]

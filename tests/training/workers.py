@@ -1,6 +1,7 @@
 """What the gloo workers of the tests run."""
 
 import os
+import time
 from contextlib import nullcontext
 
 import torch
@@ -44,9 +45,20 @@ def learn(feed, checkpoint=None):
     return weights, losses
 
 
-def loop(job):
+def slow_on_one(items, *stages):
+    """A mapper whose second worker waits 1 s for its first batch, and 0.2 s for each other."""
+
+    def trickle(steps):
+        for number, examples in enumerate(steps):
+            time.sleep(dist.get_rank() * (0.2 if number else 1))
+            yield examples
+
+    return map(trickle, map_here(items, *stages))
+
+
+def loop(job, mapper=map_here):
     """What this worker tells the driver."""
     events = []
     folder = (job.scratch / "checkpoints").path
-    Loop(job, Host(False, map_here, events.append, lambda step: nullcontext(folder))).run()
+    Loop(job, Host(False, mapper, events.append, lambda step: nullcontext(folder))).run()
     return events

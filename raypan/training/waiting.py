@@ -1,0 +1,47 @@
+"""How long a worker is blocked on its feed."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from raypan.training import ranks
+
+T = TypeVar("T")
+
+
+@dataclass
+class Waits:
+    """In seconds. Training time is waiting and stepping, without validations and checkpoints."""
+
+    first: float = 0  # For a feed's first batch, which includes starting it. It is not in `waited`.
+    waited: float = 0
+    stepped: float = 0
+
+    def timed(self, feed: Iterable[T]) -> Iterator[T]:
+        asked = time.monotonic()
+        for number, item in enumerate(feed):
+            if number:
+                self.waited += time.monotonic() - asked
+            else:
+                self.first = max(self.first, time.monotonic() - asked)
+            yield item
+            asked = time.monotonic()
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.stepped += time.monotonic() - started
+
+    def since(self, earlier: "Waits") -> "Waits":
+        return Waits(self.first, self.waited - earlier.waited, self.stepped - earlier.stepped)
+
+    def worst(self, device: torch.device) -> dict[str, float]:
+        """Over the workers, and every worker must call it."""
+        share = self.waited / (self.waited + self.stepped or 1)
+        share, first = ranks.largest([share, self.first], device)
+        return {"data_wait": round(share, 5), "first_batch_seconds": round(first, 2)}
