@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny
 
 from raypan.corpus.records import Source
+from raypan.redaction import remember
 from raypan.storage import Uri
 
 
@@ -17,12 +18,17 @@ def known_encoding(name: str) -> str:
         raise ValueError(f"unknown encoding {name!r}") from None
 
 
+def _noting_secrets(name: str) -> str:
+    remember([name])
+    return name
+
+
 Precision = Literal["auto", "fp32", "bf16"]
 Compile = Literal["auto", "always", "never"]
 Device = Literal["auto", "cpu", "gpu"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-Name = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(_noting_secrets)]
 
 
 class Section(BaseModel):

@@ -3,8 +3,12 @@
 import logging
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import Any
 
+from raypan import redaction
 from raypan.cli.arguments import parse
 from raypan.errors import UserError
 
@@ -22,6 +26,18 @@ def show_logs() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    redaction.remember(sys.argv[1:] if argv is None else argv)
+    redaction.remember_environment()
+    sys.excepthook = _show_traceback
+    with redirect_stderr(redaction.MaskedStream(sys.stderr)):
+        return _run(argv)
+
+
+def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    sys.stderr.write(redaction.masked("".join(traceback.format_exception(kind, error, trace))))
+
+
+def _run(argv: Sequence[str] | None) -> int:
     arguments = parse(argv)
     show_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.

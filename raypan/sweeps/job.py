@@ -56,8 +56,9 @@ def _parent(sweep: Sweep) -> Run:
     tracking, state = sweep.cells[0].settings.tracking, sweep.output / _STATE
     if state.exists():
         with suppress(UserError):  # The store may be another one now.
-            return Run.reopen(tracking.uri, state.read_json()["run"])
-    return Run.start(tracking.uri, tracking.experiment, f"sweep {sweep.name}", "sweep")
+            return Run.reopen(tracking.uri, state.read_json()["run"], sweep.output)
+    name = f"sweep {sweep.name}"
+    return Run.start(tracking.uri, tracking.experiment, name, "sweep", keep=sweep.output)
 
 
 def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, Any] | str]]:

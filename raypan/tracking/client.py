@@ -8,9 +8,11 @@ from contextlib import contextmanager, nullcontext
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from raypan.errors import UserError, first_line
-from raypan.tracking.location import redacted, sqlite_file
+from raypan.redaction import masked, redacted
+from raypan.tracking.location import sqlite_file
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
@@ -18,6 +20,11 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 # MLflow's own retries take minutes to report a mistyped address.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+
+
+class Unreachable(UserError):
+    """The store gave no answer, where it might have given a refusal."""
 
 
 @contextmanager
@@ -27,8 +34,10 @@ def exclusive(uri: str) -> Iterator[MlflowClient]:
     try:
         with FileLock(f"{file}.lock") if file else nullcontext():
             yield MlflowClient(uri, uri)
-    except MlflowException as error:
-        raise UserError(redacted(f"MLflow at {uri}: {first_line(error)[:300]}")) from None
+    except (MlflowException, SQLAlchemyError) as error:
+        is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
+        message = f"MLflow at {redacted(uri)}: {masked(first_line(error))[:300]}"
+        raise (UserError if is_refusal else Unreachable)(message) from None
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

@@ -1,14 +1,13 @@
-"""Which MLflow store to use, and how to name it without its secrets."""
+"""Which MLflow store to use."""
 
 import os
-import re
 from pathlib import Path
 
 from raypan.places import default_folder, lasting
+from raypan.redaction import remember
 from raypan.storage import Uri
 
 _SQLITE = "sqlite:///"
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\w+=\S*")
 
 
 def named(uri: str | None) -> str | None:
@@ -19,6 +18,7 @@ def resolve(uri: str | None) -> str:
     """An absolute URI. A plain path is a SQLite file, or a folder for one."""
     uri = named(uri) or str(default_folder())
     if "://" in uri and not uri.startswith((_SQLITE, "file://")):
+        remember([uri])
         return uri
     file = Path(lasting(Uri.of(uri.removeprefix(_SQLITE)), "the MLflow store").path)
     is_file = uri.startswith(_SQLITE) or file.suffix in (".db", ".sqlite")
@@ -27,8 +27,3 @@ def resolve(uri: str | None) -> str:
 
 def sqlite_file(uri: str) -> Path | None:
     return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
-
-
-def redacted(text: str) -> str:
-    """Without the user, password and options of any URI in it."""
-    return _SECRETS.sub("", text) if "://" in text else text

@@ -1,5 +1,6 @@
 """Models in MLflow's registry."""
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,17 +8,48 @@ import mlflow.pyfunc
 from mlflow.artifacts import download_artifacts
 
 from raypan import __version__
-from raypan.errors import UserError
+from raypan.errors import UserError, first_line
 from raypan.predictor import Predictor
+from raypan.redaction import masked
 from raypan.storage import Uri
 from raypan.tracking.client import exclusive, existing_is_fine
 from raypan.tracking.run import Run
 
+log = logging.getLogger(__name__)
+
 _ARTIFACT = "model"
 
 
-def register(run: Run, predictor: Predictor, name: str, alias: str | None, status: str) -> str:
-    """Log the model in its run, as a new version of `name`. Returns its URI."""
+def register(
+    run: Run, predictor: Predictor, name: str, alias: str | None, status: str
+) -> str | None:
+    """Log the model in its run, as a version of `name`. Returns its URI, or warns of a failure."""
+    cause = "MLflow does not answer"
+    try:
+        if run.flush():
+            return f"models:/{name}/{_register(run, predictor, name, alias, status)}"
+    except Exception as error:  # Each store and artifact store has errors of its own.
+        cause = masked(first_line(error))
+    log.warning(f"the model is written, but not registered: {cause}. The same command registers it")
+    return None
+
+
+def _register(run: Run, predictor: Predictor, name: str, alias: str | None, status: str) -> str:
+    """A job that died after making the version finds it again, and makes no second one."""
+    tags = {"raypan.status": status, "raypan.model": predictor.fingerprint()}
+    earlier = run.client.search_model_versions(f"run_id = '{run.id}'")
+    same = [each for each in earlier if each.name == name and tags.items() <= each.tags.items()]
+    source = None if same else _upload(run, predictor)
+    with exclusive(run.uri) as client:
+        with existing_is_fine():
+            client.create_registered_model(name)
+        version = same[0] if same else client.create_model_version(name, source, run.id, tags)
+        if alias:
+            client.set_registered_model_alias(name, alias, version.version)
+    return str(version.version)
+
+
+def _upload(run: Run, predictor: Predictor) -> str:
     with TemporaryDirectory(prefix="raypan-") as scratch:
         folder, wrapped = Path(scratch, "raypan"), Path(scratch, _ARTIFACT)
         predictor.save(Uri.of(folder))
@@ -28,14 +60,7 @@ def register(run: Run, predictor: Predictor, name: str, alias: str | None, statu
             pip_requirements=[f"raypan=={__version__}"],
         )
         run.client.log_artifacts(run.id, str(wrapped), _ARTIFACT)
-    source = f"{run.client.get_run(run.id).info.artifact_uri}/{_ARTIFACT}"
-    with exclusive(run.client.tracking_uri) as client:
-        with existing_is_fine():
-            client.create_registered_model(name)
-        version = client.create_model_version(name, source, run.id, {"raypan.status": status})
-        if alias:
-            client.set_registered_model_alias(name, alias, version.version)
-    return f"models:/{name}/{version.version}"
+    return f"{run.client.get_run(run.id).info.artifact_uri}/{_ARTIFACT}"
 
 
 def download(tracking_uri: str, name: str, folder: str) -> str:

@@ -1,20 +1,24 @@
-"""One job's MLflow run. Only the job's driver writes to it."""
+"""One job's MLflow run. Only the job's driver writes to it, and no write waits or raises."""
 
+import json
 import logging
 import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
 
 from raypan import __version__
 from raypan.errors import first_line
+from raypan.redaction import cleaned, masked, redacted
+from raypan.storage import Uri
 from raypan.tracking import location, provenance
-from raypan.tracking.client import exclusive, experiment_id
+from raypan.tracking.client import Unreachable, exclusive, experiment_id
+from raypan.tracking.outbox import Outbox, send_kept
 
 log = logging.getLogger(__name__)
 
@@ -22,27 +26,46 @@ _LONGEST_VALUE = 5000
 
 
 class Run:
-    def __init__(self, client: MlflowClient, id_: str) -> None:
-        self.client, self.id = client, id_
+    def __init__(self, uri: str, id_: str, keep: Uri | None) -> None:
+        self.uri, self.id, self._outbox = uri, id_, Outbox(uri, id_, keep)
 
     @classmethod
     def start(
-        cls, uri: str | None, experiment: str, name: str, job: str, parent: str | None = None
+        cls,
+        uri: str | None,
+        experiment: str,
+        name: str,
+        job: str,
+        parent: str | None = None,
+        keep: Uri | None = None,
     ) -> Self:
+        """The store must answer now. What it misses later is kept in the folder `keep`."""
         tags = {"raypan.job": job, "raypan.version": __version__, **provenance.tags()}
         if parent:
             tags["mlflow.parentRunId"] = parent
         with exclusive(uri := location.resolve(uri)) as client:
-            created = client.create_run(experiment_id(client, experiment), None, tags, name)
-        log.info(f"MLflow run {created.info.run_id} in {location.redacted(uri)}")
-        return cls(client, created.info.run_id)
+            made = client.create_run(experiment_id(client, experiment), None, tags, redacted(name))
+        log.info(f"MLflow run {made.info.run_id} in {redacted(uri)}")
+        if keep:
+            send_kept(uri, keep)
+        return cls(uri, made.info.run_id, keep)
 
     @classmethod
-    def reopen(cls, uri: str | None, id_: str) -> Self:
-        with exclusive(location.resolve(uri)) as client:
-            client.restore_run(id_)
-            client.update_run(id_, "RUNNING")
-        return cls(client, id_)
+    def reopen(cls, uri: str | None, id_: str, keep: Uri | None = None) -> Self:
+        """A `UserError` if the store has no such run. A store that is down is taken to have it."""
+        with suppress(Unreachable), exclusive(uri := location.resolve(uri)) as client:
+            client.get_run(id_)
+            if keep:
+                send_kept(uri, keep, but=id_)
+        log.info(f"MLflow run {id_} in {redacted(uri)}, again")
+        run = cls(uri, id_, keep)
+        run._outbox.put(("reopening", None))
+        return run
+
+    @property
+    def client(self) -> MlflowClient:
+        """Calls through it do wait, and do raise."""
+        return self._outbox.client
 
     def __enter__(self) -> Self:
         return self
@@ -53,31 +76,38 @@ class Run:
         status = "FINISHED"
         if error:
             status = "FAILED" if isinstance(error, Exception) else "KILLED"
-            self.tags({"error": first_line(error)})
-        self.client.set_terminated(self.id, status)
+            self.tags({"error": masked(first_line(error))})
+        self._outbox.put(("status", [status, _now()]))
+        self._outbox.close()
+
+    def flush(self) -> bool:
+        """Waits until MLflow has all that was logged. False if it is down."""
+        return self._outbox.flush()
 
     def params(self, values: Mapping[str, Any]) -> None:
-        params = [Param(_name(key), _value(value)) for key, value in values.items()]
-        self.client.log_batch(self.id, params=params)
+        self._outbox.put(("params", {_name(key): _value(each) for key, each in values.items()}))
 
     def tags(self, values: Mapping[str, Any]) -> None:
-        tags = [RunTag(f"raypan.{key}", _value(value)) for key, value in values.items()]
-        self.client.log_batch(self.id, tags=tags)
+        self._outbox.put(("tags", {f"raypan.{key}": _value(each) for key, each in values.items()}))
 
     def metrics(self, values: Mapping[str, float], step: int = 0, prefix: str = "") -> None:
-        now = int(time.time() * 1000)
-        finite = {key: value for key, value in values.items() if math.isfinite(value)}
-        points = [Metric(_name(prefix + key), value, now, step) for key, value in finite.items()]
-        self.client.log_batch(self.id, metrics=points)
+        finite = {key: float(value) for key, value in values.items() if math.isfinite(value)}
+        points = [[_name(prefix + key), each, _now(), int(step)] for key, each in finite.items()]
+        self._outbox.put(("metrics", points))
 
     def describe(self, markdown: str) -> None:
-        self.client.set_tag(self.id, "mlflow.note.content", markdown[:_LONGEST_VALUE])
+        self._outbox.put(("tags", {"mlflow.note.content": _value(markdown)}))
 
     def json(self, name: str, content: Mapping[str, Any]) -> None:
-        self.client.log_dict(self.id, dict(content), name)
+        text = json.dumps(cleaned(content), indent=2, default=str)
+        self._outbox.put(("file", {"name": name, "text": text}))
 
     def text(self, name: str, content: str) -> None:
-        self.client.log_text(self.id, content, name)
+        self._outbox.put(("file", {"name": name, "text": redacted(content)}))
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
 
 
 def _name(key: str) -> str:
@@ -86,4 +116,5 @@ def _name(key: str) -> str:
 
 
 def _value(value: object) -> str:
-    return location.redacted(str(value))[:_LONGEST_VALUE]
+    shown = cleaned(value) if isinstance(value, str | list) else redacted(str(value))
+    return str(shown)[:_LONGEST_VALUE]

@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 from raypan.errors import UserError
+from raypan.redaction import redacted
 from raypan.tracking import location
 
 
@@ -12,7 +13,7 @@ def serve(tracking_uri: str | None, port: int) -> NoReturn:
     """This process becomes the server."""
     uri = location.resolve(tracking_uri)
     if uri.startswith(("http://", "https://")):
-        raise UserError(f"{location.redacted(uri)} is a server already: open it in a browser")
+        raise UserError(f"{redacted(uri)} is a server already: open it in a browser")
     if (file := location.sqlite_file(uri)) and not file.exists():
         raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
     print(f"Open http://127.0.0.1:{port}", flush=True)

@@ -16,6 +16,7 @@ from raypan.corpus.staging import Stager
 from raypan.evaluation.audit import audit
 from raypan.evaluation.report import report
 from raypan.model import ClassicalModel
+from raypan.predictor import Predictor
 from raypan.recipes import flatten
 from raypan.settings import Settings
 from raypan.storage import Uri
@@ -39,7 +40,7 @@ def train(settings: Settings, name: str | None = None, parent: str | None = None
     folder = output.folder_for(settings.output, settings.registered_name)
     output.check_free(folder, settings)
     name = name or f"{settings.task}/{settings.model.name}"
-    with Run.start(tracking.uri, tracking.experiment, name, "train", parent) as run:
+    with Run.start(tracking.uri, tracking.experiment, name, "train", parent, folder) as run:
         run.params(flatten(output.shown(settings)) | {"output": folder})
         with folder.scratch() as scratch, session.connected():
             sets, data, fitted = _fit(settings, scratch, run)
@@ -85,7 +86,11 @@ def _finish(
     measures = reports["validation"]["measures"]
     seen = reference.describe(sets.validation, scores["validation"].values)
     whole = about | {"validation": measures, "reference": seen}
-    predictor = replace(fitted.predictor, calibration=calibration, about=whole)
+    model = fitted.predictor.model
+    public = type(model)(
+        model.Settings.model_validate(output.shown(settings)["model"]), model.files
+    )
+    predictor = Predictor(task, public, calibration, whole)
 
     (folder / output.METRICS).remove()
     output.replace_model(predictor, folder / output.MODEL)
@@ -100,7 +105,7 @@ def _finish(
 
     alias = tracking.alias if status == "ok" or tracking.alias_if_collapsed else None
     version = register(run, predictor, settings.registered_name, alias, status)
-    aliased = f"models:/{settings.registered_name}@{alias}" if alias else None
+    aliased = f"models:/{settings.registered_name}@{alias}" if alias and version else None
     places = {"model": str(folder / output.MODEL), "version": version, "alias": aliased}
     return {"task": task.name, **measures, **about, **places, **reports, **fitted.summary}
 

@@ -9,10 +9,10 @@ from typing import Any
 from raypan.errors import UserError
 from raypan.places import default_folder, lasting
 from raypan.predictor import MANIFEST, Predictor
+from raypan.redaction import cleaned
 from raypan.seeds import digest_of
 from raypan.settings import Settings
 from raypan.storage import Uri
-from raypan.tracking.location import redacted
 
 MODEL, METRICS = "model", "metrics.json"
 
@@ -27,15 +27,7 @@ def folder_for(output: str | None, name: str) -> Uri:
 
 def shown(settings: Settings) -> dict[str, Any]:
     """The settings, without the secrets that their URIs may hold."""
-
-    def clean(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: clean(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(clean, value))
-        return redacted(value) if isinstance(value, str) else value
-
-    return dict(clean(settings.model_dump(mode="json")))
+    return dict(cleaned(settings.model_dump(mode="json")))
 
 
 def digest(settings: Settings) -> str:

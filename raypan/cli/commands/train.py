@@ -21,4 +21,4 @@ def run(arguments: Namespace) -> None:
         if name in metrics:
             print(f"{name.capitalize()}\n{render(metrics[name])}\n")
     print(f"Status: {metrics['status']}\nModel: {metrics['model']}")
-    print("Registered:", " and ".join(filter(None, [metrics["version"], metrics["alias"]])))
+    print("Registered:", " and ".join(filter(None, [metrics["version"], metrics["alias"]])) or "no")

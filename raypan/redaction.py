@@ -1,0 +1,95 @@
+"""Keeps the secrets of URIs and of the environment out of what raypan shows and stores."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+from urllib.parse import parse_qsl, quote, unquote
+
+_AFTER_SCHEME = re.compile(r"(?<=://)[^\s'\"<>]+")
+_LOGIN = re.compile(r"(?:[^/?:]*:.*|[^/?]*)@", re.DOTALL)  # A password may hold any character.
+_OPTIONS = re.compile(r"\?[\w.-]+=")
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|sig|credential", re.IGNORECASE)
+_VARIABLES = (
+    *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN", "RAY_AUTH_TOKEN"),
+    *("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
+)
+_SHORTEST_WORD = 4  # Masking a shorter one would garble every line.
+
+_parts: dict[str, str] = {}  # Of the URIs that the user gave, each with what stands in for it.
+_words: set[str] = set()
+
+
+def remember(values: Iterable[str]) -> None:
+    """In a message, a URI's end is a guess, and a library may quote just a piece of it."""
+    for value in values:
+        if not (rest := value.partition("://")[2]) or _bare(rest) == rest:
+            continue
+        _parts[f"://{rest}"] = f"://{_bare(rest)}"
+        if login := _LOGIN.match(rest):
+            _parts[f"://{login[0]}"] = "://"
+            _add_words(login[0][:-1].split(":", 1)[-1])
+        if options := _OPTIONS.search(rest):
+            for name, option in parse_qsl(rest[options.start() + 1 :]):
+                if _SECRET_NAME.search(name):
+                    _add_words(option)
+
+
+def remember_environment() -> None:
+    remember([os.environ.get("MLFLOW_TRACKING_URI", "")])
+    for name in _VARIABLES:
+        _add_words(os.environ.get(name, ""))
+
+
+def redacted(text: str) -> str:
+    """Without the user, password and options of any URI in it."""
+    if "://" not in text:
+        return text
+    for part in sorted(_parts, key=len, reverse=True):
+        text = text.replace(part, _parts[part])
+    return _AFTER_SCHEME.sub(lambda found: _bare(found[0]), text)
+
+
+def masked(message: str) -> str:
+    """Redacted, and without the passwords that it quotes apart from their URIs."""
+    message = redacted(message)
+    for word in sorted(_words, key=len, reverse=True):
+        message = message.replace(word, "***")
+    return message
+
+
+def cleaned(tree: Any) -> Any:
+    """JSON, with each string redacted."""
+    if isinstance(tree, Mapping):
+        return {key: cleaned(each) for key, each in tree.items()}
+    if isinstance(tree, list | tuple):
+        return list(map(cleaned, tree))
+    if not isinstance(tree, str):
+        return tree
+    scheme, _, rest = tree.partition("://")
+    is_uri = rest and re.fullmatch(r"[\w+.-]+", scheme)
+    return f"{scheme}://{_bare(rest)}" if is_uri else redacted(tree)
+
+
+class MaskedStream:
+    """Stands in for standard error, where libraries write their warnings and tracebacks too."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(masked(text) if isinstance(text, str) else text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _bare(rest: str) -> str:
+    login, options = _LOGIN.match(rest), _OPTIONS.search(rest)
+    return rest[login.end() if login else 0 : options.start() if options else None]
+
+
+def _add_words(secret: str) -> None:
+    forms = secret, unquote(secret), quote(secret, safe=""), *re.split(r"[/?#@:\s]", secret)
+    _words.update(each for each in forms if len(each) >= _SHORTEST_WORD)

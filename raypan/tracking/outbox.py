@@ -1,0 +1,159 @@
+"""What a run has yet to tell MLflow. A thread sends it, so that the job never waits."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from raypan.errors import UserError, first_line
+from raypan.redaction import masked, redacted
+from raypan.storage import Uri
+
+log = logging.getLogger(__name__)
+
+Entry = tuple[str, Any]  # A kind, and its content as JSON. Sending one twice does no harm.
+
+_FORMAT = 1
+_PREFIX = "_mlflow-"  # pyarrow.dataset passes over names that start so.
+_SECONDS_BETWEEN_TRIES = 10
+_SECONDS_FOR_AN_ANSWER = 30
+
+
+class Outbox:
+    """While MLflow is down, the entries are also in a file in `keep`, which outlives the job."""
+
+    def __init__(self, uri: str, run: str, keep: Uri | None) -> None:
+        self.uri, self.run = uri, run
+        self.file = keep / f"{_PREFIX}{run}.json" if keep else None
+        self._entries: deque[Entry] = deque()
+        self._changed, self._writing = threading.Condition(), threading.Lock()
+        self._failures = 0
+        self._is_down = self._is_closed = self._is_sending = self._is_kept = False
+        if self.file and self.file.exists():
+            self._is_kept = True
+            self.put(*self.file.read_json()["entries"])
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        return MlflowClient(self.uri, self.uri)
+
+    def put(self, *entries: Entry) -> None:
+        with self._changed:
+            self._entries.extend(entries)
+            if not self._is_sending:
+                self._is_sending = True
+                threading.Thread(target=self._send_all, daemon=True).start()
+
+    def flush(self) -> bool:
+        """Whether all was sent. It waits for one more try, and for as long as MLflow answers."""
+        with self._changed:
+            failures = self._failures
+            self._changed.notify_all()
+            while self._entries and self._failures == failures:
+                if not self._changed.wait(_SECONDS_FOR_AN_ANSWER):
+                    break
+            return not self._entries
+
+    def close(self) -> bool:
+        if self._is_down:
+            self._keep()  # Whoever is stopping the job may not wait for the last try.
+        try:
+            return self.flush()
+        finally:
+            self._is_closed = True
+            self._report(self._keep())
+
+    def _send_all(self) -> None:
+        while True:
+            with self._changed:
+                if self._is_closed or not self._entries:
+                    self._is_sending = False
+                    return
+                entry = self._entries[0]
+            was_sent = self._try(entry)
+            with self._changed:
+                if was_sent:
+                    self._entries.popleft()
+                self._failures += not was_sent
+                self._changed.notify_all()
+                if not was_sent:
+                    self._changed.wait(_SECONDS_BETWEEN_TRIES)
+
+    def _try(self, entry: Entry) -> bool:
+        try:
+            _send(self.client, self.run, *entry)
+        except Exception as error:  # Each store and artifact store has errors of its own.
+            cause = masked(first_line(error))[:200]
+            if isinstance(error, MlflowException) and error.error_code == "INVALID_PARAMETER_VALUE":
+                log.warning(f"MLflow refused the run's {entry[0]}: {cause}")
+                return True
+            if not self._is_down and not self._is_closed:
+                log.warning(f"MLflow does not answer, and the job goes on without it: {cause}")
+            self._is_down = True
+            if not self._is_closed:
+                self._keep()
+            return False
+        if self._is_down:
+            log.info("MLflow answers again")
+        self._is_down = False
+        return True
+
+    def _keep(self) -> bool:
+        """Whether the file now holds what is unsent."""
+        with self._writing, suppress(OSError, UserError):
+            with self._changed:
+                entries = list(self._entries)
+            if self.file and entries:
+                about = {"format": _FORMAT, "store": redacted(self.uri), "run": self.run}
+                self.file.write_json(about | {"entries": entries})
+                self._is_kept = True
+                return True
+            if self.file and self._is_kept:
+                self.file.remove()
+        return False
+
+    def _report(self, is_kept: bool) -> None:
+        lacks = f"MLflow at {redacted(self.uri)} lacks some results of run {self.run}"
+        if is_kept:
+            log.warning(f"{lacks}. They are kept in {self.file}, and the next job here sends them")
+        elif self._entries:
+            log.warning(f"{lacks}, and they could not be kept")
+
+
+def send_kept(uri: str, folder: Uri, but: str | None = None) -> None:
+    """Sends what earlier jobs kept in a folder for this store, `but` for one run."""
+    for name in filter(lambda name: name.startswith(_PREFIX), folder.files()):
+        with suppress(OSError, UserError):  # Another job may have sent and removed it.
+            kept = (folder / name).read_json()
+            is_ours = kept.get("format") == _FORMAT and kept["store"] == redacted(uri)
+            if is_ours and kept["run"] != but and Outbox(uri, kept["run"], folder).close():
+                log.info(f"Sent the kept results of run {kept['run']} to MLflow")
+
+
+def _send(client: MlflowClient, run: str, kind: str, content: Any) -> None:
+    match kind:
+        case "metrics":
+            client.log_batch(run, metrics=[Metric(*point) for point in content])
+        case "params":
+            client.log_batch(run, params=_new(content.items(), client.get_run(run).data.params))
+        case "tags":
+            client.log_batch(run, tags=[RunTag(*each) for each in content.items()])
+        case "file":
+            client.log_text(run, content["text"], content["name"])
+        case "status":
+            client.set_terminated(run, *content)
+        case "reopening":
+            client.restore_run(run)
+            client.update_run(run, "RUNNING")
+
+
+def _new(params: Iterable[tuple[str, str]], logged: Iterable[str]) -> list[Param]:
+    """MLflow never changes a parameter, so a resumed run keeps its first ones."""
+    return [Param(key, value) for key, value in params if key not in logged]
