@@ -3,7 +3,6 @@
 A test module gets the fixtures with `pytest_plugins = ["tests.s3"]`.
 """
 
-import json
 import os
 import secrets
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ import pytest
 from raypan.cluster import local, private
 from tests import programs
 
+SEAWEEDFS = "seaweedfs=4.18"
 BUCKET = "raypan"
 _PARTS = "master", "volume", "filer", "s3"
 
@@ -39,19 +39,16 @@ def server(folder, address="127.0.0.1"):
 
     names = [f"{part}.{kind}" for part in _PARTS for kind in ("port", "port.grpc")]
     ports = dict(zip(names, local.free_ports(len(names)), strict=True))
-    key = {"accessKey": secrets.token_hex(8), "secretKey": secrets.token_hex(16)}
-    identity = {"name": "tests", "credentials": [key], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     environment = {
         "AWS_ENDPOINT_URL": f"http://{address}:{ports['s3.port']}",
-        "AWS_ACCESS_KEY_ID": key["accessKey"],
-        "AWS_SECRET_ACCESS_KEY": key["secretKey"],
+        "AWS_ACCESS_KEY_ID": secrets.token_hex(8),
+        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
         "AWS_DEFAULT_REGION": "us-east-1",
     }
     command = [
-        *(programs.installed("seaweedfs=4.18") / "bin" / "weed", "-logtostderr", "server"),
+        *(programs.installed(SEAWEEDFS) / "bin" / "weed", "-logtostderr", "server"),
         *("-dir=.", f"-ip={address}", "-master.telemetry=false", "-master.peers=none"),
-        *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+        *("-s3", "-s3.port.iceberg=0"),
         *("-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
@@ -64,7 +61,8 @@ def server(folder, address="127.0.0.1"):
             return store.put_object(Bucket=BUCKET, Key=".ready", Body=b"ready")
 
     # One volume is enough. Writes in the server's first 15 seconds wait until they are over.
-    options = {"cwd": folder, "env": os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}}
+    one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    options = {"cwd": folder, "env": os.environ | environment | one_volume}
     with programs.running(command, folder / "s3.log", takes_writes, **options) as process:
         try:
             yield environment
