@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,12 @@ _SECTIONS = {
 def shipped(*folders: str) -> dict[str, Path]:
     paths = (path for folder in folders for path in (CONF / folder).glob("*.yaml"))
     return {f"{path.parent.name}/{path.stem}": path for path in sorted(paths)}
+
+
+def purpose(file: Path) -> str:
+    """The first sentence of the comment that a shipped file opens with."""
+    lines = takewhile(lambda line: line.startswith("# "), file.read_text("utf-8").splitlines())
+    return " ".join(line[2:] for line in lines).partition(". ")[0].removesuffix(".")
 
 
 def locate(name: str, known: Mapping[str, Path], what: str = "recipe") -> Uri:

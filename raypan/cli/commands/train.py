@@ -5,7 +5,11 @@ HELP = "train a model, track it and register it"
 
 def define(parser: ArgumentParser) -> None:
     parser.add_argument("recipe", help="a YAML file, or a name such as style-change/nli")
-    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", default=[])
+    # With "*", argparse would refuse settings that follow a flag.
+    parser.add_argument("settings", nargs="+", metavar="KEY=VALUE", default=[]).required = False
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check and print the resolved settings, and stop"
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -13,6 +17,13 @@ def run(arguments: Namespace) -> None:
     from raypan.evaluation.tables import render
 
     settings = recipes.load(arguments.recipe, recipes.parse_overrides(arguments.settings))
+    if arguments.dry_run:
+        import yaml
+
+        from raypan.training.output import shown
+
+        print(yaml.safe_dump(shown(settings), sort_keys=False, allow_unicode=True), end="")
+        return
     settings.data.check()
     from raypan.training import job
 
