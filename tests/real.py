@@ -1,6 +1,6 @@
-"""The real corpora, for tests that skip without them.
+"""The real corpora and schemas, for tests that skip without them.
 
-They come from the folder that RAYPAN_CORPORA names, or else are unpacked once from ../shared.
+A corpus comes from the folder that RAYPAN_CORPORA names, or else is unpacked once from ../shared.
 """
 
 import os
@@ -12,7 +12,16 @@ from tempfile import TemporaryDirectory, gettempdir
 import pytest
 from filelock import FileLock
 
-_UNPACK = Path(__file__).resolve().parents[2] / "shared" / "tools" / "unpack-data"
+_SHARED = Path(__file__).resolve().parents[2] / "shared"
+_UNPACK = _SHARED / "tools" / "unpack-data"
+
+
+def kuberay_schemas():
+    """An archive of KubeRay's CRDs, which are in ray-operator/config/crd/bases of its source."""
+    archive = Path(os.environ.get("KUBERAY_CRDS") or _SHARED / "data" / "kuberay-crds.tar.xz")
+    if not archive.exists():
+        pytest.skip("KubeRay's schemas are neither at KUBERAY_CRDS nor in ../shared")
+    return archive
 
 
 def corpus(where):

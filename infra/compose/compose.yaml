@@ -1,0 +1,104 @@
+# MLflow on PostgreSQL and S3, a Ray head and workers, on one machine. The secrets have no
+# defaults: docs/cluster.md shows how to write them to .env beside this file.
+name: raypan
+
+x-raypan: &raypan
+  image: raypan:cpu
+  pull_policy: never
+  init: true
+  restart: unless-stopped
+
+x-storage: &storage
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?set it in .env}
+  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?set it in .env}
+  AWS_DEFAULT_REGION: us-east-1
+  AWS_ENDPOINT_URL: http://s3:8333
+
+x-ray: &ray
+  <<: *raypan
+  environment:
+    <<: *storage
+    MLFLOW_TRACKING_URI: http://mlflow:5000
+    RAY_AUTH_MODE: token
+    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in .env}
+  shm_size: 4gb
+  volumes:
+    - cache:/home/raypan/.cache
+
+services:
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: mlflow
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes:
+      - postgres:/var/lib/postgresql
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=mlflow]
+      interval: 5s
+      start_period: 1m
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    # Only the S3 gateway asks for credentials, so the other parts stay on the container's loopback.
+    command: >-
+      server -dir=/data -ip=127.0.0.1 -master.telemetry=false -master.peers=none
+      -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
+    environment: *storage
+    ports:
+      - 127.0.0.1:8333:8333
+    volumes:
+      - s3:/data
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
+      interval: 5s
+      start_period: 1m
+
+  mlflow:
+    <<: *raypan
+    command: >-
+      mlflow server --host=0.0.0.0 --allowed-hosts=mlflow:5000,localhost:5000,127.0.0.1:5000
+      --backend-store-uri=postgresql+psycopg2://mlflow@postgres/mlflow
+      --artifacts-destination=s3://raypan/mlflow
+    environment:
+      <<: *storage
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+    ports:
+      - 127.0.0.1:5000:5000
+    depends_on:
+      postgres: {condition: service_healthy}
+      s3: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:5000/health"]
+      interval: 5s
+      start_period: 2m
+
+  head:
+    <<: *ray
+    command: >-
+      ray start --block --head --disable-usage-stats --dashboard-host=0.0.0.0
+      --num-cpus=${RAY_CPUS:-2}
+    ports:
+      - 127.0.0.1:8265:8265
+    depends_on:
+      mlflow: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, ray, health-check, "--address=head:6379"]
+      interval: 15s
+      start_period: 2m
+
+  worker:
+    <<: *ray
+    command: ray start --block --address=head:6379 --num-cpus=${RAY_CPUS:-2}
+    depends_on:
+      head: {condition: service_healthy}
+    deploy:
+      replicas: ${RAY_WORKERS:-2}
+
+volumes:
+  cache:
+  postgres:
+  s3:

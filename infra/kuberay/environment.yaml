@@ -1,0 +1,11 @@
+# What every Ray container gets, beside the Secret raypan-credentials. See docs/cluster.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: raypan
+data:
+  MLFLOW_TRACKING_URI: http://mlflow:5000
+  AWS_DEFAULT_REGION: us-east-1
+  # AWS_ENDPOINT_URL: http://s3:8333  # For a store other than Amazon's.
+  RAY_USAGE_STATS_ENABLED: "0"
+  RAY_USAGE_STATS_REPORT_URL: disabled://

@@ -1,0 +1,58 @@
+# Scoring every night. It needs the operator's feature gate RayCronJob. KubeRay lets two nights
+# overlap, which raypan is safe against. A name has at most 36 characters.
+apiVersion: ray.io/v1
+kind: RayCronJob
+metadata:
+  name: raypan-nightly
+spec:
+  schedule: 0 2 * * *
+  timeZone: Etc/UTC
+  jobTemplate:
+    entrypoint: >-
+      raypan nightly -m models:/verification-longformer@champion
+      -i s3://raypan/inbox -o s3://raypan/scores
+    # A retry would find a night that ended in an alert already published, and succeed.
+    backoffLimit: 0
+    activeDeadlineSeconds: 72000
+    shutdownAfterJobFinishes: true
+    rayClusterSpec:
+      rayVersion: 2.61.0
+      authOptions:
+        mode: token
+      headGroupSpec:
+        serviceType: ClusterIP
+        enableIngress: false
+        rayStartParams:
+          disable-usage-stats: "true"
+        template:
+          spec:
+            securityContext: &pod
+              runAsNonRoot: true
+              seccompProfile: {type: RuntimeDefault}
+            containers:
+              - &ray
+                name: ray
+                image: raypan:cuda
+                envFrom:
+                  - configMapRef: {name: raypan}
+                  - secretRef: {name: raypan-credentials}
+                securityContext:
+                  allowPrivilegeEscalation: false
+                  capabilities: {drop: [ALL]}
+                resources:
+                  limits: {cpu: "4", memory: 16Gi}
+      workerGroupSpecs:
+        - groupName: gpu
+          replicas: 1
+          minReplicas: 1
+          maxReplicas: 1
+          rayStartParams: {}
+          template:
+            spec:
+              securityContext: *pod
+              tolerations:
+                - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+              containers:
+                - <<: *ray
+                  resources:
+                    limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}

@@ -1,0 +1,55 @@
+# Training on two nodes of four GPUs, in a cluster of its own. A retry gets a new cluster, and goes
+# on from the last checkpoint in `output`. A name has at most 47 characters.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: raypan-train
+spec:
+  entrypoint: >-
+    raypan train verification/longformer
+    data.train=s3://raypan/data/train data.validation=s3://raypan/data/validation
+    output=s3://raypan/runs/longformer
+    train.device=gpu train.workers=8 train.zero_stage=3 train.wait_seconds=900
+  backoffLimit: 3
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: 2.61.0
+    authOptions:
+      mode: token
+    headGroupSpec:
+      serviceType: ClusterIP
+      enableIngress: false
+      rayStartParams:
+        disable-usage-stats: "true"
+      template:
+        spec:
+          securityContext: &pod
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - &ray
+              name: ray
+              image: raypan:cuda
+              envFrom:
+                - configMapRef: {name: raypan}
+                - secretRef: {name: raypan-credentials}
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
+              resources:
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
+        rayStartParams: {}
+        template:
+          spec:
+            securityContext: *pod
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - <<: *ray
+                resources:
+                  limits: {cpu: "32", memory: 128Gi, nvidia.com/gpu: "4"}

@@ -1,0 +1,33 @@
+"""What can be checked of the Dockerfile without building it."""
+
+import json
+import re
+
+from raypan import quiet
+from tests.infra import commands
+from tests.programs import CHECKOUT
+
+TEXT = (CHECKOUT / "infra" / "Dockerfile").read_text().replace("\\\n", " ")
+STAGES = {
+    name: (parent, body)
+    for parent, name, body in re.findall(r"^FROM (\S+) AS (\S+)\n((?:(?!FROM ).*\n)*)", TEXT, re.M)
+}
+
+
+def instructions(target):
+    parent, body = STAGES[target]
+    return (instructions(parent) if parent in STAGES else "") + body
+
+
+def test_every_image_is_locked_quiet_and_not_root():
+    for text in map(instructions, ["cpu", "cuda", "tira"]):
+        assert re.findall(r"^USER (.*)", text, re.M)[-1] == "1000"
+        installs = re.findall(r"pip install.*", text)
+        assert installs and all("--constraint requirements.lock" in each for each in installs)
+        variables = dict(re.findall(r'(\w+)="?([^\s"]*)', text))
+        assert quiet._DEFAULTS.items() <= variables.items()
+
+
+def test_the_tira_command_parses():
+    entry_point = json.loads(re.search(r"^ENTRYPOINT (.*)", instructions("tira"), re.M)[1])
+    commands.check([*entry_point, "-i", "in", "-o", "out"])
