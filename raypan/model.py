@@ -24,7 +24,7 @@ NO_ANSWER = 0.5
 
 @dataclass(frozen=True)
 class Runtime:
-    """How to run a model. Beyond rounding, nothing here changes a score."""
+    """How to run a model. Nothing here changes a score beyond rounding, though int8 is coarse."""
 
     gpu: bool | None = None  # None: if this process sees one.
     precision: Precision | Literal["int8"] = "auto"
@@ -32,6 +32,12 @@ class Runtime:
     fast: bool = True
     compile: Compile = "auto"
     workload: int = 0  # The labels or texts that one process can expect in the whole job.
+
+    def __post_init__(self) -> None:
+        if self.precision == "int8":
+            if self.gpu:
+                raise UserError("--precision int8 is for CPUs. Use --device cpu, or bf16 on a GPU")
+            object.__setattr__(self, "gpu", False)
 
     def check_here(self) -> None:
         if self.gpu and not import_module("torch").cuda.is_available():

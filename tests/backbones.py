@@ -1,6 +1,7 @@
 """Real encoder architectures and tokenizers, tiny and with random weights."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -8,6 +9,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
+from raypan.encoders.backbone import BackboneSettings, fetch
 from tests import corpora
 
 KINDS = ("bert", "roberta", "deberta-v2", "big_bird", "longformer", "modernbert")
@@ -25,6 +27,12 @@ _TOKENIZERS = {
     "big_bird": ("unigram", _BIG_BIRD, "[SEP]"),
     "longformer": ("bpe", _ROBERTA, "</s> </s>"),
     "modernbert": ("bpe", _BERT, "[SEP]"),
+}
+_SIZE = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 64,
 }
 _CONFIGS = {
     "bert": {},
@@ -45,7 +53,7 @@ _CONFIGS = {
 _ASCII = [chr(code) for code in range(33, 127)]
 
 
-def tiny(kind, folder, dropout=0.1):
+def tiny(kind, folder, dropout=0.1, **changes):
     """Saves a checkpoint of width 32 with two layers in `folder`, and returns that as a string."""
     tokenizer, special = Tokenizer.from_str(definition(kind)), _TOKENIZERS[kind][1]
     roles = {"bos": special["cls"], "eos": special["sep"]} | special
@@ -55,16 +63,12 @@ def tiny(kind, folder, dropout=0.1):
     config = transformers.AutoConfig.for_model(
         kind,
         vocab_size=tokenizer.get_vocab_size(),
-        hidden_size=32,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=64,
         **{
             f"{role}_token_id": tokenizer.token_to_id(roles[role])
             for role in ("pad", "bos", "eos", "cls", "sep")
         },
         **dict.fromkeys(places, float(dropout)),
-        **_CONFIGS[kind],
+        **_SIZE | _CONFIGS[kind] | changes,
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
@@ -74,6 +78,32 @@ def tiny(kind, folder, dropout=0.1):
         folder
     )
     return str(folder)
+
+
+def fetched(kind, folder, **changes):
+    return fetch(BackboneSettings(name="any", backbone=tiny(kind, folder, **changes)))
+
+
+def sharpened(pretrained):
+    """Fresh weights attend almost evenly and have no biases, which would hide mistakes."""
+    torch.manual_seed(0)
+    weights = {
+        name: each + (0.2 if "att" in name else 0.05) * torch.randn_like(each)
+        for name, each in pretrained.weights.items()
+    }
+    return replace(pretrained, weights=weights)
+
+
+def loaded(encoder, weights):
+    encoder.backbone.load_state_dict(weights)
+    return encoder.eval()
+
+
+def batch_of(lengths):
+    generator = torch.Generator().manual_seed(0)
+    mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).long()
+    ids = torch.randint(10, 100, mask.shape, generator=generator) * mask
+    return {"ids": ids, "mask": mask, "segments": ids % 2}
 
 
 @cache

@@ -1,6 +1,7 @@
 """Neural models in plain PyTorch, with no training job around them."""
 
 from contextlib import ExitStack
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from raypan import catalog
+from raypan.encoders import compiling
 from raypan.model import WEIGHTS, Runtime
 from raypan.neural.batching import collate, padded
 from raypan.neural.model import serialised
@@ -103,3 +105,19 @@ def assert_can_be_sharded(model, batches):
             assert loss_of(model, network, batch).isfinite()
     assert not strays
     assert all(order == calls[0] for order in calls[1:])
+
+
+def while_compiling(work, *arguments):
+    """The work's result, and the parts that ran compiled. They are traced, but get no kernels."""
+    compiled, ran = compiling._compiled, set()
+
+    def traced(part, backend):
+        def run(*given):
+            result = compiled(part, "aot_eager")(*given)
+            ran.add(part.__name__)
+            return result
+
+        return run
+
+    with patch.object(compiling, "_compiled", traced):
+        return work(*arguments), ran

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pyarrow import fs
@@ -13,6 +13,11 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from raypan.encoders import tokens
+from raypan.encoders.bert import Bert
+from raypan.encoders.compiling import Compiler
+from raypan.encoders.deberta import Deberta
+from raypan.encoders.modernbert import ModernBert
+from raypan.encoders.packing import Packing
 from raypan.errors import UserError, first_line
 from raypan.model import Files
 from raypan.settings import Count, ModelSettings, Name
@@ -91,7 +96,13 @@ def positions(config: Mapping[str, Any]) -> int:
 class Encoder(nn.Module):
     """The backbone's architecture, with weights still to be loaded."""
 
-    def __init__(self, files: Files) -> None:
+    paths: ClassVar[Mapping[str, type[Bert]]] = {
+        **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), Bert),
+        "deberta-v2": Deberta,
+        "modernbert": ModernBert,
+    }
+
+    def __init__(self, files: Files, fast: bool = True, compiled: bool = False) -> None:
         from transformers import AutoConfig, AutoModel
         from transformers.initialization import no_init_weights
 
@@ -106,13 +117,33 @@ class Encoder(nn.Module):
         # BigBird has embeddings for segments, but its own tokenizer never gives any.
         kinds = 0 if config.model_type == "big_bird" else getattr(config, "type_vocab_size", 0)
         self._has_segments = kinds > 1
+        path = self.paths.get(config.model_type)
+        self.path: Bert | None = None
+        if fast and path and path.supports(config):
+            self.path = path(self.backbone, Compiler(compiled))
 
-    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
-        """A state for each token."""
+    def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
+        """A state for each token, or for each input's first."""
+        if self.path is None:
+            states = self.by_transformers(batch)
+            return states[:, 0] if only_cls else states
+        if hasattr(next(self.parameters()), "ds_id"):
+            self.path.compiler.on = False  # ZeRO-3 gathers weights in hooks, which do not compile.
+        packing = Packing(batch["mask"], attends_together(batch["mask"].device))
+        ids = packing.pack(batch["ids"])
+        segments = packing.pack(batch["segments"]) if self._has_segments else torch.zeros_like(ids)
+        states = self.path(ids, segments, packing, only_cls)
+        return states if only_cls else packing.unpack(states)
+
+    def by_transformers(self, batch: Mapping[str, Tensor]) -> Tensor:
         segments = {"token_type_ids": batch["segments"]} if self._has_segments else {}
         output = self.backbone(input_ids=batch["ids"], attention_mask=batch["mask"], **segments)
         states: Tensor = output.last_hidden_state
         return states
+
+
+def attends_together(device: torch.device) -> bool:
+    return device.type != "cpu"
 
 
 def mean_state(states: Tensor, mask: Tensor) -> Tensor:

@@ -3,21 +3,22 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch import Tensor, nn
 
+from raypan.encoders.attention import Attention
 from raypan.encoders.backbone import Encoder, Pretrained, positions
+from raypan.encoders.bert import Bert, after_attention
+from raypan.encoders.compiling import Compiler
+from raypan.encoders.packing import Packing
 from raypan.errors import UserError
-from raypan.model import Files
 
 _POSITIONS = "embeddings.position_embeddings.weight"
 _PROJECTION = re.compile(r"(?<=attention\.self\.)(query|key|value)(?=\.)")
 _KEPT = """vocab_size hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act
 hidden_dropout_prob attention_probs_dropout_prob type_vocab_size layer_norm_eps pad_token_id"""
-_QUERIES_IN_A_BLOCK = 128
 
 
 def as_longformer(source: Pretrained, length: int, window: int) -> Pretrained:
@@ -52,64 +53,76 @@ def as_longformer(source: Pretrained, length: int, window: int) -> Pretrained:
     return replace(source, config=config, weights=weights)
 
 
+class _Band(Bert):
+    def __init__(self, backbone: Any, compiler: Compiler) -> None:
+        super().__init__(backbone, compiler)
+        for layer in backbone.encoder.layer:
+            layer.attention.self.key_global = _FoldedKeys(layer.attention.self.key_global)
+
+    def __call__(self, ids: Tensor, segments: Tensor, packing: Packing, only_cls: bool) -> Tensor:
+        *layers, last = self.backbone.encoder.layer
+        reaches = {layer.attention.self.one_sided_attn_window_size for layer in layers}
+        bands = {each: Attention(packing, self.compiler, each, sees_cls=True) for each in reaches}
+        states = self.embedded(ids, torch.zeros_like(ids), packing)
+        for layer in layers:
+            own = layer.attention.self
+            query, key, value = self.projected((own.query, own.key, own.value), states)
+            band = bands[own.one_sided_attn_window_size]
+            attended = band(query, key, value, own.dropout * own.training)
+            put = attended.index_copy if attended.requires_grad else attended.index_copy_
+            attended = put(0, packing.starts, _from_cls(own, states, packing))
+            states = self.compiler(after_attention, layer, attended, states)
+        attended = _from_cls(last.attention.self, states, packing)
+        return after_attention(last, attended, states[packing.starts])
+
+
 class Longformer(Encoder):
-    def __init__(self, files: Files, fast: bool = True) -> None:
-        super().__init__(files)
-        self.fast = fast
+    paths: ClassVar[Mapping[str, type[Bert]]] = {"longformer": _Band}
 
     def freeze_below(self, trained_layers: int) -> None:
         layers = self.backbone.encoder.layer
         for part in self.backbone.embeddings, *layers[: max(len(layers) - trained_layers, 0)]:
             part.requires_grad_(False)
 
-    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
-        ids, mask = batch["ids"], batch["mask"]
-        if not self.fast:
-            is_global = torch.zeros_like(mask)
-            is_global[:, 0] = 1
-            output = self.backbone(ids, attention_mask=mask, global_attention_mask=is_global)
-            return output.last_hidden_state[:, 0]
-        states, real = self.backbone.embeddings(input_ids=ids), mask.bool()
-        layers = self.backbone.encoder.layer
-        for layer in layers:
-            attended = _from_cls(layer.attention.self, states, real)
-            if layer is layers[-1]:
-                states = states[:, :1]
-            else:
-                attended = torch.cat([attended, _in_band(layer.attention.self, states, real)], 1)
-            states = layer.attention.output(attended, states)
-            states = layer.output(layer.intermediate(states), states)
-        return states[:, 0]
+    def forward(self, batch: Mapping[str, Tensor], only_cls: bool = True) -> Tensor:
+        assert only_cls
+        return super().forward(batch, only_cls)
+
+    def by_transformers(self, batch: Mapping[str, Tensor]) -> Tensor:
+        is_global = torch.zeros_like(batch["mask"])
+        is_global[:, 0] = 1
+        masks = {"attention_mask": batch["mask"], "global_attention_mask": is_global}
+        return self.backbone(batch["ids"], **masks).last_hidden_state
 
 
-def _heads(attention: Any, projected: Tensor) -> Tensor:
-    return projected.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+class _FoldedKeys(nn.Module):
+    """Takes a query back through the key weights, so that it can meet the states themselves. The
+    bias would add the same to every score. It is a module because ZeRO-3 gathers for modules."""
+
+    def __init__(self, keys: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = keys.weight, keys.bias
+
+    def forward(self, query: Tensor, together: bool) -> Tensor:
+        weight = self.weight.unflatten(0, query.shape[1:])
+        groups = [query] if together else query.split(1)  # Alone, it rounds alike in any batch.
+        return torch.cat([torch.einsum("bhd,hdw->bhw", each, weight) for each in groups])
 
 
-def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, seen: Tensor) -> Tensor:
-    dropout = attention.dropout if attention.training else 0.0
-    attended = scaled_dot_product_attention(query, key, value, seen[:, None], dropout)
-    return attended.transpose(1, 2).flatten(2)
-
-
-def _from_cls(attention: Any, states: Tensor, real: Tensor) -> Tensor:
-    query = _heads(attention, attention.query_global(states[:, :1]))
-    key = _heads(attention, attention.key_global(states))
-    value = _heads(attention, attention.value_global(states))
-    return _attend(attention, query, key, value, real[:, None])
-
-
-def _in_band(attention: Any, states: Tensor, real: Tensor) -> Tensor:
-    """For every token but CLS: attention to its window and to CLS, a block of queries at a time."""
-    projections = attention.query, attention.key, attention.value
-    query, key, value = (_heads(attention, project(states)) for project in projections)
-    reach, length = attention.one_sided_attn_window_size, states.shape[1]
-    places, blocks = torch.arange(length, device=states.device), []
-    for start in range(1, length, _QUERIES_IN_A_BLOCK):
-        rows = slice(start, start + _QUERIES_IN_A_BLOCK)
-        columns = torch.cat([places[:1], places[max(start - reach, 1) : rows.stop + reach]])
-        near = ((places[rows, None] - columns).abs() <= reach) | (columns == 0)
-        keys, values = key.index_select(2, columns), value.index_select(2, columns)
-        seen = near & real[:, None, columns]
-        blocks.append(_attend(attention, query[:, :, rows], keys, values, seen))
-    return torch.cat(blocks, 1)
+def _from_cls(attention: Any, states: Tensor, packing: Packing) -> Tensor:
+    """CLS's attention to all tokens, with no token's global key or value ever computed."""
+    heads = attention.num_heads, attention.head_dim
+    query = attention.query_global(states[packing.starts]).unflatten(1, heads)
+    probes = attention.key_global(query * attention.head_dim**-0.5, packing.together)
+    groups, mixed, totals = packing.groups(states), [], []
+    for group, probe in zip(groups, probes.chunk(len(groups)), strict=True):
+        group = group.to(probe.dtype)
+        scores = (probe @ group.mT).float()
+        if packing.real is not None:
+            scores = scores.masked_fill(~packing.real[:, None], -torch.inf)
+        weights = nn.functional.dropout(scores.softmax(2), attention.dropout, attention.training)
+        totals.append(weights.sum(2, keepdim=True))
+        mixed.append((weights / totals[-1].clamp(min=1e-12)) @ group)
+    # After dropout the weights do not sum to 1, and the values' bias must follow their total.
+    values = attention.value_global(torch.cat(mixed)).unflatten(2, heads).diagonal(0, 1, 2).mT
+    return (values * torch.cat(totals)).flatten(1).to(values.dtype)

@@ -1,14 +1,20 @@
 """Text as token ids. Nothing in a text can become a special token."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache
 from tokenizers import Tokenizer
+
+from raypan.seeds import key_of
 
 FILE = "tokenizer.json"
 _CHARACTERS_A_TOKEN = 6  # A little more than English needs.
 _MARGIN = 16  # Tokens near a cut may differ from those of the whole text.
+_REMEMBERED_BYTES, _BYTES_AN_ENTRY = 2**26, 400
 
 
 class Tokens:
@@ -23,6 +29,8 @@ class Tokens:
         ids = np.array(layout.ids, np.int32)
         self.before, self.after = ids[: first[0]], ids[second[-1] + 1 :]
         self.between = ids[first[-1] + 1 : second[0]]
+        self._seen: LRUCache[int, np.ndarray] = LRUCache(_REMEMBERED_BYTES, _bytes_of)
+        self._lock = Lock()
 
     @property
     def pair_overhead(self) -> int:
@@ -32,12 +40,19 @@ class Tokens:
         encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
+    def expect(self, texts: Iterable[str], size: int) -> None:
+        """Before asking for these texts' ends: the short ones are tokenised on all cores."""
+        short = {text for text in texts if _is_short(text, size)}
+        with self._lock:
+            new = [text for text in short if key_of(text) not in self._seen]
+        self._remembered(new)
+
     def beginning(self, text: str, size: int) -> np.ndarray:
         """The first `size` tokens. Like `ending` and `window`, it tokenises little else."""
-        return _cut(self._at_least(text, size, 0.0), size, 0.0)
+        return self._edge(text, size, 0.0)
 
     def ending(self, text: str, size: int) -> np.ndarray:
-        return _cut(self._at_least(text, size, 1.0), size, 1.0)
+        return self._edge(text, size, 1.0)
 
     def window(self, text: str, size: int, rng: np.random.Generator) -> np.ndarray:
         """`size` consecutive tokens from a random place, or all of a shorter text."""
@@ -49,7 +64,7 @@ class Tokens:
         """Evenly spaced windows of `size` tokens: as many as cover the text, up to `most`."""
         if len(text) > most * size * _CHARACTERS_A_TOKEN:
             return [_cut(self._at_least(text, size, at), size, at) for at in _places(most)]
-        ids = self.of([text])[0]
+        ids = self._once(text)
         return [_cut(ids, size, at) for at in _places(min(-(-len(ids) // size), most))]
 
     def single(self, ids: np.ndarray) -> dict[str, np.ndarray]:
@@ -59,6 +74,10 @@ class Tokens:
         ids = np.concatenate([self.before, first, self.between, second, self.after])
         return inputs(ids, np.arange(len(ids)) >= len(ids) - len(second) - len(self.after))
 
+    def _edge(self, text: str, size: int, place: float) -> np.ndarray:
+        ids = self._once(text) if _is_short(text, size) else self._at_least(text, size, place)
+        return _cut(ids, size, place)
+
     def _at_least(self, text: str, size: int, place: float) -> np.ndarray:
         """The tokens of whole words around a place, which is given as a share of the text."""
         span = _CHARACTERS_A_TOKEN * (size + _MARGIN)
@@ -67,11 +86,40 @@ class Tokens:
             part = text[start : start + span]
             left = max(part.find(" ", 0, 64), 0) if start else 0
             right = part.rfind(" ", span - 64) if start + span < len(text) else -1
-            ids = self.of([part[left : right if right > 0 else span]])[0]
+            ids = self._once(part[left : right if right > 0 else span])
             if len(ids) >= size + _MARGIN:
                 return ids
             span *= 2
-        return self.of([text])[0]
+        return self._once(text)
+
+    def _once(self, text: str) -> np.ndarray:
+        with self._lock:
+            ids = self._seen.get(key_of(text))
+        return self._remembered([text])[0] if ids is None else ids
+
+    def _remembered(self, texts: Sequence[str]) -> list[np.ndarray]:
+        found = self.of(texts)
+        with self._lock:
+            for text, ids in zip(texts, found, strict=True):
+                ids.flags.writeable = False
+                if _bytes_of(ids) <= self._seen.maxsize:
+                    self._seen[key_of(text)] = ids
+        return found
+
+
+@lru_cache(4)
+def shared(definition: bytes) -> Tokens:
+    """One for the process. Each shard's task gets a new copy of the model, which would forget."""
+    return Tokens(definition)
+
+
+def _is_short(text: str, size: int) -> bool:
+    """Where a text's two ends would overlap, it is tokenised whole, which serves both."""
+    return len(text) <= 2 * _CHARACTERS_A_TOKEN * (size + _MARGIN)
+
+
+def _bytes_of(ids: np.ndarray) -> int:
+    return ids.nbytes + _BYTES_AN_ENTRY
 
 
 def inputs(ids: np.ndarray, segments: np.ndarray | None = None) -> dict[str, np.ndarray]:

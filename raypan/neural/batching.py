@@ -1,6 +1,6 @@
 """Examples as padded batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -19,18 +19,15 @@ def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
-    batch = {}
-    for name in examples[0]:
-        values = torch.from_numpy(padded([example[name] for example in examples])).to(device)
-        batch[name] = values.float() if values.is_floating_point() else values.long()
-    return batch
+    # A copy to a GPU waits for its last batch, so all the stacking comes first.
+    stacked = {name: padded([example[name] for example in examples]) for name in examples[0]}
+    batch = {name: torch.from_numpy(values).to(device) for name, values in stacked.items()}
+    return {name: x.float() if x.is_floating_point() else x.long() for name, x in batch.items()}
 
 
-def by_length(examples: Sequence[Example], budget: int) -> Iterator[np.ndarray]:
-    """The examples' numbers, longest first, in groups that pad to at most `budget` tokens."""
-    lengths = np.array([example["ids"].size for example in examples])
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        count = max(1, budget // lengths[order[0]])
-        yield order[:count]
-        order = order[count:]
+def usual_batch_tokens(device: torch.device) -> int:
+    """Enough to fill a CPU's threads. On a GPU, a token for each MiB, to a power of two."""
+    if device.type == "cpu":
+        return min(max(512 * torch.get_num_threads(), 2048), 16384)
+    mebibytes: int = torch.cuda.get_device_properties(device).total_memory >> 20
+    return min(1 << mebibytes.bit_length() - 1, 65536)

@@ -1,5 +1,6 @@
 """A model whose weights the training loop learns."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -13,13 +14,14 @@ from torch import Tensor, nn
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
+from raypan.errors import UserError
 from raypan.model import WEIGHTS, Files, Model
-from raypan.neural.batching import Batch, Example, by_length, collate
+from raypan.neural.batching import Batch, Example, collate, usual_batch_tokens
 from raypan.neural.layers import cross_entropy
 
 Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
 
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
+log = logging.getLogger(__name__)
 
 
 class NeuralModel(Model):
@@ -76,17 +78,36 @@ class NeuralModel(Model):
     def network(self) -> nn.Module:
         return self.loaded().eval()
 
+    @cached_property
+    def batch_tokens(self) -> int:
+        """The most in one batch. `run` lowers it when memory runs out."""
+        return self.runtime.batch_tokens or usual_batch_tokens(self.device)
+
     def run(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """Each example's outputs, in the examples' order."""
-        network, kind = self.network, self.device.type
-        bf16 = uses_bf16(self.runtime.precision, self.device)
-        numbers, outputs = [], []
-        with torch.no_grad(), torch.autocast(kind, torch.bfloat16, enabled=bf16):
-            for group in by_length(examples, self.runtime.batch_tokens or _BATCH_TOKENS[kind]):
-                outputs.append(network(collate([examples[n] for n in group], self.device)))
-                numbers += group.tolist()
+        network, bf16 = self.network, uses_bf16(self.runtime.precision, self.device)
+        sizes = np.array([example["ids"].size for example in examples])
+        order, done, outputs = np.argsort(-sizes, kind="stable"), 0, []
+        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+            while done < len(order):
+                longest = int(sizes[order[done]])
+                group = order[done : done + max(1, self.batch_tokens // longest)]
+                try:
+                    outputs.append(network(collate([examples[n] for n in group], self.device)))
+                    done += len(group)
+                except torch.OutOfMemoryError:
+                    self._halve(len(group), longest)
         rows = [row for output in outputs for row in output.float().cpu().numpy()]
-        return [rows[place] for place in np.argsort(numbers)]
+        return [rows[place] for place in np.argsort(order)]
+
+    def _halve(self, count: int, longest: int) -> None:
+        if count == 1:
+            raise UserError(
+                f"out of memory on {self.device} with a single input of {longest:,} tokens."
+                " Use --device cpu, or a GPU with more free memory"
+            ) from None
+        self.batch_tokens = count * longest // 2
+        log.warning("Out of memory. Going on with batches of %d tokens.", self.batch_tokens)
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

@@ -135,3 +135,31 @@ def test_spread_windows_run_evenly_from_end_to_end(words, count):
     starts = [start_of(window, ids) for window in tokens_of("bert").spread(text, 40, 6)]
     assert (starts[0], starts[-1]) == (0, len(ids) - 40)
     np.testing.assert_allclose(starts, np.linspace(0, len(ids) - 40, count), atol=len(ids) / 50)
+
+
+def counting(kind, monkeypatch):
+    """New `Tokens`, and the texts that its tokenizer is given."""
+    tokens, given = Tokens(backbones.definition(kind).encode()), []
+    of = tokens.of
+    monkeypatch.setattr(tokens, "of", lambda texts: given.extend(texts) or of(texts))
+    return tokens, given
+
+
+@pytest.mark.parametrize("words", [20, 70, 5000])
+def test_no_part_of_a_text_is_tokenised_twice_and_little_that_is_not_read(words, monkeypatch):
+    (tokens, given), text = counting("roberta", monkeypatch), corpora.prose(0, 0, words)
+    for _ in range(2):
+        tokens.expect([text, text], 30)
+        tokens.beginning(text, 30), tokens.ending(text, 30)
+    assert 0 < sum(map(len, given)) <= min(len(text), 600)
+
+
+def test_the_tokens_that_are_remembered_are_bounded(monkeypatch):
+    monkeypatch.setattr("raypan.encoders.tokens._REMEMBERED_BYTES", 5000)
+    tokens, given = counting("bert", monkeypatch)
+    texts = [corpora.prose(0, number, 20) for number in range(30)]
+    for text in *texts, texts[-1], texts[0]:
+        assert tokens.beginning(text, 50).tolist() == whole("bert", text)[:50]
+    assert given == [*texts, texts[0]]
+    long = corpora.prose(0, 0, 2000)
+    assert tokens.beginning(long, 5000).tolist() == whole("bert", long)[:5000]

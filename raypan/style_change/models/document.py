@@ -13,7 +13,6 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, sizes
 from raypan.encoders.backbone import BackboneSettings, Encoder
 from raypan.encoders.tokens import inputs
-from raypan.model import Files
 from raypan.neural.batching import Batch, Example
 from raypan.neural.layers import Head
 from raypan.neural.transformer import TransformerModel
@@ -36,9 +35,10 @@ class DocumentSettings(BackboneSettings):
 class Network(nn.Module):
     """Judges a boundary from the two tokens, the two units and the two sides that meet at it."""
 
-    def __init__(self, settings: DocumentSettings, files: Files) -> None:
+    def __init__(self, model: "Document") -> None:
         super().__init__()
-        self.encoder = Encoder(files)
+        settings = model.settings
+        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
         self.head = Head(8 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -96,7 +96,10 @@ class Document(TransformerModel):
     shard_size = 64
 
     def build(self) -> nn.Module:
-        return Network(self.settings, self.files)
+        return Network(self)
+
+    def usual_tokens(self) -> int:
+        return int(self.settings.unit_tokens)
 
     def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         return super().lessons(corpus.subset(sizes(corpus.records) > 1), rng)
@@ -128,6 +131,7 @@ class Document(TransformerModel):
     def _windows(self, record: Record) -> list[tuple[range, Example]]:
         room = self.fitting(self.settings.max_tokens) - len(self.tokens.before)
         most = min(self.settings.unit_tokens, room // 2 - len(self.tokens.after))
+        self.tokens.expect(record.texts, most + 1)
         units = [self._unit(text, most) for text in record.texts]
         found: list[tuple[range, Example]] = []
         for span in windows([len(unit) for unit in units], room, self.settings.overlap):
@@ -140,7 +144,8 @@ class Document(TransformerModel):
     def _unit(self, text: str, most: int) -> np.ndarray:
         ids = self.tokens.beginning(text, most + 1)
         if len(ids) > most:
-            ids = np.concatenate([ids[: most // 2], self.tokens.ending(text, most - most // 2)])
+            ending = self.tokens.ending(text, most + 1)[most // 2 + 1 :]
+            ids = np.concatenate([ids[: most // 2], ending])
         return np.concatenate([ids, self.tokens.after])
 
 

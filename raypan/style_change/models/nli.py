@@ -1,6 +1,7 @@
 """Adjacent paragraphs as one input, and a classifier on CLS (Kucukkaya, Sahin and Toraman)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,6 @@ from raypan.calibration import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.encoders.backbone import BackboneSettings, Encoder, mean_state
-from raypan.model import Files
 from raypan.neural.batching import Batch, Example
 from raypan.neural.layers import Head
 from raypan.neural.transformer import TransformerModel
@@ -32,17 +32,17 @@ class NliSettings(BackboneSettings):
 
 
 class Network(nn.Module):
-    def __init__(self, settings: NliSettings, files: Files) -> None:
+    def __init__(self, model: "Nli") -> None:
         super().__init__()
+        settings = model.settings
         self.pooling = settings.pooling
-        self.encoder = Encoder(files)
+        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
         self.head = Head(self.encoder.width, self.encoder.width, nn.Tanh(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        states = self.encoder(batch)
-        return self.head(
-            states[:, 0] if self.pooling == "cls" else mean_state(states, batch["mask"])
-        )
+        if self.pooling == "cls":
+            return self.head(self.encoder(batch, only_cls=True))
+        return self.head(mean_state(self.encoder(batch), batch["mask"]))
 
 
 class Nli(TransformerModel):
@@ -50,7 +50,10 @@ class Nli(TransformerModel):
     shard_size = 64
 
     def build(self) -> nn.Module:
-        return Network(self.settings, self.files)
+        return Network(self)
+
+    def usual_tokens(self) -> int:
+        return 150  # Two of PAN 2023's paragraphs.
 
     def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         return super().lessons(as_pairs(corpus), rng)
@@ -59,18 +62,28 @@ class Nli(TransformerModel):
         return {**self._input(*record.texts), "labels": np.array(record.labels)}
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        return [self._input(first, second) for first, second in adjacent(records)]
+        pairs = adjacent(records)
+        self.tokens.expect((text for pair in pairs for text in pair), self._most)
+        return [self._input(first, second) for first, second in pairs]
 
     def predict(self, encoded: list[Example]) -> np.ndarray:
         return sigmoid(np.array(self.run(encoded)).reshape(-1))
 
     def _input(self, first: str, second: str) -> Example:
-        usual = 1024 if self.config["model_type"] == "big_bird" else 512
-        room = self.fitting(self.settings.max_tokens or usual) - self.tokens.pair_overhead
-        method = self.settings.truncation
+        method, most = self.settings.truncation, self._most
         cut = self.tokens.ending if method == "transition" else self.tokens.beginning
-        kept = truncate(cut(first, room), self.tokens.beginning(second, room), room, method)
+        kept = truncate(cut(first, most), self.tokens.beginning(second, most), self._room, method)
         return self.tokens.pair(*kept)
+
+    @cached_property
+    def _room(self) -> int:
+        usual = 1024 if self.config["model_type"] == "big_bird" else 512
+        return self.fitting(self.settings.max_tokens or usual) - self.tokens.pair_overhead
+
+    @cached_property
+    def _most(self) -> int:
+        """Of one paragraph's tokens."""
+        return -(-self._room // 2) if self.settings.truncation == "transition" else self._room
 
 
 MODEL = Nli

@@ -29,7 +29,7 @@ class LongformerSettings(JointSettings, BackboneSettings):
 class Network(nn.Module):
     def __init__(self, model: "LongformerVerifier") -> None:
         super().__init__()
-        self.encoder = Longformer(model.files, model.runtime.fast)
+        self.encoder = Longformer(model.files, model.runtime.fast, model.compiles())
         if model.settings.trained_layers is not None:
             self.encoder.freeze_below(model.settings.trained_layers)
         self.heads = JointHeads(model.settings, self.encoder.width, len(model.fandoms))
@@ -51,6 +51,9 @@ class LongformerVerifier(JointModel, TransformerModel):
 
     def build(self) -> nn.Module:
         return Network(self)
+
+    def usual_tokens(self) -> int:
+        return int(2 * self.settings.window_tokens * self.settings.draws)
 
     def window(self, text: str, rng: np.random.Generator) -> np.ndarray:
         return self.tokens.window(text, self.settings.window_tokens, rng)

@@ -45,9 +45,9 @@ class SiameseSettings(BackboneSettings):
 class Network(nn.Module):
     """A unit vector for each window, however the batch nests them."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, model: "Siamese") -> None:
         super().__init__()
-        self.encoder = Encoder(files)
+        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
 
     def forward(self, batch: Batch) -> Tensor:
         windows = {name: batch[name].flatten(0, -2) for name in ("ids", "mask", "segments")}
@@ -80,7 +80,10 @@ class Siamese(Embedder, TransformerModel):
         return {**files, _SCREEN: screen}, weights
 
     def build(self) -> nn.Module:
-        return Network(self.files)
+        return Network(self)
+
+    def usual_tokens(self) -> int:
+        return int(self.settings.max_tokens * max(self.settings.windows // 2, 1))
 
     def lessons(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         sampler = PairSampler(known_texts(corpus))
