@@ -1,0 +1,276 @@
+"""The fast encoders against transformers and sentence-transformers: the model alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from benchmarks import encoders_inputs as inputs
+from benchmarks import encoders_peers as peers
+from benchmarks.measure import Bench, Row, in_turn, ratios, seconds
+from raypan.cluster.private import variables
+from raypan.corpus.records import Record
+from raypan.encoders import tokens
+from raypan.model import Runtime
+from raypan.neural.model import NeuralModel
+from raypan.settings import Train
+from raypan.style_change.measures import macro_f1
+from raypan.training.learner import adamw
+
+
+@dataclass(frozen=True)
+class Setup:
+    """For one device: how many pairs are timed, and the batch sizes that a peer may choose from."""
+
+    name: str
+    runtime: Runtime
+    tolerance: float  # Between our probabilities and a peer's.
+    texts: int
+    text_batches: Sequence[int]
+    lessons: int
+    lesson_batches: Sequence[int]
+    paragraphs: int
+    paragraph_batches: Sequence[int]
+
+
+GPU = Setup(
+    "GPU",
+    Runtime(gpu=True, precision="bf16", compile="always"),
+    tolerance=0.03,
+    texts=1024,
+    text_batches=(8, 16, 32, 64),
+    lessons=256,
+    lesson_batches=(16, 32, 64),
+    paragraphs=8192,
+    paragraph_batches=(64, 128, 256, 512),
+)
+CPU = Setup(
+    "CPU, fp32",
+    Runtime(gpu=False, precision="fp32", compile="never"),
+    tolerance=1e-4,
+    texts=2,
+    text_batches=(1, 2),
+    lessons=1,
+    lesson_batches=(1,),
+    paragraphs=20,
+    paragraph_batches=(2, 5),
+)
+TRAINING_STEPS = 300
+Result = tuple[Sequence[float], str]  # A row's ratios and detail.
+
+
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def on_each_device(
+    measure: Callable[[Bench, Setup], Result],
+    work: str,
+    against: str,
+    targets: tuple[str, str],
+    bench: Bench,
+) -> Iterator[Row]:
+    for setup, target in zip((GPU, CPU), targets, strict=True):
+        row = Row(f"{work}, {setup.name}", against, target)
+        if setup is GPU and not has_gpu():
+            yield replace(row, detail="needs a GPU")
+        else:
+            found, detail = measure(bench, setup)
+            yield replace(row, ratios=found, detail=detail)
+
+
+def gap(ours: np.ndarray, theirs: np.ndarray, setup: Setup) -> str:
+    largest = np.abs(ours - theirs).max()
+    if not largest <= setup.tolerance:
+        raise AssertionError(f"the answers differ by {largest:.2g}")
+    return f"answers within {largest:.0e}"
+
+
+def rate(count: int, times: Sequence[float]) -> str:
+    each = count / median(times)
+    return f"{each:,.0f}" if each >= 100 else f"{each:.3g}"
+
+
+def assert_compiled(network: torch.nn.Module, runtime: Runtime) -> None:
+    if runtime.compile == "always" and not network.encoder.path.compiler.on:
+        raise AssertionError("the encoder was to be compiled, and torch could not do it")
+
+
+def scoring(
+    bench: Bench,
+    setup: Setup,
+    model: NeuralModel,
+    records: list[Record],
+    sizes: Sequence[int],
+    cross_encoder: bool = False,
+) -> Result:
+    model = model.on(setup.runtime)
+    encoded, loading = model.encode(records), seconds(lambda: model.network)
+    ours = partial(model.predict, encoded)
+    answers = []
+    first = seconds(lambda: answers.extend(ours()))
+    assert_compiled(model.network, setup.runtime)
+    rivals = {"transformers": peers.plain_transformers(model, encoded)}
+    if cross_encoder:
+        rivals["CrossEncoder"] = peers.cross_encoder(model, records, bench.work / "cross-encoder")
+    best = {
+        name: peers.best_size(each, sizes, bool(setup.runtime.gpu)) for name, each in rivals.items()
+    }
+    theirs: dict[str, np.ndarray] = {}
+
+    def rival(name: str) -> None:
+        theirs[name] = rivals[name](best[name])
+
+    own, *others = in_turn(bench.runs, ours, *(partial(rival, name) for name in rivals))
+    found = ratios(others[0], own)
+    if cross_encoder:  # It starts from text, so our tokenising counts against it.
+        from_text = [each + tokenising(model, records) for each in own]
+        found = np.minimum(found, ratios(others[1], from_text)).tolist()
+    rates = [
+        f"{name} {rate(len(records), times)} at batch {best[name]}"
+        for name, times in zip(rivals, others, strict=True)
+    ]
+    detail = [
+        f"{rate(len(records), own)} pairs/s",
+        *rates,
+        gap(np.array(answers), np.array(list(theirs.values())), setup),
+        f"loads in {loading:.1f} s",
+    ]
+    if setup.runtime.compile == "always":
+        detail.append(f"compiles in {first - median(own):.0f} s")
+    return found, "; ".join(detail)
+
+
+def tokenising(model: NeuralModel, records: list[Record]) -> float:
+    tokens.shared.cache_clear()
+    fresh = model.without_weights()
+    fresh.encode([Record(None, ["Loads the", "tokenizer."])])
+    return seconds(partial(fresh.encode, records))
+
+
+def longformer_scoring(bench: Bench, setup: Setup) -> Result:
+    records = inputs.text_pairs(bench, setup.texts)
+    return scoring(bench, setup, inputs.longformer(bench), records, setup.text_batches)
+
+
+def deberta(bench: Bench, setup: Setup) -> Result:
+    model = inputs.nli(bench, inputs.deberta(bench))
+    records = inputs.paragraph_pairs(bench, setup.paragraphs)
+    return scoring(bench, setup, model, records, setup.paragraph_batches)
+
+
+def roberta(bench: Bench, setup: Setup) -> Result:
+    model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, setup.paragraphs)
+    return scoring(bench, setup, model, records, setup.paragraph_batches, cross_encoder=True)
+
+
+class Stepper:
+    """Optimiser steps as the recipe takes them: dropout on, and the last two layers learning."""
+
+    def __init__(self, model: NeuralModel, records: list[Record]) -> None:
+        self.model, self.network = model, model.loaded().train()
+        self.optimiser, self.lessons = adamw(self.network, Train()), inputs.lessons(model, records)
+        for group in self.optimiser.param_groups:
+            group["lr"] = 5e-5
+
+    def outputs(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        bf16 = self.model.runtime.precision == "bf16"
+        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=bf16):
+            return self.network(batch)
+
+    def __call__(self, size: int) -> None:
+        for start in range(0, len(self.lessons["ids"]), size):
+            batch = {name: each[start : start + size] for name, each in self.lessons.items()}
+            loss = self.model.loss(self.outputs(batch), batch, lambda rows: rows)
+            loss.backward()
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            loss.item()  # As the loop does. It waits for the GPU.
+
+    @torch.no_grad()
+    def answers(self) -> np.ndarray:
+        self.network.eval()
+        logits = self.outputs({name: each[:8] for name, each in self.lessons.items()})
+        self.network.train()
+        return logits.sigmoid().cpu().numpy()
+
+
+def longformer_training(bench: Bench, setup: Setup) -> Result:
+    model = inputs.longformer(bench).on(setup.runtime)
+    records = inputs.text_pairs(bench, setup.lessons)
+    ours, theirs = Stepper(model, records), Stepper(inputs.without_fast_paths(model), records)
+    agreement = gap(ours.answers(), theirs.answers(), setup)
+    size = peers.best_size(theirs, setup.lesson_batches, bool(setup.runtime.gpu))
+    ours(size)
+    assert_compiled(ours.network, setup.runtime)
+    own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
+    rates = f"{rate(len(records), own)} pairs/s; transformers {rate(len(records), other)}"
+    return ratios(other, own), f"{rates} at batch {size}; {agreement}"
+
+
+def against_fp32(
+    bench: Bench, model: NeuralModel, records: list[Record], **changes: str
+) -> tuple[list[float], np.ndarray, float]:
+    """The gain in speed from a change of runtime, both sets of answers, and its cost at first."""
+    encoded, models = model.encode(records), [model.on(CPU.runtime)]
+    models.append(model.on(replace(CPU.runtime, **changes)))
+    networks, answers = [each.network for each in models], {}
+
+    def score(number: int) -> None:
+        answers[number] = models[number].predict(encoded)
+
+    first = seconds(partial(score, 1))
+    assert_compiled(networks[1], models[1].runtime)
+    plain, changed = in_turn(bench.runs, partial(score, 0), partial(score, 1))
+    return ratios(plain, changed), np.array([answers[0], answers[1]]), first - median(changed)
+
+
+def int8(bench: Bench) -> Iterator[Row]:
+    model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, CPU.paragraphs)
+    gain = against_fp32(bench, model, records, precision="int8")[0]
+    yield Row("RoBERTa in int8, CPU", "fp32", "", gain)
+    model = inputs.trained(bench, inputs.SMALL, TRAINING_STEPS, 5e-4)
+    records = inputs.paragraph_pairs(bench, 100 * CPU.paragraphs)
+    gain, (exact, rounded), _ = against_fp32(bench, model, records, precision="int8")
+    labels = np.concatenate([record.labels for record in records])
+    before, after = (macro_f1(labels, each > 0.5) for each in (exact, rounded))
+    moved, flipped = np.abs(exact - rounded), int(((exact > 0.5) != (rounded > 0.5)).sum())
+    detail = (
+        f"macro F1 {after:.4f}, and {before:.4f} in fp32; {flipped} of {len(labels):,} verdicts"
+        f" change; probabilities move by {moved.mean():.4f} on average, {moved.max():.4f} at most"
+    )
+    yield Row("A trained two-layer BERT in int8, CPU", "fp32", "", gain, detail)
+
+
+def compiling(bench: Bench) -> Iterator[Row]:
+    model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, CPU.paragraphs)
+    with TemporaryDirectory() as empty, variables({"TORCHINDUCTOR_CACHE_DIR": empty}):
+        gain, answers, cost = against_fp32(bench, model, records, compile="always")
+    detail = f"compiles in {cost:.0f} s with an empty cache; {gap(*answers, CPU)}"
+    yield Row("RoBERTa compiled, CPU, fp32", "not compiled", "", gain, detail)
+
+
+BENCHMARKS = {
+    "longformer": partial(
+        on_each_device, longformer_scoring, "Longformer scoring", "transformers", ("12", "2")
+    ),
+    "longformer-training": partial(
+        on_each_device, longformer_training, "Longformer training step", "transformers", ("6", "")
+    ),
+    "deberta": partial(
+        on_each_device, deberta, "DeBERTa-v3 on PAN 2023 pairs", "transformers", ("1.5", "")
+    ),
+    "roberta": partial(
+        on_each_device,
+        roberta,
+        "RoBERTa on PAN 2023 pairs",
+        "the faster of CrossEncoder and transformers",
+        ("1.3", ""),
+    ),
+    "int8": int8,
+    "compiling": compiling,
+}
