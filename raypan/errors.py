@@ -12,6 +12,10 @@ class BadRecord(UserError):
     """One record cannot be read. Whoever knows its file and line adds them."""
 
 
+class NoLabels(UserError):
+    """The input has no labels at all."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown X"."""
     names = sorted(known)

@@ -15,6 +15,7 @@ class Stage:
     work: Callable[[Any], Any]
     resident: bool = False
     wants_gpu: bool = False
+    memory: int = 1  # The bytes that a resident stage is likely to take.
 
 
 class Mapper(Protocol):

@@ -1,5 +1,6 @@
 """Files and folders, on a disk or at any URI that pyarrow opens."""
 
+import errno
 import json
 import os
 import posixpath
@@ -9,15 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from tempfile import NamedTemporaryFile
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 import pyarrow as pa
-from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem
+from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
 
 from raypan.errors import UserError, first_line
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @cache
@@ -86,10 +90,14 @@ class Uri:
 
     def files(self, recursive: bool = False) -> list[str]:
         """The files in this folder, as sorted relative paths, without hidden ones."""
+        return [name for name in self.listing(recursive) if "/." not in f"/{name}"]
+
+    def listing(self, recursive: bool = False) -> dict[str, FileInfo]:
+        """Every file in this folder, by its relative path, sorted."""
         selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
         found = (entry for entry in self.fs.get_file_info(selector) if entry.is_file)
-        names = (posixpath.relpath(entry.path, self.path) for entry in found)
-        return sorted(name for name in names if "/." not in f"/{name}")
+        above = len(self.path.rstrip("/")) + 1
+        return {each.path[above:]: each for each in sorted(found, key=lambda each: each.path)}
 
     def read(self) -> bytes:
         with self.fs.open_input_stream(self.path, compression=None) as file:
@@ -106,31 +114,73 @@ class Uri:
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:
         """A file that appears whole, or not at all."""
-        draft = self.parent / f".{uuid.uuid4().hex}.draft"
-        if self.is_local:
-            os.makedirs(self.parent.path, exist_ok=True)
+        with self.minding_space(), self._drafted() if self.is_local else self._uploaded() as file:
+            yield file
+
+    @contextmanager
+    def minding_space(self) -> Iterator[None]:
         try:
-            with self.fs.open_output_stream(draft.path, compression=None) as file:
+            yield
+        except OSError as error:
+            if error.errno not in _FULL:
+                raise
+            raise UserError(
+                f"{self}: cannot be written: the disk is full ({os.strerror(error.errno)})."
+                " Make room, and run the same command again"
+            ) from None
+
+    @contextmanager
+    def _drafted(self) -> Iterator[pa.NativeFile]:
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        os.makedirs(self.parent.path, exist_ok=True)
+        try:
+            with pa.OSFile(draft.path, "wb") as file, open(draft.path) as same:
                 yield file
-            self.fs.move(draft.path, self.path)
-        except BaseException:
+                os.fsync(same)  # Or a host that loses power could keep the name and not the bytes.
+            os.replace(draft.path, self.path)
+        finally:
             with suppress(OSError):
-                draft.remove()
-            raise
+                os.remove(draft.path)
+
+    @contextmanager
+    def _uploaded(self) -> Iterator[pa.NativeFile]:
+        """pyarrow completes an upload that an error cuts short, so only a whole file goes up."""
+        with NamedTemporaryFile() as draft:
+            with pa.OSFile(draft.name, "wb") as file:
+                yield file
+            copy_files(draft.name, self.path, destination_filesystem=self.fs)
+
+    def move(self, target: "Uri") -> None:
+        """Within one store. The target appears whole."""
+        with target.minding_space():
+            if self.is_local:
+                os.makedirs(target.parent.path, exist_ok=True)
+                os.replace(self.path, target.path)
+            elif (self.info().size or 0) <= _LARGEST_COPY:
+                self.fs.move(self.path, target.path)
+            else:
+                with target.writing() as sink, self.fs.open_input_file(self.path) as content:
+                    sink.upload(content, 2**24)
+                self.remove()
 
     @contextmanager
     def scratch(self) -> Iterator[Self]:
         """A hidden folder inside this one, where every node that can write here can reach it."""
         folder = self / f".work-{uuid.uuid4().hex[:12]}"
-        try:
-            self.fs.create_dir(folder.path)
-        except OSError as error:
-            raise UserError(f"{self}: cannot be written to: {first_line(error)}") from None
+        folder.make()
         try:
             yield folder
         finally:
             with suppress(OSError):
                 folder.remove()
+
+    def make(self) -> None:
+        """This folder, inside one that the user named."""
+        try:
+            with self.parent.minding_space():
+                self.fs.create_dir(self.path)
+        except OSError as error:
+            raise UserError(f"{self.parent}: cannot be written to: {first_line(error)}") from None
 
     def write(self, content: bytes) -> None:
         with self.writing() as file:
@@ -140,7 +190,12 @@ class Uri:
         self.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
     def remove(self) -> None:
-        if self.is_folder():
-            self.fs.delete_dir(self.path)
-        elif self.exists():
-            self.fs.delete_file(self.path)
+        with suppress(FileNotFoundError):
+            if self.is_folder():
+                self.fs.delete_dir(self.path)
+            elif self.exists():
+                self.fs.delete_file(self.path)
+
+    def remove_if_empty(self) -> None:
+        if not self.listing(recursive=True):
+            self.remove()

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from raypan.calibration import Calibration
+from raypan.corpus import stored
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
+from raypan.corpus.parts import joined
 from raypan.corpus.records import Record, Source
 from raypan.corpus.staging import Stager
 from raypan.settings import Calibrate, Split
@@ -33,9 +35,18 @@ class Task(ABC):
     splits: tuple[str, ...]
     answer_schema: pa.Schema
 
-    @abstractmethod
     def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
-        """Read and check an input."""
+        """Read and check an input, unless it is a prepared corpus."""
+        found = stored.find(source.uri, self.name, labelled)
+        return self.stage(source, stager, labelled) if found is None else found
+
+    @abstractmethod
+    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        """Read and check one of the task's own formats."""
+
+    @abstractmethod
+    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+        """Of the files below a folder: each file or folder that is an input, with its files."""
 
     @abstractmethod
     def parse(self, row: Row) -> Record:
@@ -67,6 +78,10 @@ class Task(ABC):
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
         """A row of `answer_schema` for each record."""
 
+    def flattened(self, answers: pa.Table) -> pa.Table:
+        """With one value in each cell, for a spreadsheet."""
+        return answers
+
     @abstractmethod
     def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
         """Write PAN's answer files, and return their names."""
@@ -75,9 +90,14 @@ class Task(ABC):
     def owns(self, truth: Uri) -> bool:
         """Whether labels at this place are this task's."""
 
-    @abstractmethod
     def read_truth(self, source: Source) -> pa.Table:
-        """Records with their labels, without reading texts: every key is 0."""
+        """Records with their labels. No text is read, so their keys mean nothing."""
+        found = stored.find(source.uri, self.name, labelled=True)
+        return self.read_labels(source) if found is None else joined(found.parts)
+
+    @abstractmethod
+    def read_labels(self, source: Source) -> pa.Table:
+        """`read_truth` for the task's own formats."""
 
     @abstractmethod
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:

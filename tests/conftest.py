@@ -8,6 +8,8 @@ import pytest
 
 from raypan.cluster import private
 
+pytest_plugins = ["tests.s3"]
+
 # Ray reads some of these when it is imported.
 os.environ.update(private.environment())
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":

@@ -8,6 +8,8 @@ from raypan.errors import UserError
 if TYPE_CHECKING:
     from raypan.corpus.records import Source
     from raypan.model import Runtime
+    from raypan.scoring.formats import Format
+    from raypan.scoring.job import Scoring
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -56,6 +58,38 @@ def add_runtime(parser: ArgumentParser) -> None:
     )
 
 
+def add_scoring(parser: ArgumentParser) -> None:
+    add_local(parser)
+    parser.add_argument("--actors", type=count, help="by default one for each GPU, or each CPU")
+    add_runtime(parser)
+    parser.add_argument(
+        "--max-rejects",
+        type=whole,
+        default=0,
+        metavar="N",
+        help="how many bad records an input may have; they go to a rejects file",
+    )
+    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+
+
+def scoring(arguments: Namespace, form: "Format") -> "Scoring":
+    from raypan.scoring.job import Scoring
+    from raypan.storage import Uri
+
+    return Scoring(
+        arguments.model,
+        source(arguments),
+        Uri.of(arguments.output),
+        form,
+        arguments.local,
+        runtime(arguments),
+        arguments.actors,
+        arguments.tracking_uri,
+        arguments.experiment,
+        arguments.max_rejects,
+    )
+
+
 def encoding(arguments: Namespace) -> str:
     from raypan.settings import known_encoding
 
@@ -86,6 +120,12 @@ def runtime(arguments: Namespace) -> "Runtime":
 def count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number, not {text!r}")
     return int(text)
 
 

@@ -14,12 +14,13 @@ from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
 from raypan.cluster import resources
 from raypan.cluster.resources import Allotment
 from raypan.errors import UserError
-from raypan.mapping import Stage
+from raypan.mapping import Stage, map_here
 
 Row = dict[str, bytes]
 
 # Unlike any actor's share, so that Ray Data does not fuse a plain stage into the actors.
 _TASK_CPUS = 0.25
+_TOLD = (UserError, OSError)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class RayMapper:
     feeders: int | None = None  # Tasks that run on what a training worker has reserved.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+        if len(items) < 2 and not any(stage.resident for stage in stages):
+            yield from map_here(items, *stages)  # Nothing would run in parallel.
+            return
         if not items:
             return
         _configure(DataContext.get_current())
@@ -38,7 +42,7 @@ class RayMapper:
             dataset = add(dataset, stage, len(items))
         for row in dataset.iter_rows():
             result = pickle.loads(row["item"])
-            if isinstance(result, UserError):
+            if isinstance(result, _TOLD):
                 raise result
             yield result
 
@@ -59,7 +63,10 @@ class RayMapper:
         if self.actors and self.actors > most:
             kind = "GPUs" if gpu else "CPUs"
             raise UserError(f"--actors={self.actors}, but the cluster has {most} {kind}")
-        allotment = Allotment.of(gpu, min(self.actors or most, items))
+        nodes = zip(resources.on_nodes("CPU"), resources.on_nodes("memory"), strict=True)
+        fitting = int(sum(min(cores, memory // stage.memory) for cores, memory in nodes))
+        usual = most if gpu else max(fitting, 1)  # Fewer actors take more threads each.
+        allotment = Allotment.of(gpu, min(self.actors or usual, items))
         allotment.check("--actors")
         return dataset.map(
             _Resident,
@@ -97,10 +104,10 @@ def _fetched(work: Any) -> Any:
 
 
 def _apply(work: Callable[[Any], Any], row: Row) -> Row:
-    """A user's mistake travels as a result, so it arrives in order and with no traceback."""
+    """What a user can mend travels as a result, so it arrives in order and with no traceback."""
     item = pickle.loads(row["item"])
     try:
-        result = item if isinstance(item, UserError) else work(item)
-    except UserError as error:
+        result = item if isinstance(item, _TOLD) else work(item)
+    except _TOLD as error:
         result = error
     return {"item": pickle.dumps(result)}

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.records import SCHEMA, Record, flat
-from raypan.corpus.staging import Part, Staged
+from raypan.corpus.parts import Part, joined
+from raypan.corpus.records import SCHEMA, Record, Reject, flat
 from raypan.corpus.store import Store
 from raypan.mapping import chunks
 from raypan.seeds import digest_of, key_of
@@ -74,6 +74,7 @@ class Prepared:
     parts: Sequence[Part]
     store: Store
     known: Sequence[Part] = ()
+    rejects: Sequence[Reject] = ()
 
     def __len__(self) -> int:
         return sum(part.rows for part in self.parts)
@@ -83,7 +84,7 @@ class Prepared:
 
     def load(self) -> Corpus:
         """In an order that follows from the records' content, not from their place in a file."""
-        records, known = (Staged(list(parts), []).table() for parts in (self.parts, self.known))
+        records, known = joined(self.parts), joined(self.known)
         return Corpus(_canonical(records), self.store, _canonical(known))
 
 

@@ -1,14 +1,21 @@
-"""Checked values from one row of a table."""
+"""Checked values from the cells of a table."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from raypan.errors import BadRecord
 
 Row = Mapping[str, Any]
 
+# What a spreadsheet runs as a formula, after any apostrophes that keep it from doing so.
+FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
+
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # What `str.strip` takes.
 _TRUTH = {"true": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "no": 0, "0": 0, "0.0": 0}
 
 
@@ -39,6 +46,17 @@ def as_name(value: object, name: str) -> str | None:
     return as_text(value, name).strip() or None
 
 
+def names(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
+    """`as_name` of each cell, or None if the column's type cannot hold names."""
+    kind = getattr(column.type, "value_type", None) if pa.types.is_dictionary(column.type) else None
+    kind = kind or column.type
+    if not (pa.types.is_integer(kind) or kind in (pa.null(), pa.string(), pa.large_string())):
+        return None
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    trimmed = pc.utf8_trim(whole.cast(pa.string()), _SPACES)
+    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+
 def text(row: Row, name: str) -> str:
     return as_text(required(row, name), name)
 
@@ -52,6 +70,11 @@ def name(row: Row, column: str) -> str:
     if value is None:
         raise BadRecord(f'"{column}" is missing')
     return value
+
+
+def as_typed(cell: str) -> str:
+    """A cell of a CSV file that raypan wrote, without the apostrophe that made it inert."""
+    return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
 
 
 def label(row: Row, column: str) -> int:

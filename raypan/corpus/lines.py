@@ -3,15 +3,18 @@
 import codecs
 import io
 from collections.abc import Iterator
+from functools import lru_cache
 
 import pyarrow as pa
 
 from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
 from raypan.errors import BadRecord, UserError
+from raypan.stamps import stamp
 from raypan.storage import Uri
 
 COMPRESSIONS = (".gz", ".bz2", ".zst")
 _BUFFER = 2**20
+_COUNTED = 2**25
 
 
 def is_seekable(uri: Uri, encoding: str) -> bool:
@@ -27,8 +30,11 @@ def wrong_encoding(encoding: str) -> str:
 
 def read_text(uri: Uri, encoding: str) -> str:
     """A whole file, without its BOM and with its line ends as they are."""
-    with uri.fs.open_input_stream(uri.path) as stream:
-        content = io.BufferedReader(stream, _BUFFER).read(MAX_RECORD_BYTES + 1)
+    try:
+        with uri.fs.open_input_stream(uri.path) as stream:
+            content = io.BufferedReader(stream, _BUFFER).read(MAX_RECORD_BYTES + 1)
+    except OSError as error:
+        raise BadRecord(f"cannot be read: {error}") from None
     if len(content) > MAX_RECORD_BYTES:
         raise BadRecord(TOO_LARGE)
     return decode(content, encoding)
@@ -59,9 +65,15 @@ def lines_before(uri: Uri, start: int) -> int:
     """How many lines start before a byte. It reads that far, so only messages use it."""
     if not start:
         return 0
+    version, stop = stamp(uri), start - 1
+    spans = ((at, min(_COUNTED, stop - at)) for at in range(0, stop, _COUNTED))
+    return 1 + sum(_line_ends(uri, version, *span) for span in spans)
+
+
+@lru_cache(maxsize=2**14)
+def _line_ends(uri: Uri, version: str, start: int, size: int) -> int:
     with uri.fs.open_input_file(uri.path) as file:
-        blocks = (file.read(min(_BUFFER, start - 1 - at)) for at in range(0, start - 1, _BUFFER))
-        return 1 + sum(block.count(b"\n") for block in blocks)
+        return bytes(file.read_at(size, start)).count(b"\n")
 
 
 def _open(uri: Uri, encoding: str, start: int) -> pa.NativeFile:

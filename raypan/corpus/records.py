@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.errors import BadRecord
+from raypan.seeds import digest_of
+from raypan.stamps import stamp
 from raypan.storage import Uri
 
 MAX_RECORD_BYTES = 64 * 2**20
@@ -53,13 +55,32 @@ class Source:
     encoding: str = "utf-8"
     columns: Mapping[str, str] = field(default_factory=dict)
     split: str | None = None
+    files: Sequence[str] | None = None  # Of a folder of documents: read these alone.
+
+    def stamp(self, labels: bool = False) -> str:
+        """Changes when any file does, or the way to read them. Labels may be in a file beside."""
+        beside = self.uri.parent.files() if labels and not self.uri.is_folder() else []
+        truths = (self.uri.parent / name for name in beside if "truth" in name.lower())
+        reading = self.encoding, sorted(self.columns.items()), self.split, self.files
+        return digest_of(stamp(self.uri, self.texts, *truths), reading)
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A record that was left out, under an allowance."""
+
+    where: str
+    reason: str
 
 
 class Piece(Protocol):
     """A part of the input that one task reads. The same input always gives the same pieces."""
 
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        """Each record, or what is wrong with it, after its position in the piece."""
+    def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
+        """Each record, or what is wrong with it, after its position in the piece.
+
+        Many records whose texts are stored already may come at once, as a table.
+        """
 
     def where(self, position: int) -> str:
         """The file and line of a position."""

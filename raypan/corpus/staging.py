@@ -4,175 +4,144 @@ The first pass writes records, with a key in place of each text. The second writ
 the first piece that has it. The caller sees only keys and hashes of ids, never a text.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from raypan.corpus.records import SCHEMA, Piece, Record, flat
-from raypan.corpus.store import Store, write_texts
-from raypan.errors import BadRecord, UserError
+from raypan.corpus.parts import Part, joined
+from raypan.corpus.records import Piece, Reject
+from raypan.corpus.scanning import copy_texts, scan
+from raypan.corpus.store import Store
+from raypan.errors import UserError
 from raypan.mapping import Mapper, Stage, map_here
-from raypan.seeds import key_of
+from raypan.progress import Progress
+from raypan.seeds import keys_of
 from raypan.storage import Uri
 
-_PART_ROWS = 2**16
-
-
-@dataclass(frozen=True)
-class Part:
-    """A Parquet file of records."""
-
-    file: Uri
-    rows: int
-    digest: int
-    first_row: int = 0
-
-    @classmethod
-    def write(cls, file: Uri, table: pa.Table, first_row: int = 0) -> "Part":
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink)
-        content = sink.getvalue().to_pybytes()
-        file.write(content)
-        return cls(file, len(table), key_of(content), first_row)
-
-    def read(self) -> pa.Table:
-        """A record that came without an id gets its row number, counted from 1."""
-        table = pq.ParquetFile(pa.BufferReader(self.file.read())).read().cast(SCHEMA)
-        if not table["id"].null_count:
-            return table
-        numbers = pa.array(np.arange(self.rows) + self.first_row + 1).cast(pa.string())
-        return table.set_column(0, "id", pc.coalesce(table["id"], numbers))
+_IDS_AT_ONCE = 2**20
+_PIECES_WORTH_PROGRESS = 8
 
 
 @dataclass(frozen=True)
 class Staged:
     parts: list[Part]
     pieces: list[Piece]  # Where each part came from.
+    rejects: list[Reject] = field(default_factory=list)
 
     def table(self) -> pa.Table:
-        return pa.concat_tables([SCHEMA.empty_table(), *(part.read() for part in self.parts)])
-
-
-@dataclass
-class _Scan:
-    parts: list[Part] = field(default_factory=list)
-    ids: list[np.ndarray] = field(default_factory=list)
-    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+        return joined(self.parts)
 
 
 class Stager:
-    """Stages any number of inputs into one folder, where they share their texts."""
+    """Stages any number of inputs into one folder, where they share their texts.
 
-    def __init__(self, folder: Uri, mapper: Mapper = map_here) -> None:
+    `allowance` is how many bad records one input may have.
+    """
+
+    def __init__(self, folder: Uri, mapper: Mapper = map_here, allowance: int = 0) -> None:
         self.folder, self.store = folder, Store.union([])
-        self._mapper = mapper
+        self._mapper, self._allowance = mapper, allowance
         self._calls = 0
+        self._shared: dict[object, Staged] = {}
 
     def stage(self, pieces: Sequence[Piece]) -> Staged:
+        return self._stage(pieces, self._allowance)
+
+    def stage_shared(self, name: object, pieces: Sequence[Piece]) -> Staged:
+        """What several inputs refer to: it is read once, and may have no bad record."""
+        if name not in self._shared:
+            self._shared[name] = self._stage(pieces, 0)
+        return self._shared[name]
+
+    def adopt(self, *stores: Store) -> None:
+        self.store = Store.union([self.store, *stores])
+
+    def _stage(self, pieces: Sequence[Piece], allowance: int) -> Staged:
         self._calls += 1
         names = [f"{self._calls}-{number:06}" for number in range(len(pieces))]
-        stems = [self.folder / "records" / name for name in names]
-        scans = list(self._mapper(list(zip(pieces, stems, strict=True)), Stage(_scan)))
-        staged, rows = Staged([], []), 0
-        for piece, scan in zip(pieces, scans, strict=True):
-            for part in scan.parts:
-                staged.parts.append(replace(part, first_row=rows))
-                staged.pieces.append(piece)
-                rows += part.rows
-        _check_ids(staged, [ids for scan in scans for ids in scan.ids])
-        owned = _first_owners([scan.keys for scan in scans], self.store.keys)
+        stems = (self.folder / "records" / name for name in names)
+        items = [(piece, stem, allowance) for piece, stem in zip(pieces, stems, strict=True)]
+        staged, rows, ids, owned = Staged([], []), 0, list[np.ndarray](), []
+        progress, seen = Progress("Read pieces", len(items)), _Seen(self.store.keys)
+        for piece, found in zip(pieces, self._mapper(items, Stage(scan)), strict=True):
+            for position, reason in found.faults:
+                _reject(staged, Reject(piece.where(position), reason), allowance)
+            staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in found.parts)
+            staged.pieces.extend([piece] * len(found.parts))
+            rows, ids = rows + found.rows, ids + found.ids
+            owned.append(seen.add(found.keys))
+            if len(items) >= _PIECES_WORTH_PROGRESS:
+                progress.advance(1)
+        _check_ids(staged, ids, allowance)
         copies = [
             (piece, keys, self.folder / "texts" / f"{name}.parquet")
             for piece, keys, name in zip(pieces, owned, names, strict=True)
             if len(keys)
         ]
-        self.adopt(*self._mapper(copies, Stage(_copy_texts)))
+        self.adopt(*self._mapper(copies, Stage(copy_texts)))
         return staged
 
-    def adopt(self, *stores: Store) -> None:
-        self.store = Store.union([self.store, *stores])
+
+class _Seen:
+    """A growing set of keys, as sorted arrays whose sizes halve."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._runs = [keys] if len(keys) else []
+
+    def add(self, keys: np.ndarray) -> np.ndarray:
+        """Of some sorted keys, the ones that are new."""
+        for run in self._runs:
+            keys = keys[run.take(np.searchsorted(run, keys), mode="clip") != keys]
+        merged = keys
+        while self._runs and len(self._runs[-1]) <= 2 * len(merged):
+            merged = np.sort(np.concatenate([self._runs.pop(), merged]))
+        self._runs += [merged] if len(merged) else []
+        return keys
 
 
-def _scan(item: tuple[Piece, Uri]) -> _Scan:
-    piece, stem = item
-    scan = _Scan()
-    rows: list[tuple[Any, ...]] = []
-
-    def flush() -> None:
-        columns = [
-            pa.array(cells, kind)
-            for cells, kind in zip(zip(*rows, strict=True), SCHEMA.types, strict=True)
-        ]
-        table = pa.Table.from_arrays(columns, schema=SCHEMA)
-        file = stem.parent / f"{stem.name}-{len(scan.parts):05}.parquet"
-        scan.parts.append(Part.write(file, table))
-        scan.ids.append(np.array([key_of(row[0]) for row in rows if row[0]], np.int64))
-        scan.keys = np.union1d(scan.keys, flat(table, "texts"))
-        rows.clear()
-
-    for line, record in piece.records():
-        if isinstance(record, BadRecord):
-            raise UserError(f"{piece.where(line)}: {record}")
-        keys = record.keys or [key_of(text) for text in record.texts]
-        rows.append(
-            (record.id, keys, record.topics, record.authors, record.works, record.labels, line)
-        )
-        if len(rows) == _PART_ROWS:
-            flush()
-    if rows:
-        flush()
-    return scan
+def _reject(staged: Staged, reject: Reject, allowance: int) -> None:
+    if len(staged.rejects) == allowance:
+        past = f". That is more bad records than the {allowance:,} allowed" if allowance else ""
+        raise UserError(f"{reject.where}: {reject.reason}{past}")
+    staged.rejects.append(reject)
 
 
-def _check_ids(staged: Staged, hashes: list[np.ndarray]) -> None:
-    ids = np.concatenate([np.empty(0, np.int64), *hashes])
-    if 0 < len(ids) < sum(part.rows for part in staged.parts):
-        for part, piece in zip(staged.parts, staged.pieces, strict=True):
-            table = pq.read_table(part.file.path, filesystem=part.file.fs)
-            if lines := table.filter(table["id"].is_null())["line"].to_pylist():
-                raise UserError(
-                    f'{piece.where(lines[0])}: "id" is missing, and other rows have one'
-                )
-    ids.sort()
-    suspects = set(ids[1:][ids[1:] == ids[:-1]].tolist())
-    if not suspects:
-        return
-    seen: dict[str, tuple[Piece, int]] = {}
-    for part, piece in zip(staged.parts, staged.pieces, strict=True):
-        table = part.read()
-        for id_, line in zip(table["id"].to_pylist(), table["line"].to_pylist(), strict=True):
-            if id_ in seen:
-                earlier = seen[id_][0].where(seen[id_][1])
-                raise UserError(f"{piece.where(line)}: the id {id_!r} is repeated from {earlier}")
-            if key_of(id_) in suspects:
-                seen[id_] = piece, line
+def _check_ids(staged: Staged, hashes: list[np.ndarray], allowance: int) -> None:
+    """If any record has an id, each must have its own. The first of several keeps it."""
+    given, repeated = sum(map(len, hashes)), _repeated(hashes)
+    first: dict[str, tuple[Piece, int]] = {}
+    for number, (part, piece) in enumerate(zip(staged.parts, staged.pieces, strict=True)):
+        if not given or (
+            len(hashes[number]) == part.rows and not np.isin(repeated, hashes[number]).any()
+        ):
+            continue
+        table = part.as_given()
+        ids, lines = table["id"].fill_null("").to_pylist(), table["line"].to_pylist()
+        doubtful = table["id"].is_null().to_numpy() | np.isin(keys_of(ids), repeated)
+        kept = np.ones(len(ids), bool)
+        for row in np.flatnonzero(doubtful):
+            id_, reason = ids[row], '"id" is missing, and other rows have one'
+            if id_ in first:
+                reason = f"the id {id_!r} is repeated from {first[id_][0].where(first[id_][1])}"
+            elif id_:
+                first[id_] = piece, lines[row]
+                continue
+            _reject(staged, Reject(piece.where(lines[row]), reason), allowance)
+            kept[row] = False
+        if not kept.all():
+            file = part.file.parent / f"kept-{part.file.name}"
+            staged.parts[number] = Part.write(file, table.filter(kept))
 
 
-def _first_owners(keys: list[np.ndarray], stored: np.ndarray) -> list[np.ndarray]:
-    everything = np.concatenate([stored, *keys])
-    first = np.zeros(len(everything), bool)
-    first[np.unique(everything, return_index=True)[1]] = True
-    ends = np.cumsum([len(stored), *map(len, keys)])
-    return [own[first[end - len(own) : end]] for own, end in zip(keys, ends[1:], strict=True)]
-
-
-def _copy_texts(item: tuple[Piece, np.ndarray, Uri]) -> Store:
-    piece, keys, file = item
-    wanted = set(keys.tolist())
-
-    def texts() -> Iterator[tuple[int, str]]:
-        for _, record in piece.records():
-            for text in record.texts if isinstance(record, Record) else ():
-                if (key := key_of(text)) in wanted:
-                    wanted.remove(key)
-                    yield key, text
-            if not wanted:
-                return
-        raise UserError(f"{piece.where(1)}: the input changed while it was being read")
-
-    return write_texts(file, texts())
+def _repeated(hashes: list[np.ndarray]) -> np.ndarray:
+    """The values that occur twice in some sorted arrays. It copies few of them at a time."""
+    passes = 1 + sum(map(len, hashes)) // _IDS_AT_ONCE
+    edges = np.array([2**63 * n // passes for n in range(1, passes)], np.int64)
+    cut = [np.split(each, np.searchsorted(each, edges)) for each in hashes]
+    found = [np.empty(0, np.int64)]
+    for spans in zip(*cut, strict=True):
+        some = np.sort(np.concatenate(spans))
+        found.append(some[1:][some[1:] == some[:-1]])
+    return np.unique(np.concatenate(found))

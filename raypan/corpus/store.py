@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from raypan.storage import Uri
 
 # A row group is the least that one look-up reads.
 _GROUP_BYTES = 2**17
-_INDEX = np.dtype([("key", "i8"), ("file", "i4"), ("group", "i4"), ("length", "i4")])
+INDEX = np.dtype([("key", "i8"), ("file", "i4"), ("group", "i4"), ("length", "i4")])
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Store:
     @classmethod
     def union(cls, stores: Iterable["Store"]) -> Self:
         files: list[Uri] = []
-        indexes = [np.empty(0, _INDEX)]
+        indexes = [np.empty(0, INDEX)]
         for store in stores:
             indexes.append(store.index.copy())
             indexes[-1]["file"] += len(files)
@@ -38,14 +38,15 @@ class Store:
         parquet = _open(file, file.info().mtime_ns)
         table = parquet.read(["key", "length"])
         groups = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-        index = np.zeros(len(table), _INDEX)
+        index = np.zeros(len(table), INDEX)
         index["key"], index["length"] = table["key"].to_numpy(), table["length"].to_numpy()
         index["group"] = np.repeat(np.arange(len(groups)), groups)
         return cls([file], np.sort(index, order="key"))
 
-    @property
+    @cached_property
     def keys(self) -> np.ndarray:
-        return self.index["key"]
+        """Contiguous, or every search would copy them."""
+        return np.ascontiguousarray(self.index["key"])
 
     def lengths(self, keys: np.ndarray) -> np.ndarray:
         """In characters."""
@@ -60,6 +61,11 @@ class Store:
     def in_file_order(self, keys: np.ndarray) -> np.ndarray:
         """The distinct keys, so that neighbours are read together."""
         return np.sort(self._entries(np.unique(keys)), order=["file", "group", "key"])["key"]
+
+    def places(self, keys: np.ndarray) -> np.ndarray:
+        """Numbers that are close for keys that are read together."""
+        entries = self._entries(keys)
+        return (entries["file"].astype(np.int64) << 32) + entries["group"]
 
     def take(self, keys: np.ndarray) -> pa.Table:
         """The rows of these keys, in their order. There must be at least one."""
@@ -84,12 +90,13 @@ class Store:
         return [texts[place] for place in places]
 
     def _entries(self, keys: np.ndarray) -> np.ndarray:
-        return self.index[np.searchsorted(self.keys, keys)]
+        return np.asarray(self.index[np.searchsorted(self.keys, keys)])
 
 
 @contextmanager
 def _writer(file: Uri, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    options["write_page_checksum"] = True
     with file.writing() as sink, pq.ParquetWriter(sink, schema, **options) as writer:
         yield writer
 
@@ -122,4 +129,5 @@ def _metadata(file: Uri, version: int) -> pq.FileMetaData:
 
 
 def _open(file: Uri, version: int) -> pq.ParquetFile:
-    return pq.ParquetFile(file.fs.open_input_file(file.path), metadata=_metadata(file, version))
+    content, metadata = file.fs.open_input_file(file.path), _metadata(file, version)
+    return pq.ParquetFile(content, metadata=metadata, page_checksum_verification=True)

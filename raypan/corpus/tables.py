@@ -1,13 +1,8 @@
-"""Tables in JSONL, CSV, TSV or Parquet, as pieces that yield rows."""
+"""Opening a table: its format, its header and its shape. It comes back cut into slices."""
 
 import csv
-import json
-import re
-from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -16,7 +11,8 @@ import pyarrow.parquet as pq
 
 from raypan.corpus import lines
 from raypan.corpus.fields import Row, shown
-from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE, Record, Source
+from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
+from raypan.corpus.slices import Delimited, JsonLines, RowGroup, Slice, plain_name
 from raypan.errors import BadRecord, UserError, first_line
 from raypan.storage import Uri
 
@@ -25,148 +21,6 @@ _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 
 Shape = tuple[str, ...]  # The columns that a kind of table must have.
-Rows = Iterator[tuple[int, Row | BadRecord]]
-
-
-@lru_cache(maxsize=1024)
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
-
-
-@dataclass(frozen=True)
-class Slice(ABC):
-    """Some rows of a table. "Text 1", "TEXT_1" and a column mapped to it all become "text1"."""
-
-    uri: Uri
-    encoding: str
-    renamed: Mapping[str, str]
-
-    @abstractmethod
-    def rows(self) -> Rows: ...
-
-    def where(self, position: int) -> str:
-        return f"{self.uri}:{position}"
-
-    def column(self, name: str) -> str:
-        plain = _plain(name)
-        if plain in self.renamed:
-            return self.renamed[plain]
-        return "" if plain in self.renamed.values() else plain
-
-
-@dataclass(frozen=True)
-class JsonLines(Slice):
-    start: int = 0
-    end: int | None = None
-
-    def rows(self) -> Rows:
-        for number, line in enumerate(
-            lines.lines(self.uri, self.encoding, self.start, self.end), 1
-        ):
-            try:
-                if row := self._parse(line):
-                    yield number, row
-            except BadRecord as error:
-                yield number, error
-
-    def where(self, position: int) -> str:
-        return super().where(lines.lines_before(self.uri, self.start) + position)
-
-    def _parse(self, line: bytes) -> Row | None:
-        if len(line) > MAX_RECORD_BYTES:
-            raise BadRecord(TOO_LARGE)
-        text = lines.decode(line)
-        if not text or text.isspace():
-            return None
-        if not text.lstrip().startswith("{"):
-            raise BadRecord(f"each line must be one JSON object, not {shown(text.strip())}")
-        try:
-            value = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
-        if not value:
-            raise BadRecord(f"each line must be one JSON object with fields, not {shown(value)}")
-        return {self.column(name): cell for name, cell in value.items()}
-
-
-@dataclass(frozen=True)
-class Delimited(Slice):
-    """A whole CSV or TSV file: a cell may hold line breaks, so the file cannot be cut blindly."""
-
-    separator: str
-    header: Sequence[str] = ()
-    header_line: int = 0
-    spaced: bool = False  # The header has a space after each separator, so the rows have too.
-
-    def rows(self) -> Rows:
-        csv.field_size_limit(MAX_RECORD_BYTES)
-        reader = self._reader(quoted=not self._is_plain_tsv())
-        number = self.header_line + 1
-        try:
-            for cells in reader:
-                if any(cell.strip() for cell in cells):
-                    yield number, self._row(cells)
-                number = self.header_line + reader.line_num + 1
-        except csv.Error as error:
-            cause = TOO_LARGE if "limit" in str(error) else f"a cell is wrongly quoted ({error})"
-            raise UserError(f"{self.where(number)}: {cause}") from None
-
-    def text_lines(self) -> Iterator[str]:
-        number = 0
-        for block in lines.lines(self.uri, self.encoding):
-            if len(block) > MAX_RECORD_BYTES:
-                raise UserError(f"{self.where(number + 1)}: {TOO_LARGE}")
-            for line in block.splitlines(keepends=True):
-                number += 1
-                try:
-                    yield lines.decode(line)
-                except BadRecord as error:
-                    raise UserError(f"{self.where(number)}: {error}") from None
-
-    def _reader(self, quoted: bool) -> Any:
-        body = islice(self.text_lines(), self.header_line, None)
-        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        return csv.reader(
-            body,
-            delimiter=self.separator,
-            quoting=quoting,
-            skipinitialspace=self.spaced,
-            strict=True,
-        )
-
-    def _is_plain_tsv(self) -> bool:
-        """Many programs write TSV with no quoting: a cell may go on after its closing quote."""
-        if self.separator == "\t":
-            try:
-                deque(self._reader(quoted=True), maxlen=0)
-            except csv.Error as error:
-                return "expected after" in str(error)
-        return False
-
-    def _row(self, cells: list[str]) -> Row | BadRecord:
-        width = len(self.header)
-        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-            return BadRecord(f"the row has {len(cells)} cells, and the header has {width}")
-        cleaned = (cell.replace("\r\n", "\n") for cell in cells)
-        return dict(zip(self.header, cleaned, strict=False))
-
-
-@dataclass(frozen=True)
-class RowGroup(Slice):
-    groups: range = range(0)
-    rows_before: int = 0
-
-    def rows(self) -> Rows:
-        with self.uri.fs.open_input_file(self.uri.path) as file:
-            number = self.rows_before
-            for batch in pq.ParquetFile(file).iter_batches(1024, list(self.groups)):
-                names = [self.column(name) for name in batch.schema.names]
-                for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    number += 1
-                    yield number, dict(zip(names, cells, strict=True))
-
-    def where(self, position: int) -> str:
-        return f"{self.uri}: row {position}"
 
 
 @dataclass(frozen=True)
@@ -227,7 +81,7 @@ def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     kind = format_of(uri.existing().name)
     if kind is None or uri.is_folder():
         raise UserError(f"{uri}: a table must be a .jsonl, .csv, .tsv or .parquet file")
-    renamed = {_plain(theirs): _plain(ours) for ours, theirs in source.columns.items()}
+    renamed = {plain_name(theirs): plain_name(ours) for ours, theirs in source.columns.items()}
     columns, slices = _OPENERS[kind](JsonLines(uri, source.encoding, renamed), shapes)
     shape = _match(columns, shapes)
     if columns and shape is None:

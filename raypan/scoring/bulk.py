@@ -1,90 +1,131 @@
-"""From an input to published answers."""
+"""From an input to published answers, exactly once however often it is killed or repeated."""
 
+import logging
 import time
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any, Literal
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from raypan import __version__
+from raypan.corpus import stored
+from raypan.corpus.corpus import Prepared
 from raypan.corpus.records import Source
 from raypan.corpus.staging import Stager
 from raypan.errors import UserError
-from raypan.mapping import Mapper
-from raypan.predictor import Predictor
-from raypan.scoring.pipeline import Scorer
-from raypan.scoring.shards import cut
+from raypan.scoring import formats
+from raypan.scoring.engine import Answered, Engine, resumed
+from raypan.scoring.formats import Format
+from raypan.scoring.publishing import REJECTS, Outlet
+from raypan.seeds import digest_of
 from raypan.storage import Uri
-from raypan.task import Scores, Task
 
-Format = Literal["pan", "parquet"]
-
-MANIFEST = "_manifest.json"
-PARQUET = "answers.parquet"
-_FORMAT = 1
+log = logging.getLogger(__name__)
 
 
-def score(
-    predictor: Predictor, source: Source, out: Uri, form: Format, mapper: Mapper
-) -> dict[str, Any]:
-    """Write one answer for each record, and then the manifest, which is also returned."""
-    task, started = predictor.task, time.monotonic()
-    with out.scratch() as scratch:
-        prepared = task.prepare(source, Stager(scratch, mapper), labelled=False)
-        shards = cut(prepared, predictor.model.shard_size)
-        write = partial(_write_shard, task, scratch / "answers")
-        written = list(Scorer(mapper, scratch).shards(predictor, shards, prepared.store, write))
-        files = _publish(task, [file for file, _ in written], out, form)
-    manifest = {
-        "format": _FORMAT,
-        "raypan": __version__,
-        "task": task.name,
-        "model": predictor.fingerprint(),
-        "input": str(source.uri),
-        "input_fingerprint": prepared.fingerprint(),
-        "records": len(prepared),
-        "unjudged": sum(count for _, count in written),
-        "seconds": round(time.monotonic() - started, 3),
-        "files": files,
-    }
-    (out / MANIFEST).write_json(manifest)
+@dataclass(frozen=True)
+class Order:
+    """One job. `scores` is the key of its model, and `stamp` that of its input's files."""
+
+    source: Source
+    outlet: Outlet
+    form: Format
+    allowance: int
+    model: str
+    scores: str
+    stamp: str
+
+    def finished(self, **same: str) -> dict[str, Any] | None:
+        """The manifest of this job's answers, if they are there."""
+        wanted = {"scores": self.scores, "form": self.form, **(same or {"stamp": self.stamp})}
+        manifest = self.outlet.published(wanted)
+        return manifest if manifest and manifest["rejects"] <= self.allowance else None
+
+
+def score(engine: Engine, order: Order) -> dict[str, Any]:
+    """Returns the manifest."""
+    order.outlet.work.make()
+    try:
+        manifest = _score(engine, order)
+    except Exception:
+        # The same job, submitted twice, has finished and cleared away what this one was using.
+        if not (twins := order.finished()):
+            raise
+        manifest = twins
+    order.outlet.tidy()
     return manifest
 
 
-def _write_shard(
-    task: Task, folder: Uri, number: int, records: pa.Table, scores: Scores
-) -> tuple[Uri, int]:
-    if not np.isfinite(scores.values).all():
-        raise UserError("the model gives scores that are not finite: its training diverged")
-    file = folder / f"{number:06}.parquet"
-    _write_parquet(task, [task.answers(records, scores)], file)
-    return file, sum(reason is not None for reason in scores.reasons)
+def _score(engine: Engine, order: Order) -> dict[str, Any]:
+    task, started, work = engine.predictor.task, time.monotonic(), order.outlet.work
+    prepared = _staged(engine, order)
+    fingerprint = prepared.fingerprint()
+    if manifest := order.finished(input_fingerprint=fingerprint):
+        log.info("The input's content is what was scored before")
+        return manifest
+    answered = engine.answer(prepared, work)
+    draft, unjudged = work / f"draft-{uuid.uuid4().hex[:12]}", 0
+
+    def tables(answered: list[Answered]) -> Iterator[pa.Table]:
+        nonlocal unjudged
+        for each in answered:
+            table = each.read(task)
+            if "reason" in table.column_names:
+                unjudged += len(table) - table["reason"].null_count
+            yield table
+
+    try:
+        files = formats.write(task, tables(answered), draft, order.form)
+        if prepared.rejects:
+            formats.write_rejects(prepared.rejects, draft / REJECTS)
+            files.append(REJECTS)
+        about = {
+            "raypan": __version__,
+            "task": task.name,
+            "model": engine.predictor.fingerprint(),
+            "model_version": order.model,
+            "input": str(order.source.uri),
+            "texts": order.source.texts and str(order.source.texts),
+            "input_fingerprint": fingerprint,
+            "input_records": len(prepared) + len(prepared.rejects),
+            "records": len(prepared),
+            "rejects": len(prepared.rejects),
+            "unjudged": unjudged,
+            "resumed": resumed(answered),
+            "seconds": round(time.monotonic() - started, 3),
+            "form": order.form,
+            "scores": order.scores,
+            "stamp": order.stamp,
+        }
+        return order.finished() or order.outlet.publish(draft, files, about)
+    finally:
+        draft.remove()
 
 
-def _publish(task: Task, shards: list[Uri], out: Uri, form: Format) -> list[str]:
-    """Answers of an earlier job in the same folder are replaced, and never mix with these."""
-    earlier = (out / MANIFEST).read_json().get("files", []) if (out / MANIFEST).exists() else []
-    (out / MANIFEST).remove()
-    if form == "pan":
-        files = task.write_pan(_read(task, shards), out)
-    else:
-        files = [_write_parquet(task, _read(task, shards), out / PARQUET)]
-    if stale := set(earlier) - set(files):
-        for name in stale.intersection(out.files(recursive=True)):
-            (out / name).remove()
-    return files
+def _staged(engine: Engine, order: Order) -> Prepared:
+    """The input as a prepared corpus, so that a job that resumes need not read it again."""
+    task, work = engine.predictor.task, order.outlet.work
+    folder = work / "input" / digest_of(order.stamp, order.allowance, task.name)
+    for place in order.source.uri, folder:
+        if (found := stored.find(place, task.name, labelled=False)) is not None:
+            return found
+    _remove_all_but(folder)
+    try:
+        stager = Stager(folder, engine.mapper, order.allowance)
+        prepared = task.prepare(order.source, stager, labelled=False)
+        if order.source.stamp() != order.stamp:
+            raise UserError(f"{order.source.uri}: changed while it was being read")
+    except UserError:
+        folder.remove()
+        work.remove_if_empty()
+        raise
+    stored.save(prepared, folder, {"task": task.name, "labelled": False})
+    return prepared
 
 
-def _read(task: Task, shards: Iterable[Uri]) -> Iterator[pa.Table]:
-    for file in shards:
-        yield pq.ParquetFile(pa.BufferReader(file.read())).read().cast(task.answer_schema)
-
-
-def _write_parquet(task: Task, tables: Iterable[pa.Table], file: Uri) -> str:
-    with file.writing() as sink, pq.ParquetWriter(sink, task.answer_schema) as writer:
-        for table in tables:
-            writer.write_table(table)
-    return file.name
+def _remove_all_but(folder: Uri) -> None:
+    names = {name.partition("/")[0] for name in folder.parent.listing(recursive=True)}
+    for name in names - {folder.name}:
+        (folder.parent / name).remove()

@@ -2,19 +2,23 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from raypan.corpus.records import Source
-from raypan.mapping import Mapper, map_here
 from raypan.model import Runtime
 from raypan.places import lasting
-from raypan.scoring import bulk
+from raypan.predictor import Predictor
+from raypan.scoring import bulk, engine
+from raypan.scoring.formats import Format
+from raypan.scoring.publishing import MANIFEST, REJECTS, Outlet
 from raypan.storage import Uri
 from raypan.tracking import location
 from raypan.tracking.loading import load_model
 
 log = logging.getLogger(__name__)
+
+_COUNTS = ("input_records", "records", "rejects", "unjudged", "resumed", "seconds")
 
 
 @dataclass(frozen=True)
@@ -22,45 +26,58 @@ class Scoring:
     model: str
     source: Source
     out: Uri
-    form: bulk.Format = "pan"
+    form: Format = "pan"
     local: bool = False
     runtime: Runtime = field(default_factory=Runtime)
     actors: int | None = None
     tracking_uri: str | None = None
     experiment: str = "raypan"
+    max_rejects: int = 0
+
+    def params(self, model: str) -> dict[str, Any]:
+        where = {"model": model, "input": self.source.uri, "output": self.out}
+        how = {"format": self.form, "local": self.local, "max_rejects": self.max_rejects}
+        return where | how | asdict(self.runtime)
 
 
 def score(job: Scoring) -> dict[str, Any]:
     """Returns the manifest. A local job is tracked only if a tracking URI is named."""
-    lasting(job.out, "-o")
-    predictor, model_name = load_model(job.model, job.tracking_uri)
-    runtime, run = job.runtime, None
+    outlet = Outlet(lasting(job.out, "-o"))
+    predictor, model = load_model(job.model, job.tracking_uri)
+    scores = engine.key_of_scores(predictor, job.runtime)
+    outlet.recover()
+    order = bulk.Order(
+        job.source, outlet, job.form, job.max_rejects, model, scores, job.source.stamp()
+    )
+    if manifest := order.finished():
+        log.info("Nothing to do: this model has scored this input already")
+        outlet.tidy()
+    else:
+        manifest = _run(job, predictor, order)
+    unit = predictor.task.unit
+    if not manifest["input_records"]:
+        log.warning(f"{job.source.uri} holds no {unit}")
+    if manifest["rejects"]:
+        log.warning(f"{manifest['rejects']:,} {unit} were rejected: see {job.out / REJECTS}")
+    if manifest["unjudged"]:
+        log.warning(f'{manifest["unjudged"]:,} {unit} got no answer: see "reason"')
+    return manifest
+
+
+def _run(job: Scoring, predictor: Predictor, order: bulk.Order) -> dict[str, Any]:
     with ExitStack() as stack:
+        run = None
         if not job.local or location.named(job.tracking_uri):
             from raypan.tracking.run import Run
 
             name = f"score {predictor.task.name}/{predictor.model.settings.name}"
             run = stack.enter_context(Run.start(job.tracking_uri, job.experiment, name, "score"))
-            where = {"model": model_name, "input": job.source.uri, "output": job.out}
-            run.params({**where, "format": job.form, "local": job.local, **asdict(runtime)})
-        mapper: Mapper = map_here
-        if job.local:
-            runtime.check_here()
-        else:
-            from raypan.cluster import resources, session
-            from raypan.cluster.data import RayMapper
-
-            stack.enter_context(session.connected())
-            on_gpu = predictor.model.wants_gpu and resources.uses_gpus(runtime.gpu, "--device gpu")
-            runtime, mapper = replace(runtime, gpu=on_gpu), RayMapper(job.actors)
-        manifest = bulk.score(predictor.on(runtime), job.source, job.out, job.form, mapper)
+            run.params(job.params(order.model))
+        running = stack.enter_context(engine.started(predictor, job.runtime, job.local, job.actors))
+        manifest = bulk.score(running, order)
         if run:
-            counts = {key: manifest[key] for key in ("records", "unjudged", "seconds")}
-            run.metrics(counts | {"records_per_second": counts["records"] / counts["seconds"]})
+            rate = (manifest["records"] - manifest["resumed"]) / max(manifest["seconds"], 1e-3)
+            run.metrics({key: manifest[key] for key in _COUNTS} | {"records_per_second": rate})
             run.tags({"data": manifest["input_fingerprint"], "model": manifest["model"]})
-            run.json(bulk.MANIFEST, manifest)
-    if not manifest["records"]:
-        log.warning(f"{job.source.uri} holds no {predictor.task.unit}")
-    if manifest["unjudged"]:
-        log.warning(f'{manifest["unjudged"]:,} {predictor.task.unit} got no answer: see "reason"')
+            run.json(MANIFEST, manifest)
     return manifest

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,9 @@ from raypan.task import Scores
 
 Finish = Callable[[int, pa.Table, Scores], Any]  # From a shard's number, records and scores.
 
+_PROCESS_BYTES = 2**30
+_COPIES_OF_WEIGHTS = 3  # The file, its tensors, and the network that they are loaded into.
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -31,7 +34,10 @@ class Scorer:
     def shards(
         self, predictor: Predictor, shards: Sequence[Shard], store: Store, finish: Finish
     ) -> Iterator[Any]:
-        """What `finish` makes of each shard, in order. It runs where the shard was scored."""
+        """What `finish` makes of each shard, in order. It runs where the shard was scored.
+
+        Vectors that are in the scratch folder already are taken to be this model's.
+        """
         if predictor.model.embedder():
             vectors = self._embed(predictor, shards, store)
             stages = [Stage(partial(_compare, predictor, vectors, finish))]
@@ -45,17 +51,19 @@ class Scorer:
     def corpus(self, predictor: Predictor, corpus: Corpus) -> Scores:
         numbers = chunks(np.arange(len(corpus)), predictor.model.shard_size)
         shards = [corpus.records.take(rows) for rows in numbers]
-        parts = list(self.shards(predictor, shards, corpus.store, _just_scores))
+        own = replace(self, scratch=self.scratch / "scoring" / uuid.uuid4().hex)
+        parts = list(own.shards(predictor, shards, corpus.store, _just_scores))
         values = np.concatenate([np.empty(0), *(part.values for part in parts)])
         reasons = [reason for part in parts for reason in part.reasons]
         return Scores(values, reasons, predictor.calibration.threshold)
 
     def _embed(self, predictor: Predictor, shards: Sequence[Shard], store: Store) -> Store:
-        folder = self.scratch / "vectors" / uuid.uuid4().hex
+        folder = self.scratch / "vectors"
         encode = Stage(partial(embedding.encode, predictor.without_weights(), store))
         embed = _resident(partial(embedding.embed, predictor, folder), predictor)
-        batches = embedding.batches(map(rows_of, shards), store)
-        return Store.union(self._map("Embedded texts", batches, encode, embed))
+        earlier = embedding.stored(folder)
+        batches = embedding.batches(map(rows_of, shards), store, earlier)
+        return Store.union([earlier, *self._map("Embedded texts", batches, encode, embed)])
 
     def _map(self, what: str, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         progress = Progress(what, sum(map(len, items)))
@@ -67,7 +75,8 @@ class Scorer:
 
 def _resident(work: Callable[[Any], Any], predictor: Predictor) -> Stage:
     model = predictor.model
-    return Stage(work, resident=True, wants_gpu=model.wants_gpu and model.runtime.gpu is not False)
+    memory = _PROCESS_BYTES + _COPIES_OF_WEIGHTS * sum(map(len, model.files.values()))
+    return Stage(work, True, model.wants_gpu and model.runtime.gpu is not False, memory)
 
 
 def _encode(

@@ -7,7 +7,9 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from raypan.corpus.corpus import Prepared
-from raypan.corpus.staging import Part
+from raypan.corpus.parts import Part
+from raypan.model import Model
+from raypan.seeds import digest_of
 
 # A long job takes larger shards, up to a limit that keeps a shard's texts in memory.
 _MANY_SHARDS, _MOST_GROWTH = 2048, 16
@@ -24,11 +26,21 @@ class Span:
     def __len__(self) -> int:
         return self.stop - self.start
 
+    @property
+    def name(self) -> str:
+        """It follows from the rows' content, so a changed row never finds an old answer."""
+        part = self.part
+        return digest_of(part.digest, part.first_row, part.gaps, self.start, self.stop)
+
 
 Shard: TypeAlias = Span | pa.Table
 
 
-def cut(prepared: Prepared, usual: int) -> list[Span]:
+def cut(prepared: Prepared, model: Model) -> list[Span]:
+    """A model that compares stored vectors takes whole parts: they read each vector once."""
+    if model.embedder():
+        return [Span(part, 0, part.rows) for part in prepared.parts if part.rows]
+    usual = model.shard_size
     size = min(max(usual, len(prepared) // _MANY_SHARDS), usual * _MOST_GROWTH)
     return [
         Span(part, start, min(start + size, part.rows))
@@ -41,6 +53,6 @@ def rows_of(shard: Shard) -> pa.Table:
     return _read(shard.part)[shard.start : shard.stop] if isinstance(shard, Span) else shard
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _read(part: Part) -> pa.Table:
     return part.read()

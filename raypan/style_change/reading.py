@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from raypan.corpus import fields, lines
 from raypan.corpus.records import Record, Source
-from raypan.errors import BadRecord, UserError
+from raypan.errors import BadRecord, NoLabels, UserError
 from raypan.mapping import chunks
 from raypan.storage import Uri
 
@@ -42,7 +42,7 @@ def find(source: Source) -> list[Problem]:
             if each.id == f"problem-{match[1]}"
         ]
     folders = defaultdict(list)
-    for path in root.files(recursive=True):
+    for path in source.files or root.files(recursive=True):
         folder, _, name = path.rpartition("/")
         if (PROBLEM.fullmatch(name) or TRUTH.fullmatch(name)) and not path.startswith("__MACOSX"):
             folders[folder].append(name)
@@ -140,6 +140,10 @@ def pieces(source: Source, labelled: bool) -> list[Documents]:
     present = [problem for problem in problems if problem.text]
     if not present:
         raise UserError(f"{source.uri}: holds no problem-N.txt files")
+    if labelled and not any(problem.truth for problem in present):
+        first = present[0]
+        name = first.id.rpartition("/")[2]
+        raise NoLabels(f"{first.text}: no labels: truth-{name}.json is missing")
     return [
         Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)
     ]

@@ -2,17 +2,24 @@
 
 import json
 from collections.abc import Iterable
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan.errors import UserError
+from raypan.corpus import fields
+from raypan.corpus.records import Source
+from raypan.corpus.tables import open_table
+from raypan.errors import BadRecord, UserError
 from raypan.storage import Uri
 from raypan.style_change.reading import misfit, read_changes
 
 SCHEMA = pa.schema(
     {"id": pa.string(), "changes": pa.list_(pa.int8()), "values": pa.list_(pa.float64())}
+)
+_BY_BOUNDARY = pa.schema(
+    {"id": pa.string(), "boundary": pa.int64(), "change": pa.int8(), "value": pa.float64()}
 )
 
 
@@ -30,13 +37,24 @@ def write(tables: Iterable[pa.Table], out: Uri) -> list[str]:
     return names
 
 
+def by_boundary(answers: pa.Table) -> pa.Table:
+    """A row for each boundary, counted from 1. A document of one unit has a row with none."""
+    rows = [
+        {"id": row["id"], "boundary": number, "change": change, "value": value}
+        for row in answers.to_pylist()
+        for number, change, value in zip_longest(
+            range(1, len(row["changes"]) + 1), row["changes"], row["values"] or [None]
+        )
+    ]
+    return pa.Table.from_pylist(rows, _BY_BOUNDARY)
+
+
 def read(answers: Uri, records: pa.Table) -> np.ndarray:
     """A missing solution, or one of the wrong length, is refused: skipping it would flatter."""
-    table = answers / "answers.parquet" if answers.existing().is_folder() else answers
-    rows = None
-    if table.exists() and table.name.endswith(".parquet"):
-        columns = pq.read_table(table.path, filesystem=table.fs).to_pydict()
-        rows = dict(zip(columns.get("id", []), columns.get("changes", []), strict=False))
+    tables = answers.existing(), answers / "answers.parquet", answers / "answers.csv"
+    found = (each for each in tables if each.name.endswith((".parquet", ".csv")) and each.exists())
+    table = next(found, None)
+    rows = _changes_in(table) if table else None
     folder = answers if answers.is_folder() else answers.parent
     values: list[int] = []
     for id_, labels in zip(records["id"].to_pylist(), records["labels"].to_pylist(), strict=True):
@@ -51,3 +69,21 @@ def read(answers: Uri, records: pa.Table) -> np.ndarray:
             raise UserError(f"{table}: has no answer for the {len(labels)} boundaries of {id_}")
         values += changes
     return np.array(values, float)
+
+
+def _changes_in(table: Uri) -> dict[str, list[int]]:
+    if table.name.endswith(".parquet"):
+        columns = pq.read_table(table.path, filesystem=table.fs).to_pydict()
+        return dict(zip(columns.get("id", []), columns.get("changes", []), strict=False))
+
+    def parse(row: fields.Row) -> tuple[str, tuple[str, int, int]]:
+        id_, number = fields.as_typed(fields.name(row, "id")), row["boundary"].strip() or "0"
+        if not number.isdecimal():
+            raise BadRecord(f'"boundary" must be a whole number, not {fields.shown(number)}')
+        return f"{id_} {number}", (id_, int(number), int(number) and fields.label(row, "change"))
+
+    rows = open_table(table, [("id", "boundary", "change")], Source(table)).read(parse)
+    changes: dict[str, list[int]] = {}
+    for id_, number, change in sorted(each[0] for each in rows.values()):
+        changes.setdefault(id_, []).extend([change] if number else [])
+    return changes

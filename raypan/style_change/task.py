@@ -1,13 +1,13 @@
 """Style change, behind the interface that the rest of raypan uses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from raypan.calibration import Calibration
-from raypan.corpus import fields
+from raypan.corpus import fields, stored
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
@@ -31,9 +31,17 @@ class StyleChange(Task):
     splits = ("documents",)
     answer_schema = solutions.SCHEMA
 
-    def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
-        parts = stager.stage(reading.pieces(source, labelled)).parts
-        return Prepared(parts, stager.store)
+    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        staged = stager.stage(reading.pieces(source, labelled))
+        return Prepared(staged.parts, stager.store, rejects=staged.rejects)
+
+    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+        folders: dict[str, list[str]] = {}
+        for path in files:
+            folder, _, name = path.rpartition("/")
+            if reading.PROBLEM.fullmatch(name):
+                folders.setdefault(folder, []).append(path)
+        return folders
 
     def parse(self, row: Row) -> Record:
         return Record(fields.optional_name(row, "id"), reading.units(fields.text(row, "text")))
@@ -61,17 +69,22 @@ class StyleChange(Task):
         columns = [records["id"], per_record(records, changes), per_record(records, scores.values)]
         return pa.table(columns, schema=self.answer_schema)
 
+    def flattened(self, answers: pa.Table) -> pa.Table:
+        return solutions.by_boundary(answers)
+
     def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
         return solutions.write(tables, out)
 
     def owns(self, truth: Uri) -> bool:
+        if stored.task_at(truth) == self.name:
+            return True
         names = truth.files(recursive=True) if truth.is_folder() else [truth.name]
         stems = [name.rpartition("/")[2] for name in names]
         return any(
             reading.TRUTH.fullmatch(name) or reading.PROBLEM.fullmatch(name) for name in stems
         )
 
-    def read_truth(self, source: Source) -> pa.Table:
+    def read_labels(self, source: Source) -> pa.Table:
         rows = []
         for problem in reading.find(source):
             if problem.truth is None:

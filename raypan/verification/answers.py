@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raypan.corpus import fields
 from raypan.corpus.fields import Row
@@ -24,12 +25,23 @@ SCHEMA = pa.schema({"id": pa.string(), "value": pa.float64(), "reason": pa.strin
 def write(answers: Iterable[pa.Table], out: Uri) -> list[str]:
     with (out / FILE).writing() as file:
         for table in answers:
-            lines = []
-            for id_, value, reason in zip(*table.to_pydict().values(), strict=True):
-                why = f', "reason": {json.dumps(reason)}' if reason else ""
-                lines.append(f'{{"id": {json.dumps(id_)}, "value": {value!r}{why}}}\n')
-            file.write("".join(lines).encode())
+            id_, value, reason = (column.combine_chunks() for column in table.columns)
+            number = pc.replace_substring_regex(value.cast(pa.string()), "^([01])$", r"\1.0")
+            why = _joined(', "reason": ', _quoted(reason)).fill_null("")
+            lines = _joined('{"id": ', _quoted(id_), ', "value": ', number, why, "}\n")
+            file.write("".join(lines.to_pylist()).encode())
     return [FILE]
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    """As JSON strings. Most need no escapes."""
+    odd = pc.match_substring_regex(texts, r'[^ -~]|["\\]').fill_null(False)
+    escaped = pa.array(map(json.dumps, texts.filter(odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(_joined('"', texts, '"'), odd, escaped)
 
 
 def read(answers: Uri, ids: list[str]) -> np.ndarray:
@@ -43,6 +55,7 @@ def read(answers: Uri, ids: list[str]) -> np.ndarray:
 
     def parse(row: Row) -> tuple[str, float]:
         id_ = fields.name(row, "id")
+        id_ = fields.as_typed(id_) if answers.name == "answers.csv" else id_
         if id_ not in wanted:
             raise BadRecord(f"the id {id_!r} is not in the truth")
         return id_, _probability(fields.required(row, "value"))

@@ -1,7 +1,7 @@
-"""Verification input: PAN's files, tables of pairs, and tables of texts with their authors."""
+"""Verification input: PAN's files, tables of pairs, and texts with their authors."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,16 @@ import pyarrow as pa
 from raypan.corpus import fields
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.fields import Row
-from raypan.corpus.records import SCHEMA, Record, Source, flat, table_of
-from raypan.corpus.staging import Part, Staged, Stager
-from raypan.corpus.tables import Slice, Table, format_of, open_table
-from raypan.errors import BadRecord, UserError
+from raypan.corpus.parts import Part
+from raypan.corpus.records import SCHEMA, Record, Source, table_of
+from raypan.corpus.slices import Slice
+from raypan.corpus.staging import Staged, Stager
+from raypan.corpus.tables import Table, open_table
+from raypan.errors import BadRecord, NoLabels, UserError
 from raypan.storage import Uri
+from raypan.verification import folders
+from raypan.verification.id_pairs import IdPairs
+from raypan.verification.layout import Layout, has_pans_tables, locate
 
 log = logging.getLogger(__name__)
 
@@ -28,65 +33,16 @@ TRUTH = ("id", "same")
 Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
 
 
-@dataclass(frozen=True)
-class Layout:
-    pairs: Uri | None = None
-    truth: Uri | None = None
-    texts: Uri | None = None
-
-
-def _stem(name: str) -> str:
-    lower = name.lower()
-    return lower[: lower.rindex(f".{format_of(name)}")]
-
-
-def locate(source: Source) -> Layout:
-    """PAN calls its files `pairs` and `truth`, or `NAME` and `NAME-truth`."""
-    uri = source.uri.existing()
-    if not uri.is_folder():
-        if not format_of(uri.name):
-            return Layout(uri)
-        stem, beside = _stem(uri.name), _tables(uri.parent)
-        if stem.endswith("truth"):
-            names = stem.removesuffix("-truth"), stem.removesuffix("truth") + "pairs"
-            pairs = next((beside[name] for name in names if name in beside.keys() - {stem}), None)
-            return Layout(pairs, uri)
-        truth = beside.get(f"{stem}-truth") or beside.get(stem.replace("pairs", "truth"))
-        return Layout(uri, None if truth == uri else truth)
-    tables = _tables(uri) or _tables_below(uri, source.split)
-    texts = tables.pop("texts", None)
-    truths = {stem: tables.pop(stem) for stem in list(tables) if stem.endswith("truth")}
-    tables.pop("answers", None)
-    stems = ["pairs"] if "pairs" in tables else list(tables)
-    if len(stems) > 1 or (not stems and len(truths) > 1):
-        listed = ", ".join(file.name for file in (tables or truths).values())
-        raise UserError(f"{uri}: holds several tables ({listed}). Name one of them")
-    if not stems:
-        return Layout(None, next(iter(truths.values()), None), texts)
-    return Layout(tables[stems[0]], truths.get(f"{stems[0]}-truth") or truths.get("truth"), texts)
-
-
-def _tables(folder: Uri) -> dict[str, Uri]:
-    names = (name for name in folder.files() if format_of(name) and not name.startswith("_"))
-    return {_stem(name): folder / name for name in names}
-
-
-def _tables_below(folder: Uri, split: str | None) -> dict[str, Uri]:
-    """An unpacked download has its files one folder down."""
-    names = (name for name in folder.files(recursive=True) if name.count("/") == 1)
-    inner = sorted({name.partition("/")[0] for name in names if format_of(name)})
-    if split in inner:
-        inner = [split]
-    if len(inner) > 1:
-        raise UserError(f"{folder}: holds several sets ({', '.join(inner)}). Name one of them")
-    return _tables(folder / inner[0]) if inner else {}
-
-
 def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
+    if names := _authors_files(source):
+        return folders.prepare(source, names, stager, labelled)
     layout = locate(source)
     file = layout.pairs or layout.texts
     if file is None:
-        raise UserError(f"{source.uri}: holds no pairs: expected pairs.jsonl, or another table")
+        raise UserError(
+            f"{source.uri}: holds no pairs: expected pairs.jsonl, another table,"
+            " or a folder of text files for each author"
+        )
     shapes = [ID_PAIRS, PAN, PAIRS] if source.texts else [PAN, PAIRS, ID_PAIRS]
     table = open_table(file, [*shapes, AUTHORED] if labelled else shapes, source)
     if table.shape == AUTHORED:
@@ -97,22 +53,29 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
     truth = None
     if labelled and not inline and table.shape:
         if layout.truth is None:
-            raise UserError(
+            raise NoLabels(
                 f'{file}: no labels: it has no column "same", and no truth file beside it'
             )
         truth = read_truth(layout.truth, source)
-    parse = partial(parse_pair, labelled=inline)
     if table.shape == ID_PAIRS:
         texts = _stage_texts(source.texts or layout.texts, file, source, stager)
-        parse = partial(_parse_id_pair, texts=texts, labelled=inline)
-    staged = stager.stage(table.pieces(parse))
+        label = _parse_label if inline else None
+        staged = stager.stage([IdPairs(each, texts, label) for each in table.slices])
+    else:
+        staged = stager.stage(table.pieces(partial(parse_pair, labelled=inline)))
     parts = staged.parts if truth is None else _join(staged, truth, layout)
 
     authored = Table(None, [], [])
     if labelled and layout.texts:
         authored = open_table(layout.texts, [AUTHORED, TEXTS], source)
     known = stager.stage(authored.pieces(parse_authored) if authored.shape == AUTHORED else [])
-    return Prepared(parts, stager.store, known.parts)
+    return Prepared(parts, stager.store, known.parts, staged.rejects)
+
+
+def _authors_files(source: Source) -> list[str]:
+    """A folder with a table of PAN's names is not a folder of authors, whatever else it holds."""
+    names = folders.text_files(source.uri)
+    return [] if not names or has_pans_tables(source.uri) else names
 
 
 def parse_pair(row: Row, labelled: bool = False) -> Record:
@@ -156,26 +119,11 @@ def _parse_text(row: Row) -> Record:
     return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
 
 
-def _stage_texts(file: Uri | None, pairs: Uri, source: Source, stager: Stager) -> dict[str, Any]:
-    """By id, each text's key, topic and author."""
+def _stage_texts(file: Uri | None, pairs: Uri, source: Source, stager: Stager) -> tuple[Part, ...]:
     if file is None:
         raise UserError(f"{pairs}: pairs of ids need their texts: add --texts (or data.texts)")
-    table = stager.stage(open_table(file, [TEXTS], source).pieces(_parse_text)).table()
-    columns = (flat(table, name).tolist() for name in ("texts", "topics", "authors"))
-    return dict(zip(table["id"].to_pylist(), zip(*columns, strict=True), strict=True))
-
-
-def _parse_id_pair(row: Row, texts: dict[str, Any], labelled: bool) -> Record:
-    try:
-        first, second = texts[fields.name(row, "id1")], texts[fields.name(row, "id2")]
-    except KeyError as error:
-        raise BadRecord(f"the table of texts has no id {error}") from None
-    keys, topics, authors = zip(first, second, strict=True)
-    record = Record(fields.optional_name(row, "id"), (), topics, keys=keys)
-    if labelled:
-        label, record.authors = _parse_label({**row, "authors": list(authors)})
-        record.labels = [label]
-    return record
+    pieces = open_table(file, [TEXTS], source).pieces(_parse_text)
+    return tuple(stager.stage_shared(file, pieces).parts)
 
 
 def read_truth(file: Uri, source: Source) -> Truth:
@@ -190,6 +138,8 @@ def read_truth(file: Uri, source: Source) -> Truth:
 
 
 def truth_records(source: Source) -> pa.Table:
+    if names := _authors_files(source):
+        return folders.truth(source, names)
     layout = locate(source)
     file = layout.truth or layout.pairs
     if file is None:

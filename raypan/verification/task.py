@@ -1,6 +1,6 @@
 """Verification, behind the interface that the rest of raypan uses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -13,11 +13,12 @@ from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
 from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.corpus.staging import Stager
+from raypan.corpus.tables import format_of
 from raypan.seeds import stream
 from raypan.settings import Calibrate, Split
 from raypan.storage import Uri
 from raypan.task import Scores, Task
-from raypan.verification import answers, reading, splits
+from raypan.verification import answers, folders, layout, reading, splits
 from raypan.verification.measures import measures
 from raypan.verification.sampling import PairSampler, known_texts
 
@@ -31,8 +32,11 @@ class Verification(Task):
     splits = tuple(splits.METHODS)
     answer_schema = answers.SCHEMA
 
-    def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         return reading.prepare(source, stager, labelled)
+
+    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+        return {name: [name] for name in layout.tables_of_pairs(files)}
 
     def parse(self, row: Row) -> Record:
         return reading.parse_pair(row)
@@ -75,9 +79,11 @@ class Verification(Task):
         return answers.write(tables, out)
 
     def owns(self, truth: Uri) -> bool:
-        return not truth.is_folder() or any(map(reading.format_of, truth.files(recursive=True)))
+        if not truth.is_folder():
+            return True
+        return any(map(format_of, truth.files(recursive=True))) or bool(folders.text_files(truth))
 
-    def read_truth(self, source: Source) -> pa.Table:
+    def read_labels(self, source: Source) -> pa.Table:
         return reading.truth_records(source)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:

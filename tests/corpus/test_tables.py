@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from raypan.corpus import lines, tables
+from raypan.corpus import lines, slices, tables
 from raypan.errors import UserError
 from tests import corpora
 
@@ -126,7 +126,7 @@ def test_a_bad_table_gets_its_place_and_cause(read, name, text, message):
 
 
 def test_a_record_over_the_size_limit_is_refused(read, monkeypatch):
-    for module in (lines, tables):
+    for module in (lines, slices, tables):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 200)
     with pytest.raises(UserError, match=r"a.jsonl:3: the record is larger"):
         read("a.jsonl", JSONL + json.dumps({"id": "x", "pair": ["a" * 500, "b"]}))

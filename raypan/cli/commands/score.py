@@ -7,30 +7,14 @@ HELP = "write one answer for every pair or document"
 
 def define(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    options.add_input(parser, "a PAN folder or file, or a table")
+    options.add_input(parser, "a PAN folder or file, a table, or a prepared corpus")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the answers' folder")
-    parser.add_argument("--format", choices=["pan", "parquet"], default="pan")
-    options.add_local(parser)
-    parser.add_argument(
-        "--actors", type=options.count, help="by default one for each GPU, or each CPU"
-    )
-    options.add_runtime(parser)
-    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    parser.add_argument("--format", choices=["pan", "parquet", "csv"], default="pan")
+    options.add_scoring(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.scoring import job
-    from raypan.storage import Uri
+    from raypan.scoring.job import score
 
-    scoring = job.Scoring(
-        arguments.model,
-        options.source(arguments),
-        Uri.of(arguments.output),
-        arguments.format,
-        arguments.local,
-        options.runtime(arguments),
-        arguments.actors,
-        arguments.tracking_uri,
-        arguments.experiment,
-    )
-    print(f"{job.score(scoring)['records']:,} answers in {scoring.out}")
+    job = options.scoring(arguments, arguments.format)
+    print(f"{score(job)['records']:,} answers in {job.out}")
