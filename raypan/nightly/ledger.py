@@ -1,0 +1,92 @@
+"""What has been published: a numbered entry for each batch. Whoever creates an entry publishes."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from raypan.errors import UserError
+from raypan.nightly import claim
+from raypan.storage import Uri
+
+FORMAT = 1
+FOLDER = "_nightly"
+
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    out: Uri
+    entries: list[Entry]
+
+    @classmethod
+    def read(cls, out: Uri) -> Self:
+        folder, entries = out / FOLDER / "ledger", list[Entry]()
+        for name in folder.files():
+            entry = (folder / name).read_json()
+            if not isinstance(entry, dict) or entry.get("format") != FORMAT:
+                raise UserError(
+                    f"{folder / name}: not in ledger format {FORMAT}; it may need a newer raypan"
+                )
+            if entry.get("batch") != len(entries) + 1:
+                raise UserError(f"{folder}: damaged: entry {len(entries) + 1} is missing")
+            entries.append(entry)
+        return cls(out, entries)
+
+    @property
+    def batch(self) -> int:
+        """The number of the next one."""
+        return len(self.entries) + 1
+
+    @property
+    def work(self) -> Uri:
+        """Shared by all attempts at the next batch."""
+        return self._work(self.batch)
+
+    def inputs(self) -> dict[str, Entry]:
+        """By name, the last that is known of each input."""
+        return {name: each for entry in self.entries for name, each in entry["inputs"].items()}
+
+    def is_overtaken(self) -> bool:
+        return self._file(self.batch).exists()
+
+    def commit(self, content: Entry, drafts: Mapping[str, Uri]) -> bool:
+        """Publishes each draft under its name, unless another run was first."""
+        inside = len(self.out.path) + 1
+        files = {name: draft.path[inside:] for name, draft in drafts.items()}
+        entry = {"format": FORMAT, "batch": self.batch, **content, "files": files}
+        if not claim.create(self._file(self.batch), json.dumps(entry, indent=2).encode() + b"\n"):
+            return False
+        Ledger(self.out, [*self.entries, entry]).complete()
+        return True
+
+    def complete(self) -> None:
+        """Does what the last entry's run may have died before doing. Any number of runs may."""
+        if not self.entries:
+            return
+        for name, draft in self.entries[-1]["files"].items():
+            try:
+                if (self.out / draft).exists():
+                    (self.out / draft).move(self.out / name)
+            except OSError:
+                if not (self.out / name).exists():
+                    raise
+        earlier = {each["seen"] for entry in self.entries[:-1] for each in entry["inputs"].values()}
+        outdated = earlier - {each["seen"] for each in self.inputs().values()}
+        with suppress(OSError):  # A run that lost may still be writing there.
+            for name in outdated.intersection(self.seen.files()):
+                (self.seen / name).remove()
+            for batch in self.batch - 1, self.batch - 2:
+                self._work(batch).remove()
+
+    @property
+    def seen(self) -> Uri:
+        return self.out / FOLDER / "seen"
+
+    def _file(self, batch: int) -> Uri:
+        return self.out / FOLDER / "ledger" / f"{batch:08}.json"
+
+    def _work(self, batch: int) -> Uri:
+        return self.out / ".scoring" / str(batch)
