@@ -38,8 +38,8 @@ def run_night(night: Night, report: Callable[[dict[str, Any]], None]) -> dict[st
     if job.out == job.source.uri:
         raise UserError(f"{job.out}: the output must not be the input's own folder")
     predictor, model = load_model(job.model, job.tracking_uri)
-    name = f"nightly {night.date}"
-    with Run.start(job.tracking_uri, job.experiment, name, "nightly") as run, ExitStack() as stack:
+    names = job.experiment, f"nightly {night.date}", "nightly"
+    with Run.start(job.tracking_uri, *names, keep=job.out) as run, ExitStack() as stack:
         run.params(job.params(model) | {"date": night.date})
         run.tags({"model": predictor.fingerprint()})
 

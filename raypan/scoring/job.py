@@ -71,7 +71,8 @@ def _run(job: Scoring, predictor: Predictor, order: bulk.Order) -> dict[str, Any
             from raypan.tracking.run import Run
 
             name = f"score {predictor.task.name}/{predictor.model.settings.name}"
-            run = stack.enter_context(Run.start(job.tracking_uri, job.experiment, name, "score"))
+            run = Run.start(job.tracking_uri, job.experiment, name, "score", keep=job.out)
+            stack.enter_context(run)
             run.params(job.params(order.model))
         running = stack.enter_context(engine.started(predictor, job.runtime, job.local, job.actors))
         manifest = bulk.score(running, order)

@@ -11,8 +11,9 @@ from raypan.corpus.parts import Part
 from raypan.model import Model
 from raypan.seeds import digest_of
 
-# A long job takes larger shards, up to a limit that keeps a shard's texts in memory.
-_MANY_SHARDS, _MOST_GROWTH = 2048, 16
+# A long job takes larger shards, up to a limit that keeps a shard's texts in memory. A network's
+# short job takes smaller ones, or most actors would idle while the last shard runs.
+_MANY_SHARDS, _FEW_SHARDS, _MOST_CHANGE = 2048, 64, 16
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ def cut(prepared: Prepared, model: Model) -> list[Span]:
     if model.embedder():
         return [Span(part, 0, part.rows) for part in prepared.parts if part.rows]
     usual = model.shard_size
-    size = min(max(usual, len(prepared) // _MANY_SHARDS), usual * _MOST_GROWTH)
+    size = min(max(usual, len(prepared) // _MANY_SHARDS), usual * _MOST_CHANGE)
+    if model.wants_gpu:
+        size = min(size, max(len(prepared) // _FEW_SHARDS, usual // _MOST_CHANGE, 1))
     return [
         Span(part, start, min(start + size, part.rows))
         for part in prepared.parts
