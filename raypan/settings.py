@@ -116,10 +116,17 @@ class Train(Section):
     """`auto` compiles the fast encoders where the run is long enough to repay it."""
     validate_every: Count | None = None
     """Steps between validations, each with a checkpoint. By default, one epoch."""
+    checkpoint_every: Count | None = None
+    """Steps between the checkpoints that come between validations. By default, ten minutes."""
+    keep_checkpoints: Count = 2
+    """How many of the newest checkpoints stay."""
+    retries: int = Field(3, ge=0)
+    """How often to start the workers again after failures with no new checkpoint between them."""
     log_every: Count = 10
     """Steps between points of the loss, rate and throughput curves."""
     wait_seconds: float = Field(0, ge=0)
-    """How long to wait for an autoscaler to add the nodes that the cluster lacks."""
+    """How long to wait for an autoscaler to add the nodes that the cluster lacks. After a node
+    is lost, the job waits this long for another, and then goes on with the workers that fit."""
 
 
 class Collapse(Section):
@@ -163,9 +170,9 @@ class Settings(Section):
     model: SerializeAsAny[ModelSettings]
     data: Data
     output: Name | None = None
-    """The folder for the model, metrics and checkpoints. By default a new one under `runs/`."""
+    """The folder for the model, metrics and checkpoints. By default one under `runs/`."""
     overwrite: bool = False
-    """Replace what a run with other settings or data left in `output`."""
+    """Start afresh, and replace what another run left in `output`."""
     seed: int = Field(0, ge=0)
     """Decides the split, the first weights, the batches, the windows and dropout."""
     train: Train = Train()

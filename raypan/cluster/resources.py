@@ -4,9 +4,14 @@ A process reserves half a CPU for each core that it computes on. Were every CPU 
 Data tasks that feed it would never start.
 """
 
+import logging
 import os
 import sys
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
@@ -14,7 +19,10 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from raypan.errors import UserError
 from raypan.settings import Train
 
+log = logging.getLogger(__name__)
+
 RESERVED = 0.5
+_SECONDS_FOR_NODES_TO_ANSWER = 120
 _SECONDS_FOR_OTHER_JOBS = 60
 
 
@@ -73,6 +81,37 @@ class Allotment:
         needs = self.each.values()
         return int(sum(min(a // b for a, b in zip(has, needs, strict=True)) for has in nodes))
 
+    def places(self) -> int:
+        """How many it could hold if each had its GPU, or its cores, to itself."""
+        return self.room() if self.gpu else int(sum(n // self.threads for n in on_nodes("CPU")))
+
+    def regained(self, wait_seconds: float, is_crowded: bool) -> "Allotment":
+        """After a failure: all of it if the cluster has it or gets it in time, or what fits."""
+        fitting = self.room if is_crowded else self.places
+        _await_verdict_on_nodes()
+        if wait_seconds and fitting() < self.count:
+            log.warning(
+                f"{fitting()} of {self.count} workers fit. Waiting {wait_seconds:g} seconds"
+            )
+            deadline = time.monotonic() + wait_seconds
+            # An autoscaler sees the request. Whole cores, or the nodes that are left would meet it.
+            whole = self.each if self.gpu or is_crowded else {"CPU": float(self.threads)}
+            with _requested([whole] * self.count):
+                while fitting() < self.count and time.monotonic() < deadline:
+                    time.sleep(1)
+        left = replace(self, count=min(fitting(), self.count))
+        if not left.count and not self.gpu and total("CPU"):
+            left = Allotment.of(gpu=False)
+        if not left.count:
+            raise UserError(
+                "no node that is left can hold a worker. The same command goes on from the last"
+                " checkpoint; train.wait_seconds waits for new nodes"
+            )
+        if left.count < self.count:
+            log.warning(f"going on with {left.count} of {self.count} workers")
+        left.check("train.workers")
+        return left
+
     def check(self, setting: str, wait_seconds: float = 0) -> None:
         needs = " and ".join(f"{amount:g} {name}" for name, amount in self.each.items())
         asked = f"{setting}={self.count} needs {needs} each"
@@ -82,9 +121,26 @@ class Allotment:
                 f" which is room for {self.room()}"
             )
         seconds = wait_seconds or _SECONDS_FOR_OTHER_JOBS
-        group = placement_group([self.each] * self.count)
-        try:
+        with _requested([self.each] * self.count) as group:
             if not group.wait(seconds):
                 raise UserError(f"{asked}, and the cluster had no free room in {seconds:g} seconds")
-        finally:
-            remove_placement_group(group)
+
+
+@contextmanager
+def _requested(bundles: list[dict[str, float]], strategy: str = "PACK") -> Iterator[Any]:
+    group = placement_group(bundles, strategy)
+    try:
+        yield group
+    finally:
+        remove_placement_group(group)
+
+
+def _await_verdict_on_nodes() -> None:
+    """Ray counts a lost node as alive for some time. Such a node grants no reservation."""
+    deadline = time.monotonic() + _SECONDS_FOR_NODES_TO_ANSWER
+    while time.monotonic() < deadline:
+        alive = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
+        with _requested([{f"node:{each}": 0.001} for each in alive], "STRICT_SPREAD") as group:
+            if group.wait(5):
+                return
+        log.info("Waiting for Ray to find out which nodes are lost")

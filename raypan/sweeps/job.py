@@ -28,7 +28,7 @@ _STATE = "sweep.json"
 
 def run_sweep(sweep: Sweep) -> list[summary.Row]:
     found = {cell.name: output.finished(cell.folder, cell.settings) for cell in sweep.cells}
-    results = {name: metrics for name, metrics in found.items() if metrics}
+    results = {name: metrics for name, metrics in found.items() if metrics and metrics["version"]}
     missing = [cell for cell in sweep.cells if cell.name not in results]
     log.info(f"{len(results)} of {len(sweep.cells)} cells are done; running {len(missing)}")
     with _parent(sweep) as run:

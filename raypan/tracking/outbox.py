@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Entry = tuple[str, Any]  # A kind, and its content as JSON. Sending one twice does no harm.
 
+ERROR = "raypan.error"
+
 _FORMAT = 1
 _PREFIX = "_mlflow-"  # pyarrow.dataset passes over names that start so.
 _SECONDS_BETWEEN_TRIES = 10
@@ -148,6 +150,8 @@ def _send(client: MlflowClient, run: str, kind: str, content: Any) -> None:
         case "file":
             client.log_text(run, content["text"], content["name"])
         case "status":
+            if content[0] == "FINISHED" and ERROR in client.get_run(run).data.tags:
+                client.delete_tag(run, ERROR)  # It is that of an earlier try.
             client.set_terminated(run, *content)
         case "reopening":
             client.restore_run(run)

@@ -81,13 +81,13 @@ class Feed:
     seed: int
     class_weights: np.ndarray
 
-    def steps(self, rank: int, mapper: Mapper) -> Iterator[list[Example]]:
+    def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list[Example]]:
         """One worker's examples, step after step."""
         prepare = Stage(
             partial(_examples, self.model.without_weights(), self.seed, self.class_weights)
         )
         size = max(1, _EXAMPLES_IN_A_TASK // len(self.plan.share(0, rank)[0]))
-        for spans in chunks(chunks(range(self.plan.steps), size), _TASKS_IN_A_DATASET):
+        for spans in chunks(chunks(range(first, self.plan.steps), size), _TASKS_IN_A_DATASET):
             for prepared in mapper(list(self._orders(spans, rank)), prepare):
                 yield from prepared
 

@@ -34,19 +34,17 @@ class Watch:
     def __init__(self, settings: Settings, plan: Plan, validation: Corpus) -> None:
         self.probe = _probe(validation, settings.seed)
         self._every = settings.collapse.check_every or min(max(plan.steps // 20, 25), 200)
-        self._settings, self._plan, self._in_a_row = settings, plan, 0
+        self._settings, self._plan = settings, plan
 
     def is_due(self, done: int) -> bool:
         return done % self._every == 0 and self._plan.warmup_steps < done < self._plan.steps
 
-    def sees_collapse(self, raw: Scores) -> bool:
-        """True once, when the patience runs out."""
+    def is_flat(self, raw: Scores) -> bool:
         labels = self.probe.labels
         flat = gives_one_answer(labels, raw) and np.ptp(raw.values) < _FLAT
         # Calibration spreads out a narrow range that ranks well.
         mendable = self._settings.calibration.enabled and self._ranks(raw)
-        self._in_a_row = self._in_a_row + 1 if flat and not mendable else 0
-        return self._in_a_row == self._settings.collapse.patience
+        return bool(flat and not mendable)
 
     def _ranks(self, raw: Scores) -> bool:
         return auc(self.probe.labels, raw.values, np.ones(len(raw.values))) > _RANKING

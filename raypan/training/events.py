@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from raypan.progress import Progress
+from raypan.redaction import masked
 from raypan.task import Scores, Task
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Started:
     steps: int
     rate: float
     restarts: int
+    done: int  # Steps that a checkpoint has already.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Stepped:
     step: int  # Here and in `Validated`, steps count on across restarts.
     since_last: int
     curves: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Saved:
+    step: int
+    stops: bool
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,12 @@ class Finished:
     summary: Mapping[str, Any]
 
 
-Event = Started | Stepped | Validating | Validated | Trouble | Finished
+Event = Started | Stepped | Saved | Validating | Validated | Trouble | Finished
+
+
+def leaves_nothing_to_save(last: Event | None) -> bool:
+    """A validation follows a checkpoint, or ends an attempt."""
+    return last is None or isinstance(last, Validating) or (isinstance(last, Saved) and last.stops)
 
 
 class Listener:
@@ -68,16 +81,23 @@ class Listener:
         self._progress = Progress("Step", 0)
         self.finished: Finished | None = None
 
+    def hear_failure(self, what: str) -> None:
+        self._run.tags({"last_failure": masked(what)})
+
     def hear(self, event: Event) -> None:
         match event:
-            case Started(steps, rate, restarts):
+            case Started(steps, rate, restarts, done):
                 verb = f"Restart {restarts}:" if restarts else "Training for"
                 log.info(f"{verb} {steps:,} steps at a learning rate of {rate:g}")
-                self._progress = Progress("Step", steps)
+                if done:
+                    log.info(f"Resumed after step {done:,}")
+                self._progress = Progress("Step", steps, done)
             case Stepped(step, since_last, curves):
                 self._run.metrics(curves, step, "train/")
                 note = ", loss {loss:.4f}, {examples_per_second:.1f} examples/s".format(**curves)
                 self._progress.advance(since_last, note)
+            case Saved(step):
+                log.info(f"Saved the checkpoint of step {step:,}")
             case Validating(records):
                 log.info(f"Validating on {records:,} {self._task.unit}")
             case Validated(step, measures):

@@ -18,6 +18,7 @@ from raypan.storage import Uri
 from raypan.task import Scores
 from raypan.tracking.loading import load_model
 from raypan.tracking.run import Run
+from raypan.training.checkpoints import Checkpoints
 from raypan.training.data import Sets
 from raypan.training.events import Listener
 
@@ -57,24 +58,17 @@ def fit_classical(
     )
 
 
-def fit_neural(
-    kind: Any, settings: Settings, sets: Sets, scratch: Uri, allotment: Allotment, run: Run
-) -> Fitted:
-    from raypan.training.launch import launch
+def fit_neural(model: Any, settings: Settings, sets: Sets, scratch: Uri, run: Run) -> Fitted:
+    """From the last whole checkpoint in the output, if there is one."""
     from raypan.training.loop import Job
+    from raypan.training.supervising import supervise
 
-    task, model = (
-        catalog.task(settings.task),
-        kind.untrained(settings.model, sets.train, settings.seed),
-    )
+    task, allotment = catalog.task(settings.task), Allotment.for_training(settings.train)
     listener = Listener(run, task, trivial(task, sets.validation.labels))
-    device = "a GPU" if allotment.gpu else f"{allotment.threads} CPU thread(s)"
-    log.info(
-        f"Starting {allotment.count} ZeRO-{settings.train.zero_stage} worker(s), each on {device}"
-    )
-    launch(Job(settings, task, model, sets, scratch), allotment, scratch.parent, listener.hear)
+    job = Job(settings, task, model, sets, scratch, Checkpoints(scratch.parent))
+    supervise(job, allotment, listener)
     end = listener.finished
     assert end
-    trained = kind(settings.model, {**model.files, WEIGHTS: (scratch / WEIGHTS).read()})
-    summary = {**end.summary, "workers": allotment.count, "gpu": allotment.gpu}
+    trained = type(model)(settings.model, {**model.files, WEIGHTS: (scratch / WEIGHTS).read()})
+    summary = {**end.summary, "gpu": allotment.gpu}
     return Fitted(Predictor(task, trained), end.raw, end.non_finite, summary)

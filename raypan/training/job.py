@@ -1,141 +1,130 @@
-"""A training job, from its settings to a registered model."""
+"""A training job, from its settings to a registered model. Running it again loses nothing."""
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from raypan import catalog, reference
-from raypan.calibration import Calibration, TooFewLabels
+from raypan import catalog
 from raypan.cluster import session
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import Allotment
-from raypan.corpus.records import neighbours
 from raypan.corpus.staging import Stager
+from raypan.errors import UserError
 from raypan.evaluation.audit import audit
-from raypan.evaluation.report import report
 from raypan.model import ClassicalModel
-from raypan.predictor import Predictor
+from raypan.predictor import MANIFEST, Predictor
 from raypan.recipes import flatten
 from raypan.settings import Settings
 from raypan.storage import Uri
-from raypan.task import Scores, Task
-from raypan.tracking.registry import register
+from raypan.tracking import location
+from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
-from raypan.training import output
-from raypan.training.calibrating import calibrated, cross_fitted
-from raypan.training.collapse import Status, gives_one_answer
+from raypan.training import finishing, output, resuming
+from raypan.training.checkpoints import Checkpoints, checksum
+from raypan.training.claim import Claim, claimed
 from raypan.training.data import Sets, read_sets
-from raypan.training.events import ADVICE
 from raypan.training.fitting import Fitted, fit_classical, fit_neural
+from raypan.training.resuming import Unfinished
 
 log = logging.getLogger(__name__)
 
 
 def train(settings: Settings, name: str | None = None, parent: str | None = None) -> dict[str, Any]:
     """Returns what it writes to metrics.json. `name` and `parent` are those of the MLflow run."""
-    started, tracking = time.monotonic(), settings.tracking
     settings.data.check()
-    folder = output.folder_for(settings.output, settings.registered_name)
-    output.check_free(folder, settings)
-    name = name or f"{settings.task}/{settings.model.name}"
-    with Run.start(tracking.uri, tracking.experiment, name, "train", parent, folder) as run:
-        run.params(flatten(output.shown(settings)) | {"output": folder})
-        with folder.scratch() as scratch, session.connected():
-            sets, data, fitted = _fit(settings, scratch, run)
-            metrics = _finish(settings, sets, data, fitted, folder, run)
+    folder = resuming.folder_for(settings)
+    earlier = Unfinished.read(folder)
+    if earlier and not earlier.allows(folder, settings, earlier.changed_settings(settings)):
+        earlier = None
+    if not earlier:
+        output.check_free(folder, settings)
+    has_model = (folder / output.MODEL / MANIFEST).exists() and not settings.overwrite
+    done = output.finished(folder, settings) if has_model else None
+    with ExitStack() as stack:
+        claim = stack.enter_context(claimed(folder))
+        job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, claim, stack)
+        return job.repeat(done) if done else job.train(earlier)
+
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    name: str
+    parent: str | None
+    claim: Claim
+    stack: ExitStack
+
+    @property
+    def folder(self) -> Uri:
+        return self.claim.folder
+
+    def train(self, earlier: Unfinished | None) -> dict[str, Any]:
+        """An earlier run is reopened only once it is sure to go on."""
+        started, settings, folder = time.monotonic(), self.settings, self.folder
+        run = None if earlier else self._open()
+        self.stack.enter_context(session.connected())
+        kind: Any = catalog.model(settings.task, settings.model.name)
+        if is_neural := not issubclass(kind, ClassicalModel):
+            wait = settings.train.wait_seconds
+            Allotment.for_training(settings.train).check("train.workers", wait)
+        sets, data = self._read()
+        model = kind.untrained(settings.model, sets.train, settings.seed) if is_neural else None
+        described = model.without_weights().files if model else {}
+        files = {name: checksum(content) for name, content in described.items()}
+        if earlier:
+            changes = output.changed_data(earlier.data, data) or earlier.changed_files(files)
+            earlier = earlier if earlier.allows(folder, settings, changes) else None
+        if not earlier:
+            output.check_free(folder, settings, data)
+            self.claim.check()
+            Checkpoints(folder).clear()
+        run = run or self._open(earlier.run if earlier else None)
+        Unfinished(run.id, output.shown(settings), data, settings.overwrite, files).write(folder)
+        fitted = self._fit(kind, model, sets, data, run)
+        self.claim.check()
+        predictor, metrics = finishing.write_model(settings, sets, data, fitted, folder, run.id)
         metrics["seconds"] = round(time.monotonic() - started, 1)
-        run.json(output.METRICS, metrics)
-        (folder / output.METRICS).write_json(metrics)
-    return metrics
+        metrics = finishing.publish(settings, predictor, metrics, folder, run)
+        (folder / output.UNFINISHED).remove()
+        return metrics
 
+    def repeat(self, done: dict[str, Any]) -> dict[str, Any]:
+        """A finished run is not trained again. MLflow gets what it lacks of it."""
+        settings, folder = self.settings, self.folder
+        self.stack.enter_context(session.connected())
+        output.check_free(folder, settings, self._read()[1])
+        log.info(f"{folder} holds this run already. overwrite=true trains it again")
+        if finishing.is_published(settings, done):
+            send_kept(location.resolve(settings.tracking.uri), folder)
+            return done
+        predictor = Predictor.load(folder / output.MODEL)
+        return finishing.publish(settings, predictor, done, folder, self._open(done["run"]))
 
-def _fit(settings: Settings, scratch: Uri, run: Run) -> tuple[Sets, dict[str, str], Fitted]:
-    task, kind = catalog.task(settings.task), catalog.model(settings.task, settings.model.name)
-    if not issubclass(kind, ClassicalModel):
-        Allotment.for_training(settings.train).check("train.workers", settings.train.wait_seconds)
-    sets, data = read_sets(settings, task, Stager(scratch, RayMapper()))
-    output.check_free(scratch.parent, settings, data)
-    run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
-    findings = audit(task, sets.train, sets.validation)
-    run.json("audit.json", findings)
-    for warning in findings["warnings"]:
-        log.warning(warning)
-    if issubclass(kind, ClassicalModel):
-        fitted = fit_classical(kind, settings, sets, scratch, data["train"])
-    else:
-        fitted = fit_neural(
-            kind, settings, sets, scratch, Allotment.for_training(settings.train), run
-        )
-    return sets, data, replace(fitted, summary={**fitted.summary, "audit": findings})
+    def _open(self, id_: str | None = None) -> Run:
+        tracking, folder, run = self.settings.tracking, self.folder, None
+        if id_:
+            with suppress(UserError):  # The store may be another one now.
+                run = Run.reopen(tracking.uri, id_, folder)
+        about = tracking.experiment, self.name, "train", self.parent
+        run = self.stack.enter_context(run or Run.start(tracking.uri, *about, keep=folder))
+        run.params(flatten(output.shown(self.settings)) | {"output": folder})
+        return run
 
+    def _read(self) -> tuple[Sets, dict[str, str]]:
+        stager = Stager(self.claim.scratch, RayMapper())
+        return read_sets(self.settings, catalog.task(self.settings.task), stager)
 
-def _finish(
-    settings: Settings, sets: Sets, data: Mapping[str, str], fitted: Fitted, folder: Uri, run: Run
-) -> dict[str, Any]:
-    task, tracking = fitted.predictor.task, settings.tracking
-    calibration, scores = _calibrate(settings, task, sets, fitted.raw)
-    reports = {
-        name: report(task, each.records, scores[name], each.store.lengths(neighbours(each.records)))
-        for name, each in sets.held_out().items()
-        if name != "calibration"
-    }
-    status = _status(task, sets, fitted, scores["validation"], reports["validation"])
-    about = {"run": run.id, "status": status, "settings": output.digest(settings), "data": data}
-    measures = reports["validation"]["measures"]
-    seen = reference.describe(sets.validation, scores["validation"].values)
-    whole = about | {"validation": measures, "reference": seen}
-    model = fitted.predictor.model
-    public = type(model)(
-        model.Settings.model_validate(output.shown(settings)["model"]), model.files
-    )
-    predictor = Predictor(task, public, calibration, whole)
-
-    (folder / output.METRICS).remove()
-    output.replace_model(predictor, folder / output.MODEL)
-    split = {"seed": settings.seed, **settings.data.split.model_dump(), **sets.record()}
-    for name, content in ("settings.json", output.shown(settings)), ("split.json", split):
-        (folder / name).write_json(content)
-        run.json(name, content)
-    run.tags({"status": status})
-    for name, each in reports.items():
-        run.metrics(each["measures"] | {"ece": each["ece"]}, prefix=f"{name}/")
-        run.metrics(each["baseline"], prefix=f"{name}/trivial/")
-
-    alias = tracking.alias if status == "ok" or tracking.alias_if_collapsed else None
-    version = register(run, predictor, settings.registered_name, alias, status)
-    aliased = f"models:/{settings.registered_name}@{alias}" if alias and version else None
-    places = {"model": str(folder / output.MODEL), "version": version, "alias": aliased}
-    return {"task": task.name, **measures, **about, **places, **reports, **fitted.summary}
-
-
-def _calibrate(
-    settings: Settings, task: Task, sets: Sets, raw: Mapping[str, Scores]
-) -> tuple[Calibration, Mapping[str, Scores]]:
-    if not settings.calibration.enabled:
-        return Calibration(), raw
-    name = "validation" if sets.calibration is None else "calibration"
-    try:
-        fitted, unseen = cross_fitted(task, sets.named()[name], raw[name], settings.calibration)
-    except TooFewLabels as error:
-        log.warning(f"the model stays uncalibrated: {error}")
-        return Calibration(), raw
-    return fitted, {each: calibrated(fitted, raw[each]) for each in raw} | {name: unseen}
-
-
-def _status(
-    task: Task, sets: Sets, fitted: Fitted, scores: Scores, result: Mapping[str, Any]
-) -> Status:
-    withheld = "It takes no alias unless tracking.alias_if_collapsed=true."
-    if fitted.non_finite:
-        step = fitted.summary["best_step"]
-        log.warning(f"the run is non-finite: the model has the weights of step {step}. {withheld}")
-        return "non-finite"
-    if gives_one_answer(sets.validation.labels, scores):
-        advice = f" {ADVICE}" if "steps" in fitted.summary else ""
-        log.warning(f"the model has collapsed: it gives one answer. {withheld}{advice}")
-        return "collapsed"
-    if result["measures"][task.headline] <= result["baseline"][task.headline]:
-        log.warning("the model does no better than always giving one answer")
-    return "ok"
+    def _fit(self, kind: Any, model: Any, sets: Sets, data: dict[str, str], run: Run) -> Fitted:
+        settings, scratch = self.settings, self.claim.scratch
+        run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
+        findings = audit(catalog.task(settings.task), sets.train, sets.validation)
+        run.json("audit.json", findings)
+        for warning in findings["warnings"]:
+            log.warning(warning)
+        if model:
+            fitted = fit_neural(model, settings, sets, scratch, run)
+        else:
+            fitted = fit_classical(kind, settings, sets, scratch, data["train"])
+        return replace(fitted, summary={**fitted.summary, "audit": findings})

@@ -1,30 +1,29 @@
-"""Runs the loop on Ray Train's workers."""
+"""Runs the loop once on Ray Train's workers."""
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from threading import Event as Flag
 from typing import Any
 
 import ray
 import ray.train
-from ray.train import Checkpoint, CheckpointConfig, RunConfig, ScalingConfig
+from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
-from ray.util.queue import Queue
 
 from raypan.cluster import resources
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import Allotment
 from raypan.errors import UserError
-from raypan.storage import Uri
-from raypan.training.events import Event
+from raypan.training import events
+from raypan.training.checkpoints import Checkpoint
+from raypan.training.claim import Claim
 from raypan.training.loop import Host, Job, Loop
+from raypan.training.mailbox import open_mailbox
 from raypan.training.rendezvous import torch_config
 
-CHECKPOINTS = "checkpoints"
-_KEPT_CHECKPOINTS = 2
 _MOST_FEEDERS = 8
 _ALLOCATORS = {
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",  # Batches vary in shape.
@@ -32,21 +31,43 @@ _ALLOCATORS = {
 }
 
 
-def launch(job: Job, allotment: Allotment, output: Uri, hear: Callable[[Event], None]) -> None:
-    (output / CHECKPOINTS).remove()
+class _Trainer(TorchTrainer):
+    controller: Any = None
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's own handler would save nothing, and exit with status 0."""
+        self.controller = controller
+
+    def end(self) -> None:
+        """The workers end with their controller."""
+        if controller := self.controller:
+            self.controller = None
+            ray.wait([controller.abort.remote()], timeout=1)
+            ray.kill(controller)
+
+
+def launch(
+    job: Job,
+    saved: Checkpoint | None,
+    allotment: Allotment,
+    hear: Callable[[events.Event], None],
+    stop: Flag,
+) -> None:
+    """Once `stop` is set, the workers are ended as soon as they have nothing left to save."""
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    queue = Queue(actor_options={"num_cpus": 0})
+    mailbox, name = open_mailbox(), f"launch-{os.urandom(6).hex()}"
     spare = resources.total("CPU") // allotment.count - 1 if allotment.gpu else 1
     config = {
         "job": ray.put(job),
+        "saved": saved,
         "allotment": allotment,
         "feeders": min(max(spare, 1), _MOST_FEEDERS),
-        "queue": queue,
+        "mailbox": mailbox,
     }
-    trainer = TorchTrainer(
+    trainer = _Trainer(
         _work,
         train_loop_config=config,
-        torch_config=torch_config(job.scratch),
+        torch_config=torch_config(name),
         scaling_config=ScalingConfig(
             num_workers=allotment.count,
             use_gpu=allotment.gpu,
@@ -55,48 +76,58 @@ def launch(job: Job, allotment: Allotment, output: Uri, hear: Callable[[Event], 
             placement_strategy="PACK" if allotment.gpu else "SPREAD",
         ),
         run_config=RunConfig(
-            name=CHECKPOINTS,
-            storage_path=output.path,
-            storage_filesystem=output.fs,
-            checkpoint_config=CheckpointConfig(num_to_keep=_KEPT_CHECKPOINTS),
+            name=name,
+            storage_path=job.scratch.path,
+            storage_filesystem=job.scratch.fs,
+            # By default Ray waits for ever for workers that no longer fit.
+            failure_config=FailureConfig(controller_failure_limit=1, max_preemption_failures=0),
             worker_runtime_env={
                 "env_vars": {name: os.getenv(name, value) for name, value in _ALLOCATORS.items()}
             },
         ),
     )
     with ThreadPoolExecutor(1) as pool:
-        listening = pool.submit(_listen, queue, hear)
+        listening = pool.submit(_listen, mailbox, hear, stop, trainer)
         try:
             trainer.fit()
-        except ray.train.TrainingFailedError as error:
-            causes = getattr(error, "worker_failures", {}).values()
-            raise next((each for each in causes if isinstance(each, UserError)), error) from None
+        except KeyboardInterrupt:
+            trainer.end()
+            raise
         finally:
-            queue.put(None)
-    queue.shutdown()
+            mailbox.put.remote(pickle.dumps(None))
+    ray.kill(mailbox)
     listening.result()
 
 
-def _listen(queue: Any, hear: Callable[[Event], None]) -> None:
-    for event in iter(queue.get, None):
+def _listen(
+    mailbox: Any, hear: Callable[[events.Event], None], stop: Flag, trainer: _Trainer
+) -> None:
+    event, has_asked = None, False
+    while True:
+        coming = mailbox.get.remote()
+        while not ray.wait([coming], timeout=0.05)[0]:
+            if stop.is_set() and not has_asked:
+                mailbox.stop.remote()
+                has_asked = True
+            if stop.is_set() and events.leaves_nothing_to_save(event):
+                trainer.end()
+        if (event := pickle.loads(ray.get(coming))) is None:
+            return
         hear(event)
 
 
 def _work(config: dict[str, Any]) -> None:
-    allotment = config["allotment"]
+    allotment, mailbox = config["allotment"], config["mailbox"]
     job = ray.get(config["job"])
     resources.use_threads(allotment.threads)
     if not job.scratch.exists():
         raise UserError(f"output: {job.scratch.parent} is not on storage that all the nodes share")
-    mapper = RayMapper(feeders=config["feeders"])
-    node = ray.get_runtime_context().get_node_id()
-    Loop(job, Host(allotment.gpu, mapper, config["queue"].put, _checkpoint, node)).run()
-
-
-@contextmanager
-def _checkpoint(step: int) -> Iterator[str]:
-    """Ray Train puts the workers' folders together in the output."""
-    with TemporaryDirectory(prefix="raypan-") as folder:
-        yield folder
-        shard = Checkpoint.from_directory(folder)
-        ray.train.report({"step": step}, shard, checkpoint_dir_name=f"step-{step:08}")
+    host = Host(
+        allotment.gpu,
+        RayMapper(feeders=config["feeders"]),
+        lambda event: ray.get(mailbox.put.remote(pickle.dumps(event))),
+        mailbox.stopping.remote().future().done,
+        Claim(job.scratch).check,
+        ray.get_runtime_context().get_node_id(),
+    )
+    Loop(job, host, config["saved"]).run()

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,16 +14,25 @@ from raypan.neural.batching import Example, collate
 from raypan.neural.model import NeuralModel, uses_bf16
 from raypan.seeds import key_of
 from raypan.settings import Train
-from raypan.training import ranks
+from raypan.training import moments, ranks
 from raypan.training.batches import Plan
 
 _BUCKET = 2**24  # DeepSpeed's own default takes 2 GB, whatever the model's size.
 
 
 class Learner:
-    def __init__(self, model: NeuralModel, plan: Plan, seed: int, rate: float) -> None:
+    def __init__(
+        self,
+        model: NeuralModel,
+        plan: Plan,
+        seed: int,
+        rate: float,
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> None:
         self.model, self.plan, self.seed, self.rate = model, plan, seed, rate
         network = model.loaded().train()
+        if weights:
+            network.load_state_dict(weights)
         self._optimizer = adamw(network, plan.settings)
         self.engine = _deepspeed(model.device).initialize(
             model=network, optimizer=self._optimizer, config=self._config()
@@ -52,17 +61,15 @@ class Learner:
 
     def weights(self) -> dict[str, Tensor]:
         """Whole, frozen ones included. Every worker must call it."""
-        from deepspeed.runtime.zero import GatheredParameters
+        own = self.engine.module.state_dict(keep_vars=True)
+        return {name: _whole(value).to("cpu", copy=True) for name, value in own.items()}
 
-        network, whole = self.engine.module, {}
-        for name, value in network.state_dict(keep_vars=True).items():
-            with GatheredParameters([value], enabled=hasattr(value, "ds_id")):
-                whole[name] = value.detach().to("cpu", copy=True)
-        return whole
+    def moments(self) -> dict[str, Tensor]:
+        """This worker's share of the optimiser's state."""
+        return moments.own(self.engine, self._optimizer)
 
-    def save(self, folder: str, step: int) -> None:
-        """This worker's shard of a checkpoint. Every worker must call it."""
-        self.engine.save_checkpoint(folder, f"step-{step}", {"step": step, "rate": self.rate})
+    def adopt(self, saved: Mapping[str, Tensor]) -> None:
+        moments.adopt(self.engine, self._optimizer, saved)
 
     def close(self) -> None:
         self.engine.destroy()
@@ -70,6 +77,9 @@ class Learner:
     def _config(self) -> dict[str, Any]:
         settings = self.plan.settings
         buckets = {"reduce_bucket_size": _BUCKET, "allgather_bucket_size": _BUCKET}
+        # ZeRO-3 sends small weights in bf16 in an engine's first step only, so a resumed run would
+        # round differently. On CPU, where runs repeat to the bit, all is sent in fp32.
+        is_exact = settings.zero_stage == 3 and self.model.device.type == "cpu"
         return {
             "train_micro_batch_size_per_gpu": len(self.plan.share(0, 0)[0]) // self.plan.passes,
             "gradient_accumulation_steps": self.plan.passes,
@@ -78,9 +88,17 @@ class Learner:
             "torch_autocast": {
                 "enabled": uses_bf16(settings.precision, self.model.device),
                 "dtype": "bfloat16",
+                **({"lower_precision_safe_modules": []} if is_exact else {}),
             },
             "steps_per_print": 2**62,
         }
+
+
+def _whole(value: Any) -> Tensor:
+    """Under autocast, ZeRO-3's own gathering would round the weights to bf16."""
+    is_sharded = hasattr(value, "ds_id")
+    whole: Tensor = ranks.gather(value.ds_tensor.detach()) if is_sharded else value.detach()
+    return whole[: value.ds_numel].view(value.ds_shape) if is_sharded else whole
 
 
 def adamw(network: nn.Module, settings: Train) -> torch.optim.Optimizer:

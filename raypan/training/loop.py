@@ -2,14 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch.distributed as dist
-from torch import Tensor
 
 from raypan.calibration import TooFewLabels
 from raypan.corpus.corpus import Corpus
@@ -21,13 +20,15 @@ from raypan.scoring.pipeline import Scorer
 from raypan.settings import Settings
 from raypan.storage import Uri
 from raypan.task import Scores, Task
-from raypan.training import events
+from raypan.training import events, ranks
 from raypan.training.batches import Feed, Plan, class_weights, epoch_lessons
+from raypan.training.checkpoints import Checkpoint, Checkpoints
 from raypan.training.collapse import Status, Watch, gives_one_answer
 from raypan.training.data import Sets
 from raypan.training.learner import Learner
-from raypan.training.ranks import map_on_ranks
-from raypan.training.waiting import Waits
+from raypan.training.state import Candidate, State, Tensors, moments_in, weights_in
+
+_SECONDS_BETWEEN_CHECKPOINTS = 600
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Job:
     model: NeuralModel
     sets: Sets
     scratch: Uri
+    checkpoints: Checkpoints
 
 
 @dataclass(frozen=True)
@@ -46,23 +48,20 @@ class Host:
     gpu: bool
     mapper: Mapper
     tell: Callable[[events.Event], None]
-    checkpoint: Callable[[int], AbstractContextManager[str]]  # A folder that is then kept.
+    wants_stop: Callable[[], bool] = lambda: False
+    guard: Callable[[], None] = lambda: None  # Raises if the output is no longer this job's.
     node: str = ""
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    merit: tuple[bool, float]  # Any model that tells the classes apart beats one that does not.
-    step: int
-    weights: Mapping[str, Tensor] = field(repr=False)
-    raw: Scores
+class _Stop(Exception):
+    pass
 
 
 class Loop:
     """Workers see the same losses and scores, so they take every decision alike."""
 
-    def __init__(self, job: Job, host: Host) -> None:
-        self.job, self.host, self.settings = job, host, job.settings
+    def __init__(self, job: Job, host: Host, saved: Checkpoint | None = None) -> None:
+        self.job, self.host, self.settings, self.saved = job, host, job.settings, saved
         train, seed = job.settings.train, job.settings.seed
         lessons = epoch_lessons(job.model, job.sets.train, seed, 0)
         self.plan = Plan(train, len(lessons), dist.get_world_size())
@@ -71,78 +70,97 @@ class Loop:
         self.model = job.model.on(runtime)
         weights = class_weights(lessons, train.class_weights)
         self.feed = Feed(self.model, job.sets.train, self.plan, seed, weights)
-        self.best: _Candidate | None = None
-        self.steps_run = 0
-        self.waits = Waits()
+        self.watch = Watch(self.settings, self.plan, job.sets.validation)
+        self.state = State.load(saved) if saved else State(train.learning_rate)
+        self._saved_at = time.monotonic()
 
     def run(self) -> None:
-        rate, collapse = self.settings.train.learning_rate, self.settings.collapse
-        for restarts in range(1 + collapse.restarts * (collapse.action == "restart")):
-            rate *= collapse.rate_factor if restarts else 1
-            self._tell(events.Started(self.plan.steps, rate, restarts))
-            learner = Learner(self.model, self.plan, self.settings.seed, rate)
-            status = self._attempt(learner)
-            learner.close()
-            if status == "ok":
-                break
-        if self.best is None:
-            self._validate(self.job.model.on(Runtime(gpu=False)).loaded().state_dict(), 0)
-        assert self.best
-        raw = {"validation": self.best.raw}
-        for name, corpus in self.job.sets.held_out().items():
-            raw[name] = raw.get(name) or self._score(self.best.weights, corpus)
-        if dist.get_rank() == 0:
-            (self.job.scratch / WEIGHTS).write(serialised(self.best.weights))
-        summary = {"steps": self.steps_run, "best_step": self.best.step, "restarts": restarts}
-        nodes = [""] * self.plan.workers
-        dist.all_gather_object(nodes, self.host.node)
-        used = {"learning_rate": rate, "nodes": len(set(nodes))} | self.waits.worst(
-            self.model.device
-        )
-        self._tell(events.Finished(raw, status == "non-finite", summary | used))
+        state, collapse = self.state, self.settings.collapse
+        restarts = collapse.restarts * (collapse.action == "restart")
+        with suppress(_Stop):
+            while (status := self._attempt()) != "ok" and state.restarts < restarts:
+                state.restarts += 1
+                state.rate *= collapse.rate_factor
+                state.done = state.flat_checks = 0
+            self._finish(status)
 
-    def _attempt(self, learner: Learner) -> Status:
-        plan, train = self.plan, self.settings.train
-        watch, losses = Watch(self.settings, plan, self.job.sets.validation), []
-        since, logged = time.monotonic(), replace(self.waits)
-        feed = self.waits.timed(self.feed.steps(dist.get_rank(), self.host.mapper))
-        for done, examples in enumerate(feed, 1):
-            if done == 1:
+    def _attempt(self) -> Status:
+        state, saved = self.state, self.saved if self.state.done else None
+        weights = weights_in(saved) if saved else None
+        learner = Learner(self.model, self.plan, self.settings.seed, state.rate, weights)
+        del weights
+        with closing(learner):
+            for moments in moments_in(saved) if saved else ():
+                learner.adopt(moments)
+            self._tell(events.Started(self.plan.steps, state.rate, state.restarts, state.done))
+            return (self._review(learner) if saved else None) or self._steps(learner)
+
+    def _steps(self, learner: Learner) -> Status:
+        state, train, waits = self.state, self.settings.train, self.state.waits
+        feed = self.feed.steps(dist.get_rank(), self.host.mapper, state.done)
+        logged, losses = replace(waits), []
+        for number, examples in enumerate(waits.timed(feed)):
+            if not number:
                 dist.barrier()  # So that another worker's first wait does not count as a step.
-            with self.waits.stepping():
-                loss, rate = learner.step(done - 1, examples)
-            self.steps_run += 1
+            with waits.stepping():
+                loss, rate = learner.step(state.done, examples)
+                stops, is_late = self._wishes()
+            state.step, state.done = state.step + 1, state.done + 1
             if not math.isfinite(loss):
-                return self._trouble("non-finite", done)
+                return self._trouble("non-finite")
             losses.append(loss)
-            is_due = done % (train.validate_every or plan.steps_in_epoch) == 0 or done == plan.steps
-            if done % train.log_every == 0 or is_due:
-                pace = len(losses) * train.batch_size / (time.monotonic() - since)
+            if state.done % train.log_every == 0 or self._validates():
+                lately = waits.since(logged)
                 curves = {
                     "loss": np.mean(losses),
                     "learning_rate": rate,
-                    "examples_per_second": pace,
-                    "data_wait": self.waits.since(logged).worst(self.model.device)["data_wait"],
+                    "examples_per_second": len(losses) * train.batch_size / lately.seconds,
+                    "data_wait": lately.worst(self.model.device)["data_wait"],
                 }
-                self._tell(events.Stepped(self.steps_run, len(losses), curves))
-                since, logged, losses = time.monotonic(), replace(self.waits), []
-            paused, gives_up = time.monotonic(), False
-            if watch.is_due(done) and watch.sees_collapse(
-                self._score(learner.weights(), watch.probe)
-            ):
-                self._trouble("collapsed", done)
-                gives_up = self.settings.collapse.action != "warn"
-            if is_due or gives_up:
-                with self.host.checkpoint(self.steps_run) as folder:
-                    learner.save(folder, done)
-                if not self._validate(learner.weights(), self.steps_run):
-                    return self._trouble("non-finite", done)
-            if gives_up:
-                return "collapsed"
-            since += time.monotonic() - paused
-        return "ok" if self.best and self.best.merit[0] else "collapsed"
+                self._tell(events.Stepped(state.step, len(losses), curves))
+                logged, losses = replace(waits), []
+            is_due = state.done % train.checkpoint_every == 0 if train.checkpoint_every else is_late
+            if stops or is_due or self._validates():
+                self._save(learner, stops)
+            if stops:
+                raise _Stop
+            if status := self._review(learner):
+                return status
+        return "ok" if state.best and state.best.merit[0] else "collapsed"
 
-    def _validate(self, weights: Mapping[str, Tensor], step: int) -> bool:
+    def _wishes(self) -> list[float]:
+        """Whether any worker is asked to stop, and whether any has gone long without saving."""
+        is_late = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        return ranks.largest([self.host.wants_stop(), is_late], self.model.device)
+
+    def _validates(self) -> bool:
+        every = self.settings.train.validate_every or self.plan.steps_in_epoch
+        return self.state.done % every == 0 or self.state.done == self.plan.steps
+
+    def _save(self, learner: Learner, stops: float) -> None:
+        checkpoints = self.job.checkpoints
+        folder = ranks.from_all(checkpoints.new_folder(self.state.step))[0]
+        self.state.save(folder, learner.weights(), learner.moments(), self.host.guard)
+        self._tell(events.Saved(self.state.step, bool(stops)))
+        if dist.get_rank() == 0:
+            checkpoints.prune(folder, self.settings.train.keep_checkpoints)
+        dist.barrier()  # So that the time of saving does not count as a step.
+        self._saved_at = time.monotonic()
+
+    def _review(self, learner: Learner) -> Status | None:
+        """The checks and the validation that are due after this step. A status ends the attempt."""
+        state, gives_up = self.state, False
+        if self.watch.is_due(state.done):
+            is_flat = self.watch.is_flat(self._score(learner.weights(), self.watch.probe))
+            state.flat_checks = state.flat_checks + 1 if is_flat else 0
+            if state.flat_checks == self.settings.collapse.patience:
+                self._trouble("collapsed")
+                gives_up = self.settings.collapse.action != "warn"
+        if (self._validates() or gives_up) and not self._validate(learner.weights(), state.step):
+            return self._trouble("non-finite")
+        return "collapsed" if gives_up else None
+
+    def _validate(self, weights: Tensors, step: int) -> bool:
         """Keeps the best weights so far. False if these give scores that are not finite."""
         task, validation = self.job.task, self.job.sets.validation
         self._tell(events.Validating(len(validation)))
@@ -156,18 +174,40 @@ class Loop:
         measures = task.measures(validation.labels, scores)
         self._tell(events.Validated(step, measures))
         merit = not gives_one_answer(validation.labels, scores), measures[task.headline]
-        if self.best is None or merit > self.best.merit:
-            self.best = _Candidate(merit, step, weights, raw)
+        if self.state.best is None or merit > self.state.best.merit:
+            self.state.best = Candidate(merit, step, weights, raw)
         return True
 
-    def _score(self, weights: Mapping[str, Tensor], corpus: Corpus) -> Scores:
+    def _finish(self, status: Status) -> None:
+        state = self.state
+        if state.best is None:
+            self._validate(self.job.model.on(Runtime(gpu=False)).loaded().state_dict(), 0)
+        assert state.best
+        raw = {"validation": state.best.raw}
+        for name, corpus in self.job.sets.held_out().items():
+            raw[name] = raw.get(name) or self._score(state.best.weights, corpus)
+        if dist.get_rank() == 0:
+            (self.job.scratch / WEIGHTS).write(serialised(state.best.weights))
+        summary = {
+            "steps": state.step,
+            "best_step": state.best.step,
+            "restarts": state.restarts,
+            "learning_rate": state.rate,
+            "resumed_from": self.saved and self.saved.state["step"],
+            "workers": self.plan.workers,
+            "nodes": len(set(ranks.from_all(self.host.node))),
+            **state.waits.worst(self.model.device),
+        }
+        self._tell(events.Finished(raw, status == "non-finite", summary))
+
+    def _score(self, weights: Tensors, corpus: Corpus) -> Scores:
         """On a plain copy of the network, so that workers may run unequal numbers of passes."""
         self.model.network.load_state_dict(weights)
-        scorer = Scorer(map_on_ranks, self.job.scratch, shows_progress=False)
+        scorer = Scorer(ranks.map_on_ranks, self.job.scratch, shows_progress=False)
         return scorer.corpus(Predictor(self.job.task, self.model), corpus)
 
-    def _trouble(self, status: Status, step: int) -> Status:
-        self._tell(events.Trouble(status, step))
+    def _trouble(self, status: Status) -> Status:
+        self._tell(events.Trouble(status, self.state.done))
         return status
 
     def _tell(self, event: Any) -> None:

@@ -3,18 +3,23 @@
 import json
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from raypan.errors import UserError
 from raypan.places import default_folder, lasting
 from raypan.predictor import MANIFEST, Predictor
+from raypan.recipes import flatten
 from raypan.redaction import cleaned
 from raypan.seeds import digest_of
 from raypan.settings import Settings
 from raypan.storage import Uri
 
-MODEL, METRICS = "model", "metrics.json"
+MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
+UNFINISHED = "unfinished.json"
+
+_ASIDES = "output", "overwrite", "tracking"
+_TRAIN_ASIDES = "threads", "wait_seconds", "retries", "checkpoint_every", "keep_checkpoints"
 
 
 def folder_for(output: str | None, name: str) -> Uri:
@@ -31,31 +36,52 @@ def shown(settings: Settings) -> dict[str, Any]:
 
 
 def digest(settings: Settings) -> str:
-    """Of the settings that decide the model."""
-    deciding = shown(settings)
-    for key in "output", "overwrite", "tracking":
-        del deciding[key]
-    del deciding["train"]["threads"], deciding["train"]["wait_seconds"]
-    return digest_of(json.dumps(deciding, sort_keys=True))
+    return digest_of(json.dumps(_deciding(shown(settings)), sort_keys=True))
+
+
+def _deciding(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide the model."""
+    train = {key: value for key, value in tree["train"].items() if key not in _TRAIN_ASIDES}
+    return {key: value for key, value in tree.items() if key not in _ASIDES} | {"train": train}
+
+
+def changed_settings(
+    before: Mapping[str, Any], settings: Settings, free: Collection[str] = ()
+) -> list[str]:
+    old, new = flatten(_deciding(before)), flatten(_deciding(shown(settings)))
+    keys = (key for key in old | new if key not in free and old.get(key) != new.get(key))
+    return [
+        f"{key} was {json.dumps(old.get(key))} and is {json.dumps(new.get(key))}" for key in keys
+    ]
+
+
+def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str]:
+    names = (name for name in {**before, **data} if before.get(name) != data.get(name))
+    return [f"data.{name} has other content" for name in names]
 
 
 def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
     """The metrics of a whole run with these settings, if the folder holds one."""
-    metrics = (folder / METRICS).read_json() if (folder / METRICS).exists() else {}
+    is_whole = (folder / METRICS).exists() and not (folder / UNFINISHED).exists()
+    metrics = (folder / METRICS).read_json() if is_whole else {}
     return metrics if metrics.get("settings") == digest(settings) else None
 
 
 def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None = None) -> None:
-    """A model is replaced only by a rerun, or with `overwrite`."""
+    """A model from other settings or data is replaced only with `overwrite`."""
     model = folder / MODEL
     if settings.overwrite or not model.is_folder() or not model.files():
         return
     about = (model / MANIFEST).read_json().get("about", {}) if (model / MANIFEST).exists() else {}
-    if about.get("settings") != digest(settings) or (data and about.get("data") != data):
-        raise UserError(
-            f"{model} holds a model from other settings or data."
-            " Choose another output, or add overwrite=true"
-        )
+    if about.get("settings") != digest(settings):
+        known = folder / SETTINGS
+        changes = changed_settings(known.read_json(), settings) if known.exists() else []
+    elif not (changes := changed_data(about["data"], data or about["data"])):
+        return
+    raise UserError(
+        f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.\n"
+        "Choose another output, or add overwrite=true"
+    )
 
 
 def replace_model(predictor: Predictor, folder: Uri) -> None:

@@ -13,9 +13,15 @@ from raypan.mapping import Stage, map_here
 def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
     """A mapper that deals the items out, drops none, and gives every worker all the results."""
     rank, workers = dist.get_rank(), dist.get_world_size()
-    dealt: list[Any] = [None] * workers
-    dist.all_gather_object(dealt, list(map_here(items[rank::workers], *stages)))
+    dealt = from_all(list(map_here(items[rank::workers], *stages)))
     return (dealt[number % workers][number // workers] for number in range(len(items)))
+
+
+def from_all(own: Any) -> list[Any]:
+    """Each worker's value, by rank."""
+    values = [None] * dist.get_world_size()
+    dist.all_gather_object(values, own)
+    return values
 
 
 def summed(values: Sequence[float], device: torch.device) -> list[float]:

@@ -7,16 +7,14 @@ from typing import Any
 import ray
 from ray.train.torch import TorchConfig, config
 
-from raypan.storage import Uri
-
 _TIMEOUT_SECONDS = 4 * 3600  # One worker may wait for another's share of a long validation.
 
 
-def torch_config(scratch: Uri) -> Any:
+def torch_config(name: str) -> Any:
     """torch's own meeting point listens on every address. On loopback, a file takes its place."""
     addresses = (node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"])
     if all(map(_is_loopback, addresses)):
-        return _InFile(timeout_s=_TIMEOUT_SECONDS, name=scratch.name)
+        return _InFile(timeout_s=_TIMEOUT_SECONDS, name=name)
     return TorchConfig(timeout_s=_TIMEOUT_SECONDS)
 
 

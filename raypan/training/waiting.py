@@ -21,6 +21,10 @@ class Waits:
     waited: float = 0
     stepped: float = 0
 
+    @property
+    def seconds(self) -> float:
+        return self.waited + self.stepped
+
     def timed(self, feed: Iterable[T]) -> Iterator[T]:
         asked = time.monotonic()
         for number, item in enumerate(feed):
@@ -42,6 +46,6 @@ class Waits:
 
     def worst(self, device: torch.device) -> dict[str, float]:
         """Over the workers, and every worker must call it."""
-        share = self.waited / (self.waited + self.stepped or 1)
+        share = self.waited / (self.seconds or 1)
         share, first = ranks.largest([share, self.first], device)
         return {"data_wait": round(share, 5), "first_batch_seconds": round(first, 2)}

@@ -58,7 +58,7 @@ def test_a_job_is_one_run_with_its_settings_curves_and_measures(submitted):
     assert run.data.params["train.zero_stage"] == "3"
     assert run.data.tags["raypan.data.train"] == submitted.metrics["data"]["train"]
     assert "mlflow.source.git.commit" in run.data.tags
-    for curve in "loss", "learning_rate", "examples_per_second":
+    for curve in "loss", "learning_rate", "examples_per_second", "data_wait":
         points = client.get_metric_history(run.info.run_id, f"train/{curve}")
         assert [each.step for each in points] == [10, 20, 30, 40, 50, 60]
     assert run.data.metrics["validation/f1_score"] == submitted.metrics["f1_score"]
@@ -68,9 +68,9 @@ def test_a_job_is_one_run_with_its_settings_curves_and_measures(submitted):
 def test_a_job_shows_progress_and_leaves_sharded_checkpoints(submitted):
     assert "Step 60/60" in submitted.log
     assert "(trivial 0.3" in submitted.log
-    shards = list(submitted.output.glob("checkpoints/step-00000060/*/*optim_states.pt"))
+    shards = list(submitted.output.glob("checkpoints/step-00000060-*/moments-*.safetensors"))
     assert len(shards) == 2
-    assert not list(submitted.output.glob(".work-*"))
+    assert not list(submitted.output.glob(".*"))
 
 
 def test_the_registered_model_is_the_folders(submitted):
@@ -138,7 +138,9 @@ def test_another_model_is_not_overwritten_unasked(cluster, raypan, tmp_path):
     job = "train", "style-change/random", "data.train=data", "output=out"
     raypan(*job)
     before = (tmp_path / "out" / "model" / "raypan.json").read_text()
-    assert "overwrite=true" in raypan(*job, "seed=1", status=1).err
+    assert "models:/style-change-random/1" in raypan(*job).out
+    refusal = raypan(*job, "seed=1", status=1).err
+    assert "seed was 0 and is 1" in refusal and "overwrite=true" in refusal
     assert (tmp_path / "out" / "model" / "raypan.json").read_text() == before
     assert "models:/style-change-random/2" in raypan(*job, "seed=1", "overwrite=true").out
 

@@ -25,3 +25,10 @@ def on_two_workers(tmp_path_factory):
         for process in list(pool._processes.values()):
             process.kill()
         pool.shutdown()
+
+
+@pytest.fixture(scope="session")
+def on_one_worker(tmp_path_factory):
+    store = tmp_path_factory.mktemp("gloo") / "store"
+    with ProcessPoolExecutor(1, get_context("spawn"), workers.join_alone, (store,)) as pool:
+        yield lambda function, *arguments: [pool.submit(function, *arguments).result(300)]

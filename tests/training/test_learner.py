@@ -99,19 +99,3 @@ def test_bf16_stays_near_fp32(stage, on_two_workers, tmp_path):
     weights, losses = on_two_workers(workers.learn, feed_of(job, 2))[0]
     assert {each.dtype for each in weights.values()} == {np.dtype("float32")}
     assert 1e-6 < np.abs(np.subtract(losses, exact)).max() < 0.02
-
-
-@pytest.mark.parametrize("stage", [1, 2, 3])
-def test_a_sharded_checkpoint_holds_all_the_weights(stage, on_two_workers, tmp_path):
-    from deepspeed.utils.zero_to_fp32 import get_fp32_state_dict_from_zero_checkpoint
-
-    job, folder = job_for("verification/longformer", stage, tmp_path), tmp_path / "checkpoint"
-    weights = on_two_workers(workers.learn, feed_of(job, 2), folder)[0][0]
-    assert len(list(folder.rglob("*optim_states.pt"))) == 2
-    stored = get_fp32_state_dict_from_zero_checkpoint(str(folder))
-    if stage == 1:  # DeepSpeed keeps the frozen weights only in the module's own file.
-        stored = (
-            torch.load(next(folder.rglob("*model_states.pt")), weights_only=False)["module"]
-            | stored
-        )
-    assert distance({name: each.detach().numpy() for name, each in stored.items()}, weights) == 0

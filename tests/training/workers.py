@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import nullcontext
+from itertools import count
 
 import torch
 import torch.distributed as dist
@@ -10,6 +10,7 @@ import torch.distributed as dist
 from raypan import catalog, recipes
 from raypan.mapping import map_here
 from raypan.storage import Uri
+from raypan.training.checkpoints import Checkpoints
 from raypan.training.data import Sets
 from raypan.training.learner import Learner
 from raypan.training.loop import Host, Job, Loop
@@ -30,17 +31,16 @@ def job_of(folder, recipe, *overrides):
         data = corpora.write_documents(folder / "data", 11)
     corpus = corpora.load(settings.task, data, folder / "staged")
     model = catalog.model(settings.task, settings.model.name).untrained(settings.model, corpus, 0)
-    return Job(settings, catalog.task(settings.task), model, Sets(corpus, corpus), Uri.of(folder))
+    task, place = catalog.task(settings.task), Uri.of(folder)
+    return Job(settings, task, model, Sets(corpus, corpus), place, Checkpoints(place))
 
 
-def learn(feed, checkpoint=None):
+def learn(feed):
     """The weights after all of a feed's steps, and each step's loss."""
     learner = Learner(feed.model, feed.plan, feed.seed, feed.plan.settings.learning_rate)
     steps = enumerate(feed.steps(dist.get_rank(), map_here))
     losses = [learner.step(number, examples)[0] for number, examples in steps]
     weights = {name: each.numpy() for name, each in learner.weights().items()}
-    if checkpoint:
-        learner.save(str(checkpoint), len(losses))
     learner.close()
     return weights, losses
 
@@ -56,9 +56,27 @@ def slow_on_one(items, *stages):
     return map(trickle, map_here(items, *stages))
 
 
-def loop(job, mapper=map_here):
+def loop(job, mapper=map_here, saved=None):
     """What this worker tells the driver."""
     events = []
-    folder = (job.scratch / "checkpoints").path
-    Loop(job, Host(False, mapper, events.append, lambda step: nullcontext(folder))).run()
+    Loop(job, Host(False, mapper, events.append), saved).run()
     return events
+
+
+def resume(job, saved):
+    return loop(job, map_here, saved)
+
+
+def stopped(job, steps):
+    """Only the second worker hears the request to stop."""
+    events, asked = [], count(1)
+    Loop(
+        job, Host(False, map_here, events.append, lambda: dist.get_rank() and next(asked) >= steps)
+    ).run()
+    return events
+
+
+def join_alone(store):
+    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", LOCAL_SIZE="1")
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{store}", rank=0, world_size=1)

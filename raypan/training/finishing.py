@@ -1,0 +1,125 @@
+"""From a fitted model to its folder, its figures and its version in MLflow."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from raypan import reference
+from raypan.calibration import Calibration, TooFewLabels
+from raypan.corpus.records import neighbours
+from raypan.evaluation.report import report
+from raypan.predictor import Predictor
+from raypan.redaction import redacted
+from raypan.settings import Settings
+from raypan.storage import Uri
+from raypan.task import Scores, Task
+from raypan.tracking import location
+from raypan.tracking.registry import register
+from raypan.tracking.run import Run
+from raypan.training import output
+from raypan.training.calibrating import calibrated, cross_fitted
+from raypan.training.collapse import Status, gives_one_answer
+from raypan.training.data import Sets
+from raypan.training.events import ADVICE
+from raypan.training.fitting import Fitted
+
+log = logging.getLogger(__name__)
+
+
+def write_model(
+    settings: Settings, sets: Sets, data: Mapping[str, str], fitted: Fitted, folder: Uri, run: str
+) -> tuple[Predictor, dict[str, Any]]:
+    """The calibrated model, and its metrics."""
+    task, shown = fitted.predictor.task, output.shown(settings)
+    calibration, scores = _calibrate(settings, task, sets, fitted.raw)
+    reports = {
+        name: report(task, each.records, scores[name], each.store.lengths(neighbours(each.records)))
+        for name, each in sets.held_out().items()
+        if name != "calibration"
+    }
+    status = _status(task, sets, fitted, scores["validation"], reports["validation"])
+    about = {"run": run, "status": status, "settings": output.digest(settings), "data": data}
+    measures = reports["validation"]["measures"]
+    seen = reference.describe(sets.validation, scores["validation"].values)
+    whole = about | {"validation": measures, "reference": seen}
+    model = fitted.predictor.model
+    without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
+    predictor = Predictor(task, without_secrets, calibration, whole)
+
+    (folder / output.METRICS).remove()
+    output.replace_model(predictor, folder / output.MODEL)
+    split = {"seed": settings.seed, **settings.data.split.model_dump(), **sets.record()}
+    (folder / output.SETTINGS).write_json(shown)
+    (folder / output.SPLIT).write_json(split)
+    return predictor, {"task": task.name, **measures, **about, **reports, **fitted.summary}
+
+
+def publish(
+    settings: Settings, predictor: Predictor, metrics: Mapping[str, Any], folder: Uri, run: Run
+) -> dict[str, Any]:
+    """Logs and registers a written model, and writes metrics.json whatever MLflow does."""
+    for name in output.SETTINGS, output.SPLIT:
+        run.json(name, (folder / name).read_json())
+    run.tags({"status": metrics["status"]})
+    for name in {"validation", "test"} & metrics.keys():
+        run.metrics(metrics[name]["measures"] | {"ece": metrics[name]["ece"]}, prefix=f"{name}/")
+        run.metrics(metrics[name]["baseline"], prefix=f"{name}/trivial/")
+    name, alias = settings.registered_name, _alias(settings, metrics)
+    version = register(run, predictor, name, alias, metrics["status"])
+    places = {
+        "run": run.id,
+        "store": redacted(run.uri),
+        "model": str(folder / output.MODEL),
+        "version": version,
+        "alias": f"models:/{name}@{alias}" if alias and version else None,
+    }
+    whole = {**metrics, **places}
+    run.json(output.METRICS, whole)
+    (folder / output.METRICS).write_json(whole)
+    return whole
+
+
+def is_published(settings: Settings, metrics: Mapping[str, Any]) -> bool:
+    """In the store, under the name and with the alias that these settings ask for."""
+    name, alias = f"models:/{settings.registered_name}", _alias(settings, metrics)
+    return (
+        metrics.get("store") == redacted(location.resolve(settings.tracking.uri))
+        and (metrics["version"] or "").startswith(f"{name}/")
+        and (not alias or metrics["alias"] == f"{name}@{alias}")
+    )
+
+
+def _alias(settings: Settings, metrics: Mapping[str, Any]) -> str | None:
+    tracking = settings.tracking
+    return tracking.alias if metrics["status"] == "ok" or tracking.alias_if_collapsed else None
+
+
+def _calibrate(
+    settings: Settings, task: Task, sets: Sets, raw: Mapping[str, Scores]
+) -> tuple[Calibration, Mapping[str, Scores]]:
+    if not settings.calibration.enabled:
+        return Calibration(), raw
+    name = "validation" if sets.calibration is None else "calibration"
+    try:
+        fitted, unseen = cross_fitted(task, sets.named()[name], raw[name], settings.calibration)
+    except TooFewLabels as error:
+        log.warning(f"the model stays uncalibrated: {error}")
+        return Calibration(), raw
+    return fitted, {each: calibrated(fitted, raw[each]) for each in raw} | {name: unseen}
+
+
+def _status(
+    task: Task, sets: Sets, fitted: Fitted, scores: Scores, result: Mapping[str, Any]
+) -> Status:
+    withheld = "It takes no alias unless tracking.alias_if_collapsed=true."
+    if fitted.non_finite:
+        step = fitted.summary["best_step"]
+        log.warning(f"the run is non-finite: the model has the weights of step {step}. {withheld}")
+        return "non-finite"
+    if gives_one_answer(sets.validation.labels, scores):
+        advice = f" {ADVICE}" if "steps" in fitted.summary else ""
+        log.warning(f"the model has collapsed: it gives one answer. {withheld}{advice}")
+        return "collapsed"
+    if result["measures"][task.headline] <= result["baseline"][task.headline]:
+        log.warning("the model does no better than always giving one answer")
+    return "ok"

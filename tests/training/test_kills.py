@@ -1,0 +1,136 @@
+"""One job on Ray, whose worker and driver are really killed, against one left in peace."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from raypan.model import WEIGHTS
+from raypan.storage import Uri
+from raypan.training.checkpoints import RECORD, Checkpoints
+from tests import corpora
+from tests.training import workers
+
+SETTINGS = [
+    *("train.max_steps=40", "train.batch_size=4", "train.learning_rate=2e-3", "train.workers=2"),
+    *("train.zero_stage=3", "train.threads=1", "train.checkpoint_every=2", "model.max_tokens=32"),
+    *("train.validate_every=40", "tracking.alias_if_collapsed=true"),
+]
+
+
+class Driver:
+    def __init__(self, command, log):
+        self.log = log
+        with log.open("w") as file:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "raypan", *command], stdout=file, stderr=file
+            )
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 300
+        while not (found := condition()):
+            assert self.process.poll() is None, self.log.read_text()
+            assert time.monotonic() < deadline, self.log.read_text()
+            time.sleep(0.01)
+        return found
+
+    def says(self, text):
+        self.wait_for(lambda: text in self.log.read_text())
+
+
+@pytest.fixture
+def start(tmp_path):
+    drivers = []
+
+    def start(command):
+        drivers.append(Driver(command, tmp_path / f"{len(drivers)}.log"))
+        return drivers[-1]
+
+    yield start
+    for driver in drivers:
+        driver.process.kill()
+
+
+def workers_of(cluster):
+    family = psutil.Process(cluster.pid).children(recursive=True)
+    return [each for each in psutil.process_iter(["cmdline"]) if each in family and trains(each)]
+
+
+def trains(process):
+    return "RayTrainWorker" in "".join(process.info["cmdline"] or ())
+
+
+def frozen_in_a_checkpoint(pair, output):
+    """A checkpoint's folder, if the workers were caught while it lacks its record."""
+    newest = max(output.glob("checkpoints/*"))
+    if (newest / RECORD).exists():
+        return None
+    for worker in pair:
+        worker.suspend()
+    if not (newest / RECORD).exists():
+        return newest
+    for worker in pair:
+        worker.resume()
+    return None
+
+
+def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
+    cluster, on_two_workers, start, raypan, tiny_bert, tmp_path
+):
+    settings = *SETTINGS, f"model.backbone={tiny_bert}"
+    peaceful = workers.job_of(tmp_path, "style-change/nli", *settings)
+    on_two_workers(workers.loop, peaceful)
+    command = "train", "style-change/nli", *settings, "data.train=data", "data.validation=data"
+
+    first = start(command)
+    first.says("Starting 2")
+    first.process.send_signal(signal.SIGSTOP)  # Or it might finish meanwhile.
+    assert "another job is training" in raypan(*command, status=1).err
+    first.process.send_signal(signal.SIGCONT)
+    first.says("checkpoint of step 2\n")
+    (output,), pair = tmp_path.glob("runs/*"), workers_of(cluster)
+    torn = first.wait_for(lambda: frozen_in_a_checkpoint(pair, output))
+    pair[0].kill()
+    pair[1].resume()
+    first.says("Resumed after step")
+    first.wait_for(lambda: not torn.exists() or (torn / RECORD).exists())
+    pair = workers_of(cluster)
+    first.wait_for(lambda: frozen_in_a_checkpoint(pair, output))
+    first.process.kill()
+    for worker in pair:
+        worker.resume()
+    assert not psutil.wait_procs(pair, 60)[1]
+    assert list(output.glob(".training-*"))
+
+    named = *command, f"output={output}"
+    assert "seed was 0 and is 1" in raypan(*named, "seed=1", status=1).err
+    other = corpora.write_documents(tmp_path / "other", 11, seed=1)
+    assert "data.train has other content" in raypan(*named, f"data.train={other}", status=1).err
+
+    second = start((*command, "train.checkpoint_every=1000"))
+    second.says("Resumed after step")
+    before = Checkpoints(Uri.of(output)).latest().state["step"]
+    second.process.terminate()
+    assert second.process.wait(120) == 130, second.log.read_text()
+    stopped = Checkpoints(Uri.of(output)).latest().state["step"]
+    assert before < stopped < 40
+
+    raypan(*command)
+    metrics = json.loads((output / "metrics.json").read_text())
+    assert (metrics["resumed_from"], metrics["steps"]) == (stopped, 40)
+    assert (output / "model" / WEIGHTS).read_bytes() == (peaceful.scratch / WEIGHTS).read()
+    assert Checkpoints(Uri.of(output)).latest().files == peaceful.checkpoints.latest().files
+    assert len(list(output.glob("checkpoints/*"))) == 2
+    assert not [*output.glob(".*"), *output.glob("unfinished*")]
+
+    assert "holds this run already" in raypan(*named).err
+    client = MlflowClient(*[f"sqlite:///{tmp_path}/mlflow.db"] * 2)
+    (run,) = client.search_runs(["1"])
+    assert (run.info.run_id, run.info.status) == (metrics["run"], "FINISHED")
+    assert "raypan.error" not in run.data.tags
+    assert len(client.search_model_versions()) == 1
