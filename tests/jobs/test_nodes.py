@@ -31,4 +31,4 @@ def test_training_spreads_over_two_nodes(two_nodes, tiny_bert, tmp_path):
     subprocess.run(command, env=two_nodes.environment, check=True, timeout=600)
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
     assert (metrics["workers"], metrics["nodes"], metrics["steps"]) == (2, 2, 4)
-    assert len(list(tmp_path.glob("out/checkpoints/*/*/*optim_states.pt"))) == 2
+    assert len(list(tmp_path.glob("out/checkpoints/*/moments-*.safetensors"))) == 2
