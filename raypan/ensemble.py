@@ -6,7 +6,7 @@ from typing import Any
 
 from raypan.errors import UserError
 from raypan.model import ClassicalModel, Files, Fitting, Runtime
-from raypan.predictor import MANIFEST, Predictor
+from raypan.predictor import CARD, MANIFEST, Predictor
 
 
 class Ensemble(ClassicalModel):
@@ -18,11 +18,12 @@ class Ensemble(ClassicalModel):
 
 
 def packed(members: Sequence[Predictor]) -> Files:
-    """Member N is a whole model folder, at `members/N/`."""
+    """Member N is a model folder without its card, at `members/N/`."""
     return {
         f"members/{number}/{name}": content
         for number, member in enumerate(members)
         for name, content in member.files().items()
+        if name != CARD
     }
 
 

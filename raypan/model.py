@@ -44,6 +44,17 @@ class Runtime:
             raise UserError("a GPU was asked for, and this machine has none that torch can use")
 
 
+@dataclass(frozen=True)
+class Feature:
+    """Something countable in two texts that moved their score."""
+
+    kind: str
+    spelling: str
+    weight: float  # Its share of all the features' weight. Above zero, it speaks for one author.
+    first: float  # How often each text has it in 1,000 characters.
+    second: float
+
+
 class Model(ABC):
     """A model is its settings and its files. It builds all else from them, on first use."""
 
@@ -68,6 +79,10 @@ class Model(ABC):
     def screen(self, text: str) -> str | None:
         """Why this model cannot judge a text, if it cannot."""
         return None
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        """The features that weighed most for and against one author, if this model can tell."""
+        return []
 
     def embedder(self) -> "Embedder | None":
         return None

@@ -19,6 +19,7 @@ from raypan.task import Scores, Task
 
 FORMAT = 1
 MANIFEST = "raypan.json"
+CARD = "MODEL_CARD.md"
 
 
 class Manifest(BaseModel):
@@ -41,6 +42,10 @@ class Predictor:
     model: Model
     calibration: Calibration = field(default_factory=Calibration)
     about: Mapping[str, Any] = field(default_factory=dict)  # How it was trained, and how it did.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration != Calibration()
 
     def encode(self, records: Sequence[Record]) -> Encoded:
         texts = {text for record in records for text in record.texts}
@@ -86,9 +91,12 @@ class Predictor:
         return digest_of(json.dumps(deciding, sort_keys=True))
 
     def files(self) -> Files:
-        """The manifest comes last: a folder without it is not a model."""
-        manifest = json.dumps(self.manifest(), indent=2, allow_nan=False)
-        return {**self.model.files, MANIFEST: f"{manifest}\n".encode()}
+        """The manifest comes last: a folder without it is not a model. It omits the card."""
+        from raypan.reports.card import card
+
+        manifest = self.manifest()
+        text = json.dumps(manifest, indent=2, allow_nan=False)
+        return {**self.model.files, CARD: card(manifest), MANIFEST: f"{text}\n".encode()}
 
     def save(self, folder: Uri) -> None:
         (folder / MANIFEST).remove()

@@ -46,7 +46,7 @@ def test_a_saved_model_gives_the_same_scores(case, tmp_path):
     predictor, held = case
     predictor.save(Uri.of(tmp_path))
     loaded = Predictor.load(Uri.of(tmp_path))
-    assert {file.suffix for file in tmp_path.iterdir()} <= {".json", ".safetensors"}
+    assert {file.suffix for file in tmp_path.iterdir()} <= {".json", ".md", ".safetensors"}
     assert loaded.fingerprint() == predictor.fingerprint()
     assert values(loaded, held.read()).tolist() == values(predictor, held.read()).tolist()
 

@@ -12,6 +12,7 @@ from raypan.evaluation.report import report
 from raypan.mapping import Mapper
 from raypan.places import lasting
 from raypan.predictor import Predictor
+from raypan.reports.card import facts
 from raypan.scoring.pipeline import Scorer
 from raypan.settings import Calibrate
 from raypan.storage import Uri
@@ -42,10 +43,9 @@ def recalibrate(
     if corpus.fingerprint() == predictor.about.get("data", {}).get("train"):
         log.warning("the model trained on these labels, so it will be too sure of other texts")
     seen = reference.describe(corpus, unseen.values)
-    about = {**predictor.about, "calibrated_on": corpus.fingerprint(), "reference": seen}
-    replace(predictor, calibration=fitted, about=about).save(out)
-    before = calibrated(predictor.calibration, raw)
-    return {
-        "before": report(task, corpus.records, before),
-        "after": report(task, corpus.records, unseen),
-    }
+    before = report(task, corpus.records, calibrated(predictor.calibration, raw))
+    after = report(task, corpus.records, unseen)
+    sets = {**predictor.about.get("sets", {}), "recalibration": facts(corpus, source.uri, after)}
+    news = {"calibrated_on": corpus.fingerprint(), "reference": seen, "sets": sets}
+    replace(predictor, calibration=fitted, about={**predictor.about, **news}).save(out)
+    return {"before": before, "after": after}

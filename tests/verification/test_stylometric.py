@@ -78,7 +78,7 @@ def test_a_saved_model_scores_what_a_weightless_one_encodes(predictor, unseen, t
     predictor.save(Uri.of(tmp_path))
     loaded = Predictor.load(Uri.of(tmp_path))
     encoded = pickle.loads(pickle.dumps(loaded.without_weights().encode(unseen.read())))
-    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".md", ".safetensors"}
     assert loaded.predict(encoded).values.tolist() == values(predictor, unseen.read()).tolist()
 
 

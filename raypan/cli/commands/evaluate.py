@@ -1,7 +1,11 @@
 import json
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
-from raypan.cli import options
+from raypan.cli import answering, options
+
+if TYPE_CHECKING:
+    from raypan.evaluation.evaluate import Evaluation
 
 HELP = "give PAN's measures of some answers"
 
@@ -12,14 +16,45 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("--against", metavar="ANSWERS", help="another system's, for a paired test")
     parser.add_argument("--details", action="store_true", help="add intervals and slices")
     options.add_json(parser)
+    answering.add_html(parser)
+    what = "an MLflow store, to keep the page in a run; by default MLFLOW_TRACKING_URI, or none"
+    parser.add_argument("--tracking-uri", help=what)
+    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.evaluation.evaluate import evaluate
+    from raypan.evaluation.evaluate import read
     from raypan.evaluation.tables import render
     from raypan.storage import Uri
 
-    truth, answers = options.source(arguments), Uri.of(arguments.answers)
+    truth, file = options.source(arguments), answering.page_file(arguments)
     against = Uri.of(arguments.against) if arguments.against else None
-    result = evaluate(truth, answers, against, arguments.details)
+    evaluation = read(truth, Uri.of(arguments.answers), against, arguments.details or bool(file))
+    result = evaluation.result(arguments.details)
     print(json.dumps(result) if arguments.json else render(result))
+    if file:
+        from raypan.questions.files import shown
+        from raypan.reports.pages import evaluation_page_of
+
+        given = {key: vars(arguments)[key] for key in ("input", "answers", "against")}
+        names = {key: shown(name) for key, name in given.items() if name}
+        page = evaluation_page_of(evaluation, *names.values())
+        answering.write(file, page)
+        _track(arguments, evaluation, names, page)
+
+
+def _track(
+    arguments: Namespace, evaluation: "Evaluation", names: dict[str, str], page: str
+) -> None:
+    from raypan.tracking import location
+
+    if not location.named(arguments.tracking_uri):
+        return
+    from raypan.tracking.run import Run
+
+    name = f"evaluate {evaluation.task.name}"
+    with Run.start(arguments.tracking_uri, arguments.experiment, name, "evaluate") as run:
+        run.params(names)
+        run.metrics(evaluation.report["measures"])
+        run.json("evaluation.json", evaluation.result(details=True))
+        run.text("evaluation.html", page)

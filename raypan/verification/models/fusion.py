@@ -14,7 +14,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.ensemble import Ensemble, packed
 from raypan.errors import UserError
-from raypan.model import NO_ANSWER, Embedder, Files, Fitting, as_json
+from raypan.model import NO_ANSWER, Embedder, Feature, Files, Fitting, as_json
 from raypan.predictor import Predictor
 from raypan.seeds import stream
 from raypan.settings import Count, ModelSettings, Name, Section, Share, Split
@@ -140,6 +140,22 @@ class Fusion(Ensemble, Embedder):
         parts = zip(self._embedders, np.split(vectors[:, count:], ends, axis=1), strict=True)
         logits = [_bounded_logit(embedder.compare(own, pairs)) for embedder, own in parts]
         return self._blend.probabilities(logits)
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        """Through the members that can tell, each by the size of its term in the regression."""
+        texts, parts = [clean(first), clean(second)], []
+        for member, weight in zip(self.members, self._blend.weights, strict=True):
+            if weight and (own := member.model.explain(*texts)):
+                value = member.model.predict(member.model.encode([Record(None, texts)]))
+                parts.append((weight * abs(_bounded_logit(value).item()), own))
+        total = sum(size for size, _ in parts)
+        merged: dict[tuple[str, str], Feature] = {}
+        for size, own in parts:
+            for each in own if size else ():
+                key = each.kind, each.spelling
+                before = merged[key].weight if key in merged else 0
+                merged[key] = replace(each, weight=before + each.weight * size / total)
+        return list(merged.values())
 
 
 def weigh(logits: np.ndarray, labels: np.ndarray) -> tuple[list[float], float]:

@@ -9,12 +9,14 @@ from safetensors.numpy import load, save
 
 from raypan.corpus.corpus import Corpus
 from raypan.mapping import chunks
-from raypan.model import WEIGHTS, ClassicalModel, Embedder, Files, Fitting, as_json
+from raypan.model import WEIGHTS, ClassicalModel, Embedder, Feature, Files, Fitting, as_json
 from raypan.seeds import stream
 from raypan.settings import Count, ModelSettings
 from raypan.verification.cleaning import clean
+from raypan.verification.explaining import heaviest
 from raypan.verification.screening import Screen
 from raypan.verification.stylometry import embedding, fitting, selection
+from raypan.verification.stylometry.spelling import Speller
 from raypan.verification.stylometry.vocabulary import Profiles, Vocabulary
 
 SCREEN = "screen.json"
@@ -82,6 +84,13 @@ class Stylometric(ClassicalModel, Embedder):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return self._weights.judge.probabilities(embedding.features(vectors, pairs))
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        """An n-gram's weight is its term in the cosine of the two texts."""
+        texts = [clean(first), clean(second)]
+        points = self._weights.metric.place(self._vocabulary.profiles(texts).roots[:, 0])
+        speller = Speller(self._vocabulary, texts)
+        return heaviest(points[0] * points[1], speller.counts, texts, speller.spell)
 
 
 MODEL = Stylometric

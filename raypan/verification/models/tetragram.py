@@ -11,9 +11,19 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours
 from raypan.errors import UserError
 from raypan.mapping import chunks
-from raypan.model import NO_ANSWER, WEIGHTS, ClassicalModel, Embedder, Files, Fitting, as_json
+from raypan.model import (
+    NO_ANSWER,
+    WEIGHTS,
+    ClassicalModel,
+    Embedder,
+    Feature,
+    Files,
+    Fitting,
+    as_json,
+)
 from raypan.settings import Count, ModelSettings
 from raypan.verification import tetragrams
+from raypan.verification.explaining import heaviest
 from raypan.verification.fitting_sample import fitting_sample
 from raypan.verification.measures import measures
 
@@ -101,6 +111,15 @@ class Tetragram(ClassicalModel, Embedder):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return rescale(cosines(vectors, pairs), *self._fitted["band"])
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        """The cosine is the sum of the products, and also 1 less half the squared differences."""
+        counts = self.encode_texts([first, second])
+        one, other = self.embed(counts)
+        weights = one * other - (one - other) ** 2 / 2
+        return heaviest(
+            weights, counts, [first, second], lambda n: ("characters", self._vocabulary[n])
+        )
 
 
 MODEL = Tetragram

@@ -18,20 +18,24 @@ class Block:
     orders: range
     size: int  # How many of its n-grams a vocabulary keeps.
     weight: float
+    kind: str  # What to call its n-grams.
 
 
 BLOCKS = (
-    Block("tokens", range(1, 2), 4000, 1.5),
-    Block("tokens", range(2, 3), 3000, 0.8),
-    Block("masked", range(2, 4), 3000, 0.8),
-    Block("shapes", range(2, 6), 500, 1.3),
-    Block("characters", range(1, 4), 3000, 1.0),
-    Block("characters", range(4, 5), 3000, 0.8),
+    Block("tokens", range(1, 2), 4000, 1.5, "word or mark"),
+    Block("tokens", range(2, 3), 3000, 0.8, "phrase"),
+    Block("masked", range(2, 4), 3000, 0.8, "frame"),
+    Block("shapes", range(2, 6), 500, 1.3, "shape"),
+    Block("characters", range(1, 4), 3000, 1.0, "characters"),
+    Block("characters", range(4, 5), 3000, 0.8, "characters"),
 )
 
 
 def streams(text: str) -> dict[str, np.ndarray]:
-    """The text as characters, as lower-case words and marks, and as marks among words' cases."""
+    """The text as characters, as lower-case words and marks, and as marks among words' cases.
+
+    `starts` and `sizes` say where each token is among the characters.
+    """
     codes = np.frombuffer(f" {text} ".encode("utf-32-le"), np.uint32)
     present = np.flatnonzero(np.bincount(codes))
     table = np.zeros((2, present[-1] + 1), np.uint32)
@@ -42,7 +46,8 @@ def streams(text: str) -> dict[str, np.ndarray]:
     in_word[1:-1] |= (codes[1:-1] == ord("'")) & in_word[:-2] & in_word[2:]
     continues = np.r_[False, (in_word[1:] & in_word[:-1]) | (codes[1:] == codes[:-1])]
     starts = np.flatnonzero(~continues)
-    places = np.arange(len(codes)) - np.repeat(starts, np.diff(starts, append=len(codes)))
+    sizes = np.diff(starts, append=len(codes))
+    places = np.arange(len(codes)) - np.repeat(starts, sizes)
     tokens = np.add.reduceat(_mix(lower + (places.astype(np.uint64) << 21)), starts)
     shapes = np.where(in_word[starts], kinds[starts], tokens)
     visible = kinds[starts] != _SPACE
@@ -50,6 +55,8 @@ def streams(text: str) -> dict[str, np.ndarray]:
         "characters": codes.astype(np.uint64),
         "tokens": tokens[visible],
         "shapes": shapes[visible],
+        "starts": starts[visible],
+        "sizes": sizes[visible],
     }
 
 

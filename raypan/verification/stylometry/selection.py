@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours
@@ -19,6 +17,9 @@ def authored(corpus: Corpus) -> list[Known]:
     """Where no author is named, the texts that same-author pairs link count as one author's."""
     if named := known_texts(corpus):
         return named
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     keys, rows = np.unique(neighbours(corpus.records), return_inverse=True)
     links = rows.reshape(-1, 2)[corpus.labels == 1]
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(keys), len(keys)))

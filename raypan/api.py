@@ -1,0 +1,211 @@
+"""raypan from Python. Its names are at the top of the package: `raypan.load`, and so on."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, overload
+
+from raypan import frames, recipes
+from raypan.corpus.fields import as_text, shown
+from raypan.corpus.records import Record, Source
+from raypan.errors import UserError, suggestion
+from raypan.model import Runtime
+from raypan.predictor import Predictor
+from raypan.questions import comparison, prose, segmentation
+from raypan.questions.comparison import Comparison
+from raypan.questions.segmentation import Segmentation
+from raypan.settings import Device, known_encoding
+from raypan.storage import Uri
+from raypan.tracking.loading import load_model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Path = str | os.PathLike[str]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+
+
+class TrainedModel:
+    """What `raypan.load` returns. It works in this process."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def __repr__(self) -> str:
+        return f"<raypan model {self.task}/{self._predictor.model.settings.name}>"
+
+    @property
+    def task(self) -> str:
+        """`verification` or `style-change`."""
+        return self._predictor.task.name
+
+    @overload
+    def score(self, texts: str, others: str) -> float: ...
+    @overload
+    def score(self, texts: str | Iterable[str], others: str | Iterable[str]) -> Any: ...
+    @overload
+    def score(self, texts: str) -> list[float]: ...
+    @overload
+    def score(self, texts: Sequence[str | Sequence[str]]) -> list[Any]: ...
+    @overload
+    def score(self, texts: "pd.DataFrame") -> "pd.DataFrame": ...
+    def score(self, texts: Any, others: Any = None) -> Any:
+        """Probabilities, as `raypan score` gives them.
+
+        Verification: two strings give one probability. A list of pairs, two lists, or a string
+        and a list give a list. Exactly 0.5 is no answer.
+
+        Style change: a document gives a probability for each boundary, and a list of documents a
+        list of those. A document is a list of paragraphs, or a string: blank lines part its
+        paragraphs, or else each line is one.
+
+        A data frame of `text1` and `text2`, or of `text`, gives a frame with the same index.
+        """
+        if hasattr(texts, "columns") and others is None:
+            return frames.score_frame(self._predictor, texts)
+        is_one = isinstance(texts, str) and isinstance(others, str | None)
+        if self.task == "verification":
+            records, column = _pairs(texts, others), "value"
+        elif others is None:
+            records, column = list(map(self._document, _listed(texts))), "values"
+        else:
+            raise UserError("this model finds style changes: give it a document, not two texts")
+        values = [row[column] for row in frames.answers(self._predictor, records)]
+        return values[0] if is_one else values
+
+    def compare(
+        self, text: str, known: str | Iterable[str] | Mapping[str, str | Iterable[str]]
+    ) -> Comparison:
+        """As `raypan compare`. `known` is one author's text or texts, or those by author."""
+        named = {}
+        for who, given in (known if isinstance(known, Mapping) else {"known": known}).items():
+            own = _listed(given)
+            names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
+            named[str(who)] = dict(zip(names, own, strict=True))
+        return comparison.compare(self._predictor, "the text", text, named)
+
+    def segment(self, text: str, paragraphs: prose.Reading | None = None) -> Segmentation:
+        """As `raypan segment`. `paragraphs` says what parts them, if the text leaves a doubt."""
+        return segmentation.segment(self._predictor, "the text", text, paragraphs)
+
+    def _document(self, given: Any) -> Record:
+        if not isinstance(given, str):
+            return Record(None, [as_text(each, "paragraph") for each in _listed(given)] or [""])
+        if len(prose.paragraphs(given, "blank-lines")) > 1:
+            found = prose.paragraphs(given, prose.reading_of(given))
+            return Record(None, [each.text for each in found])
+        return self._predictor.task.parse({"text": given.strip("\r\n")})
+
+
+def load(
+    model: Path,
+    *,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    tracking_uri: Path | None = None,
+) -> TrainedModel:
+    """A model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network."""
+    runtime = _runtime(device, precision)
+    runtime.check_here()
+    return TrainedModel(load_model(os.fspath(model), _plain(tracking_uri))[0].on(runtime))
+
+
+def train(
+    recipe: Path,
+    data: Path | None = None,
+    output: Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """As `raypan train`. Returns what metrics.json holds; `raypan.load` takes its "model".
+
+    `data` and `output` stand for those keys: `data.train` and `output`. `settings` has any others,
+    dotted or nested, such as `{"train.max_steps": 100}`.
+    """
+    named = {key: value for key, value in (("data.train", data), ("output", output)) if value}
+    overrides = recipes.flatten(settings or {}) | named
+    checked = recipes.load(os.fspath(recipe), {key: _plain(v) for key, v in overrides.items()})
+    checked.data.check()
+    from raypan.training import job
+
+    return job.train(checked)
+
+
+def score(
+    model: Path,
+    input: Path,
+    output: Path,
+    *,
+    format: Literal["pan", "parquet", "csv"] = "pan",
+    local: bool = False,
+    texts: Path | None = None,
+    encoding: str = "utf-8",
+    columns: Mapping[str, str] | None = None,
+    split: str | None = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    actors: int | None = None,
+    tracking_uri: Path | None = None,
+    experiment: str = "raypan",
+) -> dict[str, Any]:
+    """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
+    from raypan.scoring import bulk, job
+
+    _check("format", format, bulk.Format)
+    if actors is not None and actors < 1:
+        raise UserError(f"actors must be above 0, not {actors}")
+    try:
+        encoding = known_encoding(encoding)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    stored = Uri.of(texts).existing() if texts else None
+    scoring = job.Scoring(
+        model=os.fspath(model),
+        source=Source(Uri.of(input).existing(), stored, encoding, columns or {}, split),
+        out=Uri.of(output),
+        form=cast(bulk.Format, format),
+        local=local,
+        runtime=_runtime(device, precision),
+        actors=actors,
+        tracking_uri=_plain(tracking_uri),
+        experiment=experiment,
+    )
+    return job.score(scoring)
+
+
+def _pairs(texts: Any, others: Any) -> list[Record]:
+    if others is None:
+        pairs = list(map(_listed, _listed(texts)))
+        if any(len(pair) != 2 for pair in pairs):
+            raise UserError("this model compares texts: give it two, or a list of pairs")
+    else:
+        first, second = _listed(texts), _listed(others)
+        first *= len(second) if isinstance(texts, str) else 1
+        second *= len(first) if isinstance(others, str) else 1
+        if len(first) != len(second):
+            raise UserError(f"the lists must be equally long, not {len(first)} and {len(second)}")
+        pairs = list(map(list, zip(first, second, strict=True)))
+    return [Record(None, [as_text(text, "text") for text in pair]) for pair in pairs]
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return [given]
+    if isinstance(given, bytes | Mapping) or not isinstance(given, Iterable):
+        raise UserError(f"expected a string or a list, not {shown(given)}")
+    return list(given)
+
+
+def _runtime(device: Device, precision: Precision) -> Runtime:
+    _check("device", device, Device)
+    _check("precision", precision, Precision)
+    return Runtime({"auto": None, "cpu": False, "gpu": True}[device], precision)
+
+
+def _check(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise UserError(f"unknown {name} {value!r}. {suggestion(str(value), get_args(choices))}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

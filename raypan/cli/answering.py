@@ -1,0 +1,46 @@
+"""How a command gives its answer: in words, as JSON, and as a page."""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from raypan.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from raypan.storage import Uri
+
+log = logging.getLogger(__name__)
+
+
+def add_html(parser: ArgumentParser) -> None:
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained page")
+
+
+def page_file(arguments: Namespace) -> "Uri | None":
+    """`--html a.txt b.txt` must not cost the user a text."""
+    from raypan.storage import Uri
+
+    if not arguments.html:
+        return None
+    file = Uri.of(arguments.html)
+    is_page = file.name.lower().endswith((".html", ".htm"))
+    if file.is_folder() or (file.exists() and not is_page and file.info().size):
+        raise UserError(f"--html {file}: exists, and is not a page. Name a file that ends in .html")
+    return file
+
+
+def write(file: "Uri", page: str) -> None:
+    try:
+        file.write(page.encode())
+    except OSError as error:
+        raise UserError(f"--html {file}: cannot be written: {first_line(error)}") from None
+    log.info(f"Page: {file}")
+
+
+def show(arguments: Namespace, result: Any, in_words: Callable[[Any], str]) -> None:
+    for warning in result.warnings:
+        log.warning(warning)
+    print(json.dumps(asdict(result)) if arguments.json else in_words(result))

@@ -1,0 +1,34 @@
+from argparse import ArgumentParser, Namespace
+
+from raypan.cli import answering, options
+
+HELP = "say where in a document the author changes"
+
+
+def define(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("document", metavar="TEXT", help="a text file")
+    parser.add_argument(
+        "--paragraphs",
+        choices=["blank-lines", "lines"],
+        help="what parts them: blank lines, or every line end. By default, what the file suggests",
+    )
+    options.add_encoding(parser)
+    options.add_json(parser)
+    answering.add_html(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from raypan.questions import files, tables
+    from raypan.questions.segmentation import segment
+    from raypan.tracking.loading import load_model
+
+    encoding, page = options.encoding(arguments), answering.page_file(arguments)
+    text = files.read(arguments.document, encoding)
+    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    result = segment(predictor, files.shown(arguments.document), text, arguments.paragraphs)
+    if page:
+        from raypan.reports.pages import document_page
+
+        answering.write(page, document_page(predictor, result))
+    answering.show(arguments, result, tables.segmentation)

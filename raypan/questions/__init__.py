@@ -1,0 +1,1 @@
+"""One question about a few texts, answered in this process."""
