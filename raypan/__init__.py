@@ -1,17 +1,8 @@
-"""Authorship verification and style change detection.
-
->>> raypan.load("runs/mine/model").score(first_text, second_text)  # doctest: +SKIP
-0.93
-"""
+"""Authorship verification and style change detection. Begin with `load`, `train` or `score`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-from raypan.errors import UserError
 from raypan.quiet import stay_offline
-
-if TYPE_CHECKING:
-    from raypan.api import Comparison, Segmentation, TrainedModel, load, score, train
 
 __all__ = ["Comparison", "Segmentation", "TrainedModel", "UserError", "load", "score", "train"]
 __version__ = "0.1.0"

@@ -108,7 +108,7 @@ def test_a_text_that_cannot_be_judged_is_undecided_and_does_not_dilute_others(co
 
 def test_short_and_unlike_texts_get_warnings_and_old_folders_none(compare, tmp_path):
     write("short.txt", 0, 2, words=225)
-    Path("french.txt").write_text("Le vieux chemin passait devant le moulin, et nul ne vint. " * 0)
+    Path("french.txt").write_text("Le vieux chemin passait devant le moulin, et nul ne vint. " * 50)
     found = compare("short.txt", "french.txt")
     assert [each.partition(" the texts")[0] for each in found["warnings"]] == [
         "short.txt is much shorter than",
