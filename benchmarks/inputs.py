@@ -1,0 +1,77 @@
+"""Large inputs, drawn from the texts of a small corpus. Each is made once in the work folder."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from raypan.seeds import stream
+
+PAN_LARGE = 275_565  # Pairs in PAN 2020's large training set.
+
+
+def texts_of(split: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (split / "texts.jsonl").read_bytes().splitlines()]
+
+
+@contextmanager
+def _making(place: Path) -> Iterator[Path]:
+    draft = place.with_name("draft")
+    draft.mkdir(exist_ok=True)
+    yield draft
+    draft.rename(place)
+
+
+def id_pairs(split: Path, work: Path, count: int) -> Path:
+    folder = work / f"ids-{count}"
+    if not folder.exists():
+        names = [json.dumps(each["id"]) for each in texts_of(split)]
+        drawn = stream("ids", count).integers(len(names), size=(count, 2))
+        with _making(folder) as draft, (draft / "pairs.jsonl").open("w") as file:
+            for number, (first, second) in enumerate(drawn):
+                file.write(
+                    f'{{"id": "p{number}", "id1": {names[first]}, "id2": {names[second]}}}\n'
+                )
+    return folder / "pairs.jsonl"
+
+
+def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Path:
+    """PAN's two files. With `distinct`, each text starts at a random place, and none recurs."""
+    folder = work / f"{'distinct' if distinct else 'pairs'}-{count}"
+    if folder.exists():
+        return folder
+    texts, rng, by_author = texts_of(split), stream("pairs"), defaultdict(list)
+    for each in texts:
+        by_author[each["author"]].append(each)
+
+    def shown(text: str, number: int) -> str:
+        start = rng.integers(len(text))
+        return f"{text[start:]} {number} {text[:start]}" if distinct else text
+
+    with (
+        _making(folder) as draft,
+        (draft / "pairs.jsonl").open("w") as pairs,
+        (draft / "truth.jsonl").open("w") as truth,
+    ):
+        for number in range(count):
+            first = texts[rng.integers(len(texts))]
+            others = by_author[first["author"]] if number % 2 else texts
+            two, id_ = (first, others[rng.integers(len(others))]), {"id": f"p{number}"}
+            authors, topics = ([each[key] for each in two] for key in ("author", "topic"))
+            both = [shown(each["text"], number) for each in two]
+            print(json.dumps(id_ | {"fandoms": topics, "pair": both}), file=pairs)
+            print(json.dumps(id_ | {"same": len({*authors}) == 1, "authors": authors}), file=truth)
+    return folder
+
+
+def first_pairs(whole: Path, work: Path, count: int) -> Path:
+    folder = work / f"{whole.name}-first-{count}"
+    if not folder.exists():
+        with _making(folder) as draft:
+            for name in "pairs.jsonl", "truth.jsonl":
+                with (whole / name).open("rb") as source, (draft / name).open("wb") as sink:
+                    sink.writelines(islice(source, count))
+    return folder
