@@ -24,11 +24,12 @@ from raypan.training import output
 log = logging.getLogger(__name__)
 
 _STATE = "sweep.json"
+_SECONDS_TO_SAVE = 600
 
 
 def run_sweep(sweep: Sweep) -> list[summary.Row]:
     found = {cell.name: output.finished(cell.folder, cell.settings) for cell in sweep.cells}
-    results = {name: metrics for name, metrics in found.items() if metrics and metrics["version"]}
+    results = {name: metrics for name, metrics in found.items() if metrics}
     missing = [cell for cell in sweep.cells if cell.name not in results]
     log.info(f"{len(results)} of {len(sweep.cells)} cells are done; running {len(missing)}")
     with _parent(sweep) as run:
@@ -74,12 +75,23 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
             while waiting and sum(each for _, each in running.values()) + waiting[0][2] <= 1.001:
                 cell, settings, share = waiting.pop(0)
                 running[task.remote(settings, cell.name, parent, os.getcwd())] = cell, share
-            (done,), _ = ray.wait(list(running))
+            done = _next_done(list(running))
             try:
                 result = ray.get(done)
             except ray.exceptions.RayError as error:
                 result = first_line(getattr(error, "cause", None) or error)
             yield running.pop(done)[0], result
+
+
+def _next_done(running: list[Any]) -> Any:
+    try:
+        return ray.wait(running)[0][0]
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second.
+        log.info("Stopping, once the running cells have saved")
+        for each in running:
+            ray.cancel(each, recursive=False)  # The cell gets it as Ctrl-C.
+        ray.wait(running, num_returns=len(running), timeout=_SECONDS_TO_SAVE)
+        raise KeyboardInterrupt from None
 
 
 def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:

@@ -82,12 +82,18 @@ class _Job:
             Checkpoints(folder).clear()
         run = run or self._open(earlier.run if earlier else None)
         Unfinished(run.id, output.shown(settings), data, settings.overwrite, files).write(folder)
-        fitted = self._fit(kind, model, sets, data, run)
-        self.claim.check()
-        predictor, metrics = finishing.write_model(settings, sets, data, fitted, folder, run.id)
-        metrics["seconds"] = round(time.monotonic() - started, 1)
+        metrics = output.metrics_in(folder)
+        if earlier and metrics.get("run") == earlier.run:
+            log.info("The model is trained already")
+            predictor = Predictor.load(folder / output.MODEL)
+        else:
+            fitted = self._fit(kind, model, sets, data, run)
+            self.claim.check()
+            predictor, metrics = finishing.write_model(settings, sets, data, fitted, folder, run.id)
+            metrics["seconds"] = round(time.monotonic() - started, 1)
         metrics = finishing.publish(settings, predictor, metrics, folder, run)
-        (folder / output.UNFINISHED).remove()
+        if metrics["version"]:  # Until it is registered, a run is unfinished.
+            (folder / output.UNFINISHED).remove()
         return metrics
 
     def repeat(self, done: dict[str, Any]) -> dict[str, Any]:

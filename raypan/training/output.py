@@ -60,10 +60,13 @@ def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str
     return [f"data.{name} has other content" for name in names]
 
 
+def metrics_in(folder: Uri) -> dict[str, Any]:
+    return dict((folder / METRICS).read_json()) if (folder / METRICS).exists() else {}
+
+
 def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
     """The metrics of a whole run with these settings, if the folder holds one."""
-    is_whole = (folder / METRICS).exists() and not (folder / UNFINISHED).exists()
-    metrics = (folder / METRICS).read_json() if is_whole else {}
+    metrics = {} if (folder / UNFINISHED).exists() else metrics_in(folder)
     return metrics if metrics.get("settings") == digest(settings) else None
 
 

@@ -89,16 +89,16 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     long = Run.start(server.uri, "raypan", "long", "train", keep=Uri.of("long"))
     short = Run.start(server.uri, "raypan", "short", "score", keep=Uri.of("short"))
     corpora.write_documents(tmp_path / "data")
-    command = "train", "style-change/random", "data.train=data", "output=out"
+    command = "train", "style-change/random", "data.train=data"
     command += (f"tracking.uri={server.uri}",)
     audit = job.audit
     with monkeypatch.context() as patch:
         patch.setattr(job, "audit", lambda *given: server.kill() or audit(*given))
         done = raypan(*command)
-    (kept,) = tmp_path.glob("out/_*")
+    (kept,) = tmp_path.glob("runs/*/_*")
     assert f"kept in {kept}" in done.err and "not registered" in done.err
     assert "Registered: no" in done.out
-    assert (tmp_path / "out" / "model" / "raypan.json").exists()
+    assert (kept.parent / "model" / "raypan.json").exists()
     with short:
         short.metrics({"loss": 1.0}, 7)
     with long:
@@ -113,13 +113,14 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     with Run.start(server.uri, "raypan", "next", "score", keep=Uri.of("short")):
         assert steps(short) == [7]
     written = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
-    first = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    first = json.loads((kept.parent / "metrics.json").read_text())
     again = raypan(*command)
     assert "models:/style-change-random/1 and" in again.out
+    assert "trained already" in again.err
     logged = MlflowClient(server.uri).get_run(first["run"])
     assert logged.info.status == "FINISHED"
     assert logged.data.metrics["validation/f1_score"] == first["f1_score"]
-    assert not list(tmp_path.glob("*/_*"))
+    assert not list(tmp_path.rglob("_*"))
     written += [file.read_bytes() for file in server.folder.rglob("*") if file.is_file()]
     assert not [each for each in written if b"hunter2" in each]
     assert "hunter2" not in done.err + done.out + again.err

@@ -134,3 +134,23 @@ def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     assert (run.info.run_id, run.info.status) == (metrics["run"], "FINISHED")
     assert "raypan.error" not in run.data.tags
     assert len(client.search_model_versions()) == 1
+
+
+def test_a_sweeps_cell_saves_when_the_sweep_is_stopped(cluster, start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    corpora.write_pairs(tmp_path / "data", 40)
+    (tmp_path / "grid.yaml").write_text("recipe: verification/charcnn\nseeds: [0]\n")
+    small = "model.filters=8", "model.window_characters=20", "model.fandoms=false"
+    long = "train.max_steps=100000", "train.validate_every=100000", "train.log_every=1"
+    data = "data.train=data", "data.validation=data", "output=out"
+    sweep = start(("sweep", "grid.yaml", *small, *long, *data))
+    (note,) = sweep.wait_for(lambda: list(tmp_path.glob("out/*/*/unfinished.json")))
+    client, run = (
+        MlflowClient(f"sqlite:///{tmp_path}/mlflow.db"),
+        json.loads(note.read_text())["run"],
+    )
+    sweep.wait_for(lambda: time.sleep(0.5) or client.get_metric_history(run, "train/loss"))
+    sweep.process.terminate()
+    assert sweep.process.wait(120) == 130, sweep.log.read_text()
+    assert Checkpoints(Uri.of(note.parent)).latest().state["step"] > 0
+    assert client.get_run(run).info.status == "KILLED"

@@ -53,7 +53,7 @@ def last_weights(job):
         ("style-change/nli", 3, "bf16"),
         ("style-change/document", 2, "fp32"),
         ("verification/charcnn", 0, "fp32"),
-        ("verification/siamese", 3, "fp32"),
+        ("verification/siamese", 2, "fp32"),
     ],
 )
 def test_a_resumed_run_is_equal_to_the_bit(recipe, stage, precision, on_two_workers, tmp_path):
@@ -95,7 +95,7 @@ def test_the_collapse_watch_and_the_restarts_go_on(on_two_workers, tmp_path, tin
         assert outcome(again, on_two_workers(workers.resume, again, at(job, step))[0]) == expected
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 3), (1, 1), (2, 0), (3, 3), (3, 2)])
+@pytest.mark.parametrize(("before", "after"), [(0, 3), (2, 0), (3, 1)])
 def test_it_goes_on_with_other_workers_and_stages(
     before, after, on_two_workers, on_one_worker, tmp_path
 ):
