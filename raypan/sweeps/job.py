@@ -42,6 +42,9 @@ def run_sweep(sweep: Sweep) -> list[summary.Row]:
             else:
                 results[cell.name], measure = result, catalog.task(result["task"]).headline
                 log.info(f"{cell.name}: {measure} {result[measure]:.3f}, {result['status']}")
+                if not result["version"]:
+                    kept = f"its results are kept in {cell.folder}"
+                    log.warning(f"{cell.name} is not in MLflow: {kept}. The same command logs them")
             progress.advance(1)
         rows = summary.rows(sweep, results)
         text = summary.render(sweep.axes, rows)

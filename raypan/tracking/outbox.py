@@ -47,6 +47,8 @@ class Outbox:
         return MlflowClient(self.uri, self.uri)
 
     def put(self, *entries: Entry) -> None:
+        if not self.run:
+            return
         with self._changed:
             self._entries.extend(entries)
             if not self._is_sending:

@@ -62,6 +62,11 @@ class Run:
         run._outbox.put(("reopening", None))
         return run
 
+    @classmethod
+    def untracked(cls, uri: str | None) -> Self:
+        """It has no id, and drops what it is given."""
+        return cls(location.resolve(uri), "", None)
+
     @property
     def client(self) -> MlflowClient:
         """Calls through it do wait, and do raise."""
@@ -82,7 +87,7 @@ class Run:
 
     def flush(self) -> bool:
         """Waits until MLflow has all that was logged. False if it is down."""
-        return self._outbox.flush()
+        return bool(self.id) and self._outbox.flush()
 
     def params(self, values: Mapping[str, Any]) -> None:
         self._outbox.put(("params", {_name(key): _value(each) for key, each in values.items()}))

@@ -19,6 +19,7 @@ from raypan.recipes import flatten
 from raypan.settings import Settings
 from raypan.storage import Uri
 from raypan.tracking import location
+from raypan.tracking.client import Unreachable
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
 from raypan.training import finishing, output, resuming
@@ -83,7 +84,8 @@ class _Job:
         run = run or self._open(earlier.run if earlier else None)
         Unfinished(run.id, output.shown(settings), data, settings.overwrite, files).write(folder)
         metrics = output.metrics_in(folder)
-        if earlier and metrics.get("run") == earlier.run:
+        made_by = [metrics.get(key) for key in ("run", "settings", "data")]
+        if earlier and made_by == [earlier.run, output.digest(settings), data]:
             log.info("The model is trained already")
             predictor = Predictor.load(folder / output.MODEL)
         else:
@@ -113,10 +115,19 @@ class _Job:
         if id_:
             with suppress(UserError):  # The store may be another one now.
                 run = Run.reopen(tracking.uri, id_, folder)
-        about = tracking.experiment, self.name, "train", self.parent
-        run = self.stack.enter_context(run or Run.start(tracking.uri, *about, keep=folder))
+        run = self.stack.enter_context(run or self._start())
         run.params(flatten(output.shown(self.settings)) | {"output": folder})
         return run
+
+    def _start(self) -> Run:
+        """A sweep is a job in progress, so its cells start even while MLflow is down."""
+        uri, experiment = self.settings.tracking.uri, self.settings.tracking.experiment
+        try:
+            return Run.start(uri, experiment, self.name, "train", self.parent, self.folder)
+        except Unreachable:
+            if not self.parent:
+                raise
+            return Run.untracked(uri)
 
     def _read(self) -> tuple[Sets, dict[str, str]]:
         stager = Stager(self.claim.scratch, RayMapper())

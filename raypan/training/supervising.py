@@ -1,6 +1,5 @@
 """Keeps training going when workers die, and has it save when the job is told to stop."""
 
-import errno
 import logging
 import signal
 import threading
@@ -40,7 +39,7 @@ def supervise(job: Job, wanted: Allotment, listener: Listener) -> None:
         if listener.finished:
             return
         Claim(job.scratch).check()
-        if isinstance(cause, UserError) or getattr(cause, "errno", None) == errno.ENOSPC:
+        if isinstance(cause, UserError):
             raise cause
         before, saved = saved, job.checkpoints.latest()
         failures = failures + 1 if saved == before else 1

@@ -12,6 +12,7 @@ from contextlib import suppress
 import pytest
 from mlflow import MlflowClient
 
+from raypan import recipes
 from raypan.storage import Uri
 from raypan.tracking import outbox
 from raypan.tracking.run import Run
@@ -99,6 +100,9 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     assert f"kept in {kept}" in done.err and "not registered" in done.err
     assert "Registered: no" in done.out
     assert (kept.parent / "model" / "raypan.json").exists()
+    given = {"data.train": "data", "output": "cell", "tracking.uri": server.uri, "overwrite": True}
+    cell = recipes.load("style-change/random", given | {"tracking.name": "cell"}), "a cell", long.id
+    assert job.train(*cell)["version"] is None
     with short:
         short.metrics({"loss": 1.0}, 7)
     with long:
@@ -112,6 +116,7 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
 
     with Run.start(server.uri, "raypan", "next", "score", keep=Uri.of("short")):
         assert steps(short) == [7]
+    assert job.train(*cell)["version"] == "models:/cell/1"
     written = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
     first = json.loads((kept.parent / "metrics.json").read_text())
     again = raypan(*command)
