@@ -96,6 +96,16 @@ def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     return Table(shape, columns, slices if columns else [])
 
 
+def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
+    """Several files as one table. The first that is not empty decides its shape."""
+    whole = Table(None, [], [])
+    for file in files:
+        part = open_table(file, [whole.shape] if whole.shape else shapes, source)
+        first = whole if whole.shape else part
+        whole = Table(first.shape, first.columns, [*whole.slices, *part.slices])
+    return whole
+
+
 def _match(columns: Sequence[str], shapes: Sequence[Shape]) -> Shape | None:
     return next((shape for shape in shapes if set(shape) <= set(columns)), None)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from unicodedata import is_normalized, normalize
 
 import numpy as np
 import pyarrow as pa
@@ -38,10 +39,14 @@ class _Texts:
 @lru_cache(maxsize=1)
 def _texts(parts: tuple[Part, ...]) -> _Texts:
     table = joined(parts)
-    hashes = keys_of(table["id"].to_pylist())
-    order = np.argsort(hashes)
+    ids = table["id"].to_pylist()
+    # An accent may be composed in one file and not in the other. The id as typed comes first.
+    odd = [row for row, id_ in enumerate(ids) if not is_normalized("NFC", id_)]
+    hashes = keys_of([*ids, *(normalize("NFC", ids[row]) for row in odd)])
+    order = np.argsort(hashes, kind="stable")
+    rows = np.concatenate([np.arange(len(ids)), np.array(odd, int)])[order]
     names = "texts", "topics", "authors"
-    columns = {name: pc.list_flatten(table[name]).combine_chunks().take(order) for name in names}
+    columns = {name: pc.list_flatten(table[name]).combine_chunks().take(rows) for name in names}
     return _Texts(hashes[order], columns)
 
 
@@ -71,7 +76,8 @@ class IdPairs:
     def _one(self, row: Row, texts: _Texts) -> Record:
         rows = []
         for id_ in (fields.name(row, side) for side in _SIDES):
-            if (found := texts.rows(key_of(id_))) is None:
+            spellings = (texts.rows(key_of(each)) for each in (id_, normalize("NFC", id_)))
+            if (found := next((each for each in spellings if each is not None), None)) is None:
                 raise BadRecord(f"the table of texts has no id {id_!r}")
             rows.append(int(found))
         keys, topics, authors = ([own[n].as_py() for n in rows] for own in texts.columns.values())

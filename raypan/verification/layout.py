@@ -1,6 +1,7 @@
 """Which files of a folder hold the pairs, their labels and their texts."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from raypan.corpus.records import Source
@@ -8,10 +9,12 @@ from raypan.corpus.tables import format_of
 from raypan.errors import UserError
 from raypan.storage import Uri
 
+_SET = re.compile(r"(?<![a-z])(train|training|valid|validation|val|dev|test)(?![a-z])")
+
 
 @dataclass(frozen=True)
 class Layout:
-    pairs: Uri | None = None
+    pairs: Sequence[Uri] = ()
     truth: Uri | None = None
     texts: Uri | None = None
 
@@ -22,34 +25,47 @@ def _stem(name: str) -> str:
 
 
 def locate(source: Source) -> Layout:
-    """PAN calls its files `pairs` and `truth`, or `NAME` and `NAME-truth`."""
+    """PAN calls its files `pairs` and `truth`, or `NAME` and `NAME-truth`.
+
+    Several other tables in one folder are parts of one input, unless their names say otherwise.
+    """
     uri = source.uri.existing()
     if not uri.is_folder():
         if not format_of(uri.name):
-            return Layout(uri)
+            return Layout([uri])
         stem, beside = _stem(uri.name), _tables(uri.parent)
         if stem.endswith("truth"):
             names = stem.removesuffix("-truth"), stem.removesuffix("truth") + "pairs"
-            pairs = next((beside[name] for name in names if name in beside.keys() - {stem}), None)
-            return Layout(pairs, uri)
+            return Layout(
+                [beside[name] for name in names if name in beside.keys() - {stem}][:1], uri
+            )
         truth = beside.get(f"{stem}-truth") or beside.get(stem.replace("pairs", "truth"))
-        return Layout(uri, None if truth == uri else truth)
+        return Layout([uri], None if truth == uri else truth)
     tables = _tables(uri) or _tables_below(uri, source.split)
     texts = tables.pop("texts", None)
     truths = {stem: tables.pop(stem) for stem in list(tables) if stem.endswith("truth")}
     tables.pop("answers", None)
-    stems = ["pairs"] if "pairs" in tables else list(tables)
-    if len(stems) > 1 or (not stems and len(truths) > 1):
+    filled = [stem for stem, file in tables.items() if file.info().size] or list(tables)[:1]
+    stems = ["pairs"] if "pairs" in filled else filled
+    are_sets = len(stems) > 1 and any(map(_SET.search, stems))
+    if are_sets or (len(stems) != 1 and len(truths) > 1):
         listed = ", ".join(file.name for file in (tables or truths).values())
         raise UserError(f"{uri}: holds several tables ({listed}). Name one of them")
     if not stems:
-        return Layout(None, next(iter(truths.values()), None), texts)
-    return Layout(tables[stems[0]], truths.get(f"{stems[0]}-truth") or truths.get("truth"), texts)
+        return Layout((), next(iter(truths.values()), None), texts)
+    truth = truths.get(f"{stems[0]}-truth") or truths.get("truth")
+    return Layout([tables[stem] for stem in stems], truth, texts)
 
 
 def _tables(folder: Uri) -> dict[str, Uri]:
     names = (name for name in folder.files() if format_of(name) and not name.startswith("_"))
-    return {_stem(name): folder / name for name in names}
+    tables: dict[str, Uri] = {}
+    for name in names:
+        # A packed copy sorts after its file, and is passed over.
+        twin = tables.setdefault(_stem(name), folder / name)
+        if format_of(twin.name) != format_of(name) and tables_of_pairs([name]):
+            tables[name.lower()] = folder / name
+    return tables
 
 
 def _tables_below(folder: Uri, split: str | None) -> dict[str, Uri]:
@@ -68,9 +84,3 @@ def tables_of_pairs(names: Iterable[str]) -> list[str]:
     stems = {name: _stem(name).rpartition("/")[2] for name in names if format_of(name)}
     others = "texts", "answers"
     return [n for n, stem in stems.items() if stem not in others and not stem.endswith("truth")]
-
-
-def has_pans_tables(folder: Uri) -> bool:
-    names = (name for name in folder.files(recursive=True) if name.count("/") < 2)
-    stems = (_stem(name).rpartition("/")[2] for name in names if format_of(name))
-    return any(stem in ("pairs", "texts") or stem.endswith("truth") for stem in stems)

@@ -1,6 +1,8 @@
 """Verification input: PAN's files, tables of pairs, and texts with their authors."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,12 +16,12 @@ from raypan.corpus.parts import Part
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
 from raypan.corpus.slices import Slice
 from raypan.corpus.staging import Staged, Stager
-from raypan.corpus.tables import Table, open_table
+from raypan.corpus.tables import Table, format_of, open_table, open_tables
 from raypan.errors import BadRecord, NoLabels, UserError
 from raypan.storage import Uri
 from raypan.verification import folders
 from raypan.verification.id_pairs import IdPairs
-from raypan.verification.layout import Layout, has_pans_tables, locate
+from raypan.verification.layout import Layout, locate
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +39,14 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
     if names := _authors_files(source):
         return folders.prepare(source, names, stager, labelled)
     layout = locate(source)
-    file = layout.pairs or layout.texts
-    if file is None:
+    files = layout.pairs or ([layout.texts] if layout.texts else [])
+    if not files:
         raise UserError(
             f"{source.uri}: holds no pairs: expected pairs.jsonl, another table,"
             " or a folder of text files for each author"
         )
     shapes = [ID_PAIRS, PAN, PAIRS] if source.texts else [PAN, PAIRS, ID_PAIRS]
-    table = open_table(file, [*shapes, AUTHORED] if labelled else shapes, source)
+    table = open_tables(files, [*shapes, AUTHORED] if labelled else shapes, source)
     if table.shape == AUTHORED:
         known = stager.stage(table.pieces(parse_authored))
         return Prepared([], stager.store, known.parts)
@@ -54,11 +56,11 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
     if labelled and not inline and table.shape:
         if layout.truth is None:
             raise NoLabels(
-                f'{file}: no labels: it has no column "same", and no truth file beside it'
+                f'{files[0]}: no labels: it has no column "same", and no truth file beside it'
             )
-        truth = read_truth(layout.truth, source)
+        truth = read_truth([layout.truth], source)
     if table.shape == ID_PAIRS:
-        texts = _stage_texts(source.texts or layout.texts, file, source, stager)
+        texts = _stage_texts(source.texts or layout.texts, files[0], source, stager)
         label = _parse_label if inline else None
         staged = stager.stage([IdPairs(each, texts, label) for each in table.slices])
     else:
@@ -73,9 +75,14 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
 
 
 def _authors_files(source: Source) -> list[str]:
-    """A folder with a table of PAN's names is not a folder of authors, whatever else it holds."""
+    """A folder with a table that raypan can read is not one of authors, whatever else it holds."""
     names = folders.text_files(source.uri)
-    return [] if not names or has_pans_tables(source.uri) else names
+    for name in filter(format_of, source.uri.files(recursive=True) if names else []):
+        with suppress(UserError):
+            shapes = [PAN, PAIRS, ID_PAIRS, AUTHORED, TRUTH]
+            if name.count("/") < 2 and open_table(source.uri / name, shapes, source).shape:
+                return []
+    return names
 
 
 def parse_pair(row: Row, labelled: bool = False) -> Record:
@@ -126,8 +133,8 @@ def _stage_texts(file: Uri | None, pairs: Uri, source: Source, stager: Stager) -
     return tuple(stager.stage_shared(file, pieces).parts)
 
 
-def read_truth(file: Uri, source: Source) -> Truth:
-    table = open_table(file, [TRUTH, ("same",)], source)
+def read_truth(files: Sequence[Uri], source: Source) -> Truth:
+    table = open_tables(files, [TRUTH, ("same",)], source)
     numbers = iter(range(1, 2**62))
 
     def parse(row: Row) -> tuple[str, Any]:
@@ -141,13 +148,13 @@ def truth_records(source: Source) -> pa.Table:
     if names := _authors_files(source):
         return folders.truth(source, names)
     layout = locate(source)
-    file = layout.truth or layout.pairs
-    if file is None:
+    files = [layout.truth] if layout.truth else layout.pairs
+    if not files:
         raise UserError(f"{source.uri}: holds no labels: expected truth.jsonl")
     return table_of(
         [
             {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
-            for id_, ((label, authors), _, _) in read_truth(file, source).items()
+            for id_, ((label, authors), _, _) in read_truth(files, source).items()
         ]
     )
 
@@ -170,7 +177,7 @@ def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
     if truth:
         id_, (_, piece_, line) = next(iter(truth.items()))
         log.warning(
-            f"{piece_.where(line)}: the id {id_!r} has no pair in {layout.pairs}"
+            f"{piece_.where(line)}: the id {id_!r} has no pair in {source.uri}"
             f" (labels without a pair, which are not used: {len(truth):,})"
         )
     return parts

@@ -100,3 +100,12 @@ def test_each_text_is_embedded_once_however_few_vectors_fit_in_memory(tmp_path, 
     scores = Scorer(map_here, Uri.of(tmp_path)).corpus(predictor, corpus)
     np.testing.assert_allclose(scores.values, expected, atol=1e-12)
     assert sum(embedded) == len(corpus.keys()) > 12 >= max(held)
+
+
+def test_an_accent_may_be_composed_in_one_file_only(tmp_path):
+    names = "e\u0301", "\u00e0", "a\u0300", "\u00f6"
+    rows = [{"id": name, "text": name, "topic": str(n)} for n, name in enumerate(names)]
+    corpora.write_jsonl(tmp_path / "texts.jsonl", rows)
+    pairs = [{"id1": "\u00e9", "id2": "o\u0308"}, {"id1": "a\u0300", "id2": "\u00e0"}]
+    found, _ = read(corpora.write_jsonl(tmp_path / "ids.jsonl", pairs), tmp_path)
+    assert [row["topics"] for row in found] == [["0", "3"], ["2", "1"]]

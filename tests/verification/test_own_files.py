@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from raypan.corpus.records import Source
 from raypan.errors import UserError
 from raypan.scoring import formats
 from raypan.storage import Uri
@@ -93,3 +94,30 @@ def test_answers_read_back_as_written(tmp_path_factory, form, values):
             assert not [cell for row in csv.reader(file) for cell in row if cell[:1] in set("=+-@")]
     if form == "pan":
         assert {type(row["value"]) for row in corpora.read_jsonl((folder / name).path)} == {float}
+
+
+def test_a_folder_of_tables_is_one_input(tmp_path):
+    folder = tmp_path / "in"
+    corpora.write_jsonl(folder / "a.jsonl", [{"text1": "one", "text2": "two", "same": True}])
+    (folder / "a.csv").write_text("text1,text2,same\nthree,four,no\n")
+    (folder / "b.csv.gz").write_bytes(gzip.compress(b"Text 1;Text 2;Same\nfive;six;no\n"))
+    for name in "c.jsonl", "d.csv.gz", "e.parquet":
+        (folder / name).touch()
+    (folder / "f.jsonl.gz").write_bytes(gzip.compress(b""))
+    records = corpora.load("verification", folder, tmp_path / "s").read()
+    expected = {"1": ("three", 0), "2": ("one", 1), "3": ("five", 0)}
+    assert {each.id: (each.texts[0], *each.labels) for each in records} == expected
+    truth = TASK.read_truth(Source(Uri.of(folder)))
+    assert truth["labels"].to_pylist() == [[0], [1], [0]]
+    (folder / "a.csv").rename(folder / "my_test.csv")
+    with pytest.raises(UserError, match="several tables"):
+        corpora.load("verification", folder, tmp_path / "s")
+
+
+def test_a_cell_may_hold_a_novel(tmp_path):
+    novel = 'He said, "wait";\nand left. ' * 150_000
+    with (tmp_path / "in.csv").open("w", encoding="utf-8-sig", newline="\r\n") as file:
+        rows = [["ID", "Text1", "Text2"], [], ["007", novel, "short"]]
+        csv.writer(file, delimiter=";", lineterminator="\n").writerows(rows)
+    (record,) = corpora.load("verification", tmp_path / "in.csv", tmp_path / "s", False).read()
+    assert (record.id, record.texts) == ("007", [novel, "short"])
