@@ -177,7 +177,7 @@ def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
     if truth:
         id_, (_, piece_, line) = next(iter(truth.items()))
         log.warning(
-            f"{piece_.where(line)}: the id {id_!r} has no pair in {source.uri}"
+            f"{piece_.where(line)}: the id {id_!r} has no pair in {layout.pairs[0]}"
             f" (labels without a pair, which are not used: {len(truth):,})"
         )
     return parts
