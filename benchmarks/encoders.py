@@ -16,6 +16,7 @@ from raypan.cluster.private import variables
 from raypan.corpus.records import Record
 from raypan.encoders import tokens
 from raypan.model import Runtime
+from raypan.neural.batching import Example, collate
 from raypan.neural.model import NeuralModel
 from raypan.settings import Train
 from raypan.style_change.measures import macro_f1
@@ -51,7 +52,7 @@ GPU = Setup(
 CPU = Setup(
     "CPU, fp32",
     Runtime(gpu=False, precision="fp32", compile="never"),
-    tolerance=1e-4,
+    tolerance=1e-5,
     texts=2,
     text_batches=(1, 2),
     lessons=1,
@@ -140,9 +141,28 @@ def scoring(
         gap(np.array(answers), np.array(list(theirs.values())), setup),
         f"loads in {loading:.1f} s",
     ]
+    if setup.runtime.precision == "bf16":
+        detail.append(bf16_error(model, encoded[:16]))
     if setup.runtime.compile == "always":
         detail.append(f"compiles in {first - median(own):.0f} s")
     return found, "; ".join(detail)
+
+
+@torch.no_grad()
+def bf16_error(model: NeuralModel, examples: list[Example]) -> str:
+    """Of CLS's state, since an untrained head's answers would hide a fault in bf16's noise."""
+    batch, plain = collate(examples, model.device), inputs.without_fast_paths(model).network.encoder
+    exact = plain(batch, only_cls=True)
+    with torch.autocast(model.device.type, torch.bfloat16):
+        states = model.network.encoder(batch, only_cls=True)
+    ours, theirs = (
+        float((each.float() - exact).norm() / exact.norm())
+        for each in (states, plain.bfloat16()(batch, only_cls=True))
+    )
+    found = f"states {ours:.2%} from fp32, and those of transformers {theirs:.2%}"
+    if not ours <= theirs:
+        raise AssertionError(found)
+    return found
 
 
 def tokenising(model: NeuralModel, records: list[Record]) -> float:
