@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from raypan import frames, recipes
 from raypan.corpus.fields import as_text, shown
@@ -13,6 +13,7 @@ from raypan.predictor import Predictor
 from raypan.questions import comparison, prose, segmentation
 from raypan.questions.comparison import Comparison
 from raypan.questions.segmentation import Segmentation
+from raypan.scoring.formats import Format
 from raypan.settings import Device, known_encoding
 from raypan.storage import Uri
 from raypan.tracking.loading import load_model
@@ -134,8 +135,9 @@ def score(
     input: Path,
     output: Path,
     *,
-    format: Literal["pan", "parquet", "csv"] = "pan",
+    format: Format = "pan",
     local: bool = False,
+    max_rejects: int = 0,
     texts: Path | None = None,
     encoding: str = "utf-8",
     columns: Mapping[str, str] | None = None,
@@ -147,11 +149,11 @@ def score(
     experiment: str = "raypan",
 ) -> dict[str, Any]:
     """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
-    from raypan.scoring import bulk, job
+    from raypan.scoring import job
 
-    _check("format", format, bulk.Format)
-    if actors is not None and actors < 1:
-        raise UserError(f"actors must be above 0, not {actors}")
+    _check("format", format, Format)
+    if (actors is not None and actors < 1) or max_rejects < 0:
+        raise UserError("actors must be at least 1, and max_rejects at least 0")
     try:
         encoding = known_encoding(encoding)
     except ValueError as error:
@@ -161,12 +163,13 @@ def score(
         model=os.fspath(model),
         source=Source(Uri.of(input).existing(), stored, encoding, columns or {}, split),
         out=Uri.of(output),
-        form=cast(bulk.Format, format),
+        form=format,
         local=local,
         runtime=_runtime(device, precision),
         actors=actors,
         tracking_uri=_plain(tracking_uri),
         experiment=experiment,
+        max_rejects=max_rejects,
     )
     return job.score(scoring)
 
