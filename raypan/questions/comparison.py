@@ -90,12 +90,7 @@ def concluded(
     best, verdict = ranked[0], verdict_on(list(joint.values()), band)
     nearest = best.texts[0].name
     unjudged = next((f"{key} {faults[key]}" for key in (name, nearest) if faults[key]), None)
-    warnings = _warnings(predictor, {name: text, **texts}, faults)
-    if (fitting := sum(each.verdict == "same author" for each in ranked)) > 1:
-        warnings.append(
-            f"{fitting} candidates fit. Unless they are one person, the model cannot tell"
-            " authors of such texts apart. See `raypan calibrate`"
-        )
+    warnings = _warnings(predictor, {name: text, **texts}, faults) + _conflicts(ranked)
     summary = _summary(name, verdict, ranked, bool(warnings))
     return Comparison(
         name,
@@ -176,6 +171,21 @@ def _warnings(
         found += own[:_WARNINGS_OF_A_KIND]
         if own[_WARNINGS_OF_A_KIND:]:
             found.append(f"{len(own) - _WARNINGS_OF_A_KIND:,} more of the texts {kind}")
+    return found
+
+
+def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
+    best, found = ranked[0], []
+    if (fitting := sum(each.verdict == "same author" for each in ranked)) > 1:
+        found.append(
+            f"{fitting} candidates fit. Unless they are one person, the model cannot tell"
+            " authors of such texts apart. See `raypan calibrate`"
+        )
+    if best.texts[0].probability > NO_ANSWER > min(each.probability for each in best.texts):
+        found.append(
+            f"the texts of {best.name} count as one author's, but only some of them fit."
+            " If they are by several, name each as a candidate"
+        )
     return found
 
 

@@ -78,6 +78,14 @@ def test_authors_are_ranked_or_all_ruled_out(compare, raypan):
     assert printed.startswith("None of these") and "authors/w2/3.txt" in printed
 
 
+def test_candidates_that_are_not_one_author_each_get_a_warning(compare):
+    (several,) = compare("a.txt", "b.txt", write("mixed/1.txt", 0, 2), "c.txt")["warnings"]
+    assert several.startswith("2 candidates fit")
+    shutil.copy("c.txt", "mixed")
+    (mixed,) = compare("a.txt", "mixed")["warnings"]
+    assert "only some of them fit" in mixed
+
+
 @pytest.mark.parametrize(
     ("values", "verdict"),
     [

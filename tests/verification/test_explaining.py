@@ -50,7 +50,7 @@ def test_a_habit_speaks_for_one_author_only_if_both_texts_have_it(name):
 
 def test_rates_are_uses_in_a_thousand_characters():
     found = load("stylometric").model.explain(FIRST, SECOND)
-    words = [each for each in found if each.kind == "word or mark" and each.spelling.isalpha()]
+    words = [each for each in found if each.kind == "word" and each.spelling.isalpha()]
     assert words
     for each in words:
         uses = re.findall(r"[\w']+", FIRST.lower()).count(each.spelling)

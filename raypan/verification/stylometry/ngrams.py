@@ -22,7 +22,7 @@ class Block:
 
 
 BLOCKS = (
-    Block("tokens", range(1, 2), 4000, 1.5, "word or mark"),
+    Block("tokens", range(1, 2), 4000, 1.5, "word"),
     Block("tokens", range(2, 3), 3000, 0.8, "phrase"),
     Block("masked", range(2, 4), 3000, 0.8, "frame"),
     Block("shapes", range(2, 6), 500, 1.3, "shape"),
