@@ -64,7 +64,9 @@ def _cause(error: Exception) -> BaseException:
 
 def _is_death(error: BaseException) -> bool:
     lost = ray.exceptions.RayActorError, ray.exceptions.NodeDiedError
-    return isinstance(error, lost) or hasattr(error, "health_check_failure")
+    # gloo tells the other workers of a lost node before Ray does.
+    is_cut_off = isinstance(error, RuntimeError) and "by peer" in str(error)
+    return is_cut_off or isinstance(error, lost) or hasattr(error, "health_check_failure")
 
 
 @contextmanager

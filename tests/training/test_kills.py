@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -20,6 +21,11 @@ SETTINGS = [
     *("train.max_steps=40", "train.batch_size=4", "train.learning_rate=2e-3", "train.workers=2"),
     *("train.zero_stage=3", "train.threads=1", "train.checkpoint_every=2", "model.max_tokens=32"),
     *("train.validate_every=40", "tracking.alias_if_collapsed=true"),
+]
+LONG = [
+    *("model.filters=8", "model.window_characters=20", "model.fandoms=false", "train.log_every=1"),
+    *("train.max_steps=2000", "train.validate_every=2000"),
+    *("data.train=data", "data.validation=data", "output=out"),
 ]
 
 
@@ -136,14 +142,30 @@ def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     assert len(client.search_model_versions()) == 1
 
 
+def test_a_job_gives_up_at_its_retry_limit(cluster, raypan, tmp_path):
+    corpora.write_pairs(tmp_path / "data", 40)
+
+    def kill_the_worker():
+        while not list(tmp_path.glob(f"out/checkpoints/*/{RECORD}")) and not ended.wait(0.1):
+            pass
+        for worker in workers_of(cluster):
+            worker.kill()
+
+    ended, often = threading.Event(), ("train.checkpoint_every=1", "train.retries=0")
+    threading.Thread(target=kill_the_worker).start()
+    try:
+        failed = raypan("train", "verification/charcnn", *LONG, *often, status=1)
+    finally:
+        ended.set()
+    assert "train.retries=0 allows no more" in failed.err
+    assert failed.err.splitlines()[-1].startswith("Error: a worker died")
+
+
 def test_a_sweeps_cell_saves_when_the_sweep_is_stopped(cluster, start, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     corpora.write_pairs(tmp_path / "data", 40)
     (tmp_path / "grid.yaml").write_text("recipe: verification/charcnn\nseeds: [0]\n")
-    small = "model.filters=8", "model.window_characters=20", "model.fandoms=false"
-    long = "train.max_steps=100000", "train.validate_every=100000", "train.log_every=1"
-    data = "data.train=data", "data.validation=data", "output=out"
-    sweep = start(("sweep", "grid.yaml", *small, *long, *data))
+    sweep = start(("sweep", "grid.yaml", *LONG))
     (note,) = sweep.wait_for(lambda: list(tmp_path.glob("out/*/*/unfinished.json")))
     client, run = (
         MlflowClient(f"sqlite:///{tmp_path}/mlflow.db"),
