@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -70,6 +71,8 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
     if not cells:
         return
     with session.connected():
+        # Ray's own handler aborts the process three seconds after the signal.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=here)(_train)
         waiting = [(cell, *_sized(cell.settings, len(cells))) for cell in cells]
@@ -89,7 +92,7 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
 def _next_done(running: list[Any]) -> Any:
     try:
         return ray.wait(running)[0][0]
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second.
+    except KeyboardInterrupt:
         log.info("Stopping, once the running cells have saved")
         for each in running:
             ray.cancel(each, recursive=False)  # The cell gets it as Ctrl-C.
