@@ -11,14 +11,14 @@ from raypan.errors import first_line
 
 log = logging.getLogger(__name__)
 
-# The arithmetic of a job that repays compiling, in FLOPs. See docs/encoders.md.
-_REPAYS = {"cpu": 2e14, "cuda": 2e16}
+_REPAYING_FLOPS = 2e16  # A few minutes of an H100's work.
 _VARIANTS = 64  # Of one part, over all the models and modes in a process.
 
 
 def repays(config: Mapping[str, Any], tokens: float, device: torch.device) -> bool:
+    """Never on a CPU, whose time goes to matrix products that compiling leaves as they are."""
     flops_a_token = 24 * config["hidden_size"] ** 2 * config["num_hidden_layers"]
-    return bool(tokens * flops_a_token >= _REPAYS[device.type])
+    return device.type == "cuda" and tokens * flops_a_token >= _REPAYING_FLOPS
 
 
 class Compiler:

@@ -121,13 +121,16 @@ def test_int8_chooses_the_cpu_and_refuses_a_gpu():
 
 @every_model
 def test_it_compiles_only_for_a_job_that_repays_it(name, make):
-    def compiles(**runtime):
-        return make(name, **runtime).build().encoder.path.compiler.on
+    def compiles(device, **runtime):
+        model = make(name, **runtime)
+        model.device = torch.device(device)
+        return model.build().encoder.path.compiler.on
 
-    assert not any(compiles(workload=workload) for workload in (0, 10**5))
-    assert compiles(workload=10**10)
-    assert compiles(compile="always")
-    assert not compiles(compile="never", workload=10**10)
+    assert not any(compiles("cuda", workload=workload) for workload in (0, 10**7))
+    assert compiles("cuda", workload=10**11)
+    assert not compiles("cuda", compile="never", workload=10**11)
+    assert not compiles("cpu", workload=10**11)
+    assert compiles("cpu", compile="always")
 
 
 @pytest.mark.parametrize("name", ["nli", "document", "longformer"])
