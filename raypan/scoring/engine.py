@@ -19,7 +19,7 @@ from raypan.mapping import Mapper
 from raypan.model import Runtime
 from raypan.predictor import Predictor
 from raypan.scoring.pipeline import Scorer
-from raypan.scoring.shards import Span, cut, rows_of
+from raypan.scoring.shards import Span, cut
 from raypan.seeds import digest_of
 from raypan.storage import Uri
 from raypan.task import Scores, Task
@@ -60,7 +60,8 @@ class Engine:
         if done := resumed(answered):
             log.info(f"Resuming: {done:,} of {len(prepared):,} {task.unit} are scored already")
         if shards := list(missing.values()):
-            workload = len(prepared.store.keys) if model.embedder() else _labels(shards)
+            # Of the whole job, so that one that resumes compiles, and rounds, as the first did.
+            workload = len(prepared.store.keys) if model.embedder() else _labels(prepared)
             predictor = self.predictor.on(
                 replace(model.runtime, workload=workload // self.processes)
             )
@@ -96,8 +97,8 @@ def resumed(answered: list[Answered]) -> int:
     return sum(len(each.shard) for each in answered if each.is_resumed)
 
 
-def _labels(shards: list[Span]) -> int:
-    return sum(int((sizes(rows_of(shard)) - 1).sum()) for shard in shards)
+def _labels(prepared: Prepared) -> int:
+    return sum(int((sizes(part.as_given()) - 1).sum()) for part in prepared.parts)
 
 
 def _write(task: Task, files: list[Uri], number: int, records: pa.Table, scores: Scores) -> None:
