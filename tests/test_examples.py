@@ -1,0 +1,55 @@
+"""The manual's commands, run in its order, on small files that have the names it uses."""
+
+import csv
+import re
+import shlex
+import shutil
+
+import pyarrow.dataset as ds
+
+from raypan.storage import Uri
+from tests import corpora, fitting
+from tests.test_docs import ROOT
+
+PAGES = "README.md", *(f"docs/{n}.md" for n in "data questions mlflow operations install".split())
+# A grammar, a server that never ends, or what needs the reader's own corpora or store.
+NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$")
+
+
+def commands(page):
+    text = (ROOT / page).read_text().replace("\\\n", " ")
+    lines = re.findall(r"^    raypan (.*)$", text, re.M)
+    return [shlex.split(line, comments=True) for line in lines if not NOT_RUN.search(line)]
+
+
+def write_csv(file, *rows):
+    with file.open("w", newline="") as sink:
+        csv.writer(sink).writerows(rows)
+
+
+def furnish(folder):
+    for name, writers in ("train", range(24)), ("test", range(30, 36)), ("held-out", range(40, 46)):
+        corpora.write_pairs(folder / "corpus" / name, 7 * len(writers), writers)
+    texts = [corpora.prose(writer, 9) for writer in range(4)]
+    rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
+    corpora.write_jsonl(folder / "corpus/test/texts.jsonl", rows)
+    write_csv(folder / "pairs.csv", ["id", "id1", "id2"], ["007", 0, 1])
+    write_csv(folder / "essays.csv", ["Draft", "Final"], texts[:2])
+    for writer in range(10):
+        (folder / f"authors/{writer}").mkdir(parents=True)
+        for piece in range(3):
+            (folder / f"authors/{writer}/{piece}.txt").write_text(corpora.prose(writer, piece))
+    for name, text in ("letter", texts[0]), ("known", texts[1]), ("essay", "\n\n".join(texts)):
+        (folder / f"{name}.txt").write_text(text)
+    corpora.write_jsonl(folder / "baseline/answers.jsonl", [{"id": "p0", "value": 1}])
+    shutil.copytree(folder / "corpus/held-out", folder / "inbox")
+    documents = corpora.load("style-change", corpora.write_documents(folder / "d"), folder / "s")
+    fitting.fit("style-change/random", documents).save(Uri.of(folder / "runs/changes/model"))
+
+
+def test_the_manuals_commands_work(cluster, raypan, tmp_path):
+    furnish(tmp_path)
+    ran = [command for page in PAGES for command in commands(page) if raypan(*command).out]
+    assert len(ran) >= 18
+    assert len(ds.dataset(tmp_path / "scores").to_table()) == 42
+    assert {"letter.html", "essay.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
