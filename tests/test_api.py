@@ -118,6 +118,9 @@ def test_the_manuals_python_runs(cluster, tmp_path, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
         exec(code, names)
     assert names["metrics"]["status"] == "ok"
+    (kept,) = Path("mlartifacts").glob("*/artifacts/pages/validation.html")
+    assert kept.read_text() == Path("runs/mine/pages/validation.html").read_text()
+    assert "| validation | held out of train |" in Path("runs/mine/model/MODEL_CARD.md").read_text()
     assert len(corpora.read_jsonl("answers/answers.jsonl")) == names["manifest"]["records"] == 10
 
 

@@ -14,6 +14,7 @@ from raypan.corpus.tables import open_table
 from raypan.errors import BadRecord, UserError
 from raypan.storage import Uri
 from raypan.style_change.reading import misfit, read_changes
+from raypan.task import Scores
 
 SCHEMA = pa.schema(
     {"id": pa.string(), "changes": pa.list_(pa.int8()), "values": pa.list_(pa.float64())}
@@ -49,12 +50,12 @@ def by_boundary(answers: pa.Table) -> pa.Table:
     return pa.Table.from_pylist(rows, _BY_BOUNDARY)
 
 
-def read(answers: Uri, records: pa.Table) -> np.ndarray:
+def read(answers: Uri, records: pa.Table) -> Scores:
     """A missing solution, or one of the wrong length, is refused: skipping it would flatter."""
     tables = answers.existing(), answers / "answers.parquet", answers / "answers.csv"
     found = (each for each in tables if each.name.endswith((".parquet", ".csv")) and each.exists())
     table = next(found, None)
-    rows = _changes_in(table) if table else None
+    rows, probabilities = _answers_in(table) if table else (None, {})
     folder = answers if answers.is_folder() else answers.parent
     values: list[int] = []
     for id_, labels in zip(records["id"].to_pylist(), records["labels"].to_pylist(), strict=True):
@@ -68,13 +69,25 @@ def read(answers: Uri, records: pa.Table) -> np.ndarray:
         elif id_ not in rows or len(changes := rows[id_]) != len(labels):
             raise UserError(f"{table}: has no answer for the {len(labels)} boundaries of {id_}")
         values += changes
-    return np.array(values, float)
+    given = [value for id_ in records["id"].to_pylist() for value in probabilities.get(id_, ())]
+    return _scores(np.array(values, float), np.array(given, float), [None] * len(records))
 
 
-def _changes_in(table: Uri) -> dict[str, list[int]]:
+def _scores(changes: np.ndarray, values: np.ndarray, reasons: list[None]) -> Scores:
+    """The probabilities, where one threshold turns them into these very changes."""
+    if len(values) == len(changes) and ((values >= 0) & (values <= 1)).all():
+        threshold = float(values[changes == 0].max(initial=0))
+        if np.array_equal(values > threshold, changes):
+            return Scores(values, reasons, threshold)
+    return Scores(changes, reasons)
+
+
+def _answers_in(table: Uri) -> tuple[dict[str, list[int]], dict[str, list[float]]]:
+    """Each document's changes, and from Parquet its probabilities."""
     if table.name.endswith(".parquet"):
         columns = pq.read_table(table.path, filesystem=table.fs).to_pydict()
-        return dict(zip(columns.get("id", []), columns.get("changes", []), strict=False))
+        ids, given, values = (columns.get(name, []) for name in SCHEMA.names)
+        return dict(zip(ids, given, strict=False)), dict(zip(ids, values, strict=False))
 
     def parse(row: fields.Row) -> tuple[str, tuple[str, int, int]]:
         id_, number = fields.as_typed(fields.name(row, "id")), row["boundary"].strip() or "0"
@@ -86,4 +99,4 @@ def _changes_in(table: Uri) -> dict[str, list[int]]:
     changes: dict[str, list[int]] = {}
     for id_, number, change in sorted(each[0] for each in rows.values()):
         changes.setdefault(id_, []).extend([change] if number else [])
-    return changes
+    return changes, {}

@@ -94,7 +94,7 @@ class StyleChange(Task):
         return table_of(rows)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
-        return Scores(solutions.read(file, records), [None] * len(records))
+        return solutions.read(file, records)
 
     def subsets(self, records: pa.Table) -> dict[str, Any]:
         levels = np.array([id_.rpartition("/")[0] for id_ in records["id"].to_pylist()])

@@ -10,6 +10,7 @@ from raypan.corpus.records import neighbours
 from raypan.evaluation.report import report
 from raypan.predictor import Predictor
 from raypan.redaction import redacted
+from raypan.reports.training import documented
 from raypan.settings import Settings
 from raypan.storage import Uri
 from raypan.task import Scores, Task
@@ -45,13 +46,17 @@ def write_model(
     model = fitted.predictor.model
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
     predictor = Predictor(task, without_secrets, calibration, whole)
+    predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)
 
     (folder / output.METRICS).remove()
     output.replace_model(predictor, folder / output.MODEL)
     split = {"seed": settings.seed, **settings.data.split.model_dump(), **sets.record()}
     (folder / output.SETTINGS).write_json(shown)
     (folder / output.SPLIT).write_json(split)
-    return predictor, {"task": task.name, **measures, **about, **reports, **fitted.summary}
+    for name, page in pages.items():
+        (folder / name).write(page.encode())
+    metrics = {"task": task.name, **measures, **about, **reports, **fitted.summary}
+    return predictor, metrics | {"pages": list(pages)}
 
 
 def publish(
@@ -60,6 +65,9 @@ def publish(
     """Logs and registers a written model, and writes metrics.json whatever MLflow does."""
     for name in output.SETTINGS, output.SPLIT:
         run.json(name, (folder / name).read_json())
+    for name in metrics.get("pages", ()):
+        if (folder / name).exists():
+            run.text(name, (folder / name).read().decode())
     run.tags({"status": metrics["status"]})
     for name in {"validation", "test"} & metrics.keys():
         run.metrics(metrics[name]["measures"] | {"ece": metrics[name]["ece"]}, prefix=f"{name}/")

@@ -175,3 +175,16 @@ def test_a_page_that_fails_costs_only_that_page(monkeypatch, caplog):
     monkeypatch.setattr(pages, "document_page", lambda *_: 1 / 0)
     assert set(publish(trained.segmenter())[-1]) == {f"pages/{CARD}", "pages/validation.html"}
     assert "example.html could not be made" in caplog.text
+
+
+def test_style_change_answers_in_parquet_keep_their_probabilities(raypan):
+    data, results = trained.segmenter().parent / "style-change", []
+    for form in "pan", "parquet":
+        raypan(
+            "score", "-m", trained.segmenter(), "-i", data, "-o", form, "--format", form, "--local"
+        )
+        results.append(
+            json.loads(raypan("evaluate", "-i", data, "-a", form, "--details", "--json").out)
+        )
+    assert results[0]["f1_score"] == results[1]["f1_score"]
+    assert ["ece" in each for each in results] == [False, True]
