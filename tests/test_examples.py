@@ -11,7 +11,7 @@ from raypan.storage import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 
-PAGES = "README.md", *(f"docs/{n}.md" for n in "data questions mlflow operations install".split())
+PAGES = ["data", "questions", "mlflow", "operations", "install"]
 # A grammar, a server that never ends, or what needs the reader's own corpora or store.
 NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$")
 
@@ -49,7 +49,8 @@ def furnish(folder):
 
 def test_the_manuals_commands_work(cluster, raypan, tmp_path):
     furnish(tmp_path)
-    ran = [command for page in PAGES for command in commands(page) if raypan(*command).out]
+    pages = "README.md", *(f"docs/{name}.md" for name in PAGES)
+    ran = [command for page in pages for command in commands(page) if raypan(*command).out]
     assert len(ran) >= 18
     assert len(ds.dataset(tmp_path / "scores").to_table()) == 42
     assert {"letter.html", "essay.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
