@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from benchmarks.measure import Bench
+from raypan import allocators
 
 # Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
 _MODULES = ("encoders", "jobs")
@@ -16,10 +17,10 @@ _HEAD = ["Work", "Against", "Target", "Median (least to most)", "Detail"]
 
 
 def main() -> None:
+    allocators.tune()  # As in raypan's commands, and for the peers too.
     known = {}
     for module in _MODULES:
-        if Path(__file__).with_name(f"{module}.py").exists():
-            known |= import_module(f"benchmarks.{module}").BENCHMARKS
+        known |= import_module(f"benchmarks.{module}").BENCHMARKS
     parser = ArgumentParser("python -m benchmarks")
     parser.add_argument("corpus", type=Path)
     parser.add_argument("pan23", type=Path)

@@ -113,7 +113,7 @@ class Train(Section):
     fast: bool = True
     """Use raypan's fast encoders. With `false`, transformers' own code runs."""
     compile: Compile = "auto"
-    """`auto` compiles the fast encoders where the run is long enough to repay it."""
+    """`auto` compiles the fast encoders on a GPU, where the run is long enough to repay it."""
     validate_every: Count | None = None
     """Steps between validations, each with a checkpoint. By default, one epoch."""
     checkpoint_every: Count | None = None

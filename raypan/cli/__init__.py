@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from typing import Any
 
-from raypan import redaction
+from raypan import allocators, redaction
 from raypan.cli.arguments import parse
 from raypan.errors import UserError
 
@@ -40,6 +40,7 @@ def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any)
 def _run(argv: Sequence[str] | None) -> int:
     arguments = parse(argv)
     show_logs()
+    allocators.tune()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
         return arguments.run(arguments) or 0

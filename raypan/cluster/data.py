@@ -11,6 +11,7 @@ import ray
 import ray.data
 from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
 
+from raypan import allocators
 from raypan.cluster import resources
 from raypan.cluster.resources import Allotment
 from raypan.errors import UserError
@@ -86,6 +87,7 @@ def _configure(context: Any) -> None:
 
 class _Resident:
     def __init__(self, work: list[Any], threads: int) -> None:
+        allocators.tune()
         self._work = ray.get(work[0])
         resources.use_threads(threads)
 

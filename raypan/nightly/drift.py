@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-FEWEST_SCORES = 100  # Below this, chance alone gives a large index.
+FEWEST_SCORES = 100  # On either side. Below this, chance alone gives a large index.
 NOTABLE = 0.25
 
 

@@ -103,7 +103,7 @@ def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str
     expected = predictor.about.get("reference", {}).get("scores")
     if outcome.scores.any() and expected:
         figures["drift"] = drift.stability_index(outcome.scores.tolist(), expected)
-        figures["scores"] = int(outcome.scores.sum())
+        figures["drift_sample"] = min(int(outcome.scores.sum()), sum(expected))
     elif outcome.scores.any():
         log.warning("drift is not measured: the model has no record of its validation scores")
     return figures

@@ -22,6 +22,9 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
+# Without it, MLflow's pages open on their view for language-model traces.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+
 
 class Unreachable(UserError):
     """The store gave no answer, where it might have given a refusal."""
@@ -47,7 +50,7 @@ def experiment_id(client: MlflowClient, name: str) -> str:
         file = sqlite_file(client.tracking_uri)
         artifacts = (file.parent / "mlartifacts").as_uri() if file else None
         with existing_is_fine():
-            client.create_experiment(name, artifacts)
+            client.create_experiment(name, artifacts, _KIND)
         experiment = client.get_experiment_by_name(name)
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)

@@ -13,6 +13,7 @@ import ray.train
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 
+from raypan import allocators
 from raypan.cluster import resources
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import Allotment
@@ -25,10 +26,6 @@ from raypan.training.mailbox import open_mailbox
 from raypan.training.rendezvous import torch_config
 
 _MOST_FEEDERS = 8
-_ALLOCATORS = {
-    "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",  # Batches vary in shape.
-    "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages: on CPU, page faults take a fifth of a step.
-}
 
 
 class _Trainer(TorchTrainer):
@@ -81,9 +78,7 @@ def launch(
             storage_filesystem=job.scratch.fs,
             # By default Ray waits for ever for workers that no longer fit.
             failure_config=FailureConfig(controller_failure_limit=1, max_preemption_failures=0),
-            worker_runtime_env={
-                "env_vars": {name: os.getenv(name, value) for name, value in _ALLOCATORS.items()}
-            },
+            worker_runtime_env={"env_vars": allocators.variables()},
         ),
     )
     with ThreadPoolExecutor(1) as pool:

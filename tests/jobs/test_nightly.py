@@ -194,6 +194,10 @@ def test_drift_can_raise_an_alert(night, tetragram, raypan, tmp_path):
     corpora.write_jsonl(tmp_path / "in/b.jsonl", copies)
     assert night("-m", "model", "--max-drift", 0.25, status=3)["drift"] > 1
     assert len(published(tmp_path / "out")) == 400
+    few = {"reference": {"scores": reference.histogram(np.zeros(20))}}
+    replace(Predictor.load(Uri.of(tetragram)), about=few).save(Uri.of("model"))
+    corpora.write_jsonl(tmp_path / "in/c.jsonl", rows("c", 200))
+    assert night("-m", "model", "--max-drift", 0.25)["drift"] > 1
 
 
 def test_new_documents_are_scored_for_style_change(night, tmp_path):

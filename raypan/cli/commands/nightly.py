@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
     day = arguments.date or datetime.now(UTC).date()
     night = run_night(Night(job, day.isoformat(), arguments.settle), report)
     limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
-    if night.get("scores", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
+    if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
         return 0
     log.warning(f"the scores are unlike the model's validation scores: drift {night['drift']:.2f}")
     return 0 if arguments.max_drift is None else DRIFTED
