@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -25,7 +24,6 @@ from raypan.training import output
 log = logging.getLogger(__name__)
 
 _STATE = "sweep.json"
-_SECONDS_TO_SAVE = 600
 
 
 def run_sweep(sweep: Sweep) -> list[summary.Row]:
@@ -71,8 +69,6 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
     if not cells:
         return
     with session.connected():
-        # Ray's own handler aborts the process three seconds after the signal.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=here)(_train)
         waiting = [(cell, *_sized(cell.settings, len(cells))) for cell in cells]
@@ -81,23 +77,12 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
             while waiting and sum(each for _, each in running.values()) + waiting[0][2] <= 1.001:
                 cell, settings, share = waiting.pop(0)
                 running[task.remote(settings, cell.name, parent, os.getcwd())] = cell, share
-            done = _next_done(list(running))
+            (done,), _ = ray.wait(list(running))
             try:
                 result = ray.get(done)
             except ray.exceptions.RayError as error:
                 result = first_line(getattr(error, "cause", None) or error)
             yield running.pop(done)[0], result
-
-
-def _next_done(running: list[Any]) -> Any:
-    try:
-        return ray.wait(running)[0][0]
-    except KeyboardInterrupt:
-        log.info("Stopping, once the running cells have saved")
-        for each in running:
-            ray.cancel(each, recursive=False)  # The cell gets it as Ctrl-C.
-        ray.wait(running, num_returns=len(running), timeout=_SECONDS_TO_SAVE)
-        raise KeyboardInterrupt from None
 
 
 def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:

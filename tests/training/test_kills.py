@@ -159,20 +159,3 @@ def test_a_job_gives_up_at_its_retry_limit(cluster, raypan, tmp_path):
         ended.set()
     assert "train.retries=0 allows no more" in failed.err
     assert failed.err.splitlines()[-1].startswith("Error: a worker died")
-
-
-def test_a_sweeps_cell_saves_when_the_sweep_is_stopped(cluster, start, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    corpora.write_pairs(tmp_path / "data", 40)
-    (tmp_path / "grid.yaml").write_text("recipe: verification/charcnn\nseeds: [0]\n")
-    sweep = start(("sweep", "grid.yaml", *LONG))
-    (note,) = sweep.wait_for(lambda: list(tmp_path.glob("out/*/*/unfinished.json")))
-    client, run = (
-        MlflowClient(f"sqlite:///{tmp_path}/mlflow.db"),
-        json.loads(note.read_text())["run"],
-    )
-    sweep.wait_for(lambda: time.sleep(0.5) or client.get_metric_history(run, "train/loss"))
-    sweep.process.terminate()
-    assert sweep.process.wait(120) == 130, sweep.log.read_text()
-    assert Checkpoints(Uri.of(note.parent)).latest().state["step"] > 0
-    assert client.get_run(run).info.status == "KILLED"

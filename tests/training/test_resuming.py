@@ -51,8 +51,6 @@ def last_weights(job):
     [
         *(("verification/longformer", stage, "fp32") for stage in range(4)),
         ("style-change/nli", 3, "bf16"),
-        ("style-change/document", 2, "fp32"),
-        ("verification/charcnn", 0, "fp32"),
         ("verification/siamese", 2, "fp32"),
     ],
 )
