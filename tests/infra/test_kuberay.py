@@ -90,6 +90,7 @@ def test_a_cluster_is_closed_and_quiet(name):
 
 def test_the_jobs_commands_parse():
     commands.check(shlex.split(read("train.yaml")["spec"]["entrypoint"]))
+    commands.check(shlex.split(read("nightly.yaml")["spec"]["jobTemplate"]["entrypoint"]))
 
 
 def test_training_asks_for_the_gpus_that_it_has():

@@ -4,6 +4,7 @@ HELP = "train a model, track it and register it"
 
 
 def define(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--dry-run] recipe [KEY=VALUE ...]"
     parser.add_argument("recipe", help="a YAML file, or a name such as style-change/nli")
     # With "*", argparse would refuse settings that follow a flag.
     parser.add_argument("settings", nargs="+", metavar="KEY=VALUE", default=[]).required = False
