@@ -1,5 +1,6 @@
 """From data on S3 to nightly scores, through faults. Each step builds on the one before."""
 
+import json
 import os
 from contextlib import suppress
 from types import SimpleNamespace
@@ -13,24 +14,32 @@ from tests import backbones, corpora, s3
 
 ROOT = f"s3://{s3.BUCKET}"
 NAME = "verification-longformer"
-STEPS, CHECKPOINT_EVERY = 40, 10
+STEPS, CHECKPOINT_EVERY = 50, 10
 FIRST_NIGHT, SECOND_NIGHT, SHARD = 64, 8192, 256
 
 
-def upload(folder, where):
-    for file in folder.iterdir():
-        (Uri.of(where) / file.name).write(file.read_bytes())
-    return where
+def pair(number):
+    """A tiny model learns this in a few steps: every other pair has an author who shouts."""
+    habits = [" and ", " !!! " if number % 2 else " and "]
+    words = [corpora.prose(0, f"{number}-{side}", 15).split() for side in "ab"]
+    return list(map(str.join, habits, words))
 
 
-def deliver(folder, name, count):
-    """A table for the night, which repeats the pairs of the first night under ids of its own."""
-    texts = [corpora.prose(writer, 0, 40) for writer in range(FIRST_NIGHT + 1)]
-    rows = [
-        {"id": f"{name}-{n}", "text1": texts[n % FIRST_NIGHT], "text2": texts[n % FIRST_NIGHT + 1]}
-        for n in range(count)
-    ]
-    upload(corpora.write_jsonl(folder / name / f"{name}.jsonl", rows).parent, f"{ROOT}/inbox")
+def put(where, rows):
+    Uri.of(f"{ROOT}/{where}").write("".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+def labelled(name, numbers):
+    put(f"{name}/pairs.jsonl", [{"id": f"p{n}", "pair": pair(n)} for n in numbers])
+    put(f"{name}/truth.jsonl", [{"id": f"p{n}", "same": not n % 2} for n in numbers])
+    return f"{ROOT}/{name}"
+
+
+def deliver(name, count):
+    """A table for the night, which repeats the first night's pairs under ids of its own."""
+    pairs = [dict(zip(["text1", "text2"], pair(n), strict=True)) for n in range(FIRST_NIGHT)]
+    rows = [{"id": f"{name}-{n}", **pairs[n % FIRST_NIGHT]} for n in range(count)]
+    put(f"inbox/{name}.jsonl", rows)
     return [row["id"] for row in rows]
 
 
@@ -55,17 +64,14 @@ def tracking(deployment):
 @pytest.fixture(scope="module")
 def training(deployment, tracking, tmp_path_factory):
     """The worker node dies after the first checkpoint, and a new machine takes its place."""
-    folder = tmp_path_factory.mktemp
-    train = upload(corpora.write_pairs(folder("train"), 80, words=40), f"{ROOT}/data/train")
-    held_out = corpora.write_pairs(folder("validation"), 24, range(24, 32), words=40)
-    validation = upload(held_out, f"{ROOT}/data/validation")
+    train, validation = labelled("train", range(100, 180)), labelled("validation", range(200, 224))
     job = deployment.submit(
         *("train", "python", "jobs/train.py", "verification/longformer"),
-        f"model.backbone={backbones.tiny('roberta', folder('backbone'))}",
+        f"model.backbone={backbones.tiny('roberta', tmp_path_factory.mktemp('backbone'))}",
         *("model.window_tokens=31", "model.attention_window=16", "model.trained_layers=1"),
-        *("model.fandom_width=8", "model.head_width=16", "tracking.alias_if_collapsed=true"),
+        *("model.fandoms=false", "model.topic_loss=false", "model.head_width=64"),
         *(f"data.train={train}", f"data.validation={validation}", f"output={ROOT}/out"),
-        *("train.workers=2", "train.zero_stage=3", "train.batch_size=4", "train.log_every=1"),
+        *("train.workers=2", "train.zero_stage=3", "train.batch_size=16", "train.log_every=1"),
         *(f"train.max_steps={STEPS}", f"train.validate_every={CHECKPOINT_EVERY}"),
         *("train.learning_rate=5e-3", "train.wait_seconds=300"),
     )
@@ -109,6 +115,12 @@ def test_a_submission_without_the_token_is_refused(deployment, variables, tmp_pa
     assert not (tmp_path / "ran").exists()
 
 
+def test_the_doctor_finds_no_fault(deployment, raypan, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", f"{deployment.head.address}:6379")
+    said = raypan("doctor", "-i", ROOT, "-o", f"{ROOT}/out", "--timeout", 200).out
+    assert "has 2 node(s)" in said and "MLflow answers" in said
+
+
 def test_training_outlives_a_node_in_one_run(training, tracking):
     assert training.had_a_worker and training.lost_at < STEPS
     (run,) = runs(tracking, "train")
@@ -124,7 +136,7 @@ def test_the_model_is_promoted(champion, training, tracking):
     assert tracking.get_model_version_by_alias(NAME, "champion").run_id == training.run
 
 
-def test_two_nights_publish_every_row_once(deployment, champion, tracking, tmp_path):
+def test_two_nights_publish_every_row_once(deployment, champion, tracking):
     def night(name, date):
         places = "-i", f"{ROOT}/inbox", "-o", f"{ROOT}/scores"
         command = "python", "jobs/nightly.py", "-m", champion, *places, "--settle", 0
@@ -134,12 +146,12 @@ def test_two_nights_publish_every_row_once(deployment, champion, tracking, tmp_p
         names = Uri.of(f"{ROOT}/scores/.scoring").files(recursive=True)
         return sum("/answers/" in name for name in names)
 
-    monday = deliver(tmp_path, "monday", FIRST_NIGHT)
+    monday = deliver("monday", FIRST_NIGHT)
     night("monday", "2026-01-05").finish()
     first = published()
     assert [row["id"] for row in first] == monday
 
-    tuesday = deliver(tmp_path, "tuesday", SECOND_NIGHT)
+    tuesday = deliver("tuesday", SECOND_NIGHT)
     job = night("tuesday", "2026-01-06")
     job.until(lambda: finished_shards() * SHARD >= SECOND_NIGHT / 2)
     for driver in deployment.head.processes("jobs/nightly.py"):
