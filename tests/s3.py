@@ -1,7 +1,4 @@
-"""A real S3 server, SeaweedFS, with credentials of its own.
-
-A test module gets the fixtures with `pytest_plugins = ["tests.s3"]`.
-"""
+"""A real S3 server, SeaweedFS, with credentials of its own."""
 
 import os
 import secrets

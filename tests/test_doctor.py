@@ -13,8 +13,6 @@ import pytest
 from raypan.doctor import gpu, storage, tracking
 from raypan.doctor.finding import Fault
 
-pytest_plugins = ["tests.s3"]
-
 
 def fault(check, *arguments):
     with pytest.raises(Fault) as caught:

@@ -6,8 +6,6 @@ from botocore.exceptions import ClientError
 
 from raypan.storage import Uri
 
-pytest_plugins = ["tests.s3"]
-
 
 def test_a_plain_uri_reaches_the_server_that_the_environment_names(bucket):
     folder = Uri.of(f"{bucket}/a folder")

@@ -3,10 +3,12 @@
 import json
 import os
 from contextlib import suppress
+from functools import cache
 from types import SimpleNamespace
 
 import psutil
 import pyarrow.dataset
+import pyarrow.parquet
 import pytest
 
 from raypan.storage import Uri
@@ -15,7 +17,7 @@ from tests import backbones, corpora, s3
 ROOT = f"s3://{s3.BUCKET}"
 NAME = "verification-longformer"
 STEPS, CHECKPOINT_EVERY = 50, 10
-FIRST_NIGHT, SECOND_NIGHT, SHARD = 64, 8192, 256
+FIRST_NIGHT, SECOND_NIGHT = 64, 8192
 
 
 def pair(number):
@@ -46,6 +48,17 @@ def deliver(name, count):
 def published():
     table = pyarrow.dataset.dataset(f"{ROOT}/scores", partitioning="hive").to_table()
     return table.select(["id", "date", "value"]).to_pylist()
+
+
+def unpublished():
+    """How many rows the finished shards of a night in progress hold."""
+    work = Uri.of(f"{ROOT}/scores/.scoring")
+    return sum(rows_in(work / name) for name in work.files(recursive=True) if "/answers/" in name)
+
+
+@cache
+def rows_in(file):
+    return pyarrow.parquet.read_metadata(pyarrow.BufferReader(file.read())).num_rows
 
 
 def runs(tracking, job):
@@ -142,10 +155,6 @@ def test_two_nights_publish_every_row_once(deployment, champion, tracking):
         command = "python", "jobs/nightly.py", "-m", champion, *places, "--settle", 0
         return deployment.submit(name, *command, "--date", date)
 
-    def finished_shards():
-        names = Uri.of(f"{ROOT}/scores/.scoring").files(recursive=True)
-        return sum("/answers/" in name for name in names)
-
     monday = deliver("monday", FIRST_NIGHT)
     night("monday", "2026-01-05").finish()
     first = published()
@@ -153,7 +162,7 @@ def test_two_nights_publish_every_row_once(deployment, champion, tracking):
 
     tuesday = deliver("tuesday", SECOND_NIGHT)
     job = night("tuesday", "2026-01-06")
-    job.until(lambda: finished_shards() * SHARD >= SECOND_NIGHT / 2)
+    job.until(lambda: unpublished() >= SECOND_NIGHT / 2)
     for driver in deployment.head.processes("jobs/nightly.py"):
         with suppress(psutil.NoSuchProcess):
             driver.kill()
