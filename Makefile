@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo results bench test lint docs lock
+.PHONY: setup demo results bench test test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -29,7 +29,11 @@ bench: setup
 	$(BIN)/python -m benchmarks "$(CORPUS)" "$(PAN23)" $(ONLY)
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+# PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
+test-cluster: setup
+	$(BIN)/python -m tests.cluster
 
 lint: setup
 	$(BIN)/ruff check .

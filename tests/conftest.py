@@ -12,15 +12,19 @@ pytest_plugins = ["tests.s3"]
 
 # Ray reads some of these when it is imported.
 os.environ.update(private.environment())
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that start their own Ray are over before the shared cluster starts."""
+    """One Ray at a time: its tests share a process, and the shared cluster starts last."""
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker("cluster")
+        needs_ray = "cluster" in item.fixturenames or item.get_closest_marker("own_ray")
+        item.add_marker(pytest.mark.xdist_group("ray" if needs_ray else "plain"))
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 

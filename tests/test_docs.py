@@ -40,5 +40,15 @@ def test_every_example_command_is_valid():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_pages(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert not [each for each in targets if not (page.parent / each).exists()]
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
+
+
+def test_the_tests_that_the_manual_cites_exist():
+    cited = re.findall(r"`([\w/]+\.py)::(\w+)`", MANUAL)
+    assert cited
+    assert not [n for file, n in cited if f"def {n}(" not in (ROOT / "tests" / file).read_text()]

@@ -20,6 +20,8 @@ from packaging.utils import canonicalize_name
 from tests import corpora, nodes
 from tests.programs import CHECKOUT
 
+pytestmark = pytest.mark.own_ray
+
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 PIP = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
 OFFLINE = "--no-deps", "--no-index", "--no-build-isolation"

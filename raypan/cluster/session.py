@@ -2,6 +2,8 @@
 
 import logging
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -21,11 +23,15 @@ _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 def connected() -> Iterator[None]:
     with ExitStack() as stack:
         if not ray.is_initialized():
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             if address := os.environ.get("RAY_ADDRESS"):
                 _join(address)
             else:
                 _start(stack)
             stack.callback(ray.shutdown)
+            if threading.current_thread() is threading.main_thread():
+                # Ray's own handler prints a crash dump, and lets no job clean up.
+                signal.signal(signal.SIGTERM, on_sigterm or signal.SIG_DFL)
         yield
 
 

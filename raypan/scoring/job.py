@@ -52,6 +52,7 @@ def score(job: Scoring) -> dict[str, Any]:
     if manifest := order.finished():
         log.info("Nothing to do: this model has scored this input already")
         outlet.tidy()
+        _send_what_mlflow_missed(job)
     else:
         manifest = _run(job, predictor, order)
     unit = predictor.task.unit
@@ -62,6 +63,13 @@ def score(job: Scoring) -> dict[str, Any]:
     if manifest["unjudged"]:
         log.warning(f'{manifest["unjudged"]:,} {unit} got no answer: see "reason"')
     return manifest
+
+
+def _send_what_mlflow_missed(job: Scoring) -> None:
+    if any(name.startswith(location.KEPT) for name in job.out.files()):
+        from raypan.tracking.outbox import send_kept
+
+        send_kept(location.resolve(job.tracking_uri), job.out)
 
 
 def _run(job: Scoring, predictor: Predictor, order: bulk.Order) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from raypan.places import default_folder, lasting
 from raypan.redaction import remember
 from raypan.storage import Uri
 
+KEPT = "_mlflow-"  # Names what a job could not send. pyarrow.dataset passes over such files.
 _SQLITE = "sqlite:///"
 
 

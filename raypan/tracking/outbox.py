@@ -15,6 +15,7 @@ from mlflow.exceptions import MlflowException
 from raypan.errors import UserError, first_line
 from raypan.redaction import masked, redacted
 from raypan.storage import Uri
+from raypan.tracking.location import KEPT
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,6 @@ Entry = tuple[str, Any]  # A kind, and its content as JSON. Sending one twice do
 ERROR = "raypan.error"
 
 _FORMAT = 1
-_PREFIX = "_mlflow-"  # pyarrow.dataset passes over names that start so.
 _SECONDS_BETWEEN_TRIES = 10
 _SECONDS_FOR_AN_ANSWER = 30
 
@@ -33,7 +33,7 @@ class Outbox:
 
     def __init__(self, uri: str, run: str, keep: Uri | None) -> None:
         self.uri, self.run = uri, run
-        self.file = keep / f"{_PREFIX}{run}.json" if keep else None
+        self.file = keep / f"{KEPT}{run}.json" if keep else None
         self._entries: deque[Entry] = deque()
         self._changed, self._writing = threading.Condition(), threading.Lock()
         self._failures = 0
@@ -133,7 +133,7 @@ class Outbox:
 
 def send_kept(uri: str, folder: Uri, but: str | None = None) -> None:
     """Sends what earlier jobs kept in a folder for this store, `but` for one run."""
-    for name in filter(lambda name: name.startswith(_PREFIX), folder.files()):
+    for name in filter(lambda name: name.startswith(KEPT), folder.files()):
         with suppress(OSError, UserError):  # Another job may have sent and removed it.
             kept = (folder / name).read_json()
             is_ours = kept.get("format") == _FORMAT and kept["store"] == redacted(uri)

@@ -7,6 +7,7 @@ import sys
 import time
 from itertools import count
 
+import psutil
 import pytest
 
 from raypan import storage
@@ -103,22 +104,33 @@ def test_solutions_leave_a_users_own_files_alone(coin, raypan, tmp_path):
     assert sorted(os.listdir(tmp_path / "out")) == expected
 
 
-def test_a_job_on_ray_resumes_after_its_driver_is_killed(cluster, other, raypan, tmp_path):
+def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan, tmp_path):
     rows = [
         {"pair": [corpora.prose(n % 9, 0, 60), f"{n} {corpora.prose(9, 0, 60)}"]} for n in range(9)
     ]
-    file = corpora.write_jsonl(tmp_path / "in.jsonl", rows * 900)
+    file = corpora.write_jsonl(tmp_path / "in.jsonl", rows * 1400)
     job, out = ["score", "-m", other, "-i", file, "-o"], tmp_path / "out"
     driver = subprocess.Popen([sys.executable, "-m", "raypan", *map(str, job), out], cwd=tmp_path)
-    while not kept_shards(out):
-        assert driver.poll() is None
-        time.sleep(0.01)
+
+    def wait_for(shards):
+        while len(kept_shards(out)) < shards:
+            assert driver.poll() is None
+            time.sleep(0.01)
+
+    wait_for(1)
+    family = psutil.Process(cluster.pid).children(recursive=True)
+    processes = (each for each in psutil.process_iter(["cmdline"]) if each in family)
+    actors = [each for each in processes if "_Resident" in "".join(each.info["cmdline"] or ())]
+    assert actors
+    for actor in actors:
+        actor.kill()
+    wait_for(len(kept_shards(out)) + 1)
     driver.kill()
     assert driver.wait() == -signal.SIGKILL
     raypan(*job, out)
     raypan(*job, "clean", "--local")
     assert answers(out) == answers(tmp_path / "clean")
-    assert manifest(out)["resumed"] >= 1024
+    assert manifest(out)["resumed"] >= 2048
 
 
 def test_a_rerun_after_success_does_nothing(tetragram, raypan, tmp_path):

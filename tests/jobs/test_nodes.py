@@ -23,6 +23,7 @@ def two_nodes(tmp_path_factory):
             yield head
 
 
+@pytest.mark.own_ray
 def test_training_spreads_over_two_nodes(two_nodes, tiny_bert, tmp_path):
     data = corpora.write_documents(tmp_path / "data", 30)
     job = "train", "style-change/nli", f"model.backbone={tiny_bert}", f"data.train={data}"

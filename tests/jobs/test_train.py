@@ -18,6 +18,7 @@ from tests import corpora
 from tests.jobs.sockets import watching
 
 
+@pytest.mark.own_ray
 def test_with_no_cluster_it_starts_a_private_one_and_stops_it(pairs, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
