@@ -22,6 +22,8 @@ raypan train "$@" --dry-run
 mapfile -t hosts < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN
+# This script runs on the first host. By its name, Ray's clients can hang on a DNS look-up.
+head=$(python -c 'import ray; print(ray.util.get_node_ip_address())'):6379
 
 # Slurm ends these steps when the script ends. Losing a worker does not end the others.
 node() {
@@ -30,10 +32,10 @@ node() {
 }
 node "${hosts[0]}" --head --port=6379 --include-dashboard=false
 for host in "${hosts[@]:1}"; do
-    node "$host" --address="${hosts[0]}:6379"
+    node "$host" --address="$head"
 done
 
-export RAY_ADDRESS=${hosts[0]}:6379
+export RAY_ADDRESS=$head
 timeout 600 python - "${#hosts[@]}" <<'END' || { echo "Error: Ray did not start on every node" >&2; exit 1; }
 import sys, time, ray
 ray.init(logging_level="ERROR")

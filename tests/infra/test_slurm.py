@@ -14,7 +14,7 @@ SCRIPT = programs.CHECKOUT / "infra" / "slurm" / "train.sbatch"
 STAND_INS = {
     "scontrol": '[ "$1" = show ] && printf "a\\nb\\n" || echo "$*" >> requeued',
     "srun": 'echo "$*" >> steps',
-    "python": "echo token",
+    "python": "echo 127.0.0.1",
     "raypan": """case "$*" in *--dry-run) exit;; esac
         trap 'sleep 0.3; touch saved; exit 130' TERM
         sleep 0.3; touch training
@@ -46,7 +46,7 @@ def test_each_host_gets_a_node_and_a_finished_job_is_not_requeued(job, tmp_path)
     (tmp_path / "finish").touch()
     assert job.wait(30) == 0 and not (tmp_path / "requeued").exists()
     head, worker = sorted((tmp_path / "steps").read_text().splitlines())
-    assert "--head" in head and "--address=a:6379" in worker
+    assert "--head" in head and "--address=127.0.0.1:6379" in worker
     for step in head, worker:
         commands.check(["ray", "start", *step.partition("raypan.cluster.node")[2].split()])
 
