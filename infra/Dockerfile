@@ -16,6 +16,7 @@ ENV AWS_EC2_METADATA_DISABLED=true \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=disabled:// \
     RAY_AUTH_MODE=token \
+    RAY_JOB_STOP_WAIT_TIME_S=120 \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1
 # No virtual environment: KubeRay starts Ray in a login shell, which resets the PATH.

@@ -36,7 +36,8 @@ class LocalCluster:
 def local_cluster() -> Iterator[LocalCluster]:
     port, dashboard, agent = free_ports(3)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    environment = private.environment() | {"PATH": path}
+    # `ray job stop` would otherwise give training three seconds to save.
+    environment = private.environment() | {"PATH": path, "RAY_JOB_STOP_WAIT_TIME_S": "120"}
     with private.folders() as (home, folder), open(folder / "start.log", "w") as output:
         options = [
             *("--head", "--block", "--disable-usage-stats", f"--temp-dir={folder}"),
