@@ -36,13 +36,13 @@ def recalibrate(
         if not len(corpus.labels):
             raise UserError(f"{source.uri}: too few labels to calibrate on: it holds none")
         raw = Scorer(mapper, scratch).corpus(predictor.uncalibrated(), corpus)
-    fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
+        fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
+        seen = reference.describe(corpus, unseen.values)  # It reads the texts, from `scratch`.
     rarer = min(int(corpus.labels.sum()), int((corpus.labels == 0).sum()))
     if rarer < _ROUGH_BELOW:
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
     if corpus.fingerprint() == predictor.about.get("data", {}).get("train"):
         log.warning("the model trained on these labels, so it will be too sure of other texts")
-    seen = reference.describe(corpus, unseen.values)
     before = report(task, corpus.records, calibrated(predictor.calibration, raw))
     after = report(task, corpus.records, unseen)
     sets = {**predictor.about.get("sets", {}), "recalibration": facts(corpus, source.uri, after)}
