@@ -12,8 +12,8 @@ from tests import corpora, fitting
 from tests.test_docs import ROOT
 
 PAGES = ["data", "questions", "mlflow", "operations", "install"]
-# A grammar, a server that never ends, or what needs the reader's own corpora or store.
-NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$")
+# A grammar, a server that never ends, or what needs the reader's own corpora, store or history.
+NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$|--rollback")
 
 
 def commands(page):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
@@ -94,6 +94,13 @@ class Installation:
     def raypan(self, *arguments):
         return run("raypan", *arguments, env=self.clean, cwd=self.folder, timeout=600)
 
+    @cached_property
+    def trained(self):
+        """The data, and the model folder."""
+        data = corpora.write_pairs(self.folder / "data", 160)
+        self.raypan("train", "verification/tetragram", "data.train=data", "output=out")
+        return data, self.folder / "out" / "model"
+
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
@@ -118,14 +125,6 @@ def from_git(source, tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("git"), f"git+{source.as_uri()}")
 
 
-@pytest.fixture(scope="module")
-def trained(from_wheel):
-    """The data, and the model folder."""
-    data = corpora.write_pairs(from_wheel.folder / "data", 160)
-    from_wheel.raypan("train", "verification/tetragram", "data.train=data", "output=out")
-    return data, from_wheel.folder / "out" / "model"
-
-
 def test_both_ways_install_every_file_of_the_package_and_the_recipes(from_wheel, from_git):
     recipes = {"conf" / name: content for name, content in files(CHECKOUT / "conf").items()}
     for each in from_wheel, from_git:
@@ -133,14 +132,12 @@ def test_both_ways_install_every_file_of_the_package_and_the_recipes(from_wheel,
 
 
 @pytest.mark.parametrize("how", ["from_wheel", "from_git"])
-def test_the_commands_work_outside_the_checkout(how, trained, request):
-    installed, (data, model) = request.getfixturevalue(how), trained
+def test_the_commands_work_outside_the_checkout(how, request):
+    installed = request.getfixturevalue(how)
     code = "import importlib.util as u, raypan; print(raypan.__file__, u.find_spec('pytest'))"
     seen = run("python", "-c", code, env=installed.clean, cwd=installed.folder)
     assert seen.split() == [str(installed.packages / "raypan" / "__init__.py"), "None"]
-    assert "name: tetragram" in installed.raypan(
-        "train", "verification/tetragram", "data.train=x", "--dry-run"
-    )
+    data, model = installed.trained
     installed.raypan("score", "--local", "-m", model, "-i", data, "-o", "answers")
     measures = json.loads(installed.raypan("evaluate", "-i", data, "-a", "answers", "--json"))
     assert measures["auc"] > 0.8
@@ -165,12 +162,12 @@ def test_every_import_is_of_a_declared_dependency():
     assert not missing
 
 
-def test_the_tira_command_scores_offline_on_one_cpu(from_wheel, trained, tmp_path):
+def test_the_tira_command_scores_offline_on_one_cpu(from_wheel, tmp_path):
     if not nodes.possible() or not shutil.which("taskset"):
         pytest.skip("needs util-linux and the right to make namespaces")
     stage = (CHECKOUT / "infra" / "Dockerfile").read_text().partition(" AS tira\n")[2]
     entry_point = json.loads(re.search(r"^ENTRYPOINT (.*)", stage, re.M)[1])
-    data, model = trained
+    data, model = from_wheel.trained
     (tmp_path / "in").mkdir()
     shutil.copy(data / "pairs.jsonl", tmp_path / "in")
     command = [model if word == "/model" else word for word in entry_point]
