@@ -39,7 +39,8 @@ def test_with_no_cluster_it_starts_a_private_one_and_stops_it(pairs, tmp_path):
     assert not sockets.beyond_loopback()
     left = psutil.wait_procs(sockets.family, timeout=10)[1]
     assert not [each for each in left if each.status() != psutil.STATUS_ZOMBIE]
-    assert not list(home.iterdir())
+    assert {each.name for each in home.iterdir()} <= {".cache", ".config"}
+    assert {each.name for each in home.glob("*/*")} <= {"matplotlib"}  # Its list of fonts.
     assert (tmp_path / "mlflow.db").exists()
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
     assert metrics["audit"]["both"]["authors"] == 0
