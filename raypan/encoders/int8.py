@@ -21,14 +21,6 @@ class Int8Linear(nn.Module):
         return output.mul_(self.scales).add_(self.bias).unflatten(0, input.shape[:-1])
 
 
-def quantise(module: nn.Module) -> None:
-    for name, child in module.named_children():
-        if type(child) is nn.Linear:
-            setattr(module, name, Int8Linear(child))
-        else:
-            quantise(child)
-
-
 def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
     largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
     scales = largest.clamp(min=1e-12) / 127

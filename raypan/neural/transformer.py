@@ -1,14 +1,14 @@
 """A neural model on a pretrained backbone."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from torch import Tensor, nn
 
 from raypan.corpus.corpus import Corpus
-from raypan.encoders import backbone, compiling, int8, tokens
+from raypan.encoders import backbone, compiling, int8, onednn, tokens
 from raypan.model import Files
 from raypan.neural.model import NeuralModel
 
@@ -32,9 +32,14 @@ class TransformerModel(NeuralModel):
 
     @cached_property
     def network(self) -> nn.Module:
-        network = self.loaded().eval()
-        if self.runtime.precision == "int8":
-            int8.quantise(network.get_submodule("encoder"))
+        network, runtime = self.loaded().eval(), self.runtime
+        encoder: Any = network.get_submodule("encoder")
+        is_eager = encoder.path and not encoder.path.compiler.on
+        in_fp32_on_cpu = self.device.type == "cpu" and runtime.precision != "bf16"
+        if runtime.precision == "int8":
+            _replace_linear_layers(encoder, int8.Int8Linear)
+        elif is_eager and in_fp32_on_cpu and onednn.is_available():
+            _replace_linear_layers(encoder, onednn.LaidOutLinear)
         return network
 
     @cached_property
@@ -48,3 +53,11 @@ class TransformerModel(NeuralModel):
     def fitting(self, length: int) -> int:
         """That many tokens, or as many as the backbone can read."""
         return min(length, backbone.positions(self.config))
+
+
+def _replace_linear_layers(module: nn.Module, by: Callable[[nn.Linear], nn.Module]) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, by(child))
+        else:
+            _replace_linear_layers(child, by)
