@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from raypan.corpus.corpus import Corpus
 from raypan.encoders import backbone, compiling, int8, onednn, tokens
 from raypan.model import Files
-from raypan.neural.model import NeuralModel
+from raypan.neural.model import NeuralModel, uses_bf16
 
 
 class TransformerModel(NeuralModel):
@@ -35,7 +35,7 @@ class TransformerModel(NeuralModel):
         network, runtime = self.loaded().eval(), self.runtime
         encoder: Any = network.get_submodule("encoder")
         is_eager = encoder.path and not encoder.path.compiler.on
-        in_fp32_on_cpu = self.device.type == "cpu" and runtime.precision != "bf16"
+        in_fp32_on_cpu = self.device.type == "cpu" and not uses_bf16(runtime.precision, self.device)
         if runtime.precision == "int8":
             _replace_linear_layers(encoder, int8.Int8Linear)
         elif is_eager and in_fp32_on_cpu and onednn.is_available():
