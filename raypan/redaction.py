@@ -78,7 +78,10 @@ class MaskedStream:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._stream.write(masked(text) if isinstance(text, str) else text)
+        try:
+            self._stream.write(masked(text) if isinstance(text, str) else text)
+        except OSError:  # Nobody reads it any more, which is no reason for a job to fail.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -18,6 +18,7 @@ import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
 
 from raypan.errors import UserError, first_line
+from raypan.listing import Entry, in_store, on_disk, walk
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
@@ -27,6 +28,10 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 @cache
 def _filesystem(root: str) -> FileSystem:
     return FileSystem.from_uri(root)[0] if root else LocalFileSystem()
+
+
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=2, allow_nan=False).encode() + b"\n"
 
 
 @dataclass(frozen=True, order=True)
@@ -74,8 +79,28 @@ class Uri:
     def parent(self) -> Self:
         return replace(self, path=posixpath.dirname(self.path))
 
+    @property
+    def real(self) -> Self:
+        """With every link followed."""
+        return replace(self, path=os.path.realpath(self.path)) if self.is_local else self
+
+    @property
+    def _native(self) -> str | bytes:
+        """pyarrow takes a name that is not UTF-8 only as bytes."""
+        return os.fsencode(self.path) if self.is_local else self.path
+
+    def holds(self, other: "Uri") -> bool:
+        """Whether that is this place, or lies inside it, by whatever links."""
+        return f"{other.real}/".startswith(f"{str(self.real).rstrip('/')}/")
+
+    def is_link(self) -> bool:
+        return self.is_local and os.path.islink(self.path)
+
     def info(self) -> FileInfo:
-        return self.fs.get_file_info(self.path)
+        return self.fs.get_file_info([self._native])[0]
+
+    def entry(self) -> Entry:
+        return on_disk(self.path) if self.is_local else in_store(self.info())
 
     def exists(self) -> bool:
         return bool(self.info().type != FileType.NotFound)
@@ -85,22 +110,47 @@ class Uri:
 
     def existing(self) -> Self:
         if not self.exists():
-            raise UserError(f"{self}: no such file or folder")
+            cause = "is a link that leads nowhere" if self.is_link() else "no such file or folder"
+            raise UserError(f"{self}: {cause}")
         return self
 
     def files(self, recursive: bool = False) -> list[str]:
         """The files in this folder, as sorted relative paths, without hidden ones."""
         return [name for name in self.listing(recursive) if "/." not in f"/{name}"]
 
-    def listing(self, recursive: bool = False) -> dict[str, FileInfo]:
+    def listing(self, recursive: bool = False) -> dict[str, Entry]:
         """Every file in this folder, by its relative path, sorted."""
-        selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        found = (entry for entry in self.fs.get_file_info(selector) if entry.is_file)
+        return {name: each for name, each in self.entries(recursive).items() if each.is_file}
+
+    def entries(self, recursive: bool = False) -> dict[str, Entry]:
+        """`listing`, with what is neither a file nor a folder, such as a broken link."""
+        if self.is_local:
+            found = walk(self.path, recursive)
+        else:
+            selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
+            found = (in_store(each) for each in self.fs.get_file_info(selector) if each.is_file)
         above = len(self.path.rstrip("/")) + 1
         return {each.path[above:]: each for each in sorted(found, key=lambda each: each.path)}
 
+    def children(self) -> list[str]:
+        """The names of this folder's files and folders, hidden ones too, sorted."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if self.is_local:
+                return sorted(os.listdir(self.path))
+            found = self.fs.get_file_info(FileSelector(self.path, allow_not_found=True))
+            return sorted(each.base_name for each in found)
+        return []
+
+    def open(self) -> pa.NativeFile:
+        """For reading at any place."""
+        return self.fs.open_input_file(self._native)
+
+    def stream(self) -> pa.NativeFile:
+        """For reading from the start."""
+        return self.fs.open_input_stream(self._native, compression=None)
+
     def read(self) -> bytes:
-        with self.fs.open_input_stream(self.path, compression=None) as file:
+        with self.stream() as file:
             return bytes(file.read())
 
     def read_json(self) -> Any:
@@ -134,7 +184,7 @@ class Uri:
         draft = self.parent / f".{uuid.uuid4().hex}.draft"
         os.makedirs(self.parent.path, exist_ok=True)
         try:
-            with pa.OSFile(draft.path, "wb") as file, open(draft.path) as same:
+            with pa.OSFile(draft._native, "wb") as file, open(draft.path) as same:
                 yield file
                 os.fsync(same)  # Or a host that loses power could keep the name and not the bytes.
             os.replace(draft.path, self.path)
@@ -159,7 +209,7 @@ class Uri:
             elif (self.info().size or 0) <= _LARGEST_COPY:
                 self.fs.move(self.path, target.path)
             else:
-                with target.writing() as sink, self.fs.open_input_file(self.path) as content:
+                with target.writing() as sink, self.open() as content:
                     sink.upload(content, 2**24)
                 self.remove()
 
@@ -178,7 +228,7 @@ class Uri:
         """This folder, inside one that the user named."""
         try:
             with self.parent.minding_space():
-                self.fs.create_dir(self.path)
+                self.fs.create_dir(self._native)
         except OSError as error:
             raise UserError(f"{self.parent}: cannot be written to: {first_line(error)}") from None
 
@@ -187,15 +237,18 @@ class Uri:
             file.write(content)
 
     def write_json(self, value: Any) -> None:
-        self.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+        self.write(json_bytes(value))
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
             if self.is_folder():
-                self.fs.delete_dir(self.path)
+                self.fs.delete_dir(self._native)
             elif self.exists():
-                self.fs.delete_file(self.path)
+                self.fs.delete_file(self._native)
 
     def remove_if_empty(self) -> None:
-        if not self.listing(recursive=True):
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.path)
+        elif self.is_folder() and not self.children():
             self.remove()

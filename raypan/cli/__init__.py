@@ -1,6 +1,8 @@
 """The `raypan` command. Results go to standard output, and all else to standard error."""
 
+import io
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -26,11 +28,21 @@ def show_logs() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _mend_streams()
     redaction.remember(sys.argv[1:] if argv is None else argv)
     redaction.remember_environment()
     sys.excepthook = _show_traceback
     with redirect_stderr(redaction.MaskedStream(sys.stderr)):
         return _run(argv)
+
+
+def _mend_streams() -> None:
+    """A closed stream's number would go to the next file that is opened, which may be a result."""
+    for name in "stdin", "stdout", "stderr":
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+", errors="backslashreplace"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may be any bytes.
 
 
 def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any) -> None:

@@ -125,9 +125,10 @@ def write_rows(file: Uri, table: pa.Table) -> Store:
 
 @lru_cache(maxsize=512)
 def _metadata(file: Uri, version: int) -> pq.FileMetaData:
-    return pq.read_metadata(file.path, filesystem=file.fs)
+    with file.open() as content:
+        return pq.read_metadata(content)
 
 
 def _open(file: Uri, version: int) -> pq.ParquetFile:
-    content, metadata = file.fs.open_input_file(file.path), _metadata(file, version)
+    content, metadata = file.open(), _metadata(file, version)
     return pq.ParquetFile(content, metadata=metadata, page_checksum_verification=True)

@@ -25,7 +25,7 @@ def readable(where: str) -> str:
             raise Fault(f"{place}: no such file or folder", "correct the path, or mount its disk")
         if place.is_folder():
             return f"{place} can be read, and holds {len(place.files()):,} file(s)"
-        place.fs.open_input_file(place.path).close()
+        place.open().close()
         return f"{place} can be read"
 
 

@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 
 from raypan import __version__
 from raypan.errors import first_line
+from raypan.listing import printable
 from raypan.redaction import cleaned, masked, redacted
 from raypan.storage import Uri
 from raypan.tracking import location, provenance
@@ -122,4 +123,4 @@ def _name(key: str) -> str:
 
 def _value(value: object) -> str:
     shown = cleaned(value) if isinstance(value, str | list) else redacted(str(value))
-    return str(shown)[:_LONGEST_VALUE]
+    return printable(str(shown))[:_LONGEST_VALUE]
