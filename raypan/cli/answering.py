@@ -14,21 +14,26 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_INPUTS = "input", "texts", "answers", "against", "text", "known", "document", "reference"
+
 
 def add_html(parser: ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained page")
 
 
 def page_file(arguments: Namespace) -> "Uri | None":
-    """`--html a.txt b.txt` must not cost the user a text."""
+    """`--html a.txt b.txt` must not cost the user a text, nor `--html index.html` a page."""
+    from raypan import ownership
     from raypan.storage import Uri
 
     if not arguments.html:
         return None
+    given = (vars(arguments).get(name) for name in _INPUTS)
+    names = [
+        name for each in given if each for name in (each if isinstance(each, list) else [each])
+    ]
     file = Uri.of(arguments.html)
-    is_page = file.name.lower().endswith((".html", ".htm"))
-    if file.is_folder() or (file.exists() and not is_page and file.info().size):
-        raise UserError(f"--html {file}: exists, and is not a page. Name a file that ends in .html")
+    ownership.check_page(file, list(map(Uri.of, names)))
     return file
 
 

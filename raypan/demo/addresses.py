@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from raypan import ownership
 from raypan.seeds import stream
+from raypan.storage import Uri
 
 Addresses = Mapping[str, list[list[str]]]  # By president, each address's paragraphs.
 
@@ -66,7 +68,6 @@ def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
         texts = [textwrap.shorten(" ".join(_passage(each, 6, rng)), _EXCERPT) for each in sources]
         pairs.append({"id": str(number), "pair": texts})
         truth.append({"id": str(number), "same": not number % 2, "authors": authors})
-    folder.mkdir(parents=True, exist_ok=True)
     _write_lines(folder / "pairs.jsonl", pairs)
     _write_lines(folder / "truth.jsonl", truth)
 
@@ -74,7 +75,6 @@ def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
 def _write_documents(folder: Path, addresses: Addresses, count: int) -> None:
     """Three passages of one to three paragraphs, by three presidents."""
     rng = stream("documents", folder.name)
-    folder.mkdir(parents=True, exist_ok=True)
     for number in range(1, count + 1):
         paragraphs, changes = list[str](), list[int]()
         for name in rng.choice(list(addresses), 3, replace=False):
@@ -82,9 +82,13 @@ def _write_documents(folder: Path, addresses: Addresses, count: int) -> None:
             passage = _passage(address, int(rng.integers(1, 4)), rng)
             changes += [1] * bool(paragraphs) + [0] * (len(passage) - 1)
             paragraphs += passage
-        (folder / f"problem-{number}.txt").write_text("\n".join(paragraphs), "utf-8")
+        _write(folder / f"problem-{number}.txt", "\n".join(paragraphs))
         _write_lines(folder / f"truth-problem-{number}.json", [{"authors": 3, "changes": changes}])
 
 
 def _write_lines(file: Path, rows: Iterable[Any]) -> None:
-    file.write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
+    _write(file, "".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def _write(file: Path, text: str) -> None:
+    ownership.write_once(Uri.of(file), text.encode())

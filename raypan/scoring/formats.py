@@ -12,12 +12,19 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.fields import FORMULA
 from raypan.corpus.records import Reject
+from raypan.scoring.publishing import REJECTS
 from raypan.storage import Uri
 from raypan.task import Task
 
 Format = Literal["pan", "parquet", "csv"]
 
 _ROWS_IN_A_GROUP = 2**17
+
+
+def names(task: Task, form: Format, has_rejects: bool) -> list[str]:
+    """The files that a job writes whatever its input is."""
+    answers = list(task.pan_names) if form == "pan" else [f"answers.{form}"]
+    return answers + [REJECTS] * has_rejects
 
 
 def write(task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format) -> list[str]:

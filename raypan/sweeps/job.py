@@ -9,10 +9,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from raypan import catalog
+from raypan import catalog, ownership
 from raypan.cluster import resources, session
 from raypan.errors import UserError, first_line
 from raypan.model import ClassicalModel
+from raypan.ownership import evidence
 from raypan.progress import Progress
 from raypan.settings import Settings
 from raypan.sweeps import summary
@@ -30,6 +31,9 @@ def run_sweep(sweep: Sweep) -> list[summary.Row]:
     found = {cell.name: output.finished(cell.folder, cell.settings) for cell in sweep.cells}
     results = {name: metrics for name, metrics in found.items() if metrics}
     missing = [cell for cell in sweep.cells if cell.name not in results]
+    ownership.check(sweep.output, [_STATE], evidence.sweep(sweep.output))
+    for cell in missing:
+        output.check_writable(cell.folder, cell.settings)
     log.info(f"{len(results)} of {len(sweep.cells)} cells are done; running {len(missing)}")
     with _parent(sweep) as run:
         state = {"format": 1, "run": run.id, "axes": sweep.axes}

@@ -13,6 +13,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from raypan.errors import UserError, first_line
+from raypan.ownership.evidence import json_object
 from raypan.redaction import masked, redacted
 from raypan.storage import Uri
 from raypan.tracking.location import KEPT
@@ -135,8 +136,8 @@ def send_kept(uri: str, folder: Uri, but: str | None = None) -> None:
     """Sends what earlier jobs kept in a folder for this store, `but` for one run."""
     for name in filter(lambda name: name.startswith(KEPT), folder.files()):
         with suppress(OSError, UserError):  # Another job may have sent and removed it.
-            kept = (folder / name).read_json()
-            is_ours = kept.get("format") == _FORMAT and kept["store"] == redacted(uri)
+            kept = json_object(folder / name)
+            is_ours = kept.get("format") == _FORMAT and kept.get("store") == redacted(uri)
             if is_ours and kept["run"] != but and Outbox(uri, kept["run"], folder).close():
                 log.info(f"Sent the kept results of run {kept['run']} to MLflow")
 

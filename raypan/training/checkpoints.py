@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pyarrow.fs import FileSelector
-
+from raypan import ownership
 from raypan.errors import UserError
-from raypan.seeds import key_of
+from raypan.ownership import evidence
+from raypan.ownership.evidence import checksum
 from raypan.storage import Uri
 
 log = logging.getLogger(__name__)
@@ -81,19 +81,10 @@ class Checkpoints:
             _remove(folder)
 
     def _folders(self) -> list[Uri]:
-        return [each for each in reversed(entries(self.root)) if each.name.startswith("step-")]
-
-
-def checksum(content: bytes) -> str:
-    return f"{key_of(content):016x}"
-
-
-def entries(folder: Uri) -> list[Uri]:
-    """Its files and folders, hidden ones too, by name."""
-    found = folder.fs.get_file_info(FileSelector(folder.path, allow_not_found=True))
-    return sorted(folder / each.base_name for each in found)
+        names = filter(evidence.CHECKPOINT.fullmatch, self.root.children())
+        return [self.root / name for name in names][::-1]
 
 
 def _remove(folder: Uri) -> None:
-    (folder / RECORD).remove()
-    folder.remove()
+    ownership.remove(folder, evidence.checkpoint(folder), first=RECORD)
+    folder.remove_if_empty()

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+from raypan import ownership
 from raypan.errors import UserError, first_line
+from raypan.ownership import evidence
 from raypan.storage import Uri
-from raypan.training.checkpoints import entries
 from raypan.training.output import MODEL
 
 _OWNER, _SCRATCH = ".owner", ".training-"
@@ -41,21 +42,21 @@ class Claim:
 def claimed(folder: Uri) -> Iterator[Claim]:
     """It clears away what killed jobs left."""
     claim = Claim(folder / f"{_SCRATCH}{uuid.uuid4().hex[:12]}")
+    ownership.check(folder, [_OWNER], evidence.claim(folder))
     with ExitStack() as stack:
         try:
-            folder.fs.create_dir(folder.path)
+            folder.make()
             _lock(folder, stack)
             # Listed first, so that only the later of two jobs can remove the other's scratch.
-            found = entries(folder) + entries(folder / MODEL)
+            found = {each: each.children() for each in (folder, folder / MODEL)}
             (folder / _OWNER).write(claim.scratch.name.encode())
-            folder.fs.create_dir(claim.scratch.path)
+            claim.scratch.make()
         except OSError as error:
             raise UserError(f"{folder}: cannot be written to: {first_line(error)}") from None
         stack.callback(_release, claim)
-        for each in found:
-            if each.name.startswith(_SCRATCH) or (each.name[0], each.name[-6:]) == (".", ".draft"):
-                with suppress(OSError):
-                    each.remove()
+        for place, names in found.items():
+            with suppress(OSError):
+                ownership.remove(place, filter(evidence.TRAINING_WORK.fullmatch, names))
         try:
             yield claim
         except Exception:

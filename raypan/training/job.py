@@ -14,6 +14,7 @@ from raypan.corpus.staging import Stager
 from raypan.errors import UserError
 from raypan.evaluation.audit import audit
 from raypan.model import ClassicalModel
+from raypan.ownership.evidence import checksum
 from raypan.predictor import MANIFEST, Predictor
 from raypan.recipes import flatten
 from raypan.settings import Settings
@@ -23,7 +24,7 @@ from raypan.tracking.client import Unreachable
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
 from raypan.training import finishing, output, resuming
-from raypan.training.checkpoints import Checkpoints, checksum
+from raypan.training.checkpoints import Checkpoints
 from raypan.training.claim import Claim, claimed
 from raypan.training.data import Sets, read_sets
 from raypan.training.fitting import Fitted, fit_classical, fit_neural
@@ -39,10 +40,12 @@ def train(settings: Settings, name: str | None = None, parent: str | None = None
     earlier = Unfinished.read(folder)
     if earlier and not earlier.allows(folder, settings, earlier.changed_settings(settings)):
         earlier = None
-    if not earlier:
-        output.check_free(folder, settings)
     has_model = (folder / output.MODEL / MANIFEST).exists() and not settings.overwrite
     done = output.finished(folder, settings) if has_model else None
+    if not done:
+        output.check_writable(folder, settings)
+    if not earlier:
+        output.check_free(folder, settings)
     with ExitStack() as stack:
         claim = stack.enter_context(claimed(folder))
         job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, claim, stack)

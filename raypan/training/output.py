@@ -6,14 +6,17 @@ import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from raypan import ownership
 from raypan.errors import UserError
+from raypan.ownership import evidence
 from raypan.places import default_folder, lasting
-from raypan.predictor import MANIFEST, Predictor
+from raypan.predictor import MANIFEST
 from raypan.recipes import flatten
 from raypan.redaction import cleaned
 from raypan.seeds import digest_of
 from raypan.settings import Settings
-from raypan.storage import Uri
+from raypan.storage import Uri, json_bytes
+from raypan.training import checkpoints
 
 MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
 UNFINISHED = "unfinished.json"
@@ -61,13 +64,28 @@ def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str
 
 
 def metrics_in(folder: Uri) -> dict[str, Any]:
-    return dict((folder / METRICS).read_json()) if (folder / METRICS).exists() else {}
+    return evidence.json_object(folder / METRICS)
 
 
 def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
     """The metrics of a whole run with these settings, if the folder holds one."""
     metrics = {} if (folder / UNFINISHED).exists() else metrics_in(folder)
     return metrics if metrics.get("settings") == digest(settings) else None
+
+
+def check_writable(folder: Uri, settings: Settings) -> None:
+    """Nothing but raypan's own results is where a run writes. `overwrite` changes none of this."""
+    model, data = folder / MODEL, settings.data
+    models = getattr(settings.model, "backbone", None), *getattr(settings.model, "members", ())
+    given = data.train, data.validation, data.test, data.texts, *models
+    inputs = [Uri.of(each) for each in given if isinstance(each, str)]
+    ownership.check_apart(model, inputs)
+    for each in model, folder / checkpoints.FOLDER:
+        ownership.check_folder(each)
+    # A model's files are known only once it is trained, so any file there may be in their way.
+    in_model = [f"{MODEL}/{name}" for name in model.entries(True) if "/." not in f"/{name}"]
+    names = METRICS, SETTINGS, SPLIT, evidence.WRITTEN, *evidence.PAGES, *in_model
+    ownership.check(folder, names, evidence.training(folder), inputs)
 
 
 def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None = None) -> None:
@@ -87,8 +105,24 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     )
 
 
-def replace_model(predictor: Predictor, folder: Uri) -> None:
-    stale = set(folder.files(recursive=True)) - set(predictor.files())
-    predictor.save(folder)
-    for name in stale:
-        (folder / name).remove()
+def replace_results(folder: Uri, files: Mapping[str, bytes]) -> None:
+    """An earlier run's model, figures and pages go, and these files are written in their order."""
+    ours = evidence.training(folder)
+    _note(folder, files, ours)
+    ownership.remove(folder, ours.keys() & {METRICS})
+    ownership.remove(folder, ours.keys() - {evidence.WRITTEN}, first=f"{MODEL}/{MANIFEST}")
+    for name, content in files.items():
+        (folder / name).write(content)
+
+
+def write_metrics(folder: Uri, metrics: Mapping[str, Any]) -> None:
+    content = json_bytes(metrics)
+    _note(folder, {METRICS: content}, evidence.training(folder))
+    (folder / METRICS).write(content)
+
+
+def _note(folder: Uri, files: Mapping[str, bytes], ours: evidence.Owned) -> None:
+    """Before the files are written, so that the next job knows whatever a kill leaves."""
+    ownership.check(folder, [*files, evidence.WRITTEN], ours)
+    coming = {name: evidence.checksum(content) for name, content in files.items()}
+    (folder / evidence.WRITTEN).write_json(evidence.note(ours, coming))

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from raypan import ownership
 from raypan.errors import UserError
+from raypan.ownership import evidence
 from raypan.places import default_folder
 from raypan.settings import Settings
 from raypan.storage import Uri
 from raypan.training import output
-from raypan.training.checkpoints import FORMAT, Checkpoints, entries
+from raypan.training.checkpoints import FORMAT, Checkpoints
 
 # These say where and how the same training runs. An input counts by its content, not its place.
 _FREE = (
@@ -31,8 +33,10 @@ class Unfinished:
         file = folder / output.UNFINISHED
         if not file.exists():
             return None
-        note = file.read_json()
-        if not isinstance(note, dict) or note.pop("format", None) != FORMAT:
+        note = evidence.json_object(file)
+        if not {"run", "settings", "data", "overwrites"} <= note.keys():
+            raise ownership.InTheWay(file)
+        if note.pop("format", None) != FORMAT:
             raise UserError(
                 f"{file}: not in checkpoint format {FORMAT}; it may need a newer raypan"
             )
@@ -63,7 +67,8 @@ class Unfinished:
 def folder_for(settings: Settings) -> Uri:
     """With no `output`, that of the last unfinished run of these settings, or else a new one."""
     if not settings.output:
-        for folder in reversed(entries(Uri.of(default_folder() / "runs"))):
+        runs = Uri.of(default_folder() / "runs")
+        for folder in (runs / name for name in reversed(runs.children())):
             is_namesake = folder.name.startswith(f"{settings.registered_name}-")
             earlier = Unfinished.read(folder) if is_namesake and folder.is_folder() else None
             if earlier and not output.changed_settings(earlier.settings, settings):

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from raypan.model import WEIGHTS
 from raypan.neural.model import serialised
+from raypan.ownership.evidence import checksum
 from raypan.storage import Uri
 from raypan.task import Scores
 from raypan.training import ranks
-from raypan.training.checkpoints import Checkpoint, checksum
+from raypan.training.checkpoints import Checkpoint
 from raypan.training.waiting import Waits
 
 Tensors = Mapping[str, Tensor]
