@@ -78,7 +78,8 @@ class Data(Section):
 
     def source(self, where: str, split: str) -> Source:
         texts = Uri.of(self.texts).existing() if self.texts else None
-        return Source(Uri.of(where).existing(), texts, self.encoding, self.columns, split)
+        reading = self.encoding, self.columns, split
+        return Source(Uri.of(where).existing(), texts, *reading, is_split_implied=True)
 
 
 class Train(Section):

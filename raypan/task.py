@@ -12,6 +12,7 @@ from raypan.calibration import Calibration
 from raypan.corpus import stored
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
+from raypan.corpus.inventory import NotRead
 from raypan.corpus.parts import joined
 from raypan.corpus.records import Record, Source
 from raypan.corpus.staging import Stager
@@ -34,11 +35,14 @@ class Task(ABC):
     headline: str  # The measure that picks the best checkpoint.
     splits: tuple[str, ...]
     answer_schema: pa.Schema
+    pan_names: tuple[str, ...] = ()  # The files that `write_pan` writes for any input.
 
     def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         """Read and check an input, unless it is a prepared corpus."""
         found = stored.find(source.uri, self.name, labelled)
-        return self.stage(source, stager, labelled) if found is None else found
+        prepared = self.stage(source, stager, labelled) if found is None else found
+        prepared.account.warn(source.uri)
+        return prepared
 
     @abstractmethod
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
@@ -47,6 +51,10 @@ class Task(ABC):
     @abstractmethod
     def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
         """Of the files below a folder: each file or folder that is an input, with its files."""
+
+    @abstractmethod
+    def why_not_delivered(self, name: str) -> NotRead:
+        """For a file that is in none of the `deliveries`."""
 
     @abstractmethod
     def parse(self, row: Row) -> Record:
@@ -85,6 +93,10 @@ class Task(ABC):
     @abstractmethod
     def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
         """Write PAN's answer files, and return their names."""
+
+    def pan_files(self, prepared: Prepared) -> list[str]:
+        """The names that `write_pan` will write, where they follow from the input."""
+        return []
 
     @abstractmethod
     def owns(self, truth: Uri) -> bool:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from raypan.corpus.inventory import Account
 from raypan.corpus.parts import Part, joined
 from raypan.corpus.records import SCHEMA, Record, Reject, flat
 from raypan.corpus.store import Store
@@ -75,6 +76,7 @@ class Prepared:
     store: Store
     known: Sequence[Part] = ()
     rejects: Sequence[Reject] = ()
+    account: Account = field(default_factory=Account)
 
     def __len__(self) -> int:
         return sum(part.rows for part in self.parts)

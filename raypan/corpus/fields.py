@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,18 @@ FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # What `str.strip` takes.
-_TRUTH = {"true": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "no": 0, "0": 0, "0.0": 0}
+_YES, _NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+_TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """In place of a cell. It fails the check of a field that a record needs, and of no other."""
+
+    why: str
+
+    def __repr__(self) -> str:
+        return self.why
 
 
 def shown(value: object) -> str:
@@ -46,6 +58,15 @@ def as_name(value: object, name: str) -> str | None:
     return as_text(value, name).strip() or None
 
 
+def as_tag(value: object, name: str) -> str | None:
+    """A name that a record can do without, such as a topic. It may be a number or a date too."""
+    if isinstance(value, Unusable):
+        return None
+    if isinstance(value, float):
+        value = None if value != value else str(value).removesuffix(".0")
+    return as_name(value if value is None else str(value), name)
+
+
 def names(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
     """`as_name` of each cell, or None if the column's type cannot hold names."""
     kind = getattr(column.type, "value_type", None) if pa.types.is_dictionary(column.type) else None
@@ -63,6 +84,10 @@ def text(row: Row, name: str) -> str:
 
 def optional_name(row: Row, name: str) -> str | None:
     return as_name(row.get(name), name)
+
+
+def optional_tag(row: Row, name: str) -> str | None:
+    return as_tag(row.get(name), name)
 
 
 def name(row: Row, column: str) -> str:

@@ -2,23 +2,68 @@
 
 import codecs
 import io
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 import pyarrow as pa
 
+from raypan.corpus.archives import Member
 from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
 from raypan.errors import BadRecord, UserError
 from raypan.stamps import stamp
 from raypan.storage import Uri
 
-COMPRESSIONS = (".gz", ".bz2", ".zst")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+COMPRESSIONS = tuple(_CODECS)
+LONGEST_SKIPPED = 256 * 2**20  # Past this, finding where a line ends is not worth the wait.
 _BUFFER = 2**20
 _COUNTED = 2**25
 
 
 def is_seekable(uri: Uri, encoding: str) -> bool:
-    return not uri.name.endswith(COMPRESSIONS) and codecs.lookup(encoding).name == "utf-8"
+    is_packed = isinstance(uri, Member) or unpacked_name(uri.name) != uri.name
+    return not is_packed and codecs.lookup(encoding).name == "utf-8"
+
+
+def unpacked_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(COMPRESSIONS) else name
+
+
+def unpacked(uri: Uri) -> pa.NativeFile:
+    codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
+    return pa.CompressedInputStream(uri.stream(), codec) if codec else uri.stream()
+
+
+def first_bytes(uri: Uri, most: int) -> bytes:
+    """Unpacked. It takes memory only for as many as there are."""
+    blocks = []
+    with unpacked(uri) as stream:
+        while most > 0 and (block := stream.read(min(most, _BUFFER))):
+            blocks.append(block)
+            most -= len(block)
+    return b"".join(blocks)
+
+
+def beginning(uri: Uri, encoding: str) -> str:
+    """Enough of a text file to tell what it holds."""
+    try:
+        start = first_bytes(uri, 2**12)
+        return codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
+    except OSError as error:
+        raise UserError(f"{uri}: cannot be read: {error}") from None
+
+
+def are_alike(first: Uri, second: Uri) -> bool:
+    """Byte for byte, when unpacked. One that cannot be read is like no other."""
+    with suppress(OSError), unpacked(first) as one, unpacked(second) as other:
+        while (block := one.read(_BUFFER)) == other.read(_BUFFER):
+            if not block:
+                return True
+    return False
 
 
 def wrong_encoding(encoding: str) -> str:
@@ -31,8 +76,7 @@ def wrong_encoding(encoding: str) -> str:
 def read_text(uri: Uri, encoding: str) -> str:
     """A whole file, without its BOM and with its line ends as they are."""
     try:
-        with uri.fs.open_input_stream(uri.path) as stream:
-            content = io.BufferedReader(stream, _BUFFER).read(MAX_RECORD_BYTES + 1)
+        content = first_bytes(uri, MAX_RECORD_BYTES + 1)
     except OSError as error:
         raise BadRecord(f"cannot be read: {error}") from None
     if len(content) > MAX_RECORD_BYTES:
@@ -51,10 +95,16 @@ def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> It
     """Lines in UTF-8. One past the size limit is cut just above it, and its rest is skipped."""
     try:
         with io.BufferedReader(_open(uri, encoding, start), _BUFFER) as file:
-            position = start - 1 + _skip_line(file, end) if start else 0
+            position = start - 1 + _skip_line(file, (end or math.inf) - start + 1) if start else 0
             while (end is None or position < end) and (line := file.readline(MAX_RECORD_BYTES + 1)):
                 yield line
-                position += len(line) + (0 if line.endswith(b"\n") else _skip_line(file, None))
+                position += len(line)
+                if not line.endswith(b"\n"):
+                    position += (skipped := _skip_line(file, LONGEST_SKIPPED))
+                    if skipped >= LONGEST_SKIPPED:
+                        raise UserError(
+                            f"{uri}: has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
+                        )
     except UnicodeError:
         raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
     except OSError as error:
@@ -72,21 +122,21 @@ def lines_before(uri: Uri, start: int) -> int:
 
 @lru_cache(maxsize=2**14)
 def _line_ends(uri: Uri, version: str, start: int, size: int) -> int:
-    with uri.fs.open_input_file(uri.path) as file:
+    with uri.open() as file:
         return bytes(file.read_at(size, start)).count(b"\n")
 
 
 def _open(uri: Uri, encoding: str, start: int) -> pa.NativeFile:
     if not start:
-        return pa.transcoding_input_stream(uri.fs.open_input_stream(uri.path), encoding, "utf-8")
-    file = uri.fs.open_input_file(uri.path)
+        return pa.transcoding_input_stream(unpacked(uri), encoding, "utf-8")
+    file = uri.open()
     file.seek(start - 1)
     return file
 
 
-def _skip_line(file: io.BufferedReader, end: int | None) -> int:
+def _skip_line(file: io.BufferedReader, most: float) -> int:
     skipped = 0
-    while (end is None or file.tell() < end) and (block := file.readline(_BUFFER)):
+    while skipped < most and (block := file.readline(_BUFFER)):
         skipped += len(block)
         if block.endswith(b"\n"):
             break

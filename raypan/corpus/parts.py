@@ -31,8 +31,10 @@ class Part:
         return cls(file, len(table), key_of(content), first_row)
 
     def read(self) -> pa.Table:
+        return self.numbered(self.as_given())
+
+    def numbered(self, table: pa.Table) -> pa.Table:
         """A record that came without an id gets its row number, counted from 1."""
-        table = self.as_given()
         if not table["id"].null_count:
             return table
         rows = np.arange(self.rows)

@@ -56,6 +56,7 @@ class Source:
     columns: Mapping[str, str] = field(default_factory=dict)
     split: str | None = None
     files: Sequence[str] | None = None  # Of a folder of documents: read these alone.
+    is_split_implied: bool = False  # By the input's role, as `data.validation`, and not by a flag.
 
     def stamp(self, labels: bool = False) -> str:
         """Changes when any file does, or the way to read them. Labels may be in a file beside."""

@@ -1,25 +1,22 @@
-"""Parts of a table in JSONL, CSV, TSV or Parquet, read as rows or as blocks of columns."""
+"""Parts of a table in JSONL, CSV or TSV, read as rows or as blocks of columns."""
 
 import csv
 import json
-import re
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-import pyarrow.parquet as pq
 
 from raypan.corpus import lines
+from raypan.corpus.columns import our_name, repeated, row_of
 from raypan.corpus.fields import Row, shown
 from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
-from raypan.errors import BadRecord, UserError, first_line
+from raypan.errors import BadRecord, UserError
 from raypan.storage import Uri
 
 T = TypeVar("T")
@@ -38,14 +35,9 @@ class Block:
     columns: Mapping[str, pa.Array] | None
 
 
-@lru_cache(maxsize=1024)
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
-
-
 @dataclass(frozen=True)
 class Slice(ABC):
-    """Some rows of a table. "Text 1", "TEXT_1" and a column mapped to it all become "text1"."""
+    """Some rows of a table, with our names for their columns."""
 
     uri: Uri
     encoding: str
@@ -54,21 +46,15 @@ class Slice(ABC):
     @abstractmethod
     def rows(self) -> Rows: ...
 
-    @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """The same rows. For short ones, columns are many times quicker."""
+        yield Block((), self.rows(), None)
 
     def where(self, position: int) -> str:
         return f"{self.uri}:{position}"
 
     def column(self, name: str) -> str:
-        plain = plain_name(name)
-        if plain in self.renamed:
-            return self.renamed[plain]
-        return "" if plain in self.renamed.values() else plain
-
-    def _named(self, table: pa.Table | pa.RecordBatch) -> dict[str, pa.Array]:
-        return dict(zip(map(self.column, table.schema.names), table.columns, strict=True))
+        return our_name(name, self.renamed)
 
 
 @dataclass(frozen=True)
@@ -99,7 +85,9 @@ class JsonLines(Slice):
             table.validate(full=True)
         except (ValueError, KeyError, AttributeError, RecursionError):
             return None
-        return self._named(table) if len(table) == len(some) else None
+        names = list(map(self.column, table.schema.names))
+        is_whole = len(table) == len(some) and not repeated(names)
+        return dict(zip(names, table.columns, strict=True)) if is_whole else None
 
     def _rows(self, numbered: Iterable[tuple[int, bytes]]) -> Rows:
         for number, line in numbered:
@@ -126,7 +114,7 @@ class JsonLines(Slice):
             raise BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
         if not value:
             raise BadRecord(f"each line must be one JSON object with fields, not {shown(value)}")
-        return {self.column(name): cell for name, cell in value.items()}
+        return row_of(list(map(self.column, value)), value.values())
 
 
 @dataclass(frozen=True)
@@ -175,8 +163,10 @@ class Delimited(Slice):
                 except BadRecord as error:
                     raise UserError(f"{self.where(number)}: {error}") from None
 
-    def _reader(self, quoted: bool) -> Any:
-        body = islice(self.text_lines(), self.header_line, None)
+    def _reader(self, quoted: bool, note: Callable[[str], None] | None = None) -> Any:
+        body: Iterable[str] = islice(self.text_lines(), self.header_line, None)
+        if note:
+            body = (note(line) or line for line in body)
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         return csv.reader(
             body,
@@ -187,53 +177,45 @@ class Delimited(Slice):
         )
 
     def _is_plain_tsv(self) -> bool:
-        """Many programs write TSV with no quoting: a cell may go on after its closing quote."""
-        if self.separator == "\t":
-            try:
-                deque(self._reader(quoted=True), maxlen=0)
-            except csv.Error as error:
-                return "expected after" in str(error)
+        """Many programs write TSV with no quoting, and prose may begin with a quotation mark.
+
+        Such a cell goes on after its closing quote, or seems to run over the rows below it.
+        """
+        if self.separator != "\t":
+            return False
+        taken: list[str] = []
+        reader = self._reader(True, taken.append)
+        try:
+            for _ in reader:
+                if self._are_rows(taken, reader.line_num):
+                    return True
+                taken.clear()
+        except csv.Error as error:
+            return "expected after" in str(error) or self._are_rows(taken, reader.line_num)
         return False
+
+    def _are_rows(self, taken: list[str], last: int) -> bool:
+        """Whether the lines that quotation marks make one row are each a row by themselves."""
+        if len(taken) < 2:
+            return False
+        tabs = len(self.header) - 1
+        filled = [line for line in taken if line.strip()]
+        is_row = [line.count("\t") >= tabs and not line.startswith("\t") for line in filled]
+        if not is_row[1:] or not (is_row[0] and any(is_row[1:])):
+            return False
+        if not all(is_row):
+            raise UserError(
+                f"{self.where(self.header_line + last - len(taken) + 1)}: a quotation mark opens a"
+                " cell that seems to hold the rows below it. Save the table as CSV"
+            )
+        return True
 
     def _row(self, cells: list[str]) -> Row | BadRecord:
         width = len(self.header)
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):
             return BadRecord(f"the row has {len(cells)} cells, and the header has {width}")
         cleaned = (cell.replace("\r\n", "\n") for cell in cells)
-        return dict(zip(self.header, cleaned, strict=False))
-
-
-@dataclass(frozen=True)
-class RowGroup(Slice):
-    groups: range = range(0)
-    rows_before: int = 0
-
-    def rows(self) -> Rows:
-        for block in self._blocks(256):
-            yield from block.rows
-
-    def blocks(self) -> Iterator[Block]:
-        return self._blocks(2**15)
-
-    def _blocks(self, size: int) -> Iterator[Block]:
-        first = self.rows_before + 1
-        try:
-            with self.uri.fs.open_input_file(self.uri.path) as file:
-                for batch in pq.ParquetFile(file).iter_batches(size, list(self.groups)):
-                    positions, columns = range(first, first + len(batch)), self._named(batch)
-                    yield Block(positions, self._rows(positions, columns), columns)
-                    first += len(batch)
-        except (pa.ArrowException, OSError) as error:
-            raise UserError(f"{self.where(first)}: cannot be read: {first_line(error)}") from None
-
-    def _rows(self, positions: range, columns: Mapping[str, pa.Array]) -> Rows:
-        rows = zip(*(column.to_pylist() for column in columns.values()), strict=True)
-        for position, cells in zip(positions, rows, strict=True):
-            if any(cell is not None for cell in cells):
-                yield position, dict(zip(columns, cells, strict=True))
-
-    def where(self, position: int) -> str:
-        return f"{self.uri}: row {position}"
+        return row_of(self.header, cleaned)
 
 
 def _in_blocks(items: Iterable[tuple[int, T, int]]) -> Iterator[tuple[list[int], list[T]]]:

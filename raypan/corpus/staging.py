@@ -4,12 +4,14 @@ The first pass writes records, with a key in place of each text. The second writ
 the first piece that has it. The caller sees only keys and hashes of ids, never a text.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from raypan.corpus.keys import KeySet
 from raypan.corpus.parts import Part, joined
 from raypan.corpus.records import Piece, Reject
 from raypan.corpus.scanning import copy_texts, scan
@@ -41,13 +43,14 @@ class Stager:
     """
 
     def __init__(self, folder: Uri, mapper: Mapper = map_here, allowance: int = 0) -> None:
-        self.folder, self.store = folder, Store.union([])
-        self._mapper, self._allowance = mapper, allowance
+        self.folder, self.store, self.allowance = folder, Store.union([]), allowance
+        self._mapper, self._stored = mapper, KeySet()
+        self._deferred: list[Store] | None = None
         self._calls = 0
         self._shared: dict[object, Staged] = {}
 
     def stage(self, pieces: Sequence[Piece]) -> Staged:
-        return self._stage(pieces, self._allowance)
+        return self._stage(pieces, self.allowance)
 
     def stage_shared(self, name: object, pieces: Sequence[Piece]) -> Staged:
         """What several inputs refer to: it is read once, and may have no bad record."""
@@ -56,7 +59,21 @@ class Stager:
         return self._shared[name]
 
     def adopt(self, *stores: Store) -> None:
-        self.store = Store.union([self.store, *stores])
+        for each in stores:
+            self._stored.add(each.keys)
+        if self._deferred is None:
+            self.store = Store.union([self.store, *stores])
+        else:
+            self._deferred += stores
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """For many inputs in a row: `store` takes in their texts once, at the end."""
+        deferred = self._deferred = list[Store]()
+        try:
+            yield
+        finally:
+            self.store, self._deferred = Store.union([self.store, *deferred]), None
 
     def _stage(self, pieces: Sequence[Piece], allowance: int) -> Staged:
         self._calls += 1
@@ -64,14 +81,15 @@ class Stager:
         stems = (self.folder / "records" / name for name in names)
         items = [(piece, stem, allowance) for piece, stem in zip(pieces, stems, strict=True)]
         staged, rows, ids, owned = Staged([], []), 0, list[np.ndarray](), []
-        progress, seen = Progress("Read pieces", len(items)), _Seen(self.store.keys)
+        progress, seen = Progress("Read pieces", len(items)), KeySet()
         for piece, found in zip(pieces, self._mapper(items, Stage(scan)), strict=True):
             for position, reason in found.faults:
                 _reject(staged, Reject(piece.where(position), reason), allowance)
             staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in found.parts)
             staged.pieces.extend([piece] * len(found.parts))
-            rows, ids = rows + found.rows, ids + found.ids
-            owned.append(seen.add(found.keys))
+            rows += found.rows
+            ids += found.ids
+            owned.append(seen.add(found.keys[~self._stored.has(found.keys)]))
             if len(items) >= _PIECES_WORTH_PROGRESS:
                 progress.advance(1)
         _check_ids(staged, ids, allowance)
@@ -82,23 +100,6 @@ class Stager:
         ]
         self.adopt(*self._mapper(copies, Stage(copy_texts)))
         return staged
-
-
-class _Seen:
-    """A growing set of keys, as sorted arrays whose sizes halve."""
-
-    def __init__(self, keys: np.ndarray) -> None:
-        self._runs = [keys] if len(keys) else []
-
-    def add(self, keys: np.ndarray) -> np.ndarray:
-        """Of some sorted keys, the ones that are new."""
-        for run in self._runs:
-            keys = keys[run.take(np.searchsorted(run, keys), mode="clip") != keys]
-        merged = keys
-        while self._runs and len(self._runs[-1]) <= 2 * len(merged):
-            merged = np.sort(np.concatenate([self._runs.pop(), merged]))
-        self._runs += [merged] if len(merged) else []
-        return keys
 
 
 def _reject(staged: Staged, reject: Reject, allowance: int) -> None:

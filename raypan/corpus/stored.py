@@ -1,7 +1,7 @@
 """A prepared corpus: staged records and texts that are kept, with a manifest written last."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -11,10 +11,13 @@ import pyarrow.parquet as pq
 
 from raypan import __version__
 from raypan.corpus.corpus import Prepared
+from raypan.corpus.inventory import Account, NotRead, by_name
 from raypan.corpus.parts import Part
 from raypan.corpus.records import Reject
 from raypan.corpus.store import INDEX, Store
 from raypan.errors import NoLabels, UserError
+from raypan.listing import printable
+from raypan.ownership import evidence
 from raypan.seeds import key_of
 from raypan.storage import Uri
 
@@ -47,6 +50,7 @@ def save(prepared: Prepared, folder: Uri, about: Mapping[str, Any]) -> dict[str,
         "known": list(map(listed, prepared.known)),
         "text_files": {name: sizes[name].size for name in map(inside, prepared.store.files)},
         "rejects": list(map(asdict, prepared.rejects)),
+        **prepared.account.for_manifest(),
     }
     (folder / MANIFEST).write_json(manifest)
     return manifest
@@ -102,4 +106,14 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
         index[name] = table[name].to_numpy()
     store = Store([whole(*each) for each in manifest["text_files"].items()], index)
     parts, known = ([part(**each) for each in manifest[key]] for key in ("parts", "known"))
-    return Prepared(parts, store, known, [Reject(**each) for each in manifest["rejects"]])
+    rejects = [Reject(**each) for each in manifest["rejects"]]
+    return Prepared(parts, store, known, rejects, _account(manifest, present))
+
+
+def _account(manifest: Mapping[str, Any], present: Iterable[str]) -> Account:
+    """That of the input that it was prepared from, with the files that were put in it since."""
+    source = Account.in_manifest(manifest)
+    added = (name for name in present if not evidence.is_of_corpus(name))
+    reason = "is no part of the prepared corpus"
+    left = [by_name(name) or NotRead(printable(name), reason) for name in added]
+    return Account(source.read, [*source.not_read, *left])

@@ -4,17 +4,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from raypan.corpus import lines
+from raypan.corpus import archives, authors, lines
+from raypan.corpus.inventory import Inventory, is_notice
 from raypan.errors import BadRecord, UserError, first_line
+from raypan.listing import printable
 from raypan.storage import Uri
 
 log = logging.getLogger(__name__)
 
-_TEXT_FILES = tuple(
-    suffix + packing for suffix in (".txt", ".text", ".md") for packing in ("", *lines.COMPRESSIONS)
-)
 _NOT_PLAIN = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".pages")
-_NAMED_IN_A_WARNING = 3
 
 
 def read(name: str, encoding: str) -> str:
@@ -29,17 +27,18 @@ def read(name: str, encoding: str) -> str:
 
 def shown(name: str) -> str:
     """As it was typed, but without a URI's credentials."""
-    return str(Uri.of(name)) if "://" in name else name.rstrip("/") or name
+    return str(Uri.of(name)) if "://" in name else printable(name.rstrip("/") or name)
 
 
 def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str, dict[str, str]]:
     """Each candidate's texts by name.
 
-    A file is a candidate, and so is a folder of files. In a folder of folders, each one is.
+    A file is a candidate, and so is a folder of files. In a folder of folders, each one is, and
+    among files named `Author_Title.txt` each author.
     """
     found: dict[str, dict[str, str]] = {}
     for name in names:
-        if Uri.of(name).existing().is_folder():
+        if Uri.of(name).existing().is_folder() or archives.is_zip(name):
             found |= _authors(name, Uri.of(questioned), encoding)
         else:
             found[shown(name)] = {shown(name): read(name, encoding)}
@@ -47,33 +46,39 @@ def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str
 
 
 def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, str]]:
-    folder, texts, left_out = Uri.of(name), {}, []
-    for path in folder.files(recursive=True):
-        if folder / path == questioned:
-            log.warning(f"{folder / path} is the questioned text, so it is not a known one")
-        elif (
-            path.lower().endswith(_TEXT_FILES) and (text := _text(folder / path, encoding)).strip()
-        ):
+    inventory, texts = Inventory(Uri.of(name)), {}
+    for path in authors.text_files(inventory):
+        if inventory.files[path].real == questioned.real:
+            inventory.leave([path], "is the questioned text, so it is not a known one")
+        elif (text := _text(inventory.files[path], encoding)).strip():
             texts[path] = text
         else:
-            left_out.append(path)
+            inventory.leave([path], "is empty")
     if not texts:
-        raise UserError(f"{folder}: holds no .txt or .md files with text in them")
-    if left_out:
-        some = ", ".join(left_out[:_NAMED_IN_A_WARNING])
-        log.warning(f"{folder}: {len(left_out):,} left out, as empty or not .txt or .md: {some}")
-    has_folders = any("/" in path for path in texts)
-    authors: dict[str, dict[str, str]] = defaultdict(dict)
+        raise inventory.nothing("holds no .txt or .md files with text in them", authors.NOT_TEXT)
+    found, folder = authors.authorship(list(texts), may_be_one_author=True), shown(name)
+    if found.is_by_name:
+        log.warning(
+            f"{folder}: the part of each name before `_` is taken as its author. For one author,"
+            " give a folder whose files are not named Author_Title"
+        )
+    known: dict[str, dict[str, str]] = defaultdict(dict)
     for path, text in texts.items():
-        author = f"{shown(name)}/{path.partition('/')[0]}" if has_folders else shown(name)
-        authors[author][f"{shown(name)}/{path}"] = text
-    return authors
+        if found.authors and path not in found.authors and is_notice(path):
+            inventory.leave([path], "is nobody's text", is_usual=True)
+            continue
+        own = found.above + found.authors[path] if path in found.authors else path
+        inventory.take(path)
+        author = f"{folder}/{printable(own)}" if found.authors else folder
+        known[author][f"{folder}/{printable(path)}"] = text
+    inventory.close(authors.NOT_TEXT).warn(inventory.place)
+    return known
 
 
 def _text(file: Uri, encoding: str) -> str:
     if file.name.lower().endswith(_NOT_PLAIN):
         raise UserError(f"{file}: is not a plain text file. Save it as .txt")
-    if not file.info().is_file:
+    if not file.entry().is_file:
         raise UserError(f"{file}: is a pipe or a device. Save the text in a file")
     try:
         text = lines.read_text(file, encoding)

@@ -9,12 +9,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypan import __version__
+from raypan import __version__, ownership
 from raypan.corpus import stored
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.records import Source
 from raypan.corpus.staging import Stager
 from raypan.errors import UserError
+from raypan.ownership import evidence
 from raypan.scoring import formats
 from raypan.scoring.engine import Answered, Engine, resumed
 from raypan.scoring.formats import Format
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Order:
-    """One job. `scores` is the key of its model, and `stamp` that of its input's files."""
+    """One job. `scores` is the key of its model, and `stamp` and `names` those of its input."""
 
     source: Source
     outlet: Outlet
@@ -36,10 +37,15 @@ class Order:
     model: str
     scores: str
     stamp: str
+    names: str = ""
 
-    def finished(self, **same: str) -> dict[str, Any] | None:
+    @property
+    def keys_of_input(self) -> dict[str, str]:
+        return {"stamp": self.stamp, "names": self.names}
+
+    def finished(self, **same: object) -> dict[str, Any] | None:
         """The manifest of this job's answers, if they are there."""
-        wanted = {"scores": self.scores, "form": self.form, **(same or {"stamp": self.stamp})}
+        wanted = {"scores": self.scores, "form": self.form, **(same or self.keys_of_input)}
         manifest = self.outlet.published(wanted)
         return manifest if manifest and manifest["rejects"] <= self.allowance else None
 
@@ -62,9 +68,12 @@ def _score(engine: Engine, order: Order) -> dict[str, Any]:
     task, started, work = engine.predictor.task, time.monotonic(), order.outlet.work
     prepared = _staged(engine, order)
     fingerprint = prepared.fingerprint()
-    if manifest := order.finished(input_fingerprint=fingerprint):
+    files_given = prepared.account.for_manifest()
+    if manifest := order.finished(input_fingerprint=fingerprint, rejects=len(prepared.rejects)):
         log.info("The input's content is what was scored before")
-        return manifest
+        if manifest | files_given == manifest:
+            return manifest
+        return order.outlet.amend(manifest | files_given | order.keys_of_input)
     answered = engine.answer(prepared, work)
     draft, unjudged = work / f"draft-{uuid.uuid4().hex[:12]}", 0
 
@@ -97,7 +106,8 @@ def _score(engine: Engine, order: Order) -> dict[str, Any]:
             "seconds": round(time.monotonic() - started, 3),
             "form": order.form,
             "scores": order.scores,
-            "stamp": order.stamp,
+            **order.keys_of_input,
+            **files_given,
         }
         return order.finished() or order.outlet.publish(draft, files, about)
     finally:
@@ -106,26 +116,30 @@ def _score(engine: Engine, order: Order) -> dict[str, Any]:
 
 def _staged(engine: Engine, order: Order) -> Prepared:
     """The input as a prepared corpus, so that a job that resumes need not read it again."""
-    task, work = engine.predictor.task, order.outlet.work
-    folder = work / "input" / digest_of(order.stamp, order.allowance, task.name)
-    for place in order.source.uri, folder:
-        if (found := stored.find(place, task.name, labelled=False)) is not None:
-            return found
-    _remove_all_but(folder)
+    task, outlet = engine.predictor.task, order.outlet
+    name = digest_of(order.stamp, order.names, order.allowance, task.name)
+    folder = outlet.work / "input" / name
+    places = (stored.find(each, task.name, labelled=False) for each in (order.source.uri, folder))
     try:
-        stager = Stager(folder, engine.mapper, order.allowance)
-        prepared = task.prepare(order.source, stager, labelled=False)
-        if order.source.stamp() != order.stamp:
-            raise UserError(f"{order.source.uri}: changed while it was being read")
+        if (prepared := next((each for each in places if each is not None), None)) is None:
+            prepared = _read(engine, order, folder)
+        if not len(prepared) + len(prepared.rejects):
+            raise UserError(f"{order.source.uri}: holds no {task.unit}")
+        if order.form == "pan":
+            outlet.check(task.pan_files(prepared))
     except UserError:
         folder.remove()
-        work.remove_if_empty()
+        for each in folder.parent, outlet.work:
+            each.remove_if_empty()
         raise
-    stored.save(prepared, folder, {"task": task.name, "labelled": False})
     return prepared
 
 
-def _remove_all_but(folder: Uri) -> None:
-    names = {name.partition("/")[0] for name in folder.parent.listing(recursive=True)}
-    for name in names - {folder.name}:
-        (folder.parent / name).remove()
+def _read(engine: Engine, order: Order, folder: Uri) -> Prepared:
+    task, out = engine.predictor.task, order.outlet.folder
+    ownership.remove(out, (each for each in evidence.staged_inputs(out) if out / each != folder))
+    prepared = task.stage(order.source, Stager(folder, engine.mapper, order.allowance), False)
+    if order.source.stamp() != order.stamp:
+        raise UserError(f"{order.source.uri}: changed while it was being read")
+    stored.save(prepared, folder, {"task": task.name, "labelled": False})
+    return prepared

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from raypan.corpus.inventory import Account, names_in
 from raypan.corpus.records import Source
 from raypan.model import Runtime
 from raypan.places import lasting
 from raypan.predictor import Predictor
-from raypan.scoring import bulk, engine
+from raypan.scoring import bulk, engine, formats
 from raypan.scoring.formats import Format
 from raypan.scoring.publishing import MANIFEST, REJECTS, Outlet
 from raypan.storage import Uri
@@ -42,22 +43,21 @@ class Scoring:
 
 def score(job: Scoring) -> dict[str, Any]:
     """Returns the manifest. A local job is tracked only if a tracking URI is named."""
-    outlet = Outlet(lasting(job.out, "-o"))
+    outlet = Outlet(lasting(job.out, "-o"), (job.source.uri, job.source.texts))
     predictor, model = load_model(job.model, job.tracking_uri)
     scores = engine.key_of_scores(predictor, job.runtime)
     outlet.recover()
-    order = bulk.Order(
-        job.source, outlet, job.form, job.max_rejects, model, scores, job.source.stamp()
-    )
+    keys = scores, job.source.stamp(), names_in(job.source.uri)
+    order = bulk.Order(job.source, outlet, job.form, job.max_rejects, model, *keys)
     if manifest := order.finished():
         log.info("Nothing to do: this model has scored this input already")
         outlet.tidy()
         _send_what_mlflow_missed(job)
     else:
+        outlet.check(formats.names(predictor.task, job.form, has_rejects=job.max_rejects > 0))
         manifest = _run(job, predictor, order)
     unit = predictor.task.unit
-    if not manifest["input_records"]:
-        log.warning(f"{job.source.uri} holds no {unit}")
+    Account.in_manifest(manifest).warn(job.source.uri)
     if manifest["rejects"]:
         log.warning(f"{manifest['rejects']:,} {unit} were rejected: see {job.out / REJECTS}")
     if manifest["unjudged"]:

@@ -5,14 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from raypan.corpus import fields, lines
+from raypan.corpus import fields, lines, sets
+from raypan.corpus.inventory import Account, Inventory, NothingToRead
 from raypan.corpus.records import Record, Source
 from raypan.errors import BadRecord, NoLabels, UserError
+from raypan.listing import printable
 from raypan.mapping import chunks
 from raypan.storage import Uri
 
-PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz)?", re.IGNORECASE)
-TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE)
+PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz|\.bz2|\.zst)?", re.IGNORECASE | re.DOTALL)
+TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE | re.DOTALL)
+_EXPECTED = "problem-N.txt file"
+NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_PIECE = 1024
 
@@ -29,49 +33,98 @@ def units(text: str) -> list[str]:
     return [unit.removesuffix("\r") for unit in text.rstrip("\r\n").split("\n")]
 
 
-def find(source: Source) -> list[Problem]:
+def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
     """The problems of one folder, or of one folder for each level."""
-    root = source.uri.existing()
-    if not root.is_folder():
-        match = PROBLEM.fullmatch(root.name) or TRUTH.fullmatch(root.name)
-        if match is None:
-            raise UserError(f"{root}: expected a folder of problem-N.txt files, or one of them")
-        return [
-            each
-            for each in _problems(root.parent, root.parent.files(), "")
-            if each.id == f"problem-{match[1]}"
-        ]
+    inventory = inventory or Inventory(source.uri, source.files)
+    if inventory.is_one_file:
+        return _one_problem(source, inventory)
     folders = defaultdict(list)
-    for path in source.files or root.files(recursive=True):
+    for path in inventory.files:
         folder, _, name = path.rpartition("/")
-        if (PROBLEM.fullmatch(name) or TRUTH.fullmatch(name)) and not path.startswith("__MACOSX"):
-            folders[folder].append(name)
+        if PROBLEM.fullmatch(name) or TRUTH.fullmatch(name):
+            folders[folder].append(path)
     if not folders:
-        raise UserError(f"{root}: holds no problem-N.txt files")
-    if "" in folders:
-        return _problems(root, folders[""], "")
+        raise inventory.nothing(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
     levels = defaultdict(list)
     for folder in folders:
         above, _, last = folder.rpartition("/")
         levels[above.rpartition("/")[2] if _SPLIT.search(last) else last].append(folder)
-    found = []
+    found, is_flat = [], "" in folders
     for level, options in levels.items():
-        chosen = [each for each in options if source.split and each.lower().endswith(source.split)]
-        if len(chosen or options) > 1:
-            names = ", ".join(options)
-            raise UserError(f"{root}: holds several splits ({names}). Name one, or add --split")
-        folder = (chosen or options)[0]
-        found += _problems(root / folder, folders[folder], f"{level}/" if level else "")
+        folder = "" if "" in options else _chosen(source, options)
+        for other in set(options) - {folder}:
+            reason = sets.other_split(source) if folder else "is in a set of its own"
+            inventory.leave(folders[other], reason, is_usual=bool(folder))
+        found += _problems(inventory, folders[folder], f"{level}/" if level else "")
+    if is_flat or not any(map(_SPLIT.search, folders)):
+        sets.check_absent_split(source, [])
     return found
 
 
-def _problems(folder: Uri, names: Sequence[str], prefix: str) -> list[Problem]:
-    texts, truths = (
-        {match[1]: folder / name for name in names if (match := pattern.fullmatch(name))}
-        for pattern in (PROBLEM, TRUTH)
-    )
+def _one_problem(source: Source, inventory: Inventory) -> list[Problem]:
+    file = source.uri
+    match = PROBLEM.fullmatch(file.name) or TRUTH.fullmatch(file.name)
+    if match is None:
+        raise UserError(f"{file}: expected a folder of {_EXPECTED}s, or one of them")
+    other = TRUTH if match.re is PROBLEM else PROBLEM
+    beside = (own for name in file.parent.children() if (own := other.fullmatch(name)))
+    for name in [own[0] for own in beside if own[1] == match[1]][:1]:
+        inventory.files[name] = file.parent / name
+    return _problems(inventory, list(inventory.files), "")
+
+
+def _chosen(source: Source, options: list[str]) -> str:
+    """Of a level's folders."""
+    names = {each: each.rpartition("/")[2] for each in options}
+    split = source.split
+    chosen = [each for each in options if split and sets.fits(_last_word(names[each]), split)]
+    chosen = chosen or [each for each in options if names[each] == split]
+    if not chosen and any(map(_SPLIT.search, names.values())):
+        sets.check_absent_split(source, list(map(_last_word, names.values())))
+    if len(chosen or options) > 1:
+        listed = ", ".join(options)
+        raise UserError(f"{source.uri}: holds several splits ({listed}). Name one, or add --split")
+    return (chosen or options)[0]
+
+
+def _last_word(name: str) -> str:
+    return match[1] if (match := _SPLIT.search(name)) else ""
+
+
+def _problems(inventory: Inventory, paths: Sequence[str], prefix: str) -> list[Problem]:
+    texts, truths = dict[str, str](), dict[str, str]()
+    for path in paths:
+        name = path.rpartition("/")[2]
+        match = PROBLEM.fullmatch(name) or TRUTH.fullmatch(name)
+        assert match
+        if (first := (texts if match.re is PROBLEM else truths).setdefault(match[1], path)) != path:
+            raise UserError(f"{inventory.files[path]}: is the same problem as {first}")
     stems = sorted(texts.keys() | truths.keys(), key=lambda stem: (len(stem), stem))
-    return [Problem(f"{prefix}problem-{stem}", texts.get(stem), truths.get(stem)) for stem in stems]
+    files = inventory.files
+    return [
+        Problem(
+            printable(f"{prefix}problem-{stem}"),
+            files[texts[stem]] if stem in texts else None,
+            files[truths[stem]] if stem in truths else None,
+        )
+        for stem in stems
+    ]
+
+
+def account(
+    inventory: Inventory, problems: Sequence[Problem], texts: bool, truths: bool
+) -> Account:
+    """Of a job that reads the documents, their labels, or both."""
+    names = {file: name for name, file in inventory.files.items()}
+    for each in problems:
+        for file, is_read, kind in (each.text, texts, "a document"), (each.truth, truths, "labels"):
+            if file and is_read:
+                inventory.take(names[file])
+            elif file:
+                inventory.leave([names[file]], f"holds {kind}", is_usual=True)
+    solutions = [name for name in inventory.files if "/solution-problem-" in f"/{name}"]
+    inventory.leave(solutions, "holds answers", is_usual=True)
+    return inventory.close(NOT_A_PROBLEM)
 
 
 def read_changes(file: Uri) -> list[int]:
@@ -132,14 +185,16 @@ class Documents:
         return record
 
 
-def pieces(source: Source, labelled: bool) -> list[Documents]:
-    problems = find(source)
+def pieces(
+    source: Source, labelled: bool, problems: list[Problem] | None = None
+) -> list[Documents]:
+    problems = find(source) if problems is None else problems
     for problem in problems:
         if labelled and problem.text is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
     present = [problem for problem in problems if problem.text]
     if not present:
-        raise UserError(f"{source.uri}: holds no problem-N.txt files")
+        raise NothingToRead(f"{source.uri}: holds no {_EXPECTED}s")
     if labelled and not any(problem.truth for problem in present):
         first = present[0]
         name = first.id.rpartition("/")[2]

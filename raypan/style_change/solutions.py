@@ -85,7 +85,7 @@ def _scores(changes: np.ndarray, values: np.ndarray, reasons: list[None]) -> Sco
 def _answers_in(table: Uri) -> tuple[dict[str, list[int]], dict[str, list[float]]]:
     """Each document's changes, and from Parquet its probabilities."""
     if table.name.endswith(".parquet"):
-        columns = pq.read_table(table.path, filesystem=table.fs).to_pydict()
+        columns = pq.read_table(table.open()).to_pydict()
         ids, given, values = (columns.get(name, []) for name in SCHEMA.names)
         return dict(zip(ids, given, strict=False)), dict(zip(ids, values, strict=False))
 

@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from raypan.calibration import Calibration
 from raypan.corpus import fields, stored
+from raypan.corpus.archives import is_zip
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
+from raypan.corpus.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
 from raypan.corpus.splitting import hold_out_records
 from raypan.corpus.staging import Stager
@@ -32,8 +34,11 @@ class StyleChange(Task):
     answer_schema = solutions.SCHEMA
 
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
-        staged = stager.stage(reading.pieces(source, labelled))
-        return Prepared(staged.parts, stager.store, rejects=staged.rejects)
+        inventory = Inventory(source.uri, source.files)
+        problems = reading.find(source, inventory)
+        staged = stager.stage(reading.pieces(source, labelled, problems))
+        account = reading.account(inventory, problems, texts=True, truths=labelled)
+        return Prepared(staged.parts, stager.store, rejects=staged.rejects, account=account)
 
     def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
         folders: dict[str, list[str]] = {}
@@ -41,7 +46,14 @@ class StyleChange(Task):
             folder, _, name = path.rpartition("/")
             if reading.PROBLEM.fullmatch(name):
                 folders.setdefault(folder, []).append(path)
+            elif is_zip(name):
+                folders[path] = [path]
         return folders
+
+    def why_not_delivered(self, name: str) -> NotRead:
+        if reading.TRUTH.fullmatch(name.rpartition("/")[2]):
+            return NotRead(name, "holds labels", is_usual=True)
+        return NotRead(name, reading.NOT_A_PROBLEM)
 
     def parse(self, row: Row) -> Record:
         return Record(fields.optional_name(row, "id"), reading.units(fields.text(row, "text")))
@@ -75,22 +87,27 @@ class StyleChange(Task):
     def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
         return solutions.write(tables, out)
 
+    def pan_files(self, prepared: Prepared) -> list[str]:
+        ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())
+        return list(map(solutions.name_of, ids))
+
     def owns(self, truth: Uri) -> bool:
         if stored.task_at(truth) == self.name:
             return True
-        names = truth.files(recursive=True) if truth.is_folder() else [truth.name]
-        stems = [name.rpartition("/")[2] for name in names]
+        stems = [name.rpartition("/")[2] for name in Inventory(truth).files]
         return any(
             reading.TRUTH.fullmatch(name) or reading.PROBLEM.fullmatch(name) for name in stems
         )
 
     def read_labels(self, source: Source) -> pa.Table:
-        rows = []
-        for problem in reading.find(source):
+        rows, inventory = [], Inventory(source.uri)
+        problems = reading.find(source, inventory)
+        for problem in problems:
             if problem.truth is None:
                 raise UserError(f"{problem.text}: has no truth file beside it")
             labels = reading.read_changes(problem.truth)
             rows.append({"id": problem.id, "texts": [0] * (len(labels) + 1), "labels": labels})
+        reading.account(inventory, problems, texts=False, truths=True).warn(source.uri)
         return table_of(rows)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:

@@ -61,7 +61,7 @@ class IdPairs:
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
         texts = _texts(self.texts)
         for block in self.slice.blocks():
-            if not self.label and (table := _at_once(block, texts)) is not None:
+            if block.columns and not self.label and (table := _at_once(block, texts)) is not None:
                 yield block.positions[0], table
                 continue
             for position, row in block.rows:

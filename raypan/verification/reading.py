@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from raypan.corpus import fields
+from raypan.corpus.bundles import Sliced, bundled
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.fields import Row
+from raypan.corpus.inventory import Inventory
 from raypan.corpus.parts import Part
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
 from raypan.corpus.slices import Slice
@@ -19,74 +21,141 @@ from raypan.corpus.staging import Staged, Stager
 from raypan.corpus.tables import Table, format_of, open_table, open_tables
 from raypan.errors import BadRecord, NoLabels, UserError
 from raypan.storage import Uri
-from raypan.verification import folders
+from raypan.verification import folders, layout
+from raypan.verification.columns import check_mapping
 from raypan.verification.id_pairs import IdPairs
-from raypan.verification.layout import Layout, locate
+from raypan.verification.layout import (
+    AUTHORED,
+    ID_PAIRS,
+    LABELS,
+    NOT_A_TABLE,
+    PAIRS,
+    TEXTS,
+    TRUTH,
+    Found,
+    Layout,
+    Purpose,
+)
 
 log = logging.getLogger(__name__)
-
-PAN = ("pair",)
-PAIRS = ("text1", "text2")
-ID_PAIRS = ("id1", "id2")
-AUTHORED = ("text", "author")
-TEXTS = ("id", "text")
-TRUTH = ("id", "same")
 
 Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
 
 
 def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
-    if names := _authors_files(source):
-        return folders.prepare(source, names, stager, labelled)
-    layout = locate(source)
-    files = layout.pairs or ([layout.texts] if layout.texts else [])
-    if not files:
-        raise UserError(
-            f"{source.uri}: holds no pairs: expected pairs.jsonl, another table,"
-            " or a folder of text files for each author"
+    purpose: Purpose = "training" if labelled else "scoring"
+    inventory = Inventory(source.uri)
+    folders.refuse_documents(inventory)
+    found = layout.locate(inventory, source, purpose)
+    if not found.main:
+        if texts := _authors_texts(inventory, found, source):
+            return folders.prepare(source, texts, stager, labelled)
+        if _is_empty(inventory, found):
+            layout.leave_the_rest(inventory, found)
+            return Prepared([], stager.store, account=inventory.close(NOT_A_TABLE))
+        raise layout.nothing_in(inventory, found, purpose)
+    layout.take(inventory, found.main)
+    reader = _Tables(source, inventory, found, purpose)
+    prepared = reader.pairs(stager) if found.has_pairs else reader.authored(stager, found.main)
+    layout.leave_the_rest(inventory, found)
+    return replace(prepared, store=stager.store, account=inventory.close(NOT_A_TABLE))
+
+
+@dataclass
+class _Tables:
+    """The reading of an input's tables, which takes each one that it needs from the inventory."""
+
+    source: Source
+    inventory: Inventory
+    found: Layout
+    purpose: Purpose
+    _texts: dict[Uri, list[Table]] = field(default_factory=dict)
+
+    def authored(self, stager: Stager, tables: Sequence[Found]) -> Prepared:
+        layout.take(self.inventory, tables)
+        self._check([each.table for each in tables])
+        known = stager.stage(
+            bundled(p for each in tables for p in each.table.pieces(parse_authored))
         )
-    shapes = [ID_PAIRS, PAN, PAIRS] if source.texts else [PAN, PAIRS, ID_PAIRS]
-    table = open_tables(files, [*shapes, AUTHORED] if labelled else shapes, source)
-    if table.shape == AUTHORED:
-        known = stager.stage(table.pieces(parse_authored))
         return Prepared([], stager.store, known.parts)
 
-    inline = labelled and "same" in table.columns
-    truth = None
-    if labelled and not inline and table.shape:
-        if layout.truth is None:
-            raise NoLabels(
-                f'{files[0]}: no labels: it has no column "same", and no truth file beside it'
+    def pairs(self, stager: Stager) -> Prepared:
+        main, labelled = self.found.main, self.purpose == "training"
+        truths = self._truths() if labelled else []
+        places = {each.name: self._texts_of(each) for each in main if each.table.shape == ID_PAIRS}
+        self._check([*(each.table for each in main), *chain(*self._texts.values())])
+        truth = read_truth(truths, self.source)
+        texts = {place: _staged_texts(place, each, stager) for place, each in self._texts.items()}
+        pieces: list[Sliced] = []
+        for each in main:
+            inline = labelled and each.has_labels
+            if each.name in places:
+                own, label = texts[places[each.name]], _parse_label if inline else None
+                pieces += (IdPairs(part, own, label) for part in each.table.slices)
+            else:
+                pieces += each.table.pieces(partial(parse_pair, labelled=inline))
+        staged = stager.stage(bundled(pieces))
+        parts = _join(staged, truth, truths[0], main[0].file) if truths else staged.parts
+        beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
+        known = {e.name: e for e in beside if e and (e.fault or e.table.shape == AUTHORED)}
+        authored = self.authored(stager, list(known.values()))
+        return Prepared(parts, stager.store, authored.known, staged.rejects)
+
+    def _check(self, read: list[Table]) -> None:
+        if read and self.source.columns:
+            others = [each.table for each in self.found.looked_into]
+            check_mapping(self.source, self.purpose, read, others)
+
+    def _truths(self) -> list[Uri]:
+        truths = {}
+        for each in (each for each in self.found.main if not each.has_labels):
+            if not (truth := self.found.truth_of(each)):
+                self._check([each.table for each in self.found.main])
+                raise NoLabels(
+                    f'{each.file}: no labels: it has no column "same", and no truth file beside it'
+                )
+            truths[truth.file] = truth
+        layout.take(self.inventory, truths.values())
+        return list(truths)
+
+    def _texts_of(self, pairs: Found) -> Uri:
+        """`--texts` may be a table, or a folder or zip file of them."""
+        beside = self.found.beside(pairs, "texts")
+        if place := self.source.texts:
+            if place not in self._texts:
+                own = Inventory(place)
+                names = [name for name in own.files if own.is_one_file or format_of(name)]
+                if not names:
+                    raise UserError(str(own.nothing("holds no table of texts", NOT_A_TABLE)))
+                self._texts[place] = [open_table(own.take(n), [TEXTS], self.source) for n in names]
+                self.inventory.take_all_of(own, NOT_A_TABLE)
+        elif beside and beside is not pairs:
+            if (place := beside.file) not in self._texts:
+                layout.take(self.inventory, [beside])
+                self._texts[place] = [open_table(place, [TEXTS], self.source)]
+        else:
+            raise UserError(
+                f"{pairs.file}: pairs of ids need their texts: add --texts (or data.texts)"
             )
-        truth = read_truth([layout.truth], source)
-    if table.shape == ID_PAIRS:
-        texts = _stage_texts(source.texts or layout.texts, files[0], source, stager)
-        label = _parse_label if inline else None
-        staged = stager.stage([IdPairs(each, texts, label) for each in table.slices])
-    else:
-        staged = stager.stage(table.pieces(partial(parse_pair, labelled=inline)))
-    parts = staged.parts if truth is None else _join(staged, truth, layout)
-
-    authored = Table(None, [], [])
-    if labelled and layout.texts:
-        authored = open_table(layout.texts, [AUTHORED, TEXTS], source)
-    known = stager.stage(authored.pieces(parse_authored) if authored.shape == AUTHORED else [])
-    return Prepared(parts, stager.store, known.parts, staged.rejects)
+        return place
 
 
-def _authors_files(source: Source) -> list[str]:
-    """A folder with a table that raypan can read is not one of authors, whatever else it holds."""
-    names = folders.text_files(source.uri)
-    for name in filter(format_of, source.uri.files(recursive=True) if names else []):
-        with suppress(UserError):
-            shapes = [PAN, PAIRS, ID_PAIRS, AUTHORED, TRUTH]
-            if name.count("/") < 2 and open_table(source.uri / name, shapes, source).shape:
-                return []
-    return names
+def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> folders.Texts | None:
+    """A folder with texts and their authors in a table is not one of authors."""
+    if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.looked_into):
+        return None
+    return folders.find(inventory, source)
+
+
+def _is_empty(inventory: Inventory, found: Layout) -> bool:
+    tables = found.looked_into
+    return 0 < len(tables) == len(inventory.files) and not any(
+        e.fault or e.table.given for e in tables
+    )
 
 
 def parse_pair(row: Row, labelled: bool = False) -> Record:
-    if "pair" in row:
+    if "pair" in row and (isinstance(row["pair"], list) or PAIRS[0] not in row):
         texts = [fields.as_text(text, "pair") for text in fields.two(row, "pair")]
     else:
         texts = [fields.text(row, column) for column in PAIRS]
@@ -99,16 +168,16 @@ def parse_pair(row: Row, labelled: bool = False) -> Record:
 
 
 def parse_authored(row: Row) -> Record:
-    topic = fields.optional_name(row, "topic") or fields.optional_name(row, "fandom")
-    author, work = fields.name(row, "author"), fields.optional_name(row, "work")
+    topic = fields.optional_tag(row, "topic") or fields.optional_tag(row, "fandom")
+    author, work = fields.name(row, "author"), fields.optional_tag(row, "work")
     return Record(None, [fields.text(row, "text")], [topic], [author], [work], [])
 
 
 def _two_names(row: Row, stem: str) -> list[str | None] | None:
     """From PAN's list `fandoms`, or from the columns `fandom1` and `fandom2`."""
-    given = row.get(f"{stem}s") is not None
+    given = isinstance(row.get(f"{stem}s"), list)
     values = fields.two(row, f"{stem}s") if given else [row.get(f"{stem}1"), row.get(f"{stem}2")]
-    names = [fields.as_name(value, stem) for value in values]
+    names = [fields.as_tag(value, stem) for value in values]
     return names if any(names) else None
 
 
@@ -122,19 +191,17 @@ def _parse_label(row: Row) -> tuple[int, list[str | None] | None]:
 
 
 def _parse_text(row: Row) -> Record:
-    topic, author = (fields.optional_name(row, column) for column in ("topic", "author"))
+    topic, author = (fields.optional_tag(row, column) for column in ("topic", "author"))
     return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
 
 
-def _stage_texts(file: Uri | None, pairs: Uri, source: Source, stager: Stager) -> tuple[Part, ...]:
-    if file is None:
-        raise UserError(f"{pairs}: pairs of ids need their texts: add --texts (or data.texts)")
-    pieces = open_table(file, [TEXTS], source).pieces(_parse_text)
-    return tuple(stager.stage_shared(file, pieces).parts)
+def _staged_texts(place: Uri, tables: list[Table], stager: Stager) -> tuple[Part, ...]:
+    pieces = bundled(piece for each in tables for piece in each.pieces(_parse_text))
+    return tuple(stager.stage_shared(place, pieces).parts)
 
 
 def read_truth(files: Sequence[Uri], source: Source) -> Truth:
-    table = open_tables(files, [TRUTH, ("same",)], source)
+    table = open_tables(files, LABELS, source)
     numbers = iter(range(1, 2**62))
 
     def parse(row: Row) -> tuple[str, Any]:
@@ -145,30 +212,38 @@ def read_truth(files: Sequence[Uri], source: Source) -> Truth:
 
 
 def truth_records(source: Source) -> pa.Table:
-    if names := _authors_files(source):
-        return folders.truth(source, names)
-    layout = locate(source)
-    files = [layout.truth] if layout.truth else layout.pairs
-    if not files:
-        raise UserError(f"{source.uri}: holds no labels: expected truth.jsonl")
+    inventory = Inventory(source.uri)
+    found = layout.locate(inventory, source, "measuring")
+    if not found.main:
+        if texts := _authors_texts(inventory, found, source):
+            return folders.truth(source, texts)
+        raise layout.nothing_in(inventory, found, "measuring")
+    tables = found.main
+    if found.has_pairs:
+        tables = list({(own := found.truth_of(each) or each).name: own for each in tables}.values())
+    layout.take(inventory, tables)
+    check_mapping(source, "measuring", [], [each.table for each in found.looked_into])
+    truth = read_truth([each.file for each in tables], source)
+    layout.leave_the_rest(inventory, found)
+    inventory.close(NOT_A_TABLE).warn(source.uri)
     return table_of(
         [
             {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
-            for id_, ((label, authors), _, _) in read_truth(files, source).items()
+            for id_, ((label, authors), _, _) in truth.items()
         ]
     )
 
 
-def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
+def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Part]:
+    """Gives its label to each record that came without one."""
     parts = []
     for part, piece in zip(staged.parts, staged.pieces, strict=True):
         table, found = part.read(), []
-        for id_, line in zip(table["id"].to_pylist(), table["line"].to_pylist(), strict=True):
-            if id_ not in truth:
-                raise UserError(
-                    f"{piece.where(line)}: the id {id_!r} has no label in {layout.truth}"
-                )
-            found.append(truth.pop(id_)[0])
+        rows = (table[name].to_pylist() for name in ("id", "line", "labels", "authors"))
+        for id_, line, own, authors in zip(*rows, strict=True):
+            if own is None and id_ not in truth:
+                raise UserError(f"{piece.where(line)}: the id {id_!r} has no label in {labels}")
+            found.append(truth.pop(id_)[0] if own is None else (own[0], authors))
         columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
         for name, values in columns.items():
             column = pa.array(values, SCHEMA.field(name).type)
@@ -177,7 +252,7 @@ def _join(staged: Staged, truth: Truth, layout: Layout) -> list[Part]:
     if truth:
         id_, (_, piece_, line) = next(iter(truth.items()))
         log.warning(
-            f"{piece_.where(line)}: the id {id_!r} has no pair in {layout.pairs[0]}"
+            f"{piece_.where(line)}: the id {id_!r} has no pair in {pairs}"
             f" (labels without a pair, which are not used: {len(truth):,})"
         )
     return parts

@@ -9,8 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.calibration import Calibration
+from raypan.corpus import stored
+from raypan.corpus.archives import is_zip
+from raypan.corpus.authors import text_files
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
+from raypan.corpus.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.corpus.staging import Stager
 from raypan.corpus.tables import format_of
@@ -18,7 +22,7 @@ from raypan.seeds import stream
 from raypan.settings import Calibrate, Split
 from raypan.storage import Uri
 from raypan.task import Scores, Task
-from raypan.verification import answers, folders, layout, reading, splits
+from raypan.verification import answers, layout, reading, splits
 from raypan.verification.measures import measures
 from raypan.verification.sampling import PairSampler, known_texts
 
@@ -31,12 +35,16 @@ class Verification(Task):
     headline = "overall"
     splits = tuple(splits.METHODS)
     answer_schema = answers.SCHEMA
+    pan_names = (answers.FILE,)
 
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         return reading.prepare(source, stager, labelled)
 
     def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
-        return {name: [name] for name in layout.tables_of_pairs(files)}
+        return {name: [name] for name in files if format_of(name) or is_zip(name)}
+
+    def why_not_delivered(self, name: str) -> NotRead:
+        return NotRead(name, layout.NOT_A_TABLE)
 
     def parse(self, row: Row) -> Record:
         return reading.parse_pair(row)
@@ -79,9 +87,10 @@ class Verification(Task):
         return answers.write(tables, out)
 
     def owns(self, truth: Uri) -> bool:
-        if not truth.is_folder():
+        if not truth.is_folder() or stored.task_at(truth) == self.name:
             return True
-        return any(map(format_of, truth.files(recursive=True))) or bool(folders.text_files(truth))
+        inventory = Inventory(truth)
+        return any(map(format_of, inventory.files)) or bool(text_files(inventory))
 
     def read_labels(self, source: Source) -> pa.Table:
         return reading.truth_records(source)

@@ -117,7 +117,8 @@ def test_an_unquoted_tsv_keeps_the_quotation_marks_of_its_prose(read):
         ("a.jsonl", '[\n{"pair": ["a", "b"]},\n]', r"a.jsonl:1: each line must be one JSON object"),
         ("a.jsonl.gz", "not packed", r"a.jsonl.gz: cannot be read"),
         ("a.parquet", "not Parquet", r"a.parquet: not a Parquet file"),
-        ("a.xlsx", "cells", r"a.xlsx: a table must be"),
+        ("a.xlsx", "cells", r"a.xlsx: not an Excel workbook"),
+        ("a.ods", "cells", r"a.ods: a table must be"),
     ],
 )
 def test_a_bad_table_gets_its_place_and_cause(read, name, text, message):

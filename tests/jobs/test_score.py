@@ -83,11 +83,11 @@ def test_bad_input_leaves_the_earlier_answers(tetragram, pairs, raypan, tmp_path
     assert values(tmp_path / "out") == before
 
 
-def test_an_empty_input_gets_a_warning(tetragram, raypan, tmp_path):
+def test_an_empty_input_fails(tetragram, raypan, tmp_path):
     (tmp_path / "empty.jsonl").touch()
-    done = raypan("score", "-m", tetragram, "-i", "empty.jsonl", "-o", "out", "--local")
-    assert "holds no pairs" in done.err
-    assert values(tmp_path / "out") == {}
+    failed = raypan("score", "-m", tetragram, "-i", "empty.jsonl", "-o", "out", "--local", status=1)
+    assert "holds no pairs" in failed.err
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_local_scoring_imports_no_cluster_library(longformer, pairs, tmp_path):

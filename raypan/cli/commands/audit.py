@@ -23,9 +23,10 @@ def run(arguments: Namespace) -> None:
 
     train, validation, split = options.source(arguments), None, None
     if arguments.validation:
-        validation = replace(train, uri=Uri.of(arguments.validation), split="validation")
+        other = Uri.of(arguments.validation)
+        validation = replace(train, uri=other, split="validation", is_split_implied=True)
     if arguments.method:
         split = Split(method=arguments.method, fraction=arguments.fraction)
-    train = replace(train, split=train.split or "train")
+    train = replace(train, split=train.split or "train", is_split_implied=not train.split)
     result = audit.audit_files(train, validation, split, arguments.seed)
     print(json.dumps(result) if arguments.json else audit.render(result))
