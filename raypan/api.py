@@ -61,7 +61,7 @@ class TrainedModel:
 
         A data frame of `text1` and `text2`, or of `text`, gives a frame with the same index.
         """
-        if hasattr(texts, "columns") and others is None:
+        if frames.is_frame(texts) and others is None:
             return frames.score_frame(self._predictor, texts)
         is_one = isinstance(texts, str) and isinstance(others, str | None)
         if self.task == "verification":
@@ -77,8 +77,8 @@ class TrainedModel:
         self, text: str, known: str | Iterable[str] | Mapping[str, str | Iterable[str]]
     ) -> Comparison:
         """As `raypan compare`. `known` is one author's text or texts, or those by author."""
-        named = {}
-        for who, given in (known if isinstance(known, Mapping) else {"known": known}).items():
+        named, by_author = {}, frames.by_author(known)
+        for who, given in ({"known": known} if by_author is None else by_author).items():
             own = _listed(given)
             names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
             named[str(who)] = dict(zip(names, own, strict=True))

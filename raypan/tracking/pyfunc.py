@@ -14,7 +14,7 @@ class Pyfunc:
         self.predictor = predictor
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        return score_frame(self.predictor, model_input)
+        return score_frame(self.predictor, model_input, is_served=True)
 
 
 def _load_pyfunc(path: str) -> Pyfunc:
