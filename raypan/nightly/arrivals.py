@@ -1,24 +1,29 @@
 """Which inputs of a folder are new or changed, and no longer being written."""
 
-import logging
 import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from posixpath import basename, dirname, join
+from zipfile import is_zipfile
 
 import psutil
-from pyarrow.fs import FileInfo
 
+from raypan.corpus.archives import is_zip
+from raypan.corpus.inventory import NotRead, by_name, is_notice
 from raypan.corpus.records import Source
+from raypan.listing import Entry, printable
+from raypan.nightly.history import History
+from raypan.ownership import evidence
 from raypan.stamps import stamp_of
 from raypan.storage import Uri
 from raypan.task import Task
 
-log = logging.getLogger(__name__)
-
 _ABANDONED_SECONDS = 3600  # After this long without a write, a file is as whole as it will get.
 _ENDINGS = {".parquet": (b"PAR1",), ".jsonl": (b"\n", b"}"), ".ndjson": (b"\n", b"}")}
+_ENDINGS[".json"] = b"\n", b"}", b"]"
+_DRAFTS = ".part", ".partial", ".filepart", ".crdownload", ".tmp", ".temp", "~"
 
 
 @dataclass(frozen=True)
@@ -27,75 +32,106 @@ class Arrival:
 
     name: str
     source: Source
-    files: list[FileInfo]
+    files: Mapping[str, Entry]  # By their paths in the inbox.
     stamp: str
 
     def has_changed(self) -> bool:
-        now = self.source.uri.fs.get_file_info([file.path for file in self.files])
-        return stamp_of(self.source.uri, now) != self.stamp
+        return stamp_of(self._place(each).entry() for each in self.files.values()) != self.stamp
 
     def may_be_unfinished(self) -> bool:
         """Of one that cannot be read: its writer may only have paused."""
-        return any(_age(file) < _ABANDONED_SECONDS and not self._ends(file) for file in self.files)
+        files = self.files.values()
+        return any(_age(file) < _ABANDONED_SECONDS and not self._ends(file) for file in files)
 
-    def _ends(self, file: FileInfo) -> bool:
+    def in_inbox(self, name: str) -> str:
+        """From a file's path in this input."""
+        if self.name == printable(next(iter(self.files))) and not is_zip(self.name):
+            return join(dirname(self.name), name)
+        return name if self.name == "." else join(self.name, name)
+
+    def _place(self, file: Entry) -> Uri:
+        return replace(self.source.uri, path=file.path)
+
+    def _ends(self, file: Entry) -> bool:
         suffix = os.path.splitext(file.path)[1].lower()
         if suffix == ".txt":
             return True
-        with self.source.uri.fs.open_input_file(file.path) as content:
-            tail = content.read_at(4, max(file.size - 4, 0))
-        return bool(tail.endswith(_ENDINGS.get(suffix, (b"\n",))))
+        with suppress(OSError), self._place(file).open() as content:
+            if suffix in (".zip", ".xlsx"):
+                return is_zipfile(content)
+            tail = content.read_at(4, max((file.size or 0) - 4, 0))
+            return bool(tail.endswith(_ENDINGS.get(suffix, (b"\n",))))
+        return True
 
 
-def find(
-    task: Task, folder: Source, out: Uri, stamps: Mapping[str, str], settle: float
-) -> tuple[list[Arrival], list[str]]:
-    """What to read now, and the names of the files that are left for the next run."""
-    listing = _listing(folder, out)
-    changed = [
-        name
-        for each in _arrivals(task, folder, listing)
-        if each.stamp != stamps.get(each.name)
-        for name in (file.path.removeprefix(f"{folder.uri.path}/") for file in each.files)
-    ]
+@dataclass(frozen=True)
+class Inbox:
+    """What a night finds."""
+
+    arrivals: list[Arrival]  # To read now.
+    waiting: list[str]  # The files that are left for the next run.
+    not_read: list[NotRead]
+
+
+def find(task: Task, folder: Source, out: Uri, history: History, settle: float) -> Inbox:
+    listing, left = _listing(folder, out)
+    every = _arrivals(task, folder, listing)
+    delivered = {name for each in every for name in each.files}
+    left += (_not_delivered(task, name) for name in listing if name not in delivered)
+    left += (own for each in every for own in history.left_of(each.stamp))
+    changed = [name for each in every if not history.is_done(each.stamp) for name in each.files]
     young = {name: listing[name] for name in changed if _age(listing[name]) < _ABANDONED_SECONDS}
-    before = {name: stamp_of(folder.uri, [file]) for name, file in young.items()}
+    before = {name: (folder.uri / name).entry() for name in young}
     if young and (pause := min(settle - min(map(_age, young.values())), settle)) > 0:
         time.sleep(pause)
-    now = folder.uri.fs.get_file_info([file.path for file in young.values()])
     held = _open_for_writing() if young and folder.uri.is_local else set()
     busy = {
         name
-        for name, file in zip(young, now, strict=True)
-        if stamp_of(folder.uri, [file]) != before[name] or os.path.realpath(file.path) in held
+        for name, file in young.items()
+        if (folder.uri / name).entry() != before[name]
+        or before[name].size != file.size
+        or (held and os.path.realpath(file.path) in held)
     }
     calm = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
-    return [each for each in calm if each.stamp != stamps.get(each.name)], sorted(busy)
+    return Inbox([each for each in calm if not history.is_done(each.stamp)], sorted(busy), left)
 
 
-def _listing(folder: Source, out: Uri) -> dict[str, FileInfo]:
-    """Writers mark their drafts with `.` or `_`."""
-    return {
-        name: file
-        for name, file in folder.uri.listing(recursive=True).items()
-        if not any(mark in f"/{name}" for mark in ("/.", "/_"))
-        and folder.uri / name != folder.texts
-        and not (folder.uri.root == out.root and file.path.startswith(f"{out.path}/"))
-    }
+def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:
+    """The files that may be inputs, and those that are not. The job's own places are neither."""
+    own = tuple(f"{each.real}/" for each in (out, folder.texts) if each)
+    listing, left = {}, []
+    for name, file in folder.uri.entries(recursive=True).items():
+        if f"{(folder.uri / name).real}/".startswith(own) or evidence.WORK.search(name):
+            continue
+        if file.fault:
+            left.append(NotRead(printable(name), file.fault))
+        elif known := by_name(name):
+            left.append(replace(known, is_usual=True))
+        elif "/_" in f"/{name}" or name.lower().endswith(_DRAFTS):
+            left.append(NotRead(printable(name), "has the name of a draft", is_usual=True))
+        else:
+            listing[name] = file
+    return listing, left
 
 
-def _arrivals(task: Task, folder: Source, listing: Mapping[str, FileInfo]) -> list[Arrival]:
+def _not_delivered(task: Task, name: str) -> NotRead:
+    left = task.why_not_delivered(printable(name))
+    return replace(left, is_usual=left.is_usual or is_notice(name))
+
+
+def _arrivals(task: Task, folder: Source, listing: Mapping[str, Entry]) -> list[Arrival]:
     found = []
     for name, paths in task.deliveries(list(listing)).items():
-        inside = None if name in listing else [path.rpartition("/")[2] for path in paths]
+        inside = None if is_zip(name) and name in listing else list(map(basename, paths))
         source = replace(folder, uri=folder.uri / name if name else folder.uri, files=inside)
-        files = [listing[path] for path in paths]
-        found.append(Arrival(name or ".", source, files, stamp_of(folder.uri, files)))
+        files = {path: listing[path] for path in paths}
+        own = source if inside is None else replace(source, split=None)
+        found.append(Arrival(printable(name) or ".", own, files, stamp_of(files.values())))
     return found
 
 
-def _age(file: FileInfo) -> float:
-    return float(time.time() - file.mtime_ns / 1e9)
+def _age(file: Entry) -> float:
+    return time.time() - (file.mtime_ns or 0) / 1e9
 
 
 def _open_for_writing() -> set[str]:

@@ -1,8 +1,9 @@
 """One attempt at the next batch: read what has arrived, score its new rows, and publish them."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,20 @@ import pyarrow as pa
 
 from raypan import __version__, reference
 from raypan.corpus.corpus import Prepared
+from raypan.corpus.inventory import NothingToRead, NotRead, cause_in
 from raypan.corpus.parts import Part
 from raypan.corpus.records import Reject
 from raypan.corpus.staging import Stager
 from raypan.errors import UserError
+from raypan.listing import printable
 from raypan.nightly.arrivals import Arrival
-from raypan.nightly.ledger import Ledger
-from raypan.nightly.seen import Seen
+from raypan.nightly.history import History
+from raypan.nightly.ledger import Entry, Ledger
+from raypan.nightly.seen import Rows, Seen, answered_among
+from raypan.predictor import Predictor
 from raypan.scoring import formats
 from raypan.scoring.engine import Answered, Engine, resumed
+from raypan.seeds import digest_of
 from raypan.storage import Uri
 
 _ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
@@ -34,80 +40,141 @@ class Outcome:
     files: list[str] = field(default_factory=list)
     scores: np.ndarray = field(default_factory=lambda: np.array(reference.histogram(np.empty(0))))
     resumed: int = 0
+    not_read: list[NotRead] = field(default_factory=list)  # All that the inbox holds of them.
+    news: list[dict[str, Any]] = field(default_factory=list)  # Those that the ledger lacks.
+    is_in_vain: bool = False  # Files have come, and none could be read.
 
     def total(self, count: str) -> int:
         return sum(each[count] for each in self.inputs.values())
 
 
+def note_unread(
+    ledger: Ledger, outcome: Outcome, predictor: Predictor, date: str, model: str, run: str
+) -> bool:
+    """For a night that has read nothing. False if another run has published in the meantime.
+
+    A data set begins with its first rows, or a model of the wrong task would claim it.
+    """
+    is_worth_an_entry = any("stamp" in each or not each["usual"] for each in outcome.news)
+    if ledger.entries and is_worth_an_entry:
+        return ledger.commit(_entry(outcome, predictor, date, model, run), {})
+    return not ledger.is_overtaken()
+
+
+def _entry(outcome: Outcome, predictor: Predictor, date: str, model: str, run: str) -> Entry:
+    about = {"raypan": __version__, "task": predictor.task.name, "date": date, "run": run}
+    scorer = {"model": predictor.fingerprint(), "model_version": model}
+    return about | scorer | {"inputs": outcome.inputs, "not_read": outcome.news}
+
+
+def _in_inbox(arrival: Arrival, left: NotRead) -> NotRead:
+    return replace(left, file=arrival.in_inbox(left.file))
+
+
 class Batch:
-    def __init__(self, ledger: Ledger, engine: Engine, scratch: Uri, allowance: int) -> None:
-        self.outcome = Outcome()
-        self._ledger, self._engine, self._scratch = ledger, engine, scratch
-        self._stager = Stager(scratch, engine.mapper, allowance)
-        self._known = ledger.inputs()
+    def __init__(
+        self, ledger: Ledger, history: History, engine: Engine, scratch: Uri, outcome: Outcome
+    ) -> None:
+        self.outcome = outcome
+        self._ledger, self._history, self._engine, self._scratch = ledger, history, engine, scratch
+        self._stager = Stager(scratch, engine.mapper)
         self._sources: dict[Part, str] = {}
         self._rejects: list[Reject] = []
 
-    def read(self, arrival: Arrival) -> None:
+    def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
         """One input's fault keeps no other from being scored."""
+        with self._stager.deferring():
+            staged = [(each, self._stage(each, allowance)) for each in arrivals]
+        read = [(each, prepared) for each, prepared in staged if prepared is not None]
+        known, rows = self._history.inputs, [Rows.of(prepared.parts) for _, prepared in read]
+        files = {each["seen"] for each in known.values()} if read else ()
+        answered = answered_among(rows, (self._ledger.seen / name for name in files))
+        copies = {each["fingerprint"]: each for each in known.values()}
+        for (arrival, prepared), own in zip(read, rows, strict=True):
+            name = self._history.source_of(arrival.name)
+            earlier = known.get(name) or copies.get(prepared.fingerprint())
+            taken = self._sift(name, arrival, own, earlier, own.among(answered))
+            taken |= self._about(arrival, prepared)
+            self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
+            self._rejects += prepared.rejects
+            answered.add(np.unique(own.keys))
+
+    def _stage(self, arrival: Arrival, allowance: int) -> Prepared | None:
+        # A table that is read again for new texts has had its rejects, and old texts may be gone.
+        is_again = self._history.has_other_texts(arrival.stamp)
+        self._stager.allowance = sys.maxsize if is_again else allowance
         try:
             prepared = self._engine.predictor.task.stage(arrival.source, self._stager, False)
         except (UserError, OSError) as error:
-            if arrival.has_changed() or arrival.may_be_unfinished():
+            is_other_kind = isinstance(error, NothingToRead)
+            if arrival.has_changed() or (not is_other_kind and arrival.may_be_unfinished()):
                 self.outcome.waiting.append(arrival.name)
+            elif isinstance(error, NothingToRead):
+                whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
+                self._leave(arrival, [_in_inbox(arrival, e) for e in error.not_read] or [whole])
             else:
                 self.outcome.failed[arrival.name] = str(error)
-            return
+            return None
+        prepared = replace(prepared, rejects=()) if is_again else prepared
         if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished()):
             self.outcome.waiting.append(arrival.name)
-        else:
-            self._take(arrival, prepared)
+            return None
+        self._leave(arrival, [_in_inbox(arrival, each) for each in prepared.account.not_read])
+        return prepared
+
+    def _leave(self, arrival: Arrival, left: list[NotRead]) -> None:
+        stamp = self._history.stamp_of_reading(arrival.stamp)
+        self.outcome.not_read += left
+        self.outcome.news += (each.as_json() | {"stamp": stamp} for each in left)
 
     def publish(self, date: str, model: str, run: str) -> bool:
         """False if another run has published this batch."""
         ledger, outcome, drafts = self._ledger, self.outcome, {}
         if not outcome.inputs:
-            return not ledger.is_overtaken()
+            return note_unread(ledger, outcome, self._engine.predictor, date, model, run)
         # A run's own scratch folder goes when it ends, and a draft must outlive that.
-        folder, stem = ledger.work / f"drafts{self._scratch.name}", f"{ledger.batch:08}"
+        folder, (answers, rejects) = ledger.work / f"drafts{self._scratch.name}", ledger.names(date)
         if self._sources:
             prepared = Prepared(list(self._sources), self._stager.store)
             answered = self._engine.answer(prepared, ledger.work)
             outcome.resumed = resumed(answered)
             schema = pa.schema([*self._engine.predictor.task.answer_schema, *_ORIGIN.items()])
-            drafts[f"date={date}/batch-{stem}.parquet"] = draft = folder / "answers"
+            drafts[answers] = draft = folder / "answers"
             formats.write_parquet(self._tables(answered, model, schema), schema, draft)
         if self._rejects:
-            drafts[f"_rejects/{date}-{stem}.jsonl"] = draft = folder / "rejects"
+            drafts[rejects] = draft = folder / "rejects"
             formats.write_rejects(self._rejects, draft)
         outcome.files = list(drafts)
-        predictor = self._engine.predictor
-        about = {"raypan": __version__, "task": predictor.task.name, "date": date, "run": run}
-        scorer = {"model": predictor.fingerprint(), "model_version": model}
-        return ledger.commit(about | scorer | {"inputs": outcome.inputs}, drafts)
+        return ledger.commit(_entry(outcome, self._engine.predictor, date, model, run), drafts)
 
-    def _take(self, arrival: Arrival, prepared: Prepared) -> None:
-        fingerprint, folder = prepared.fingerprint(), self._ledger.seen
-        copies = (each for each in self._known.values() if each["fingerprint"] == fingerprint)
-        earlier = self._known.get(arrival.name) or next(copies, None)
-        seen = Seen.read(folder / earlier["seen"]) if earlier else Seen()
-        parts, seen = seen.sift(prepared.parts)
-        name = earlier["seen"] if earlier else ""
-        if parts or not earlier:
-            name = f"{self._ledger.batch:08}-{arrival.stamp}-{fingerprint}.parquet"
-            seen.write(folder / name)
-        self._sources |= dict.fromkeys(parts, arrival.name)
-        self._rejects += prepared.rejects
+    def _sift(
+        self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
+    ) -> dict[str, Any]:
+        """Keeps the rows to score: the changed ones, and the new ones that have no answer."""
+        seen = Seen.read(self._ledger.seen / earlier["seen"]) if earlier else Seen()
+        is_new, is_changed = seen.compare(rows)
+        file = earlier["seen"] if earlier else ""
+        if not earlier or is_new.any() or is_changed.any():
+            content = digest_of([part.digest for part in rows.parts])
+            file = f"{self._ledger.batch:08}-{arrival.stamp}-{content}.parquet"
+            seen.plus(rows).write(self._ledger.seen / file)
+        parts = rows.only(is_changed | (is_new & ~elsewhere))
+        self._sources |= dict.fromkeys(parts, name)
         fresh = sum(part.rows for part in parts)
-        self._known[arrival.name] = self.outcome.inputs[arrival.name] = {
+        log.info(f"{name}: {fresh:,} of {len(is_new):,} rows are new or changed")
+        return {"seen": file, "records": fresh, "unchanged": len(is_new) - fresh}
+
+    def _about(self, arrival: Arrival, prepared: Prepared) -> dict[str, Any]:
+        read, texts = prepared.account.read, arrival.source.texts
+        uses_texts = texts and any(name.startswith(printable(str(texts))) for name in read)
+        return {
             "stamp": arrival.stamp,
-            "fingerprint": fingerprint,
-            "seen": name,
-            "records": fresh,
-            "unchanged": len(prepared) - fresh,
+            "fingerprint": prepared.fingerprint(),
             "rejects": len(prepared.rejects),
+            "inbox": self._history.inbox,
+            "texts": self._history.texts if uses_texts else None,
+            "read": list(map(arrival.in_inbox, read)),
         }
-        log.info(f"{arrival.name}: {fresh:,} of {len(prepared):,} rows are new or changed")
 
     def _tables(
         self, answered: list[Answered], model: str, schema: pa.Schema
@@ -117,6 +184,6 @@ class Batch:
             table = each.read(task)
             values = task.flattened(table)["value"].drop_null().to_numpy()
             self.outcome.scores += reference.histogram(values)
-            origin = self._sources[each.shard.part], model, self._ledger.batch
+            origin = self._sources[each.shard.part], printable(model), self._ledger.batch
             more = [pa.repeat(value, len(table)) for value in origin]
             yield pa.table([*table.columns, *more], schema=schema)

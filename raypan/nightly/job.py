@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from raypan import ownership
+from raypan.corpus.inventory import Account
 from raypan.errors import UserError
 from raypan.nightly import arrivals, claim, drift
-from raypan.nightly.batch import Batch, Outcome
+from raypan.nightly.batch import Batch, Outcome, note_unread
+from raypan.nightly.history import History
 from raypan.nightly.ledger import Ledger
 from raypan.places import lasting
 from raypan.predictor import Predictor
@@ -35,8 +38,9 @@ def run_night(night: Night, report: Callable[[dict[str, Any]], None]) -> dict[st
     claim.check(lasting(job.out, "-o"))
     if not job.source.uri.is_folder():
         raise UserError(f"{job.source.uri}: a nightly input must be a folder")
-    if job.out == job.source.uri:
-        raise UserError(f"{job.out}: the output must not be the input's own folder")
+    if job.out.holds(job.source.uri):
+        raise UserError(f"{job.out}: the output must not be the input's own folder, or hold it")
+    ownership.check_folder(job.out)
     predictor, model = load_model(job.model, job.tracking_uri)
     names = job.experiment, f"nightly {night.date}", "nightly"
     with Run.start(job.tracking_uri, *names, keep=job.out) as run, ExitStack() as stack:
@@ -51,17 +55,28 @@ def run_night(night: Night, report: Callable[[dict[str, Any]], None]) -> dict[st
         while (outcome := _attempt(night, predictor, engine, model, run.id)) is None:
             log.info("Another run has published first. Looking for what it left")
         figures = _figures(outcome, predictor, time.monotonic() - began)
-        named = {"files": outcome.files, "waiting": outcome.waiting, "failed": outcome.failed}
+        named: dict[str, Any] = {
+            "files": outcome.files,
+            "waiting": outcome.waiting,
+            "failed": outcome.failed,
+        }
+        news = {each["file"] for each in outcome.news}
+        left = [each for each in outcome.not_read if each.file in news or not each.is_usual]
+        named["not_read"] = {each.file: each.reason for each in left}
         summary = {"date": night.date, "model": model, "run": run.id, **figures, **named}
-        run.metrics(figures | {key: len(named[key]) for key in ("waiting", "failed")})
+        run.metrics(figures | {key: len(named[key]) for key in ("waiting", "failed", "not_read")})
         run.json("night.json", summary | {"inputs": outcome.inputs})
         for each in outcome.waiting:
             log.warning(f"{each} seems to be still being written, and is left for the next run")
+        Account(not_read=left).warn(job.source.uri)
         report(summary)
         if failed := list(outcome.failed.values()):
             for each in failed[1:]:
                 log.warning(each)
             raise UserError(f"{len(failed):,} of the inputs could not be scored: {failed[0]}")
+        if outcome.is_in_vain:
+            unit = predictor.task.unit
+            raise UserError(f"{job.source.uri}: nothing was read: no new file holds {unit}")
     return summary
 
 
@@ -74,22 +89,27 @@ def _attempt(
     if ledger.entries and ledger.entries[-1]["task"] != task.name:
         raise UserError(f"{job.out}: holds answers for {ledger.entries[-1]['task']}")
     ledger.complete()
-    stamps = {name: each["stamp"] for name, each in ledger.inputs().items()}
-    found, busy = arrivals.find(task, job.source, job.out, stamps, night.settle)
-    if not found:
-        return Outcome(waiting=busy)
+    ledger.check(night.date)
+    history = History(ledger, job.source)
+    inbox = arrivals.find(task, job.source, job.out, history, night.settle)
+    news = [each.as_json() for each in inbox.not_read if history.is_news(each)]
+    outcome = Outcome(waiting=inbox.waiting, not_read=inbox.not_read, news=news)
     try:
-        with ledger.work.scratch() as scratch:
-            batch = Batch(ledger, engine(), scratch, job.max_rejects)
-            batch.outcome.waiting += busy
-            for arrival in found:
-                batch.read(arrival)
-            return batch.outcome if batch.publish(night.date, model, run) else None
+        if inbox.arrivals:
+            with ledger.work.scratch() as scratch:
+                batch = Batch(ledger, history, engine(), scratch, outcome)
+                batch.read(inbox.arrivals, job.max_rejects)
+                is_first = batch.publish(night.date, model, run)
+        else:
+            is_first = note_unread(ledger, outcome, predictor, night.date, model, run)
     except Exception:
         # The run that won has cleared away the work that the two shared.
         if ledger.is_overtaken() and Ledger.read(job.out).entries[ledger.batch - 1]["run"] != run:
             return None
         raise
+    has_come = any(not each["usual"] for each in outcome.news) and history.has_lists
+    outcome.is_in_vain = has_come and not (outcome.inputs or outcome.waiting)
+    return outcome if is_first else None
 
 
 def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str, float]:
@@ -100,9 +120,10 @@ def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str
         "seconds": round(seconds, 3),
         "records_per_second": (figures["records"] - outcome.resumed) / seconds,
     }
-    expected = predictor.about.get("reference", {}).get("scores")
+    seen = predictor.about.get("reference", {})
+    expected = seen.get("scores")
     if outcome.scores.any() and expected:
-        figures["drift"] = drift.stability_index(outcome.scores.tolist(), expected)
+        figures["drift"] = drift.drift(outcome.scores.tolist(), expected, seen.get("true_scores"))
         figures["drift_sample"] = min(int(outcome.scores.sum()), sum(expected))
     elif outcome.scores.any():
         log.warning("drift is not measured: the model has no record of its validation scores")

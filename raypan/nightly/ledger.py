@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from raypan import ownership
 from raypan.errors import UserError
 from raypan.nightly import claim
+from raypan.ownership import evidence
 from raypan.storage import Uri
 
 FORMAT = 1
@@ -69,6 +71,7 @@ class Ledger:
         for name, draft in self.entries[-1]["files"].items():
             try:
                 if (self.out / draft).exists():
+                    self._check_free(name, self.out / draft)
                     (self.out / draft).move(self.out / name)
             except OSError:
                 if not (self.out / name).exists():
@@ -79,7 +82,29 @@ class Ledger:
             for name in outdated.intersection(self.seen.files()):
                 (self.seen / name).remove()
             for batch in self.batch - 1, self.batch - 2:
-                self._work(batch).remove()
+                ownership.remove(self.out, evidence.nightly_work(self.out, batch))
+                self._work(batch).remove_if_empty()
+
+    def names(self, date: str) -> tuple[str, str]:
+        """Of the next batch's answers, and of its rejects."""
+        stem = f"{self.batch:08}"
+        return f"date={date}/batch-{stem}.parquet", f"_rejects/{date}-{stem}.jsonl"
+
+    def check(self, date: str) -> None:
+        """Nothing is in the way of the next batch, unless another run has just published it."""
+        for each in self.seen, self._file(self.batch).parent, self.work:
+            ownership.check_folder(each)
+        try:
+            ownership.check(self.out, self.names(date), ())
+        except ownership.InTheWay:
+            if not self.is_overtaken():
+                raise
+
+    def _check_free(self, name: str, draft: Uri) -> None:
+        """On S3, a run may die between copying a draft and deleting it."""
+        there = evidence.checksum_of(self.out / name)
+        if there and evidence.checksum_of(draft) not in (None, there):
+            raise ownership.InTheWay(self.out / name)
 
     @property
     def seen(self) -> Uri:
@@ -89,4 +114,4 @@ class Ledger:
         return self.out / FOLDER / "ledger" / f"{batch:08}.json"
 
     def _work(self, batch: int) -> Uri:
-        return self.out / ".scoring" / str(batch)
+        return self.out / evidence.SCORING / str(batch)

@@ -1,6 +1,7 @@
-"""The rows of one input that have been answered, as hashes: a changed table doubles none."""
+"""The rows that have been answered, as hashes: a changed, renamed or copied table doubles none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,20 +10,70 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from raypan.corpus.keys import KeySet
 from raypan.corpus.parts import Part
 from raypan.corpus.records import flat
 from raypan.seeds import keys_of
 from raypan.storage import Uri
 
+_FILES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Those of an input as it is now, in its order."""
+
+    parts: Sequence[Part]
+    ids: np.ndarray
+    contents: np.ndarray
+    are_numbered: bool  # They came without ids.
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> Self:
+        ids, contents, are_numbered = [_none()], [_none()], False
+        for part in parts:
+            table = part.as_given()
+            are_numbered |= bool(table["id"].null_count)
+            ids.append(keys_of(part.numbered(table)["id"].to_pylist()))
+            contents.append(_contents(table))
+        return cls(parts, np.concatenate(ids), np.concatenate(contents), are_numbered)
+
+    @property
+    def keys(self) -> np.ndarray:
+        return _keys(self.ids, self.contents)
+
+    def among(self, answered: KeySet) -> np.ndarray:
+        """Which were answered under another input's name.
+
+        Two tables without ids may share a numbered row by chance. One is the other's successor
+        only if they begin alike, or are mostly alike.
+        """
+        found = answered.has(self.keys)
+        is_chance = self.are_numbered and not found[0] and found.mean() <= 0.5
+        return found & (not is_chance)
+
+    def only(self, mask: np.ndarray) -> list[Part]:
+        found, start = [], 0
+        for part in self.parts:
+            own, start = mask[start : start + part.rows], start + part.rows
+            if own.all() and part.rows:
+                found.append(part)
+            elif own.any():
+                file = part.file.parent / f"new-{part.file.name}"
+                found.append(Part.write(file, part.read().filter(own)))
+        return found
+
 
 @dataclass(frozen=True)
 class Seen:
-    ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # Sorted.
-    contents: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """For each id that one input has had, what it last held."""
+
+    ids: np.ndarray = field(default_factory=lambda: _none())  # Sorted.
+    contents: np.ndarray = field(default_factory=lambda: _none())
 
     @classmethod
     def read(cls, file: Uri) -> Self:
-        table = pq.ParquetFile(pa.BufferReader(file.existing().read())).read()
+        table = pq.ParquetFile(pa.BufferReader(file.existing().read())).read(use_threads=False)
         return cls(table["id"].to_numpy(), table["content"].to_numpy())
 
     def write(self, file: Uri) -> None:
@@ -30,24 +81,41 @@ class Seen:
             table = pa.table({"id": self.ids, "content": self.contents})
             pq.write_table(table, sink, use_dictionary=False)
 
-    def sift(self, parts: Sequence[Part]) -> tuple[list[Part], "Seen"]:
-        """The rows that are new or changed, and what will have been seen with them."""
-        fresh, ids, contents = [], [], []
-        for part in parts:
-            table = part.read()
-            ids.append(keys_of(table["id"].to_pylist()))
-            contents.append(_contents(table))
-            is_new = np.ones(len(table), bool)
-            if len(self.ids):
-                rows = np.searchsorted(self.ids, ids[-1]).clip(max=len(self.ids) - 1)
-                is_new = (self.ids[rows] != ids[-1]) | (self.contents[rows] != contents[-1])
-            if is_new.all():
-                fresh.append(part)
-            elif is_new.any():
-                file = part.file.parent / f"new-{part.file.name}"
-                fresh.append(Part.write(file, table.filter(is_new)))
-        every, latest = np.unique(np.concatenate([*ids, self.ids]), return_index=True)
-        return fresh, Seen(every, np.concatenate([*contents, self.contents])[latest])
+    def compare(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows have a new id, and which have other texts under an old one."""
+        if not len(self.ids):
+            return np.ones(len(rows.ids), bool), np.zeros(len(rows.ids), bool)
+        places = np.searchsorted(self.ids, rows.ids).clip(max=len(self.ids) - 1)
+        is_new = self.ids[places] != rows.ids
+        return is_new, ~is_new & (self.contents[places] != rows.contents)
+
+    def plus(self, rows: Rows) -> "Seen":
+        every, latest = np.unique(np.concatenate([rows.ids, self.ids]), return_index=True)
+        return Seen(every, np.concatenate([rows.contents, self.contents])[latest])
+
+
+def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
+    """Of tonight's rows, those that these files have. It holds only a few files at a time."""
+    wanted, found = KeySet(), KeySet()
+    wanted.add(np.unique(np.concatenate([_none(), *(each.keys for each in tonight)])))
+
+    def shared(file: Uri) -> np.ndarray:
+        seen = Seen.read(file)
+        keys = _keys(seen.ids, seen.contents)
+        return np.unique(keys[wanted.has(keys)])
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        for keys in pool.map(shared, files):
+            found.add(keys)
+    return found
+
+
+def _none() -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
+def _keys(ids: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    return np.asarray(ids ^ (contents * 3))
 
 
 def _contents(table: pa.Table) -> np.ndarray:

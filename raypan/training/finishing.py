@@ -8,11 +8,12 @@ from raypan import reference
 from raypan.calibration import Calibration, TooFewLabels
 from raypan.corpus.records import neighbours
 from raypan.evaluation.report import report
+from raypan.nightly.drift import true_scores
 from raypan.predictor import Predictor
 from raypan.redaction import redacted
 from raypan.reports.training import documented
 from raypan.settings import Settings
-from raypan.storage import Uri
+from raypan.storage import Uri, json_bytes
 from raypan.task import Scores, Task
 from raypan.tracking import location
 from raypan.tracking.registry import register
@@ -42,19 +43,17 @@ def write_model(
     about = {"run": run, "status": status, "settings": output.digest(settings), "data": data}
     measures = reports["validation"]["measures"]
     seen = reference.describe(sets.validation, scores["validation"].values)
+    seen |= true_scores(sets.validation.labels, scores["validation"].values)
     whole = about | {"validation": measures, "reference": seen}
     model = fitted.predictor.model
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
     predictor = Predictor(task, without_secrets, calibration, whole)
     predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)
 
-    (folder / output.METRICS).remove()
-    output.replace_model(predictor, folder / output.MODEL)
     split = {"seed": settings.seed, **settings.data.split.model_dump(), **sets.record()}
-    (folder / output.SETTINGS).write_json(shown)
-    (folder / output.SPLIT).write_json(split)
-    for name, page in pages.items():
-        (folder / name).write(page.encode())
+    files = {f"{output.MODEL}/{name}": content for name, content in predictor.files().items()}
+    files |= {output.SETTINGS: json_bytes(shown), output.SPLIT: json_bytes(split)}
+    output.replace_results(folder, files | {name: page.encode() for name, page in pages.items()})
     metrics = {"task": task.name, **measures, **about, **reports, **fitted.summary}
     return predictor, metrics | {"pages": list(pages)}
 
@@ -83,7 +82,7 @@ def publish(
     }
     whole = {**metrics, **places}
     run.json(output.METRICS, whole)
-    (folder / output.METRICS).write_json(whole)
+    output.write_metrics(folder, whole)
     return whole
 
 

@@ -10,7 +10,8 @@ from raypan.corpus.staging import Stager
 from raypan.errors import UserError
 from raypan.evaluation.report import report
 from raypan.mapping import Mapper
-from raypan.places import lasting
+from raypan.nightly.drift import true_scores
+from raypan.ownership import check_new_folder
 from raypan.predictor import Predictor
 from raypan.reports.card import facts
 from raypan.scoring.pipeline import Scorer
@@ -28,8 +29,7 @@ def recalibrate(
 ) -> dict[str, Any]:
     """Writes a new model folder. Returns reports on those labels from `before` and `after`."""
     task = predictor.task
-    if lasting(out, "-o").exists() and (not out.is_folder() or out.files(recursive=True)):
-        raise UserError(f"{out}: exists already. Name a new folder for the calibrated model")
+    check_new_folder(out, "the calibrated model")
     with out.parent.scratch() as scratch:
         read = task.prepare(source, Stager(scratch, mapper), labelled=True).load()
         corpus = task.with_problems(read, None, 0)
@@ -38,6 +38,7 @@ def recalibrate(
         raw = Scorer(mapper, scratch).corpus(predictor.uncalibrated(), corpus)
         fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
         seen = reference.describe(corpus, unseen.values)  # It reads the texts, from `scratch`.
+    seen |= true_scores(corpus.labels, unseen.values)
     rarer = min(int(corpus.labels.sum()), int((corpus.labels == 0).sum()))
     if rarer < _ROUGH_BELOW:
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
@@ -47,5 +48,6 @@ def recalibrate(
     after = report(task, corpus.records, unseen)
     sets = {**predictor.about.get("sets", {}), "recalibration": facts(corpus, source.uri, after)}
     news = {"calibrated_on": corpus.fingerprint(), "reference": seen, "sets": sets}
+    check_new_folder(out, "the calibrated model")  # Again: scoring may have taken hours.
     replace(predictor, calibration=fitted, about={**predictor.about, **news}).save(out)
     return {"before": before, "after": after}
