@@ -20,7 +20,7 @@ from raypan.storage import Uri
 
 log = logging.getLogger(__name__)
 
-_NAMED_IN_A_WARNING = 20
+_FEW, _MANY = 5, 100  # The most files that a line of the log names.
 _NESTED = "is a zip file inside another"
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
 _OWN_FILES = ("MODEL_CARD.md", evidence.MANIFEST, "_rejects.jsonl")
@@ -60,17 +60,18 @@ class Account:
         return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
 
     def warn(self, place: Uri) -> None:
+        """A line for each reason. A usual one, such as labels beside pairs, is no warning."""
         by_reason = defaultdict(list)
         for each in self.not_read:
-            if not each.is_usual:
-                by_reason[each.reason].append(each.file)
-        for reason, files in by_reason.items():
+            by_reason[each.is_usual, each.reason].append(each.file)
+        for (is_usual, reason), files in by_reason.items():
+            level, most = (logging.INFO, _FEW) if is_usual else (logging.WARNING, _MANY)
             if len(files) == 1:
-                log.warning(f"{place}: not read: {files[0]} {reason}")
+                log.log(level, f"{place}: not read: {files[0]} {reason}")
                 continue
-            more = len(files) - _NAMED_IN_A_WARNING
-            named = ", ".join(files[:_NAMED_IN_A_WARNING]) + f" and {more:,} more" * (more > 0)
-            log.warning(f"{place}: {len(files):,} files are not read. Each {reason}: {named}")
+            more = len(files) - most
+            named = ", ".join(files[:most]) + f" and {more:,} more" * (more > 0)
+            log.log(level, f"{place}: {len(files):,} files are not read. Each {reason}: {named}")
 
 
 class NothingToRead(UserError):
@@ -216,7 +217,8 @@ def is_notice(name: str) -> bool:
 
 def cause_in(error: Exception, file: Uri) -> str:
     """An error's message, to read after the file's name."""
-    rest = str(error).removeprefix(str(file))
+    if (rest := str(error).removeprefix(str(file))) == str(error) or rest.startswith("/"):
+        return f"cannot be read: {error}"
     return rest[2:] if rest.startswith(": ") else f"cannot be read: line {rest.lstrip(':')}"
 
 
