@@ -4,7 +4,7 @@ import csv
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -42,6 +42,7 @@ class Slice(ABC):
     uri: Uri
     encoding: str
     renamed: Mapping[str, str]
+    keeps_names: bool = field(default=False, kw_only=True)  # As the file has them, for messages.
 
     @abstractmethod
     def rows(self) -> Rows: ...
@@ -54,7 +55,7 @@ class Slice(ABC):
         return f"{self.uri}:{position}"
 
     def column(self, name: str) -> str:
-        return our_name(name, self.renamed)
+        return name if self.keeps_names else our_name(name, self.renamed)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.corpus import archives, lines, parquet, whole_tables
-from raypan.corpus.columns import fitted, renaming, repeated
+from raypan.corpus.columns import fitted, plain_name, renaming, repeated
 from raypan.corpus.fields import Row, shown
 from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
 from raypan.corpus.slices import Delimited, JsonLines, Slice
@@ -156,18 +156,18 @@ def _header_of_cells(file: Slice, cells: list[str], shapes: Sequence[Shape]) -> 
 
 def _header_of_objects(file: Slice, shapes: Sequence[Shape]) -> _Header:
     """Any of the first objects may lack a field, or be broken."""
-    given, broken = dict[str, None](), None
-    for position, row in islice(replace(file, renamed={}).rows(), _ROWS_ABOVE_HEADER):
+    given, broken = dict[str, str](), None
+    for position, row in islice(replace(file, keeps_names=True).rows(), _ROWS_ABOVE_HEADER):
         if isinstance(row, BadRecord):
             broken = broken or f"{file.where(position)}: {row}"
             continue
-        given |= dict.fromkeys(row)
-        header = _header(file, given, shapes)
+        given |= {plain_name(name): name for name in row}
+        header = _header(file, given.values(), shapes)
         if header.shape and len(header.file.renamed) == len(file.renamed):
             break
     if broken and not given:
         raise UserError(broken)
-    return _header(file, given, shapes)
+    return _header(file, given.values(), shapes)
 
 
 def _open_jsonl(file: Slice, shapes: Sequence[Shape]) -> Table:

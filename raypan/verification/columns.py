@@ -1,5 +1,6 @@
 """The columns that verification reads, and the check of a user's names for them."""
 
+import re
 from collections.abc import Sequence
 
 from raypan.corpus.columns import plain_name
@@ -35,5 +36,10 @@ def check_mapping(
         flag = f"--column {ours}={theirs}"
         if plain_name(ours) not in _ALL:
             raise UserError(f"{flag}: raypan reads no column {ours}. {suggestion(ours, _ALL)}")
-        if plain_name(ours) in wanted and plain_name(theirs) not in map(plain_name, given):
+        if plain_name(ours) in wanted and _words(theirs) not in map(_words, given):
             raise UserError(f"{source.uri}: {flag}, but the columns are {listed(given)}")
+
+
+def _words(name: str) -> list[str]:
+    """`Pair ID` names the column `pair_id`, and `pairid` does not."""
+    return re.findall(r"[^\s_-]+", name.casefold())
