@@ -12,6 +12,7 @@ import psutil
 
 from raypan.corpus.archives import is_zip
 from raypan.corpus.inventory import NotRead, by_name, is_notice
+from raypan.corpus.lines import unpacked_name
 from raypan.corpus.records import Source
 from raypan.listing import Entry, printable
 from raypan.nightly.history import History
@@ -38,9 +39,9 @@ class Arrival:
     def has_changed(self) -> bool:
         return stamp_of(self._place(each).entry() for each in self.files.values()) != self.stamp
 
-    def may_be_unfinished(self) -> bool:
-        """Of one that cannot be read: its writer may only have paused."""
-        files = self.files.values()
+    def may_be_unfinished(self, is_read: bool = False) -> bool:
+        """Of one with a fault: its writer may only have paused. What unpacks is whole."""
+        files = (e for e in self.files.values() if not is_read or unpacked_name(e.path) == e.path)
         return any(_age(file) < _ABANDONED_SECONDS and not self._ends(file) for file in files)
 
     def in_inbox(self, name: str) -> str:

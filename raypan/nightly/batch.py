@@ -64,7 +64,8 @@ def note_unread(
 def _entry(outcome: Outcome, predictor: Predictor, date: str, model: str, run: str) -> Entry:
     about = {"raypan": __version__, "task": predictor.task.name, "date": date, "run": run}
     scorer = {"model": predictor.fingerprint(), "model_version": model}
-    return about | scorer | {"inputs": outcome.inputs, "not_read": outcome.news}
+    lists = {"inputs": outcome.inputs, "not_read": outcome.news, "waiting": outcome.waiting}
+    return about | scorer | lists
 
 
 def _in_inbox(arrival: Arrival, left: NotRead) -> NotRead:
@@ -113,14 +114,21 @@ class Batch:
                 whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
                 self._leave(arrival, [_in_inbox(arrival, e) for e in error.not_read] or [whole])
             else:
-                self.outcome.failed[arrival.name] = str(error)
+                self._fail(arrival, error)
             return None
         prepared = replace(prepared, rejects=()) if is_again else prepared
-        if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished()):
+        if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished(is_read=True)):
             self.outcome.waiting.append(arrival.name)
             return None
         self._leave(arrival, [_in_inbox(arrival, each) for each in prepared.account.not_read])
         return prepared
+
+    def _fail(self, arrival: Arrival, error: Exception) -> None:
+        """The ledger names it without a stamp, so that each night tries it again."""
+        self.outcome.failed[arrival.name] = str(error)
+        left = NotRead(arrival.name, cause_in(error, arrival.source.uri))
+        if self._history.is_news(left):
+            self.outcome.news.append(left.as_json())
 
     def _leave(self, arrival: Arrival, left: list[NotRead]) -> None:
         stamp = self._history.stamp_of_reading(arrival.stamp)
