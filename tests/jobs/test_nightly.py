@@ -13,7 +13,7 @@ import pytest
 from mlflow import MlflowClient
 
 from raypan import reference
-from raypan.nightly import claim
+from raypan.nightly import claim, drift
 from raypan.predictor import Predictor
 from raypan.storage import Uri
 from tests import corpora, fitting
@@ -192,8 +192,11 @@ def test_drift_can_raise_an_alert(night, tetragram, raypan, tmp_path):
     assert night("-m", "model", "--max-drift", 0.25)["drift"] == 0
     copies = [row | {"text2": row["text1"]} for row in rows("b", 200)]
     corpora.write_jsonl(tmp_path / "in/b.jsonl", copies)
+    assert night("-m", "model", "--max-drift", 0.25)["drift"] < 0.25  # Only the balance is new.
+    too_short = [row | {"text2": "?"} for row in rows("d", 200)]
+    corpora.write_jsonl(tmp_path / "in/d.jsonl", too_short)
     assert night("-m", "model", "--max-drift", 0.25, status=3)["drift"] > 1
-    assert len(published(tmp_path / "out")) == 400
+    assert len(published(tmp_path / "out")) == 600
     few = {"reference": {"scores": reference.histogram(np.zeros(20))}}
     replace(Predictor.load(Uri.of(tetragram)), about=few).save(Uri.of("model"))
     corpora.write_jsonl(tmp_path / "in/c.jsonl", rows("c", 200))
@@ -218,3 +221,76 @@ def test_id_pairs_take_their_texts_from_one_table(night, tmp_path):
         (tmp_path / f"in/{name}.csv").write_text(f"id,id1,id2\n{name},0,1\n")
     night("--texts", file)
     assert ids(tmp_path / "out") == ["a", "b"]
+
+
+def test_two_inboxes_may_share_an_output(night, tmp_path):
+    table = rows("a", 3)
+    corpora.write_jsonl(tmp_path / "in/pairs.jsonl", table[:2])
+    corpora.write_jsonl(tmp_path / "other/pairs.jsonl", [table[0] | {"text2": TEXTS[9]}, table[2]])
+    corpora.write_jsonl(tmp_path / "other/copy.jsonl", table[:2])
+    counts = [night("-i", inbox)["records"] for inbox in ("in", "other", "in", "other")]
+    assert counts == [2, 2, 0, 0]
+    found = published(tmp_path / "out")
+    assert len({(row["source"], row["id"]) for row in found}) == len(found) == 4
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_table_that_is_renamed_and_added_to_doubles_no_row(has_ids, night, tmp_path):
+    table = [row if has_ids else row | {"id": None} for row in rows("a", 9)]
+    file = corpora.write_jsonl(tmp_path / "in/a.jsonl", table[:3])
+    night()
+    file.unlink()
+    corpora.write_jsonl(tmp_path / "in/b.jsonl", table)
+    assert night()["records"] == 6
+    assert len(set(ids(tmp_path / "out"))) == len(ids(tmp_path / "out")) == 9
+
+
+def test_changed_texts_bring_back_the_pairs_that_use_them(night, tmp_path):
+    texts = [{"id": n, "text": text} for n, text in enumerate(TEXTS)]
+    file = corpora.write_jsonl(tmp_path / "texts.jsonl", texts)
+    (tmp_path / "in/a.csv").write_text("id,id1,id2\na,0,1\nb,0,2\n")
+    assert night("--texts", file)["records"] == 2
+    corpora.write_jsonl(file, [*texts[:2], texts[2] | {"text": TEXTS[0]}])
+    assert [night("--texts", file)["records"] for _ in range(2)] == [1, 0]
+    _, before, after = published(tmp_path / "out")
+    assert before["id"] == after["id"] == "b" and before["value"] < after["value"]
+
+
+def test_a_night_names_what_it_does_not_read_and_fails_if_that_is_all(night, tmp_path):
+    corpora.write_jsonl(tmp_path / "in/answers.jsonl", rows("a", 2))
+    (tmp_path / "in/b.ods").write_text("cells")
+    assert list(night()["not_read"]) == ["b.ods"]
+    (tmp_path / "in/c.pdf").write_text("pages")
+    assert list(night(status=1)["not_read"]) == ["b.ods", "c.pdf"]
+    assert night()["records"] == 0
+    corpora.write_jsonl(tmp_path / "in/d.jsonl", [{"item": "ink"}])
+    assert [list(night(status=1)["failed"]) for _ in range(2)] == [["d.jsonl"]] * 2
+    entries = [json.loads(e.read_text()) for e in sorted(tmp_path.glob("out/_nightly/ledger/*"))]
+    assert entries[0]["inputs"]["answers.jsonl"]["read"] == ["answers.jsonl"]
+    named = [[each["file"] for each in entry["not_read"]] for entry in entries]
+    assert named == [["b.ods"], ["c.pdf"], ["d.jsonl"]]
+
+
+def test_a_model_of_the_other_task_fails_every_night(night, tmp_path):
+    corpora.write_documents(tmp_path / "in", 3)
+    for _ in range(2):
+        assert night(status=1)["records"] == 0
+
+
+@pytest.mark.parametrize("has_labels", [True, False], ids=["new-model", "model-of-0.1.0"])
+def test_drift_ignores_class_balance_and_sees_a_shift(has_labels):
+    rng = np.random.default_rng(0)
+
+    def scores(share, shift=0.0):
+        labels = (rng.random(2000) < share).astype(int)
+        log_odds = rng.normal(np.where(labels, 4.5, -4.5) + shift, 3)  # These are calibrated.
+        return labels, 1 / (1 + np.exp(-log_odds))
+
+    labels, values = scores(0.5)
+    true = drift.true_scores(labels, values)["true_scores"] if has_labels else None
+
+    def index(night):
+        return drift.drift(reference.histogram(night), reference.histogram(values), true)
+
+    assert max(index(scores(share)[1]) for share in (0, 0.05, 0.5, 0.95, 1)) < 0.1
+    assert index(scores(0.05, shift=4)[1]) > drift.NOTABLE
