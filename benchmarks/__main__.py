@@ -12,7 +12,7 @@ from benchmarks.measure import Bench
 from raypan import allocators
 
 # Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
-_MODULES = ("encoders", "jobs")
+_MODULES = ("encoders", "jobs", "tables")
 _HEAD = ["Work", "Against", "Target", "Median (least to most)", "Detail"]
 
 

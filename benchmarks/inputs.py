@@ -18,7 +18,7 @@ def texts_of(split: Path) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _making(place: Path) -> Iterator[Path]:
+def making(place: Path) -> Iterator[Path]:
     draft = place.with_name("draft")
     draft.mkdir(exist_ok=True)
     yield draft
@@ -30,7 +30,7 @@ def id_pairs(split: Path, work: Path, count: int) -> Path:
     if not folder.exists():
         names = [json.dumps(each["id"]) for each in texts_of(split)]
         drawn = stream("ids", count).integers(len(names), size=(count, 2))
-        with _making(folder) as draft, (draft / "pairs.jsonl").open("w") as file:
+        with making(folder) as draft, (draft / "pairs.jsonl").open("w") as file:
             for number, (first, second) in enumerate(drawn):
                 file.write(
                     f'{{"id": "p{number}", "id1": {names[first]}, "id2": {names[second]}}}\n'
@@ -52,7 +52,7 @@ def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Pa
         return f"{text[start:]} {number} {text[:start]}" if distinct else text
 
     with (
-        _making(folder) as draft,
+        making(folder) as draft,
         (draft / "pairs.jsonl").open("w") as pairs,
         (draft / "truth.jsonl").open("w") as truth,
     ):
@@ -70,7 +70,7 @@ def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Pa
 def first_pairs(whole: Path, work: Path, count: int) -> Path:
     folder = work / f"{whole.name}-first-{count}"
     if not folder.exists():
-        with _making(folder) as draft:
+        with making(folder) as draft:
             for name in "pairs.jsonl", "truth.jsonl":
                 with (whole / name).open("rb") as source, (draft / name).open("wb") as sink:
                     sink.writelines(islice(source, count))
