@@ -26,7 +26,9 @@ class Ledger:
     @classmethod
     def read(cls, out: Uri) -> Self:
         folder, entries = out / FOLDER / "ledger", list[Entry]()
-        for name in folder.files():
+        for name in (each for each in folder.children() if not each.startswith(".")):
+            if folder.is_local and not (folder / name).entry().is_file:
+                raise ownership.InTheWay(folder / name)
             entry = (folder / name).read_json()
             if not isinstance(entry, dict) or entry.get("format") != FORMAT:
                 raise UserError(

@@ -49,7 +49,7 @@ COMMANDS = {
     ),
     "sweep": (
         "sweep GRID data.train=DOCUMENTS output=OUT tracking.uri=STORE",
-        ("sweep.json", *(f"seed-0/{name}" for name in _RUN)),
+        ("sweep.json", *(f"cells/seed-0/{name}" for name in _RUN)),
         3,
     ),
 }
