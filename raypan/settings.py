@@ -18,8 +18,11 @@ def known_encoding(name: str) -> str:
         raise ValueError(f"unknown encoding {name!r}") from None
 
 
-def _noting_secrets(name: str) -> str:
-    remember([name])
+def _checked_name(name: str) -> str:
+    """pydantic's own check of a length refuses a file's name that is not UTF-8."""
+    if not name:
+        raise ValueError("string should have at least 1 character")
+    remember([name])  # It may be a URI with a secret.
     return name
 
 
@@ -28,7 +31,7 @@ Compile = Literal["auto", "always", "never"]
 Device = Literal["auto", "cpu", "gpu"]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-Name = Annotated[str, Field(min_length=1), AfterValidator(_noting_secrets)]
+Name = Annotated[str, AfterValidator(_checked_name)]
 
 
 class Section(BaseModel):

@@ -52,9 +52,9 @@ class Task(ABC):
     def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
         """Of the files below a folder: each file or folder that is an input, with its files."""
 
-    @abstractmethod
     def why_not_delivered(self, name: str) -> NotRead:
         """For a file that is in none of the `deliveries`."""
+        return NotRead(name, f"holds no {self.unit}")
 
     @abstractmethod
     def parse(self, row: Row) -> Record:

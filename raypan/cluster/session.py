@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, utils
 
 from raypan.cluster import private
 from raypan.errors import UserError, first_line
+from raypan.listing import printable
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ def connected() -> Iterator[None]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             on_sigterm = signal.getsignal(signal.SIGTERM)
+            _allow_any_names(stack)
             if address := os.environ.get("RAY_ADDRESS"):
                 _join(address)
             else:
@@ -33,6 +35,15 @@ def connected() -> Iterator[None]:
                 # Ray's own handler prints a crash dump, and lets no job clean up.
                 signal.signal(signal.SIGTERM, on_sigterm or signal.SIG_DFL)
         yield
+
+
+def _allow_any_names(stack: ExitStack) -> None:
+    """Ray records the command line and the current folder, and fails unless both are UTF-8."""
+    if (here := printable(os.getcwd())) != os.getcwd():
+        raise UserError(f"{here}: Ray cannot start in a folder whose name is not UTF-8")
+    command_line = utils.get_entrypoint_name
+    stack.callback(setattr, utils, "get_entrypoint_name", command_line)
+    utils.get_entrypoint_name = lambda: printable(command_line())
 
 
 def _join(address: str) -> None:

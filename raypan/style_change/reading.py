@@ -56,7 +56,7 @@ def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
             reason = sets.other_split(source) if folder else "is in a set of its own"
             inventory.leave(folders[other], reason, is_usual=bool(folder))
         found += _problems(inventory, folders[folder], f"{level}/" if level else "")
-    if is_flat or not any(map(_SPLIT.search, folders)):
+    if is_flat or not any(_SPLIT.search(each.rpartition("/")[2]) for each in folders):
         sets.check_absent_split(source, [])
     return found
 

@@ -184,6 +184,7 @@ def test_a_split_that_does_not_exist_is_refused(score):
     assert "has no split 'test', only train" in score("in", "--split", "test", status=1)
     failed = score("documents", "--split", "test", model=trained.segmenter(), status=1)
     assert "has no split 'test', only train" in failed
+    assert "Warning" not in score("documents", "--split", "train", model=trained.segmenter())
     write("in/test/pairs.jsonl", pairs("b", 1))
     assert "has no split 'tset', only test and train" in score("in", "--split", "tset", status=1)
     score("in", "--split", "test")
@@ -231,6 +232,16 @@ def test_every_command_takes_a_folder_whose_name_is_not_utf_8(tetragram, raypan)
     raypan("compare", *model, text, text, *page)
     assert "caf\\xe9.txt" in page[1].read_text()
     assert len(corpora.read_jsonl(folder / "out/answers.jsonl")) == 64
+
+
+def test_training_takes_stylos_folder_under_any_name(cluster, raypan):
+    folder = Path(trees.NOT_UTF8)
+    for n in range(48):
+        write(folder / f"corpus/Writer{n // 4}_Book {n}.txt", corpora.prose(n // 4, n))
+    raypan("train", "verification/tetragram", f"data.train={folder}/corpus", f"output={folder}/run")
+    held_out = json.loads((folder / "run/split.json").read_text())["validation"]["authors"]
+    assert len(held_out) > 1 and set(held_out) < {f"Writer{n}" for n in range(12)}
+    assert json.loads((folder / "run/metrics.json").read_text())["version"]
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "csv", "json"])

@@ -14,16 +14,16 @@ from raypan.corpus.records import Record
 from raypan.predictor import Predictor
 from raypan.storage import Uri
 from raypan.tracking.loading import load_model
-from tests import corpora
+from tests import corpora, trees
 from tests.jobs.sockets import watching
 
 
 @pytest.mark.own_ray
 def test_with_no_cluster_it_starts_a_private_one_and_stops_it(pairs, tmp_path):
-    home = tmp_path / "home"
+    home, out = tmp_path / "home", trees.NOT_UTF8
     home.mkdir()
     environment = {key: os.environ[key] for key in os.environ.keys() - private.environment().keys()}
-    command = "train", "verification/stylometric", f"data.train={pairs}", "output=out"
+    command = "train", "verification/stylometric", f"data.train={pairs}", f"output={out}"
     job = subprocess.Popen(
         [sys.executable, "-m", "raypan", *command],
         cwd=tmp_path,
@@ -42,7 +42,7 @@ def test_with_no_cluster_it_starts_a_private_one_and_stops_it(pairs, tmp_path):
     assert {each.name for each in home.iterdir()} <= {".cache", ".config"}
     assert {each.name for each in home.glob("*/*")} <= {"matplotlib"}  # Its list of fonts.
     assert (tmp_path / "mlflow.db").exists()
-    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    metrics = json.loads((tmp_path / out / "metrics.json").read_text())
     assert metrics["audit"]["both"]["authors"] == 0
     assert metrics["auc"] > 0.9
 
