@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _FEW, _MANY = 5, 100  # The most files that a line of the log names.
 _NESTED = "is a zip file inside another"
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
-_OWN_FILES = ("MODEL_CARD.md", evidence.MANIFEST, "_rejects.jsonl")
+_OWN_FILES = ("MODEL_CARD.md", evidence.MANIFEST, evidence.WRITTEN, "_rejects.jsonl")
 _OWN_FOLDERS = ("raypan.json", "_corpus.json", evidence.PREPARING, "MLmodel")  # By a file in them.
 
 

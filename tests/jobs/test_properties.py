@@ -22,6 +22,7 @@ _MODEL = ("raypan.json", "MODEL_CARD.md", "notes.txt", ".mine", ".work-mine/a")
 _RUN = (
     *("metrics.json", "settings.json", "split.json", "unfinished.json", "pages/test.html"),
     *("model/raypan.json", "model/notes/a.txt", "model/.mine.draft", "pages/mine.html", ".owner"),
+    "_written.json",
     *("checkpoints/step-by-step/a", "checkpoints/step-00000001-abcdef/a", ".training-mine/a"),
 )
 _PAGES = ("page.html", "index.html", "in/first.csv")
