@@ -1,6 +1,7 @@
 """Folders of many small tables, whose cost must grow no faster than their number."""
 
 import csv
+import os
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -44,16 +45,20 @@ def small_tables(bench: Bench, *command: str) -> Iterator[Row]:
         raypan(bench.work, "train", "verification/tetragram", *settings)
     job = *command, "-m", model / "model", "-o", "out", "--local"
     folders = [_folder(bench, count) for count in _COUNTS]
-    turns = [
-        [raypan(bench.work, *job, "-i", each).seconds for each in folders]
-        for _ in range(bench.runs)
-    ]
-    for (few, below), (many, above) in pairwise(
-        zip(_COUNTS, zip(*turns, strict=True), strict=True)
-    ):
-        work = f"{command[0]} on {many:,} tables: time"
-        detail = f"{median(above):.1f} and {median(below):.1f} s"
-        yield Row(work, f"{few:,}", "At most 11", ratios(above, below), detail)
+    turns = [[_costs(bench, *job, "-i", each) for each in folders] for _ in range(bench.runs)]
+    for kind in turns[0][0]:
+        by_count = ([turn[n][kind] for turn in turns] for n in range(len(_COUNTS)))
+        for (few, below), (many, above) in pairwise(zip(_COUNTS, by_count, strict=True)):
+            work = f"{command[0]} on {many:,} tables: {kind}"
+            detail = f"{median(above):.1f} and {median(below):.1f} s"
+            yield Row(work, f"{few:,}", "At most 11", ratios(above, below), detail)
+
+
+def _costs(bench: Bench, *arguments: object) -> dict[str, float]:
+    """Other programs on the machine add less to the CPU time than to the time."""
+    before, cost, after = os.times(), raypan(bench.work, *arguments), os.times()
+    user = after.children_user - before.children_user
+    return {"time": cost.seconds, "CPU time": user + after.children_system - before.children_system}
 
 
 BENCHMARKS = {
