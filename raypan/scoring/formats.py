@@ -42,12 +42,12 @@ def write(task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format) -> 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     with file.writing() as sink, pq.ParquetWriter(sink, schema) as writer:
-        group: list[pa.Table] = []
+        group, rows = list[pa.Table](), 0
         for table in tables:
             group.append(table)
-            if sum(map(len, group)) >= _ROWS_IN_A_GROUP:
+            if (rows := rows + len(table)) >= _ROWS_IN_A_GROUP:
                 writer.write_table(pa.concat_tables(group))
-                group = []
+                group, rows = [], 0
         if group:
             writer.write_table(pa.concat_tables(group))
 

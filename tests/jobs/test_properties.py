@@ -51,7 +51,7 @@ COMMANDS = {
     "sweep": (
         "sweep GRID data.train=DOCUMENTS output=OUT tracking.uri=STORE",
         ("sweep.json", *(f"cells/seed-0/{name}" for name in _RUN)),
-        3,
+        2,
     ),
 }
 _ON_RAY = ("train", "sweep")
