@@ -1,0 +1,70 @@
+"""What a pipeline may have done to a text that cannot be undone, and texts that are no prose."""
+
+import csv
+import json
+from collections import Counter
+from io import StringIO
+
+import regex
+
+REMARKS = {  # Each reads after a text's name.
+    "lower case": "has no capital letters",
+    "upper case": "is in capital letters",
+    "title case": "has a capital letter on nearly every word",
+    "no punctuation": "has no punctuation",
+    "symbols": "is full of symbols or markup",
+}
+CASES = "lower case", "upper case", "title case"
+
+_SAMPLED = 5000  # Characters.
+_FEWEST_LETTERS = 250  # A few lines may well have no capital or comma.
+_UPPER, _LOWER = regex.compile(r"\p{Lu}+"), regex.compile(r"\p{Ll}+")
+_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}|[\p{Thai}\p{Lao}]")  # Those use spaces.
+_SYMBOL = regex.compile(r"[#$%&+/<=>@\\^{|}~\[\]\ufffd]")
+_MOST_SYMBOLS = 0.03
+_ROWS = 30
+
+
+def traits_of(text: str) -> set[str]:
+    text = text[:_SAMPLED]
+    capitals, small = _UPPER.findall(text), _LOWER.findall(text)
+    upper, lower = sum(map(len, capitals)), sum(map(len, small))
+    is_cased = upper + lower >= max(_FEWEST_LETTERS, len(text) / 3)
+    found = {
+        "lower case": is_cased and upper == 0,
+        "upper case": is_cased and upper > lower,
+        "title case": is_cased and upper <= lower and len(capitals) > 0.7 * len(small),
+        "no punctuation": len(text) >= 2 * _FEWEST_LETTERS and not _PUNCTUATION.search(text),
+        "symbols": len(_SYMBOL.findall(text)) > _MOST_SYMBOLS * max(len(text), _FEWEST_LETTERS),
+    }
+    return {name for name, is_there in found.items() if is_there}
+
+
+def is_table(text: str) -> bool:
+    """Rows of cells, or of JSON. Two tables look alike whoever wrote what is in them."""
+    start = text[: 20 * _SAMPLED].lstrip("\ufeff \t\r\n")
+    if regex.match(r'[\[\s]*\{\s*"', start) and (key := regex.search(r'\{\s*(".*?")\s*:', start)):
+        return _is_json(key[1])
+    first = start[: start.find("\n") + 1]
+    return any(_has_columns(start, separator) for separator in ",;\t|" if separator in first)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return json.loads(text) is not None
+    except ValueError:
+        return False
+
+
+def _has_columns(text: str, separator: str) -> bool:
+    """Prose has a space after a comma, and no equal number of them in line after line."""
+    reader = csv.reader(StringIO(text, newline=""), delimiter=separator)
+    header = next(reader)
+    if len(header) < 2 or not header[1].strip() or header[1].startswith(" "):
+        return False
+    rows = [row for _, row in zip(range(_ROWS), reader, strict=False) if any(row)]
+    has_names = all(len(cell.split()) <= 3 for cell in header)
+    if len(rows) < (1 if has_names else 4) or (len(header) < 3 and not has_names):
+        return False
+    alike = Counter(len(row) == len(header) and not row[1].startswith(" ") for row in rows)
+    return alike[True] >= 0.8 * len(rows)
