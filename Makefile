@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo results bench test test-cluster lint docs lock
+.PHONY: setup demo default-model genres results bench test test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -49,3 +49,13 @@ lock:
 	uv pip compile --quiet --all-extras --no-header --no-annotate --python-version 3.11 \
 		--output-file requirements.lock pyproject.toml
 	sed -i -E '/^(nvidia-|cuda-|triton=)/d' requirements.lock
+
+# The model that comes with raypan: make default-model CORPUS=FOLDER, of public-domain books.
+default-model: setup
+	$(if $(CORPUS),,$(error name the data: make default-model CORPUS=FOLDER))
+	$(BIN)/python -m raypan.default_model "$(CORPUS)"
+
+# The table of kinds of text in docs/results.md: make genres DATA=FOLDER
+genres: setup
+	$(if $(DATA),,$(error name the data: make genres DATA=FOLDER))
+	$(BIN)/python -m benchmarks.adaptation "$(DATA)"

@@ -4,7 +4,16 @@ from importlib import import_module
 
 from raypan.quiet import stay_offline
 
-__all__ = ["Comparison", "Segmentation", "TrainedModel", "UserError", "load", "score", "train"]
+__all__ = [
+    "Comparison",
+    "Segmentation",
+    "TrainedModel",
+    "UserError",
+    "adapt",
+    "load",
+    "score",
+    "train",
+]
 __version__ = "0.1.0"
 
 stay_offline()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
-from raypan import frames, recipes
+from raypan import adaptation, frames, recipes
 from raypan.corpus.fields import as_text, shown
 from raypan.corpus.records import Record, Source
 from raypan.errors import UserError, suggestion
@@ -16,6 +16,7 @@ from raypan.questions.segmentation import Segmentation
 from raypan.scoring.formats import Format
 from raypan.settings import Device, known_encoding
 from raypan.storage import Uri
+from raypan.task import Reference
 from raypan.tracking.loading import load_model
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
+Texts = Path | Iterable[Any]
 
 
 class TrainedModel:
@@ -74,15 +76,25 @@ class TrainedModel:
         return values[0] if is_one else values
 
     def compare(
-        self, text: str, known: str | Iterable[str] | Mapping[str, str | Iterable[str]]
+        self,
+        text: str,
+        known: str | Iterable[str] | Mapping[str, str | Iterable[str]],
+        reference: Texts | None = None,
     ) -> Comparison:
         """As `raypan compare`. `known` is one author's text or texts, or those by author."""
+        if reference is not None:
+            return self.adapt(reference).compare(text, known)
         named, by_author = {}, frames.by_author(known)
         for who, given in ({"known": known} if by_author is None else by_author).items():
             own = _listed(given)
             names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
             named[str(who)] = dict(zip(names, own, strict=True))
         return comparison.compare(self._predictor, "the text", text, named)
+
+    def adapt(self, texts: Texts) -> "TrainedModel":
+        """A model that judges against these texts: a path, a list, texts by author, or a frame."""
+        adapted = self._predictor.task.adapt(self._predictor, _reference(texts))
+        return TrainedModel(adapted.on(self._predictor.model.runtime))
 
     def segment(self, text: str, paragraphs: prose.Reading | None = None) -> Segmentation:
         """As `raypan segment`. `paragraphs` says what parts them, if the text leaves a doubt."""
@@ -98,16 +110,19 @@ class TrainedModel:
 
 
 def load(
-    model: Path,
+    model: Path | None = None,
     *,
     device: Device = "auto",
     precision: Precision = "auto",
     tracking_uri: Path | None = None,
 ) -> TrainedModel:
-    """A model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network."""
+    """A model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network.
+
+    Without one, it is the default verifier, which comes with raypan.
+    """
     runtime = _runtime(device, precision)
     runtime.check_here()
-    return TrainedModel(load_model(os.fspath(model), _plain(tracking_uri))[0].on(runtime))
+    return TrainedModel(load_model(_plain(model), _plain(tracking_uri))[0].on(runtime))
 
 
 def train(
@@ -130,8 +145,34 @@ def train(
     return job.train(checked)
 
 
+def adapt(
+    model: Path | None = None,
+    input: Texts | None = None,
+    output: Path | None = None,
+    *,
+    encoding: str = "utf-8",
+    columns: Mapping[str, str] | None = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    tracking_uri: Path | None = None,
+    experiment: str = "raypan",
+    name: str | None = None,
+    alias: str | None = "candidate",
+) -> dict[str, Any]:
+    """As `raypan adapt`. `raypan.load` takes the result's "model".
+
+    A `model` of None is the default. `input` is a path, a list, texts by author, or a data frame.
+    """
+    if input is None or output is None:
+        raise UserError("adapt needs input and output: raypan.adapt(None, texts, folder)")
+    reference, runtime = _reference(input, encoding, columns), _runtime(device, precision)
+    tracking = _plain(tracking_uri), experiment, name, alias
+    job = adaptation.Adapting(_plain(model), reference, Uri.of(output), runtime, *tracking)
+    return adaptation.adapt(job)
+
+
 def score(
-    model: Path,
+    model: Path | None,
     input: Path,
     output: Path,
     *,
@@ -147,6 +188,7 @@ def score(
     actors: int | None = None,
     tracking_uri: Path | None = None,
     experiment: str = "raypan",
+    reference: Path | None = None,
 ) -> dict[str, Any]:
     """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
     from raypan.scoring import job
@@ -154,13 +196,10 @@ def score(
     _check("format", format, Format)
     if (actors is not None and actors < 1) or max_rejects < 0:
         raise UserError("actors must be at least 1, and max_rejects at least 0")
-    try:
-        encoding = known_encoding(encoding)
-    except ValueError as error:
-        raise UserError(str(error)) from None
+    encoding = _encoding(encoding)
     stored = Uri.of(texts).existing() if texts else None
     scoring = job.Scoring(
-        model=os.fspath(model),
+        model=_plain(model),
         source=Source(Uri.of(input).existing(), stored, encoding, columns or {}, split),
         out=Uri.of(output),
         form=format,
@@ -170,8 +209,28 @@ def score(
         tracking_uri=_plain(tracking_uri),
         experiment=experiment,
         max_rejects=max_rejects,
+        reference=Source(Uri.of(reference).existing(), None, encoding) if reference else None,
     )
     return job.score(scoring)
+
+
+def _encoding(name: str) -> str:
+    try:
+        return known_encoding(name)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def _reference(
+    texts: Any, encoding: str = "utf-8", columns: Mapping[str, str] | None = None
+) -> Reference:
+    if isinstance(texts, str | os.PathLike):
+        return Source(Uri.of(texts).existing(), None, _encoding(encoding), columns or {})
+    if frames.is_frame(texts):
+        return frames.texts_of(texts)
+    groups = (frames.by_author(texts) or {None: texts}).items()
+    every = ((each, who) for who, own in groups for item in _listed(own) for each in _listed(item))
+    return [(as_text(text, "text"), None if who is None else str(who)) for text, who in every]
 
 
 def _pairs(texts: Any, others: Any) -> list[Record]:

@@ -59,10 +59,13 @@ class Calibration(Section):
         slope = 0.01 / (1 + float(logits.std()))
         return cls(slope=slope, intercept=float(np.log(yes / no) - slope * logits.mean()))
 
+    def log_odds(self, raw: np.ndarray) -> np.ndarray:
+        return np.asarray(self.slope * logit(raw) + self.intercept)
+
     def apply(self, raw: np.ndarray) -> np.ndarray:
         values = raw
         if (self.slope, self.intercept) != (1, 0):
-            values = sigmoid(self.slope * logit(raw) + self.intercept)
+            values = sigmoid(self.log_odds(raw))
         unanswered = raw == NO_ANSWER
         if self.band:
             unanswered |= (values > self.band[0]) & (values < self.band[1])

@@ -2,19 +2,32 @@
 
 from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, Self
 
 from raypan.errors import UserError
-from raypan.model import ClassicalModel, Files, Fitting, Runtime
+from raypan.model import WEIGHTS, ClassicalModel, Files, Fitting, Model, Runtime
 from raypan.predictor import CARD, MANIFEST, Predictor
 
 
 class Ensemble(ClassicalModel):
     def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
         super().__init__(settings, files, runtime)
-        self.members = [member.on(self.runtime) for member in _unpacked(files)]
+        self.members = [member.on(self.runtime) for member in unpacked(files)]
         self.wants_gpu = any(member.model.wants_gpu for member in self.members)
         self.shard_size = min(member.model.shard_size for member in self.members)
+
+    def without_weights(self) -> Self:
+        return type(self)(self.settings, files_without_weights(self, self.members), self.runtime)
+
+
+def files_without_weights(model: Model, members: Sequence[Predictor]) -> Files:
+    """A member may need its own to encode a text."""
+    needed = {
+        f"members/{number}/{name}"
+        for number, member in enumerate(members)
+        for name in member.model.without_weights().files
+    }
+    return {n: data for n, data in model.files.items() if n in needed or not n.endswith(WEIGHTS)}
 
 
 def packed(members: Sequence[Predictor]) -> Files:
@@ -27,7 +40,7 @@ def packed(members: Sequence[Predictor]) -> Files:
     }
 
 
-def _unpacked(files: Files) -> list[Predictor]:
+def unpacked(files: Files) -> list[Predictor]:
     folders = takewhile(lambda each: each + MANIFEST in files, map("members/{}/".format, count()))
     return [
         Predictor.from_files(

@@ -55,7 +55,7 @@ def score_frame(predictor: Predictor, data: Any, is_served: bool = False) -> "pd
             if not is_served or (number == 1 and _lacks_columns(task, row)):
                 raise UserError(f"row {number}: {error}. The columns are {listed(given)}") from None
             id_ = optional_tag(row, "id") if has_ids else str(number)
-            faults[number] = {"id": id_, "value": NO_ANSWER, "reason": str(error)}
+            faults[number] = {"id": id_, "value": NO_ANSWER, "reason": str(error), "log10_lr": 0.0}
         else:
             record.id = record.id if has_ids else str(number)
             records.append(record)
@@ -83,6 +83,18 @@ def by_author(known: Any) -> Mapping[Any, Any] | None:
     for author, each in pairs:
         texts[spelling[author]] += each if isinstance(each, list | tuple) else [each]
     return texts
+
+
+def texts_of(data: Any) -> list[tuple[str, str | None]]:
+    """Each text of a frame of `text`, or of `text1` and `text2`, with any `author`."""
+    given, _, rows = _rows(data)
+    names = [each for each in ("text", "text1", "text2") if each in map(plain_name, given)]
+    if not names:
+        raise UserError(f"a frame of reference texts needs text. The columns are {listed(given)}")
+    try:
+        return [(text(row, each), optional_tag(row, "author")) for row in rows for each in names]
+    except BadRecord as error:
+        raise UserError(f"a frame of reference texts: {error}") from None
 
 
 def _is_indexed_by_author(given: Any) -> bool:

@@ -13,6 +13,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.errors import UserError
 from raypan.settings import Compile, ModelSettings, Precision
+from raypan.text.repairs import repaired
 
 if TYPE_CHECKING:
     from raypan.predictor import Predictor
@@ -61,12 +62,25 @@ class Model(ABC):
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     shard_size: int = 256  # Records that are worth one task.
     wants_gpu: bool = False
+    made_by: ClassVar[str | None] = None  # The command that makes it, if that is not `train`.
+    is_guarded: bool = False  # Whether texts are repaired for it. A paper's model reads them as is.
+    ignores_case: bool = False
+    familiar_traits: frozenset[str] = frozenset()  # Those that its files show training to have had.
 
     def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
         self.settings, self.files, self.runtime = settings, files, runtime or Runtime()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.settings, self.files, self.runtime)
+
+    @classmethod
+    def class_for(cls, files: Files) -> "type[Model]":
+        """The class that reads these files, which an earlier release may have written."""
+        return cls
+
+    def repair(self, text: str) -> str:
+        """A text as `screen` and `encode` should get it."""
+        return repaired(text, self.familiar_traits) if self.is_guarded else text
 
     def encode(self, records: Sequence[Record]) -> Any:
         """The work on text that needs no weights, so that other CPUs can do it."""
@@ -75,6 +89,13 @@ class Model(ABC):
     @abstractmethod
     def predict(self, encoded: Any) -> np.ndarray:
         """A float64 probability for each pair of neighbouring texts, record after record."""
+
+    def predict_unbanded(self, encoded: Any) -> np.ndarray:
+        """As `predict`, for a model with a band of its own, before `banded` takes it away."""
+        return self.predict(encoded)
+
+    def banded(self, values: np.ndarray) -> np.ndarray:
+        return values
 
     def screen(self, text: str) -> str | None:
         """Why this model cannot judge a text, if it cannot."""
@@ -113,6 +134,13 @@ class Embedder(Model):
     @abstractmethod
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """A probability for each pair of row numbers."""
+
+    def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return self.compare(vectors, pairs)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        """The part of each row whose cosines say how alike two texts are."""
+        return rows
 
     def embedder(self) -> "Embedder | None":
         return self

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from raypan import __version__, catalog
-from raypan.calibration import Calibration
+from raypan import __version__, catalog, guards
+from raypan.calibration import Calibration, logit, sigmoid
 from raypan.corpus.records import Record
 from raypan.errors import UserError
+from raypan.guards import Inspection, reason_for
 from raypan.model import NO_ANSWER, Files, Model, Runtime
 from raypan.seeds import digest_of, key_of
 from raypan.storage import Uri
@@ -34,6 +35,7 @@ class Manifest(BaseModel):
 class Encoded:
     payload: Any
     reasons: list[str | None]
+    doubts: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,76 @@ class Predictor:
     def is_calibrated(self) -> bool:
         return self.calibration != Calibration()
 
-    def encode(self, records: Sequence[Record]) -> Encoded:
-        texts = {text for record in records for text in record.texts}
-        faults = {text: self.model.screen(text) for text in texts}
-        reasons = [reason_for([faults[text] for text in record.texts]) for record in records]
-        return Encoded(self.model.encode(records), reasons)
+    @property
+    def is_guarded(self) -> bool:
+        """A paper's model gives its published scores, until a calibration says to trust them."""
+        return self.task.asks_of_pairs and (self.model.is_guarded or self.is_calibrated)
 
-    def predict(self, encoded: Encoded) -> Scores:
-        return self.finish(self.model.predict(encoded.payload), encoded.reasons)
+    @property
+    def prior(self) -> float:
+        """The share of yes among the labels that it was calibrated on."""
+        sets = self.about.get("sets", {}) if self.is_calibrated else {}
+        names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
+        return next((float(sets[name]["positive"]) for name in names), 0.5)
+
+    def inspect(self, text: str) -> Inspection:
+        if self.is_guarded:
+            return guards.inspect(self.model, self.about, text)
+        return Inspection(text, self.model.screen(text))
+
+    def encode(self, records: Sequence[Record]) -> Encoded:
+        """The model reads only the records that it can judge."""
+        rows: dict[str, int] = {}
+        places = [[rows.setdefault(text, len(rows)) for text in each.texts] for each in records]
+        found, doubts = list(map(self.inspect, rows)), None
+        if self.is_guarded:
+            pairs, sketches = np.array(places), [each.sketch for each in found]
+            reasons = guards.reasons_for([each.fault for each in found], sketches, pairs).tolist()
+            doubts = guards.doubts_for([each.distance for each in found], pairs)
+        else:
+            reasons = [reason_for([found[n].fault for n in own]) for own in places]
+        judged = [
+            replace(record, texts=[found[n].text for n in own])
+            for record, own, reason in zip(records, places, reasons, strict=True)
+            if reason is None
+        ]
+        return Encoded(self.model.encode(judged) if judged else None, reasons, doubts)
+
+    def predict(self, encoded: Encoded, has_band: bool = True) -> Scores:
+        is_judged = np.array([reason is None for reason in encoded.reasons])
+        raw = self.model.predict_unbanded(encoded.payload) if is_judged.any() else np.empty(0)
+        if not is_judged.all():
+            judged, raw = raw, np.full(len(is_judged), NO_ANSWER)
+            raw[is_judged] = judged
+        return self.finish(raw, encoded.reasons, encoded.doubts, has_band)
 
     def score(self, records: Sequence[Record]) -> Scores:
         return self.predict(self.encode(records)) if records else Scores(np.empty(0), [])
 
-    def finish(self, raw: np.ndarray, reasons: Sequence[str | None]) -> Scores:
+    def finish(
+        self,
+        raw: np.ndarray,
+        reasons: Sequence[str | None],
+        doubts: np.ndarray | None = None,
+        has_band: bool = True,
+    ) -> Scores:
+        """From the model's probabilities, before any band."""
         if any(reasons):
             raw = np.where([reason is not None for reason in reasons], NO_ANSWER, raw)
-        return Scores(self.calibration.apply(raw), reasons, self.calibration.threshold)
+        calibration = self.calibration.model_copy(update=None if has_band else {"band": None})
+        values, threshold = calibration.apply(self.model.banded(raw)), calibration.threshold
+        if not self.task.asks_of_pairs:
+            return Scores(values, reasons, threshold)
+        log_odds = calibration.log_odds(raw)
+        evidence = np.where(raw == NO_ANSWER, 0, log_odds - logit(np.array(self.prior)))
+        if doubts is None or not (is_doubted := (doubts > 0) & (raw != NO_ANSWER)).any():
+            return Scores(values, reasons, threshold, evidence / np.log(10))
+        weaker = sigmoid(guards.capped(log_odds, doubts))
+        for band in calibration.band, guards.DOUBTFUL_BAND:
+            weaker = Calibration(band=band).apply(weaker)
+        values = np.where(is_doubted & (values != NO_ANSWER), weaker, values)
+        ratios = guards.capped(evidence, doubts) / np.log(10)
+        return Scores(values, reasons, threshold, ratios, int(is_doubted.sum()))
 
     def on(self, runtime: Runtime) -> Self:
         return replace(self, model=self.model.on(runtime))
@@ -71,7 +127,9 @@ class Predictor:
         return replace(self, model=self.model.without_weights())
 
     def uncalibrated(self) -> Self:
-        return replace(self, calibration=Calibration())
+        """It has no doubts either: they rest on the texts of the calibration."""
+        about = {key: value for key, value in self.about.items() if key != "reference"}
+        return replace(self, calibration=Calibration(), about=about)
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -85,7 +143,7 @@ class Predictor:
         }
 
     def fingerprint(self) -> str:
-        """Of everything that decides a score."""
+        """Of the model and its calibration."""
         manifest = self.manifest()
         deciding = {key: manifest[key] for key in ("task", "model", "calibration", "files")}
         return digest_of(json.dumps(deciding, sort_keys=True))
@@ -109,7 +167,7 @@ class Predictor:
         task = catalog.task(manifest.task)
         kind = catalog.model(task.name, str(manifest.model.get("name")))
         own = {name: files[name] for name in manifest.files if name in files}
-        model = kind(kind.Settings.model_validate(manifest.model), own)
+        model = kind.class_for(own)(kind.Settings.model_validate(manifest.model), own)
         return cls(task, model, manifest.calibration, manifest.about)
 
     @classmethod
@@ -135,7 +193,3 @@ class Predictor:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
             raise UserError(f"{file}: damaged: {key}: {problem['msg']}") from None
-
-
-def reason_for(faults: Sequence[str | None]) -> str | None:
-    return next((f"text {n} {fault}" for n, fault in enumerate(faults, 1) if fault), None)

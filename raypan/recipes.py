@@ -96,7 +96,10 @@ def load(recipe: str, overrides: Mapping[str, Any] | None = None) -> Settings:
     if "task" not in tree or not isinstance(model, dict) or "name" not in model:
         raise UserError(f"{recipe}: a recipe needs task and model.name, or extends")
     task = catalog.task(str(tree["task"]))
-    own = catalog.model(task.name, str(model["name"])).Settings
+    kind = catalog.model(task.name, str(model["name"]))
+    if kind.made_by:
+        raise UserError(f"model.name={model['name']}: it is not trained. `{kind.made_by}` makes it")
+    own = kind.Settings
     keys = {*_keys(Settings), *(f"model.{key}" for key in _keys(own))}
     tree["model"] = checked(own, model, keys, "model.")
     settings: Settings = checked(Settings, {"data": {}} | tree, keys)

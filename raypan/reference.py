@@ -1,8 +1,9 @@
-"""What a model's validation data looked like, to tell later when other data is unlike it."""
+"""What the texts that a model was fitted to looked like, to tell when another is unlike them."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,39 @@ import numpy as np
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
 from raypan.seeds import stream
+from raypan.text.traits import traits_of
 
 _BINS = 10
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
 _COMMON_WORDS = 100
 _USUAL_SHARE = 0.975  # Of the reference's own texts, those that count as like it.
 _LEAST_LIMIT = 0.12  # About what books differ by. Short texts are too noisy to show it.
+_OF_A_KIND = 0.025  # Many texts together have little chance in them.
+_FAMILIAR_SHARE = 0.01  # Of the reference's texts, those that must have a trait.
 
 
 def histogram(values: np.ndarray) -> list[int]:
     return list(np.histogram(values, _BINS, (0, 1))[0].tolist())
 
 
-def describe(corpus: Corpus, values: np.ndarray) -> dict[str, Any]:
+def describe(
+    corpus: Corpus, values: np.ndarray, repair: Callable[[str], str] = str
+) -> dict[str, Any]:
     """For a model's `about["reference"]`. `values` are its calibrated scores on the corpus."""
     keys = flat(corpus.records, "texts")
-    quantiles = np.quantile(corpus.store.lengths(keys), [0.05, 0.5, 0.95])
-    short, usual, long = quantiles.round().astype(int).tolist()
     sample = corpus.store.texts(stream("reference").permutation(np.unique(keys))[:_SAMPLED_TEXTS])
+    texts = [repair(text[: 2 * _SAMPLED_CHARACTERS]) for text in sample]
+    return {"scores": histogram(values), **describe_texts(texts, corpus.store.lengths(keys))}
+
+
+def describe_texts(texts: Sequence[str], lengths: Sequence[int] | np.ndarray) -> dict[str, Any]:
+    short, usual, long = np.quantile(lengths, [0.05, 0.5, 0.95]).round().astype(int).tolist()
+    traits = Counter(trait for text in texts for trait in traits_of(text))
+    least = max(_FAMILIAR_SHARE * len(texts), 2)
     return {
-        "scores": histogram(values),
         "lengths": {"short": short, "usual": usual, "long": long},
-        "words": _word_habits(list(map(_words, sample))),
+        "words": _word_habits(list(map(_words, texts))),
+        "traits": sorted(trait for trait, count in traits.items() if count >= least),
     }
 
 
@@ -50,12 +62,26 @@ def too_short(about: Mapping[str, Any], text: str) -> str | None:
     )
 
 
-def unlike(about: Mapping[str, Any], text: str) -> str | None:
-    """Another genre or language uses the reference's commonest words at other rates."""
+def distance(about: Mapping[str, Any], text: str) -> float:
+    """Another genre or language uses the commonest words at other rates. Up to 1 is usual."""
     seen = about.get("reference", {}).get("words")
-    if not seen or _divergence(_words(text), seen["rates"]) <= seen["limit"]:
-        return None
-    return "is unlike the texts that the model was calibrated on, in its use of common words"
+    return _divergence(_words(text), seen["rates"]) / seen["limit"] if seen else 0.0
+
+
+def are_alike(about: Mapping[str, Any], texts: Sequence[str]) -> bool:
+    """Whether these texts, taken together, are of the reference's kind."""
+    if not (seen := about.get("reference", {}).get("words")):
+        return False
+    return (
+        _divergence(sum(map(_words, texts[:_COMMON_WORDS]), Counter()), seen["rates"]) < _OF_A_KIND
+    )
+
+
+UNLIKE = "is unlike the texts that the model was calibrated on, in its use of common words"
+
+
+def unlike(about: Mapping[str, Any], text: str) -> str | None:
+    return UNLIKE if distance(about, text) > 1 else None
 
 
 def doubts(about: Mapping[str, Any], is_calibrated: bool) -> list[str]:
@@ -72,7 +98,8 @@ def doubts(about: Mapping[str, Any], is_calibrated: bool) -> list[str]:
 
 
 def _words(text: str) -> Counter[str]:
-    return Counter(re.findall(r"\w+", text[:_SAMPLED_CHARACTERS].lower()))
+    plain = unicodedata.normalize("NFKC", text[:_SAMPLED_CHARACTERS])
+    return Counter(re.findall(r"\w+", plain.lower()))
 
 
 def _word_habits(texts: Sequence[Counter[str]]) -> dict[str, Any]:
@@ -85,10 +112,16 @@ def _word_habits(texts: Sequence[Counter[str]]) -> dict[str, Any]:
 
 
 def _divergence(counts: Counter[str], rates: Mapping[str, float]) -> float:
-    """Kullback-Leibler, with all other words as one, less twice what chance alone would give."""
-    total = counts.total()
-    own = [counts[word] for word in rates]
-    shares = np.array([*own, total - sum(own)]) / max(total, 1)
-    expected = np.array([*rates.values(), 1 - sum(rates.values())])
-    used = shares > 0
-    return float(shares[used] @ np.log(shares[used] / expected[used]) - len(rates) / max(total, 1))
+    """Kullback-Leibler, with all other words as one, less twice what chance alone would give.
+
+    Chance drowns that in a short text, but not the lack of common words as a whole.
+    """
+    total = max(counts.total(), 1)
+    own, usual = np.array([counts[word] for word in rates]) / total, np.array([*rates.values()])
+
+    def between(shares: np.ndarray, expected: np.ndarray) -> float:
+        shares, expected = np.r_[shares, 1 - shares.sum()], np.r_[expected, 1 - expected.sum()]
+        return float(shares[shares > 0] @ np.log(shares[shares > 0] / expected[shares > 0]))
+
+    whole = between(own.sum(keepdims=True), usual.sum(keepdims=True)) - 8 / total
+    return max(between(own, usual) - len(rates) / total, whole)

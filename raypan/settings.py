@@ -1,7 +1,7 @@
 """The tree of a training run's settings. A model's own settings are beside the model."""
 
 import codecs
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny
 
@@ -47,6 +47,13 @@ class Section(BaseModel):
 class ModelSettings(Section):
     name: str
     """Which of the task's models this is."""
+    former_defaults: ClassVar[dict[str, Any]] = {}  # Those of raypan 0.1.0 that have changed.
+
+    def as_formerly(self) -> Self:
+        """What the same recipe meant in that release."""
+        fields, former = type(self).model_fields, self.former_defaults.items()
+        changed = {key: value for key, value in former if getattr(self, key) == fields[key].default}
+        return self.model_copy(update=changed)
 
 
 class Split(Section):

@@ -18,7 +18,9 @@ def tables() -> str:
     sections = {"For every model": list(_rows(Settings))}
     for task in catalog.TASKS:
         for name in catalog.models(task):
-            rows = _rows(catalog.model(task, name).Settings, "model.")
+            if (kind := catalog.model(task, name)).made_by:
+                continue
+            rows = _rows(kind.Settings, "model.")
             sections[f"{task}/{name}"] = [row for row in rows if "`model.name`" not in row]
     head = "| Key | Default | Meaning |\n|---|---|---|\n"
     return "".join(

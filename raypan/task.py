@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from raypan.calibration import Calibration
+from raypan.calibration import Calibration, logit
 from raypan.corpus import stored
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.fields import Row
@@ -16,8 +16,14 @@ from raypan.corpus.inventory import NotRead
 from raypan.corpus.parts import joined
 from raypan.corpus.records import Record, Source
 from raypan.corpus.staging import Stager
+from raypan.errors import UserError
 from raypan.settings import Calibrate, Split
 from raypan.storage import Uri
+
+if TYPE_CHECKING:
+    from raypan.predictor import Predictor
+
+Reference = Source | Iterable[tuple[str, str | None]]  # Texts, each with its author if known.
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,16 @@ class Scores:
     values: np.ndarray
     reasons: Sequence[str | None]
     threshold: float = 0.5
+    log10_lr: np.ndarray | None = None  # The likelihood ratios, which no band flattens.
+    doubted: int = 0  # The records whose odds were capped, as unlike the model's texts.
+
+    def likelihood_ratios(self) -> np.ndarray:
+        """In base-ten logs. Plain probabilities are taken to assume even prior odds."""
+        return logit(self.values) / np.log(10) if self.log10_lr is None else self.log10_lr
+
+    def __getitem__(self, labels: np.ndarray) -> "Scores":
+        ratios = None if self.log10_lr is None else self.log10_lr[labels]
+        return Scores(self.values[labels], (), self.threshold, ratios)
 
 
 class Task(ABC):
@@ -36,6 +52,7 @@ class Task(ABC):
     splits: tuple[str, ...]
     answer_schema: pa.Schema
     pan_names: tuple[str, ...] = ()  # The files that `write_pan` writes for any input.
+    asks_of_pairs = False  # Whether a record is two texts, with a likelihood ratio for one author.
 
     def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         """Read and check an input, unless it is a prepared corpus."""
@@ -81,6 +98,10 @@ class Task(ABC):
     @abstractmethod
     def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
         """Fit on a model's uncalibrated probabilities."""
+
+    def adapt(self, predictor: "Predictor", reference: Reference) -> "Predictor":
+        """A model that judges against these texts, which need no labels."""
+        raise UserError(f"a {self.name} model cannot be adapted to reference texts")
 
     @abstractmethod
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:

@@ -24,7 +24,8 @@ def test_every_shipped_recipe_loads(name):
 
 @pytest.mark.parametrize("task", catalog.TASKS)
 def test_every_model_has_a_recipe_of_its_name(task):
-    assert {f"{task}/{name}" for name in catalog.models(task)} <= set(SHIPPED)
+    trained = [name for name in catalog.models(task) if not catalog.model(task, name).made_by]
+    assert {f"{task}/{name}" for name in trained} <= set(SHIPPED)
 
 
 def test_a_value_takes_its_keys_type_and_the_last_one_wins():

@@ -2,7 +2,7 @@
 task: verification
 model:
   name: stylometric
-  shortest: 1000
+  shortest: 400
   sample: 4000
 calibration:
   enabled: true

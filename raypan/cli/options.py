@@ -12,10 +12,16 @@ if TYPE_CHECKING:
     from raypan.scoring.job import Scoring
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, has_default: bool = False) -> None:
     what = "a model folder, runs:/ID/model or models:/NAME@ALIAS"
-    parser.add_argument("-m", "--model", required=True, help=what)
+    what += "; by default the verifier that comes with raypan" * has_default
+    parser.add_argument("-m", "--model", required=not has_default, help=what)
     add_tracking(parser)
+
+
+def add_reference(parser: ArgumentParser) -> None:
+    what = "other texts of the same kind to judge against: a table, or a folder of text files"
+    parser.add_argument("--reference", metavar="TEXTS", help=what)
 
 
 def add_tracking(parser: ArgumentParser) -> None:
@@ -35,14 +41,17 @@ def add_encoding(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the input's text files")
 
 
-def add_input(parser: ArgumentParser, what: str) -> None:
+def add_input(parser: ArgumentParser, what: str, has_splits: bool = True) -> None:
     parser.add_argument("-i", "--input", required=True, help=what)
     parser.add_argument("--texts", help="a table of id and text, for pairs given as id1 and id2")
     add_encoding(parser)
     parser.add_argument(
         "--column", action="append", default=[], metavar="OURS=YOURS", help="such as text1=essay"
     )
-    parser.add_argument("--split", help="which to read, where a folder has train and validation")
+    parser.set_defaults(split=None)
+    if has_splits:
+        what = "which to read, where a folder has train and validation"
+        parser.add_argument("--split", help=what)
 
 
 def add_runtime(parser: ArgumentParser) -> None:
@@ -87,7 +96,17 @@ def scoring(arguments: Namespace, form: "Format") -> "Scoring":
         arguments.tracking_uri,
         arguments.experiment,
         arguments.max_rejects,
+        reference(arguments),
     )
+
+
+def reference(arguments: Namespace) -> "Source | None":
+    from raypan.corpus.records import Source
+    from raypan.storage import Uri
+
+    if (name := vars(arguments).get("reference")) is None:
+        return None
+    return Source(Uri.of(name).existing(), encoding=encoding(arguments))
 
 
 def encoding(arguments: Namespace) -> str:

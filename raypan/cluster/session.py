@@ -42,6 +42,8 @@ def _allow_any_names(stack: ExitStack) -> None:
     if (here := printable(os.getcwd())) != os.getcwd():
         raise UserError(f"{here}: Ray cannot start in a folder whose name is not UTF-8")
     command_line = utils.get_entrypoint_name
+    if printable(command_line()) == command_line():
+        return
     stack.callback(setattr, utils, "get_entrypoint_name", command_line)
     utils.get_entrypoint_name = lambda: printable(command_line())
 

@@ -46,9 +46,9 @@ class Estimate:
         if all(weights @ members for members in self._classes):
             self._draws.append(self._statistic(weights))
 
-    def interval(self, name: str, lowest: float = 0.0) -> list[float]:
+    def interval(self, name: str, lowest: float = 0.0, highest: float = 1.0) -> list[float]:
         """95%, by percentiles."""
-        return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, 1).tolist()
+        return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, highest).tolist()
 
     def p_value(self, name: str) -> float:
         """Two-sided, against a true value of zero."""

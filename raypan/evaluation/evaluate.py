@@ -16,11 +16,15 @@ from raypan.corpus.staging import Staged, Stager
 from raypan.errors import UserError
 from raypan.evaluation.finding import task_of
 from raypan.evaluation.mistakes import Mistake, worst
-from raypan.evaluation.report import paired, report
+from raypan.evaluation.ranking import cllr
+from raypan.evaluation.report import has_cllr, paired, report
 from raypan.storage import Uri
 from raypan.task import Scores, Task
 
 log = logging.getLogger(__name__)
+
+ONE_CLASS = "the labels are all of one class, so there is no AUC, overall score or Cllr"
+_WITH_AUC = "auc", "overall", "overall_2020"
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,16 @@ class Evaluation:
 
     def result(self, details: bool = False) -> dict[str, Any]:
         """PAN's measures. `details` adds the rest of a `report`, and a rival a `paired` test."""
-        result: dict[str, Any] = self.task.measures(flat(self.records, "labels"), self.scores)
+        labels = flat(self.records, "labels")
+        result: dict[str, Any] = self.task.measures(labels, self.scores)
+        if has_cllr(self.task, labels):
+            result["cllr"] = cllr(labels, self.scores.likelihood_ratios())
         if details:
             result |= {key: part for key, part in self.report.items() if key != "measures"}
-        return result | ({"against": self.paired} if self.paired else {})
+        result |= {"against": self.paired} if self.paired else {}
+        if "auc" in result and labels.min() == labels.max():
+            return _without_auc(result) | {"cllr": None, "note": ONE_CLASS}
+        return result
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -53,6 +63,14 @@ class Evaluation:
             for part in result, *result["slices"].values():
                 del part["ece"], part["intervals"]["ece"]
         return result
+
+
+def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
+    """With null for each figure that rests on the AUC, at any depth."""
+    return {
+        key: None if key in _WITH_AUC else _without_auc(part) if isinstance(part, dict) else part
+        for key, part in result.items()
+    }
 
 
 def evaluate(

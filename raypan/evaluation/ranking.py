@@ -18,3 +18,12 @@ def auc(labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = Non
     yes, no = np.bincount(ranks, positive), np.bincount(ranks, weights - positive)
     pairs = yes.sum() * no.sum()
     return float(yes @ (np.cumsum(no) - no / 2) / pairs) if pairs else 0.5
+
+
+def cllr(labels: np.ndarray, log10_lr: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The cost of likelihood ratios, in bits. Saying nothing costs 1. It takes both classes."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    costs = np.logaddexp2(0, np.where(labels == 1, -1, 1) * np.log2(10) * log10_lr)
+    return (
+        sum(ratio(own @ costs, own.sum()) for own in (weights * labels, weights * (1 - labels))) / 2
+    )

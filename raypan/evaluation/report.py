@@ -9,6 +9,7 @@ import pyarrow as pa
 from raypan.calibration import expected_calibration_error
 from raypan.corpus.records import flat
 from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
+from raypan.evaluation.ranking import cllr
 from raypan.model import NO_ANSWER
 from raypan.task import Scores, Task
 
@@ -19,6 +20,10 @@ def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
     """The measures of always saying yes or always saying no, whichever does better."""
     both = (task.measures(labels, Scores(np.full(len(labels), value), ())) for value in (1.0, 0.0))
     return max(both, key=lambda measures: measures[task.headline])
+
+
+def has_cllr(task: Task, labels: np.ndarray) -> bool:
+    return task.asks_of_pairs and len(np.unique(labels)) == 2
 
 
 def report(
@@ -76,27 +81,30 @@ def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
 
 def _weighed(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
     order = np.argsort(scores.values, kind="stable")
-    labels, scores = labels[order], Scores(scores.values[order], (), scores.threshold)
+    labels, scores = labels[order], scores[order]
     return lambda weights: task.measures(labels, scores, weights[order])
 
 
 def _estimate(task: Task, labels: np.ndarray, scores: Scores, rows: np.ndarray) -> Estimate:
-    labels, scores = labels[rows], Scores(scores.values[rows], (), scores.threshold)
+    labels, scores = labels[rows], scores[rows]
+    ratios = scores.likelihood_ratios() if has_cllr(task, labels) else None
 
     def figures(weights: np.ndarray) -> Figures:
         ece = expected_calibration_error(labels, scores.values, weights)
-        return task.measures(labels, scores, weights) | {"ece": ece}
+        cost = {} if ratios is None else {"cllr": cllr(labels, ratios, weights)}
+        return task.measures(labels, scores, weights) | {"ece": ece} | cost
 
     return Estimate(figures, labels)
 
 
 def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
     measures = dict(estimate.figures)
-    ece = measures.pop("ece")
+    own: Figures = {name: measures.pop(name) for name in ("ece", "cllr") if name in measures}
+    highest = {name: np.inf if name == "cllr" else 1 for name in estimate.figures}
     return {
         "count": len(labels),
         "measures": measures,
         "baseline": trivial(task, labels),
-        "intervals": {name: estimate.interval(name) for name in estimate.figures},
-        "ece": ece,
+        "intervals": {name: estimate.interval(name, 0, top) for name, top in highest.items()},
+        **own,
     }

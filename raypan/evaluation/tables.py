@@ -7,23 +7,28 @@ from tabulate import tabulate
 
 Result = Mapping[str, Any]
 
-_NOT_MEASURES = {"against", "baseline", "count", "ece", "intervals", "slices", "unanswered"}
-_HEADLINES = ("overall", "f1_score")
+_NOT_MEASURES = {"against", "baseline", "count", "intervals", "slices", "unanswered"}
+_BESIDE = "ece", "cllr", "note"
+_HEADLINES = ("overall", "f1_score", "c@1")
 
 
 def render(result: Result) -> str:
     """A result of `evaluate` or of `report`."""
     measures = result.get("measures") or {
-        name: value for name, value in result.items() if name not in _NOT_MEASURES
+        name: value for name, value in result.items() if name not in {*_NOT_MEASURES, *_BESIDE}
     }
+    measures = {name: value for name, value in measures.items() if value is not None}
     if "baseline" in result:
         blocks = [_detailed(measures, result)]
     else:
-        blocks = [table(["measure", "value"], [[n, f"{v:.3f}"] for n, v in measures.items()])]
+        figures = measures | ({} if result.get("cllr") is None else {"cllr": result["cllr"]})
+        blocks = [table(["measure", "value"], [[n, f"{v:.3f}"] for n, v in figures.items()])]
     if result.get("slices"):
         blocks.append(_slices(result["slices"], next(n for n in _HEADLINES if n in measures)))
     if result.get("against"):
         blocks.append(_comparison(result["against"]))
+    if result.get("note"):
+        blocks.append(f"Note: {result['note']}.")
     return "\n\n".join(blocks)
 
 
@@ -43,6 +48,9 @@ def _detailed(measures: Result, result: Result) -> str:
     if "ece" in result:
         figures["ece"] = result["ece"]
         legend += "; ece is the calibration error"
+    if result.get("cllr") is not None:
+        figures["cllr"] = result["cllr"]
+        legend += "; cllr is 1 for silence, and lower is better"
     rows = [[name, *_beside(name, figures, result)] for name in figures]
     return (
         f"{table(['measure', 'value', '95% interval', 'trivial'], rows)}\n"
@@ -69,5 +77,6 @@ def _comparison(against: Result) -> str:
             f"{test['p_value']:.3f}",
         ]
         for name, test in against.items()
+        if test
     ]
     return table(["measure", "answers", "against", "difference", "95% interval", "p"], rows)

@@ -26,8 +26,10 @@ from raypan.scoring import formats
 from raypan.scoring.engine import Answered, Engine, resumed
 from raypan.seeds import digest_of
 from raypan.storage import Uri
+from raypan.task import Task
 
 _ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
+_ADDED = {"log10_lr"}
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Outcome:
     files: list[str] = field(default_factory=list)
     scores: np.ndarray = field(default_factory=lambda: np.array(reference.histogram(np.empty(0))))
     resumed: int = 0
+    doubted: int = 0
     not_read: list[NotRead] = field(default_factory=list)  # All that the inbox holds of them.
     news: list[dict[str, Any]] = field(default_factory=list)  # Those that the ledger lacks.
     is_in_vain: bool = False  # Files have come, and none could be read.
@@ -66,6 +69,13 @@ def _entry(outcome: Outcome, predictor: Predictor, date: str, model: str, run: s
     scorer = {"model": predictor.fingerprint(), "model_version": model}
     lists = {"inputs": outcome.inputs, "not_read": outcome.news, "waiting": outcome.waiting}
     return about | scorer | lists
+
+
+def _schema(task: Task) -> pa.Schema:
+    """Columns that format version 1 lacks come last, so that the others keep their places."""
+    later = [each for each in task.answer_schema if each.name in _ADDED]
+    first = [each for each in task.answer_schema if each.name not in _ADDED]
+    return pa.schema([*first, *_ORIGIN.items(), *later])
 
 
 def _in_inbox(arrival: Arrival, left: NotRead) -> NotRead:
@@ -146,7 +156,8 @@ class Batch:
             prepared = Prepared(list(self._sources), self._stager.store)
             answered = self._engine.answer(prepared, ledger.work)
             outcome.resumed = resumed(answered)
-            schema = pa.schema([*self._engine.predictor.task.answer_schema, *_ORIGIN.items()])
+            schema = _schema(self._engine.predictor.task)
+            ledger.announce(schema)
             drafts[answers] = draft = folder / "answers"
             formats.write_parquet(self._tables(answered, model, schema), schema, draft)
         if self._rejects:
@@ -189,9 +200,11 @@ class Batch:
     ) -> Iterator[pa.Table]:
         task = self._engine.predictor.task
         for each in answered:
-            table = each.read(task)
+            table, doubted = each.read_with_doubts(task)
+            self.outcome.doubted += doubted
             values = task.flattened(table)["value"].drop_null().to_numpy()
             self.outcome.scores += reference.histogram(values)
             origin = self._sources[each.shard.part], printable(model), self._ledger.batch
-            more = [pa.repeat(value, len(table)) for value in origin]
-            yield pa.table([*table.columns, *more], schema=schema)
+            for name, value in zip(_ORIGIN, origin, strict=True):
+                table = table.append_column(name, pa.repeat(value, len(table)))
+            yield table.select(schema.names).cast(schema)

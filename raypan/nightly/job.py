@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from raypan import ownership
+from raypan import guards, ownership
 from raypan.corpus.inventory import Account
 from raypan.errors import UserError
 from raypan.nightly import arrivals, claim, drift
@@ -69,6 +69,8 @@ def run_night(night: Night, report: Callable[[dict[str, Any]], None]) -> dict[st
         for each in outcome.waiting:
             log.warning(f"{each} seems to be still being written, and is left for the next run")
         Account(not_read=left).warn(job.source.uri)
+        if outcome.doubted:
+            log.warning(guards.warning(outcome.doubted))
         report(summary)
         if failed := list(outcome.failed.values()):
             for each in failed[1:]:
@@ -117,6 +119,7 @@ def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str
     figures |= {
         "inputs": len(outcome.inputs),
         "resumed": outcome.resumed,
+        "doubted": outcome.doubted,
         "seconds": round(seconds, 3),
         "records_per_second": (figures["records"] - outcome.resumed) / seconds,
     }

@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from raypan import ownership
 from raypan.errors import UserError
 from raypan.nightly import claim
@@ -91,6 +94,21 @@ class Ledger:
         """Of the next batch's answers, and of its rejects."""
         stem = f"{self.batch:08}"
         return f"date={date}/batch-{stem}.parquet", f"_rejects/{date}-{stem}.jsonl"
+
+    def announce(self, schema: pa.Schema) -> None:
+        """Readers take a data set's columns from its first file. Where an earlier release wrote
+        that one, a file without rows goes before it, so that they see the newer columns too."""
+        names = sorted(name for entry in self.entries for name in entry["files"])
+        batches = (self.out / name for name in names if name.startswith("date="))
+        if not (first := next((each for each in batches if each.exists()), None)):
+            return
+        empty = first.parent / f"batch-{0:08}.parquet"
+        if (
+            not empty.exists()
+            and pq.read_schema(first.path, filesystem=first.fs).names != schema.names
+        ):
+            with empty.writing() as sink:
+                pq.write_table(schema.empty_table(), sink)
 
     def check(self, date: str) -> None:
         """Nothing is in the way of the next batch, unless another run has just published it."""

@@ -6,14 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from raypan import reference
+from raypan import guards, reference
 from raypan.calibration import Calibration, logit, sigmoid
 from raypan.corpus.records import Record
 from raypan.errors import UserError
+from raypan.guards import Inspection
 from raypan.mapping import chunks
 from raypan.model import NO_ANSWER, Feature
 from raypan.predictor import Predictor
-from raypan.questions.prose import unwrapped
+from raypan.questions import preparing
 
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
 
@@ -21,6 +22,8 @@ _LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
 _PAIRS_AT_ONCE = 256
 _FEATURES_EACH_WAY = 10
 _WARNINGS_OF_A_KIND = 3
+_CLEAR_LEAD = 3  # The odds of a candidate who is named, over those of the next.
+_TOO_MUCH_SHARED = "shares so much with {} that too little is left to compare"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class KnownText:
     name: str
     probability: float
     reason: str | None  # Why the model could not judge it.
+    log10_lr: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Candidate:
     probability: float  # That this author wrote the questioned text, whatever the others did.
     verdict: Verdict
     texts: Sequence[KnownText]  # The nearest first.
+    log10_lr: float = 0.0  # The mean of the texts'.
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,19 @@ class Comparison:
     candidates: Sequence[Candidate]  # The likeliest first.
     warnings: Sequence[str]
     features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
 
 
 Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the model makes of the questioned text and one known text."""
+
+    probability: float  # Without the band.
+    log10_lr: float
+    reason: str | None = None  # Why it cannot judge them, if each alone could be judged.
 
 
 def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
@@ -60,38 +75,59 @@ def compare(predictor: Predictor, name: str, text: str, known: Known) -> Compari
         raise UserError("this model finds style changes, and cannot compare texts. Use segment")
     if not known or not all(known.values()):
         raise UserError("a comparison takes at least one known text for each candidate")
-    text = unwrapped(text)
-    known = {who: {key: unwrapped(own[key]) for key in own} for who, own in known.items()}
-    texts = _all_texts(known)
-    without_band = predictor.calibration.model_copy(update={"band": None})
-    scorer = replace(predictor, calibration=without_band)
-    batches = chunks([Record(None, [text, each]) for each in texts.values()], _PAIRS_AT_ONCE)
-    values = [value for some in batches for value in scorer.score(some).values.tolist()]
-    return concluded(predictor, name, text, known, dict(zip(texts, values, strict=True)))
+    own, notes = preparing.prepared(predictor.model, {name: text})
+    texts, more = preparing.prepared(predictor.model, _all_texts(known))
+    pairs, findings = preparing.apart(own[name], texts), {}
+    for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
+        encoded = predictor.encode([Record(None, pairs[key].texts) for key in keys])
+        scores = predictor.predict(encoded, has_band=False)
+        each = scores.values.tolist(), scores.likelihood_ratios().tolist(), scores.reasons
+        for key, value, ratio, reason in zip(keys, *each, strict=True):
+            findings[key] = Finding(value, ratio, reason and _TOO_MUCH_SHARED.format(name))
+    left_out = [
+        f"{key} shares {pair.shared:,} characters of text with {name}, which were left out"
+        for key, pair in pairs.items()
+        if pair.shared
+    ]
+    known = {who: {key: texts[key] for key in keys} for who, keys in known.items()}
+    result = concluded(predictor, name, own[name], known, findings, pairs)
+    notes = _few(left_out, "share passages too") + _few(notes + more, "were repaired too")
+    return replace(result, warnings=[*notes, *result.warnings])
 
 
 def concluded(
-    predictor: Predictor, name: str, text: str, known: Known, values: Mapping[str, float]
+    predictor: Predictor,
+    name: str,
+    text: str,
+    known: Known,
+    findings: Mapping[str, Finding],
+    pairs: Mapping[str, preparing.Pair] | None = None,
 ) -> Comparison:
-    """From each known text's probability."""
     texts, band = _all_texts(known), Calibration(band=predictor.calibration.band)
-    faults = {key: predictor.model.screen(each) for key, each in {name: text, **texts}.items()}
-    joint = {
-        who: combined([values[key] for key in own if not faults[key]]) for who, own in known.items()
-    }
+    seen = {key: predictor.inspect(each) for key, each in {name: text, **texts}.items()}
+    faults = {key: each.fault for key, each in seen.items()}
+    if not faults[name]:
+        faults |= {key: faults[key] or findings[key].reason for key in texts}
+    judged = {who: [findings[key] for key in own if not faults[key]] for who, own in known.items()}
+    joint = {who: combined([each.probability for each in own]) for who, own in judged.items()}
 
     def candidate(who: str) -> Candidate:
-        keys = sorted(known[who], key=lambda key: (bool(faults[key]), -values[key]))
-        own = [KnownText(key, _banded(band, values[key]), faults[key]) for key in keys]
-        return Candidate(who, _banded(band, joint[who]), verdict_on([joint[who]], band), own)
+        keys = sorted(known[who], key=lambda key: (bool(faults[key]), *_descending(findings[key])))
+        own = [
+            KnownText(k, _banded(band, findings[k].probability), faults[k], findings[k].log10_lr)
+            for k in keys
+        ]
+        ratio = float(np.mean([each.log10_lr for each in judged[who]] or 0))
+        return Candidate(who, _banded(band, joint[who]), verdict_on([joint[who]], band), own, ratio)
 
-    is_unjudged = {who: all(faults[key] for key in own) for who, own in known.items()}
-    ranked = [candidate(who) for who in sorted(known, key=lambda c: (is_unjudged[c], -joint[c]))]
+    ranked = list(map(candidate, known))
+    ranked.sort(key=lambda each: (not judged[each.name], -joint[each.name], -each.log10_lr))
     best, verdict = ranked[0], verdict_on(list(joint.values()), band)
     nearest = best.texts[0].name
     unjudged = next((f"{key} {faults[key]}" for key in (name, nearest) if faults[key]), None)
-    warnings = _warnings(predictor, {name: text, **texts}, faults) + _conflicts(ranked)
+    warnings = _warnings(predictor, seen, faults) + _conflicts(ranked)
     summary = _summary(name, verdict, ranked, bool(warnings))
+    read = pairs[nearest].texts if pairs else (text, texts[nearest])
     return Comparison(
         name,
         best.probability,
@@ -100,7 +136,8 @@ def concluded(
         f"Undecided: {unjudged}." if unjudged else summary,
         ranked,
         warnings,
-        [] if unjudged else _heaviest(predictor.model.explain(text, texts[nearest])),
+        [] if unjudged else _heaviest(predictor.model.explain(*read)),
+        best.log10_lr,
     )
 
 
@@ -114,12 +151,15 @@ def combined(values: Sequence[float]) -> float:
 def verdict_on(values: Sequence[float], band: Calibration) -> Verdict:
     """From each candidate's probability.
 
-    Among many, one may fit by chance. So naming the first takes mean odds that pass the band.
+    Among many, one may fit by chance. So naming the first takes mean odds that pass the band,
+    and a clear lead over the second.
     """
     if all(_banded(band, value) < NO_ANSWER for value in values):
         return "different authors" if len(values) == 1 else "none of these"
-    odds = np.exp(_logits(values)).mean()
-    among = values[0] if len(values) == 1 else odds / (1 + odds)
+    odds = np.sort(np.exp(_logits(values)))
+    if len(odds) > 1 and odds[-1] < _CLEAR_LEAD * odds[-2]:
+        return "undecided"
+    among = values[0] if len(values) == 1 else odds.mean() / (1 + odds.mean())
     return "same author" if _banded(band, among) > NO_ANSWER else "undecided"
 
 
@@ -147,6 +187,8 @@ def _summary(name: str, verdict: Verdict, ranked: Sequence[Candidate], in_doubt:
         return f"Different authors: {evidence} that two people wrote {both}."
     if verdict == "none of these":
         return f"None of these: {evidence} that someone else wrote {name}."
+    if others and others[0].verdict == "same author":
+        return f"Undecided: {best.name} fits, but so does {others[0].name}."
     if best.verdict == "same author":
         return f"Undecided: {best.name} fits, but among {len(ranked)} candidates one may by chance."
     if others:
@@ -155,23 +197,34 @@ def _summary(name: str, verdict: Verdict, ranked: Sequence[Candidate], in_doubt:
 
 
 def _warnings(
-    predictor: Predictor, texts: Mapping[str, str], faults: Mapping[str, str | None]
+    predictor: Predictor, seen: Mapping[str, Inspection], faults: Mapping[str, str | None]
 ) -> list[str]:
-    judged = {key: text for key, text in texts.items() if not faults[key]}
+    about, judged = predictor.about, {key: each for key, each in seen.items() if not faults[key]}
+    unlike = {k: each.remark or reference.unlike(about, each.text) for k, each in judged.items()}
     kinds = {
         "cannot be judged": faults,
-        "are much shorter too": {
-            k: reference.too_short(predictor.about, t) for k, t in judged.items()
-        },
-        "are unlike them too": {k: reference.unlike(predictor.about, t) for k, t in judged.items()},
+        "are much shorter too": {k: reference.too_short(about, e.text) for k, e in judged.items()},
+        "are unlike them too": unlike,
     }
-    found = reference.doubts(predictor.about, predictor.is_calibrated)
+    found = reference.doubts(about, predictor.is_calibrated)
     for kind, remarks in kinds.items():
-        own = [f"{key} {remark}" for key, remark in remarks.items() if remark]
-        found += own[:_WARNINGS_OF_A_KIND]
-        if own[_WARNINGS_OF_A_KIND:]:
-            found.append(f"{len(own) - _WARNINGS_OF_A_KIND:,} more of the texts {kind}")
+        found += _few([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
+    is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
+    with_each = np.array([[0, number] for number in range(1, len(seen))])
+    if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
+        found.append(f"the probability was therefore moved toward 0.5. {guards.ADVICE}")
+    elif is_foreign or any(unlike.values()):
+        found.append(guards.ADVICE[0].lower() + guards.ADVICE[1:])
     return found
+
+
+def _few(warnings: list[str], kind: str) -> list[str]:
+    more = len(warnings) - _WARNINGS_OF_A_KIND
+    return warnings[:_WARNINGS_OF_A_KIND] + [f"{more:,} more of the texts {kind}"] * (more > 0)
+
+
+def _descending(finding: Finding) -> tuple[float, float]:
+    return -finding.probability, -finding.log10_lr
 
 
 def _conflicts(ranked: Sequence[Candidate]) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from raypan.corpus import archives, authors, lines
 from raypan.corpus.inventory import Inventory, is_notice
+from raypan.corpus.tables import format_of
 from raypan.errors import BadRecord, UserError, first_line
 from raypan.listing import printable
 from raypan.storage import Uri
@@ -78,6 +79,8 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
 def _text(file: Uri, encoding: str) -> str:
     if file.name.lower().endswith(_NOT_PLAIN):
         raise UserError(f"{file}: is not a plain text file. Save it as .txt")
+    if format_of(file.name):
+        raise UserError(f"{file}: is a table, not a text. `raypan score` answers a table's rows")
     if not file.entry().is_file:
         raise UserError(f"{file}: is a pipe or a device. Save the text in a file")
     try:

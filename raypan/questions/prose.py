@@ -7,7 +7,11 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import Literal
 
+import regex
+
 from raypan.corpus.fields import as_text
+from raypan.text import wrapping
+from raypan.text.repairs import visible
 
 Reading = Literal["blank-lines", "lines"]
 READINGS = {"blank-lines": "blank lines between paragraphs", "lines": "one paragraph a line"}
@@ -17,7 +21,7 @@ _WIDEST_WRAP = 200
 _WRAPPED_IN_A_WORD = re.compile(
     r"(?:(?<=\w-)|(?<=[^\s-]--))[ \t\r]*\n[ \t]*(?=\w)|(?<=\S)[ \t\r]*\n[ \t]*(?=--\w)"
 )
-_SENTENCE_END = re.compile(r"[.!?:\u2026\u3002\uff01\uff1f]\W{0,3}$")
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:\u2026\u037e\u0f0d]\W{0,3}$")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Paragraph:
 
 def unwrapped(text: str) -> str:
     """One line, with single spaces."""
-    return " ".join(_WRAPPED_IN_A_WORD.sub("", _plain(text)).split())
+    return " ".join(_WRAPPED_IN_A_WORD.sub("", wrapping.unspaced(_plain(text))).split())
 
 
 def reading_of(text: str) -> Reading:
@@ -37,7 +41,7 @@ def reading_of(text: str) -> Reading:
 
     Without blank lines each line is a paragraph, unless most lines end inside a sentence.
     """
-    lines = [line.strip() for line in _plain(text).strip().split("\n")]
+    lines = [line.strip() for line in visible(_plain(text)).strip().split("\n")]
     breaks = [(line, after) for line, after in pairwise(lines) if line and after]
     if not breaks:
         return "blank-lines"
@@ -51,7 +55,7 @@ def reading_of(text: str) -> Reading:
 def paragraphs(text: str, reading: Reading) -> list[Paragraph]:
     """Lines count from 1, and end at LF alone, as in an editor."""
     numbered = enumerate(_plain(text).split("\n"), 1)
-    runs = groupby(numbered, lambda each: bool(each[1].strip()))
+    runs = groupby(numbered, lambda each: bool(visible(each[1]).strip()))
     blocks = [list(run) for has_text, run in runs if has_text]
     if reading == "lines":
         blocks = [[line] for block in blocks for line in block]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from raypan.corpus.records import flat
-from raypan.evaluation.evaluate import Evaluation
+from raypan.evaluation.evaluate import ONE_CLASS, Evaluation
 from raypan.evaluation.mistakes import Mistake
 from raypan.predictor import Predictor
 from raypan.questions import prose
 from raypan.questions.comparison import Comparison
 from raypan.questions.segmentation import Segmentation
-from raypan.questions.tables import answer, percent
+from raypan.questions.tables import answer, percent, ratio
 from raypan.reports.rendering import CLASSES, render
 from raypan.task import Task
 
@@ -25,6 +25,7 @@ class System:
     name: str
     values: np.ndarray
     report: Mapping[str, Any]
+    log10_lr: np.ndarray | None = None
 
 
 def evaluation_page(
@@ -40,8 +41,13 @@ def evaluation_page(
 
     classes, values = CLASSES[task.name], [each.values for each in systems]
     has_probabilities = any("ece" in each.report for each in systems)
+    ratios = [each.log10_lr for each in systems if each.log10_lr is not None]
+    has_ratios = bool(ratios) and all("cllr" in each.report for each in systems)
     return render(
         "evaluation.html",
+        one_class=ONE_CLASS if task.asks_of_pairs and labels.min() == labels.max() else None,
+        tippett=plots.tippett(labels, ratios, classes) if has_ratios else None,
+        log_roc=plots.log_roc(labels, ratios) if has_ratios else None,
         task=task,
         data=data,
         classes=classes,
@@ -61,9 +67,10 @@ def evaluation_page_of(found: Evaluation, data: str, name: str, rival: str = "")
     while min(map(len, paths)) > 1 and paths[0][0] == paths[1][0]:
         paths = [each[1:] for each in paths]
     name, rival = map("/".join, paths)
-    systems = [System(name, found.scores.values, found.report)]
+    systems = [System(name, found.scores.values, found.report, found.scores.likelihood_ratios())]
     if found.rival:
-        systems.append(System(rival, found.rival.values, found.report_on(found.rival)))
+        report, ratios = found.report_on(found.rival), found.rival.likelihood_ratios()
+        systems.append(System(rival, found.rival.values, report, ratios))
     labels = flat(found.records, "labels")
     return evaluation_page(found.task, data, labels, systems, found.mistakes, found.paired)
 
@@ -80,6 +87,7 @@ def comparison_page(
         band=predictor.calibration.band or (0.5, 0.5),
         model=predictor.model.settings.name,
         answer=answer,
+        ratio=ratio,
     )
 
 

@@ -61,6 +61,19 @@ def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.n
     return no[kept] / no[-1], yes[kept] / yes[-1]
 
 
+def log_roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False alarm rates from one in all up to 1, and the share of true pairs found within each."""
+    no, yes = (np.sort(values[labels == label]) for label in (0, 1))
+    alarms = np.unique(np.geomspace(1, len(no), _MOST_POINTS).round().astype(int))
+    highest_passed = np.r_[no[::-1], -np.inf][alarms]
+    return alarms / len(no), 1 - yes.searchsorted(highest_passed, "right") / len(yes)
+
+
+def tippett_points(log10_lr: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The share of the ratios that are at least each point of the grid."""
+    return np.asarray(1 - np.sort(log10_lr).searchsorted(grid) / len(log10_lr))
+
+
 def reliability_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """The mean probability, the share of yes and the count, in the calibration error's bins."""
     bins = np.minimum(values * 10, 9).astype(int)
@@ -75,6 +88,34 @@ def roc(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray]) -> None:
     _unit_square(axes, "False positive rate", "True positive rate")
     for values, colour in zip(systems, SYSTEMS, strict=False):
         axes.plot(*roc_points(labels, values), color=colour, clip_on=False)
+
+
+@_plot(_SQUARE)
+def log_roc(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray]) -> None:
+    for values, colour in zip(systems, SYSTEMS, strict=False):
+        axes.step(*log_roc_points(labels, values), where="post", color=colour, clip_on=False)
+    chance = np.geomspace(min(1 / (labels == 0).sum(), 0.1), 1)
+    axes.plot(chance, chance, color=GREY, linestyle="--", linewidth=1)
+    axes.set(xscale="log", xlim=(chance[0], 1), ylim=(0, 1))
+    axes.set(xlabel="False alarm rate", ylabel="True positive rate")
+    axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
+    axes.xaxis.set_minor_formatter("")
+
+
+@_plot(_SQUARE)
+def tippett(
+    axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray], classes: Sequence[str]
+) -> None:
+    reach = np.clip(1.05 * max(np.abs(each).max() for each in systems), 1, 6)
+    grid = np.linspace(-reach, reach, _MOST_POINTS)
+    for ratios, colour in zip(systems, SYSTEMS, strict=False):
+        for label, style in enumerate((":", "-")):
+            name = classes[label] if colour == SYSTEMS[0] else None
+            shares = tippett_points(ratios[labels == label], grid)
+            axes.plot(grid, shares, style, color=colour, label=name, clip_on=False)
+    axes.axvline(0, color=GREY, linestyle="--", linewidth=1)
+    axes.set(xlabel="log10 likelihood ratio", ylabel="Share at or above", ylim=(0, 1))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.8)
 
 
 @_plot(_SQUARE)

@@ -59,7 +59,9 @@ def documented(
 def _evaluation(
     predictor: Predictor, name: str, corpus: Corpus, scores: Scores, report: Mapping[str, Any]
 ) -> str:
-    system = pages.System(predictor.model.settings.name, scores.values, report)
+    system = pages.System(
+        predictor.model.settings.name, scores.values, report, scores.likelihood_ratios()
+    )
     mistakes = worst(corpus.records, scores, corpus.store)
     return pages.evaluation_page(
         predictor.task, f"the {name} set", corpus.labels, [system], mistakes
@@ -72,8 +74,9 @@ def _comparison(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
     row = rows[np.argsort(scores.values[rows])[len(rows) // 2]] if len(rows) else 0
     (record,) = corpus.read(corpus.records.slice(row, 1))
     text, other = (each[:_CHARACTERS] for each in record.texts)
-    known, values = {"text 2": {"text 2": other}}, {"text 2": float(scores.values[row])}
-    result = comparison.concluded(predictor, "text 1", text, known, values)
+    finding = comparison.Finding(float(scores.values[row]), float(scores.likelihood_ratios()[row]))
+    known = {"text 2": {"text 2": other}}
+    result = comparison.concluded(predictor, "text 1", text, known, {"text 2": finding})
     truth = CLASSES[predictor.task.name][corpus.labels[row]]
     return pages.comparison_page(predictor, result, text, other, truth)
 

@@ -75,12 +75,13 @@ def _score(engine: Engine, order: Order) -> dict[str, Any]:
             return manifest
         return order.outlet.amend(manifest | files_given | order.keys_of_input)
     answered = engine.answer(prepared, work)
-    draft, unjudged = work / f"draft-{uuid.uuid4().hex[:12]}", 0
+    draft, unjudged, doubted = work / f"draft-{uuid.uuid4().hex[:12]}", 0, 0
 
     def tables(answered: list[Answered]) -> Iterator[pa.Table]:
-        nonlocal unjudged
+        nonlocal unjudged, doubted
         for each in answered:
-            table = each.read(task)
+            table, in_doubt = each.read_with_doubts(task)
+            doubted += in_doubt
             if "reason" in table.column_names:
                 unjudged += len(table) - table["reason"].null_count
             yield table
@@ -102,6 +103,7 @@ def _score(engine: Engine, order: Order) -> dict[str, Any]:
             "records": len(prepared),
             "rejects": len(prepared.rejects),
             "unjudged": unjudged,
+            "doubted": doubted,
             "resumed": resumed(answered),
             "seconds": round(time.monotonic() - started, 3),
             "form": order.form,

@@ -1,17 +1,19 @@
 """Scoring with a model that reads each text alone: embed each once, store it, and compare."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan import guards
 from raypan.corpus.records import neighbours
 from raypan.corpus.store import Store, write_rows
 from raypan.mapping import chunks
-from raypan.model import Embedder
-from raypan.predictor import Predictor, reason_for
+from raypan.model import NO_ANSWER, Embedder
+from raypan.predictor import Predictor
 from raypan.seeds import key_of
 from raypan.storage import Uri
 from raypan.task import Scores
@@ -19,7 +21,7 @@ from raypan.task import Scores
 _TEXTS_IN_A_BATCH = 128
 _FLOATS_IN_MEMORY = 2**25
 
-Batch = tuple[np.ndarray, list[str | None], Any]
+Batch = tuple[np.ndarray, list[guards.Inspection], Any]
 
 
 def stored(folder: Uri) -> Store:
@@ -37,34 +39,50 @@ def batches(shards: Iterable[pa.Table], store: Store, vectors: Store) -> list[np
 
 
 def encode(predictor: Predictor, store: Store, item: tuple[int, np.ndarray]) -> Batch:
+    """A text that cannot be judged is not embedded."""
     keys = item[1]
-    texts = store.texts(keys)
-    faults = [predictor.model.screen(text) for text in texts]
-    return keys, faults, _embedder(predictor).encode_texts(texts)
+    found = list(map(predictor.inspect, store.texts(keys)))
+    texts = [each.text for each in found if not each.fault]
+    encoded = _embedder(predictor).encode_texts(texts) if texts else None
+    return keys, [replace(each, text="") for each in found], encoded
 
 
 def embed(predictor: Predictor, folder: Uri, batch: Batch) -> Store:
-    keys, faults, encoded = batch
-    vectors = np.ascontiguousarray(_embedder(predictor).embed(encoded), np.float32)
+    keys, found, encoded = batch
+    rows = iter(() if encoded is None else _embedder(predictor).embed(encoded).astype(np.float32))
+    vectors = [b"" if each.fault else next(rows).tobytes() for each in found]
+    sketches = [each.sketch.tobytes() for each in found]
+    sizes = [(len(one) + len(other)) // 4 for one, other in zip(vectors, sketches, strict=True)]
     columns = {
         "key": keys,
-        "length": np.full(len(keys), vectors.shape[1], np.int32),
-        "fault": pa.array(faults, pa.string()),
-        "vector": pa.array([row.tobytes() for row in vectors], pa.large_binary()),
+        "length": np.array(sizes, np.int32),
+        "fault": pa.array([each.fault for each in found], pa.string()),
+        "distance": [float(each.distance) for each in found],
+        "sketch": pa.array(sketches, pa.large_binary()),
+        "vector": pa.array(vectors, pa.large_binary()),
     }
     return write_rows(folder / f"{key_of(keys.tobytes()):016x}.parquet", pa.table(columns))
 
 
 def compare(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
     pairs = neighbours(records)
-    raw, reasons = np.empty(len(pairs)), np.full(len(pairs), None)
+    raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty(len(pairs))
+    reasons = np.full(len(pairs), None)
     for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
         rows = vectors.take(keys)
-        matrix = np.stack([np.frombuffer(row.as_buffer(), np.float32) for row in rows["vector"]])
-        raw[some], faults = _embedder(predictor).compare(matrix, places), rows["fault"].to_pylist()
-        for number in np.flatnonzero(rows["fault"].is_valid().to_numpy()[places].any(1)):
-            reasons[some[number]] = reason_for([faults[place] for place in places[number]])
-    return predictor.finish(raw, reasons.tolist())
+        sketches = _arrays(rows["sketch"], np.uint64) if predictor.is_guarded else None
+        reasons[some] = guards.reasons_for(rows["fault"].to_pylist(), sketches, places)
+        doubts[some] = guards.doubts_for(rows["distance"].to_numpy(), places)
+        is_embedded = rows["fault"].is_null().to_numpy()
+        if (is_judged := is_embedded[places].all(1)).any():
+            matrix = np.stack([row for row in _arrays(rows["vector"], np.float32) if len(row)])
+            places = (is_embedded.cumsum() - 1)[places[is_judged]]
+            raw[some[is_judged]] = _embedder(predictor).compare_unbanded(matrix, places)
+    return predictor.finish(raw, reasons.tolist(), doubts)
+
+
+def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:
+    return [np.frombuffer(cell.as_buffer(), kind) for cell in column]
 
 
 def _tiles(

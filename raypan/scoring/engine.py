@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan import __version__
+from raypan import __version__, guards
 from raypan.cluster.choice import chosen_mapper
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.records import sizes
@@ -26,6 +26,8 @@ from raypan.task import Scores, Task
 
 log = logging.getLogger(__name__)
 
+_DOUBTED = b"doubted"
+
 
 @dataclass(frozen=True)
 class Answered:
@@ -36,10 +38,14 @@ class Answered:
     is_resumed: bool
 
     def read(self, task: Task) -> pa.Table:
+        return self.read_with_doubts(task)[0]
+
+    def read_with_doubts(self, task: Task) -> tuple[pa.Table, int]:
+        """The answers, and how many of them were in doubt."""
         table = pq.ParquetFile(pa.BufferReader(self.file.read())).read(use_threads=False)
         if len(table) != len(self.shard):
             raise UserError(f"{self.file}: damaged. Delete it, and run the same command again")
-        return table.cast(task.answer_schema)
+        return table.cast(task.answer_schema), int((table.schema.metadata or {}).get(_DOUBTED, 0))
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,10 @@ def started(
 
 def key_of_scores(predictor: Predictor, runtime: Runtime) -> str:
     """Of all that decides a record's answer, beyond rounding."""
-    return digest_of(predictor.fingerprint(), runtime.precision, __version__)
+    parts: list[object] = [predictor.fingerprint(), runtime.precision, __version__]
+    if predictor.task.asks_of_pairs:
+        parts += guards.REVISION, predictor.about.get("reference"), predictor.prior
+    return digest_of(*parts)
 
 
 def resumed(answered: list[Answered]) -> int:
@@ -105,4 +114,7 @@ def _write(task: Task, files: list[Uri], number: int, records: pa.Table, scores:
     if not np.isfinite(scores.values).all():
         raise UserError("the model gives scores that are not finite: its training diverged")
     with files[number].writing() as sink:
-        pq.write_table(task.answers(records, scores), sink, use_dictionary=False)
+        table = task.answers(records, scores).replace_schema_metadata(
+            {_DOUBTED: f"{scores.doubted}"}
+        )
+        pq.write_table(table, sink, use_dictionary=False)

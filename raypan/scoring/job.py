@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from raypan import guards
 from raypan.corpus.inventory import Account, names_in
 from raypan.corpus.records import Source
 from raypan.model import Runtime
@@ -24,7 +25,7 @@ _COUNTS = ("input_records", "records", "rejects", "unjudged", "resumed", "second
 
 @dataclass(frozen=True)
 class Scoring:
-    model: str
+    model: str | None  # None is the default model.
     source: Source
     out: Uri
     form: Format = "pan"
@@ -34,6 +35,7 @@ class Scoring:
     tracking_uri: str | None = None
     experiment: str = "raypan"
     max_rejects: int = 0
+    reference: Source | None = None
 
     def params(self, model: str) -> dict[str, Any]:
         where = {"model": model, "input": self.source.uri, "output": self.out}
@@ -43,8 +45,12 @@ class Scoring:
 
 def score(job: Scoring) -> dict[str, Any]:
     """Returns the manifest. A local job is tracked only if a tracking URI is named."""
-    outlet = Outlet(lasting(job.out, "-o"), (job.source.uri, job.source.texts))
+    reference = job.reference.uri if job.reference else None
+    outlet = Outlet(lasting(job.out, "-o"), (job.source.uri, job.source.texts, reference))
     predictor, model = load_model(job.model, job.tracking_uri)
+    if job.reference:
+        predictor = predictor.task.adapt(predictor.on(job.runtime), job.reference)
+        model += f", adapted to {reference}"
     scores = engine.key_of_scores(predictor, job.runtime)
     outlet.recover()
     keys = scores, job.source.stamp(), names_in(job.source.uri)
@@ -62,6 +68,8 @@ def score(job: Scoring) -> dict[str, Any]:
         log.warning(f"{manifest['rejects']:,} {unit} were rejected: see {job.out / REJECTS}")
     if manifest["unjudged"]:
         log.warning(f'{manifest["unjudged"]:,} {unit} got no answer: see "reason"')
+    if manifest.get("doubted"):
+        log.warning(guards.warning(manifest["doubted"]))
     return manifest
 
 

@@ -55,7 +55,9 @@ class Scorer:
         parts = list(own.shards(predictor, shards, corpus.store, _just_scores))
         values = np.concatenate([np.empty(0), *(part.values for part in parts)])
         reasons = [reason for part in parts for reason in part.reasons]
-        return Scores(values, reasons, predictor.calibration.threshold)
+        ratios = np.concatenate([np.empty(0), *(part.likelihood_ratios() for part in parts)])
+        doubted = sum(part.doubted for part in parts)
+        return Scores(values, reasons, predictor.calibration.threshold, ratios, doubted)
 
     def _embed(self, predictor: Predictor, shards: Sequence[Shard], store: Store) -> Store:
         folder = self.scratch / "vectors"

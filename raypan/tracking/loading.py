@@ -1,16 +1,23 @@
 """A model by its folder, or by its name in MLflow. A folder needs no MLflow."""
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from raypan import default_model
 from raypan.errors import UserError
 from raypan.predictor import MANIFEST, Predictor
 from raypan.storage import Uri
 from raypan.tracking import location
 
+log = logging.getLogger(__name__)
 
-def load_model(name: str, tracking_uri: str | None = None) -> tuple[Predictor, str]:
+
+def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
     """The model, and a name for it that a moved alias does not change."""
+    if name is None:
+        log.info("Using the default model, which was trained on English books. -m names another")
+        return Predictor.load(Uri.of(default_model.FOLDER)), "default"
     if not name.startswith(("models:/", "runs:/")):
         return Predictor.load(Uri.of(name)), str(Uri.of(name))
     from raypan.tracking.registry import download

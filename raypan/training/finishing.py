@@ -19,7 +19,7 @@ from raypan.tracking import location
 from raypan.tracking.registry import register
 from raypan.tracking.run import Run
 from raypan.training import output
-from raypan.training.calibrating import calibrated, cross_fitted
+from raypan.training.calibrating import as_scored, calibrated, cross_fitted
 from raypan.training.collapse import Status, gives_one_answer
 from raypan.training.data import Sets
 from raypan.training.events import ADVICE
@@ -33,7 +33,14 @@ def write_model(
 ) -> tuple[Predictor, dict[str, Any]]:
     """The calibrated model, and its metrics."""
     task, shown = fitted.predictor.task, output.shown(settings)
+    model = fitted.predictor.model
     calibration, scores = _calibrate(settings, task, sets, fitted.raw)
+    seen = reference.describe(sets.validation, scores["validation"].values, model.repair)
+    seen |= true_scores(sets.validation.labels, scores["validation"].values)
+    if sets.test is not None:
+        shares = {name: {"positive": each.labels.mean()} for name, each in sets.held_out().items()}
+        final = Predictor(task, model, calibration, {"reference": seen, "sets": shares})
+        scores = {**scores, "test": as_scored(final, sets.test, fitted.raw["test"])}
     reports = {
         name: report(task, each.records, scores[name], each.store.lengths(neighbours(each.records)))
         for name, each in sets.held_out().items()
@@ -42,10 +49,7 @@ def write_model(
     status = _status(task, sets, fitted, scores["validation"], reports["validation"])
     about = {"run": run, "status": status, "settings": output.digest(settings), "data": data}
     measures = reports["validation"]["measures"]
-    seen = reference.describe(sets.validation, scores["validation"].values)
-    seen |= true_scores(sets.validation.labels, scores["validation"].values)
     whole = about | {"validation": measures, "reference": seen}
-    model = fitted.predictor.model
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
     predictor = Predictor(task, without_secrets, calibration, whole)
     predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)
@@ -69,7 +73,8 @@ def publish(
             run.text(name, (folder / name).read().decode())
     run.tags({"status": metrics["status"]})
     for name in {"validation", "test"} & metrics.keys():
-        run.metrics(metrics[name]["measures"] | {"ece": metrics[name]["ece"]}, prefix=f"{name}/")
+        beside = {key: metrics[name][key] for key in ("ece", "cllr") if key in metrics[name]}
+        run.metrics(metrics[name]["measures"] | beside, prefix=f"{name}/")
         run.metrics(metrics[name]["baseline"], prefix=f"{name}/trivial/")
     name, alias = settings.registered_name, _alias(settings, metrics)
     version = register(run, predictor, name, alias, metrics["status"])
@@ -112,7 +117,8 @@ def _calibrate(
     except TooFewLabels as error:
         log.warning(f"the model stays uncalibrated: {error}")
         return Calibration(), raw
-    return fitted, {each: calibrated(fitted, raw[each]) for each in raw} | {name: unseen}
+    prior = sets.named()[name].labels.mean()
+    return fitted, {each: calibrated(fitted, raw[each], prior) for each in raw} | {name: unseen}
 
 
 def _status(

@@ -42,6 +42,12 @@ def digest(settings: Settings) -> str:
     return digest_of(json.dumps(_deciding(shown(settings)), sort_keys=True))
 
 
+def digests(settings: Settings) -> list[str]:
+    """A command that finished under an earlier release's defaults has still finished."""
+    former = settings.model_copy(update={"model": settings.model.as_formerly()})
+    return [digest(settings), digest(former)]
+
+
 def _deciding(tree: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide the model."""
     train = {key: value for key, value in tree["train"].items() if key not in _TRAIN_ASIDES}
@@ -70,7 +76,7 @@ def metrics_in(folder: Uri) -> dict[str, Any]:
 def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
     """The metrics of a whole run with these settings, if the folder holds one."""
     metrics = {} if (folder / UNFINISHED).exists() else metrics_in(folder)
-    return metrics if metrics.get("settings") == digest(settings) else None
+    return metrics if metrics.get("settings") in digests(settings) else None
 
 
 def check_writable(folder: Uri, settings: Settings) -> None:
@@ -94,7 +100,7 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     if settings.overwrite or not model.is_folder() or not model.files():
         return
     about = (model / MANIFEST).read_json().get("about", {}) if (model / MANIFEST).exists() else {}
-    if about.get("settings") != digest(settings):
+    if about.get("settings") not in digests(settings):
         known = folder / SETTINGS
         changes = changed_settings(known.read_json(), settings) if known.exists() else []
     elif not (changes := changed_data(about["data"], data or about["data"])):

@@ -17,7 +17,7 @@ from raypan.reports.card import facts
 from raypan.scoring.pipeline import Scorer
 from raypan.settings import Calibrate
 from raypan.storage import Uri
-from raypan.training.calibrating import calibrated, cross_fitted
+from raypan.training.calibrating import as_scored, cross_fitted
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,15 @@ def recalibrate(
             raise UserError(f"{source.uri}: too few labels to calibrate on: it holds none")
         raw = Scorer(mapper, scratch).corpus(predictor.uncalibrated(), corpus)
         fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
-        seen = reference.describe(corpus, unseen.values)  # It reads the texts, from `scratch`.
+        # These two read the texts, from `scratch`.
+        seen = reference.describe(corpus, unseen.values, predictor.model.repair)
+        before = report(task, corpus.records, as_scored(predictor, corpus, raw))
     seen |= true_scores(corpus.labels, unseen.values)
     rarer = min(int(corpus.labels.sum()), int((corpus.labels == 0).sum()))
     if rarer < _ROUGH_BELOW:
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
     if corpus.fingerprint() == predictor.about.get("data", {}).get("train"):
         log.warning("the model trained on these labels, so it will be too sure of other texts")
-    before = report(task, corpus.records, calibrated(predictor.calibration, raw))
     after = report(task, corpus.records, unseen)
     sets = {**predictor.about.get("sets", {}), "recalibration": facts(corpus, source.uri, after)}
     news = {"calibrated_on": corpus.fingerprint(), "reference": seen, "sets": sets}

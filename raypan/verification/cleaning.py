@@ -1,8 +1,12 @@
 """Removes what typesetting and file formats did to a text, and keeps what its author did."""
 
 import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache, wraps
 
 import regex
+
+from raypan.text.wrapping import UNSPACED
 
 # Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
 _FOLDS = [
@@ -16,8 +20,18 @@ _DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).iss
 _QUOTES = regex.compile("''+")
 _DOTS = regex.compile(r"\.(?: ?\.)+")
 _DASHES = regex.compile(r" ?-[ -]*")
+_ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
+_REMEMBERED_TEXTS, _REMEMBERED_LENGTH = 256, 50_000
+_SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
 
 
+def _remembered(change: Callable[[str], str]) -> Callable[[str], str]:
+    """A batch's texts are cleaned for screening, and again for each model that reads them."""
+    recent = lru_cache(_REMEMBERED_TEXTS)(change)
+    return wraps(change)(lambda text: (recent if len(text) < _REMEMBERED_LENGTH else change)(text))
+
+
+@_remembered
 def clean(text: str) -> str:
     """One line, with `'` for every quote, ` -- ` for every dash and `...` for every ellipsis.
 
@@ -37,3 +51,21 @@ def clean(text: str) -> str:
 def _hyphen_or_dash(match: regex.Match[str]) -> str:
     """A line may be wrapped after a hyphen, so a space there does not make it a dash."""
     return "-" if match[0] in ("-", "- ") else " -- "
+
+
+@_remembered
+def folded(text: str) -> str:
+    """Cleaned, without capitals, and with a space on each side of a mark or a run of one mark.
+
+    A pipeline may change case and spacing beyond repair, so nothing may rest on them. In a script
+    without spaces each character becomes a word.
+    """
+    text = clean(text).casefold().replace("\u0131", "i").replace("i\u0307", "i")
+    for mark in filter(_stands_alone, set(text)):
+        text = text.replace(mark, f" {mark} ")
+    return _SPLIT_RUN.sub(r"\1", " ".join(text.split()))
+
+
+@cache
+def _stands_alone(character: str) -> bool:
+    return bool(_ALONE.match(character))

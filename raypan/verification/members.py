@@ -13,13 +13,14 @@ from raypan.model import ClassicalModel, Fitting
 from raypan.predictor import Predictor
 from raypan.settings import ModelSettings
 from raypan.storage import Uri
+from raypan.text.repairs import repaired
 from raypan.verification.cleaning import clean
 from raypan.verification.task import TASK
 
 
 class _CleanStore(Store):
     def texts(self, keys: np.ndarray) -> list[str]:
-        return [clean(text) for text in super().texts(keys)]
+        return [clean(repaired(text)) for text in super().texts(keys)]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Recipe:
     settings: ModelSettings
 
     def fit(self, corpus: Corpus, job: Fitting) -> Predictor:
-        """On cleaned text, which is what a fusion gives it to score."""
+        """On repaired and cleaned text, which is what a fusion gives it to score."""
         cleaned = replace(corpus, store=_CleanStore(corpus.store.files, corpus.store.index))
         model = self.kind(self.settings, self.kind.fit(self.settings, cleaned, job))
         return Predictor(TASK, model, about={"data": {"train": corpus.fingerprint()}})

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import regex
 
+from raypan.guards import UNKNOWN_SCRIPT
 from raypan.settings import Section
 from raypan.verification.cleaning import clean
 
@@ -16,6 +17,7 @@ Bengali Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Thai Lao 
 Tibetan Mongolian Han Hiragana Katakana Hangul Cherokee Canadian_Aboriginal Tifinagh"""
 _SCRIPT = regex.compile("|".join(rf"(?P<{name}>\p{{Script={name}}})" for name in _SCRIPTS.split()))
 _LEAST_SHARE = 0.01  # Of the training texts' letters: a few quotations do not teach a script.
+_FLOOR = 100  # Characters. Only a user's own setting goes below it.
 
 
 class Screen(Section):
@@ -36,10 +38,12 @@ class Screen(Section):
                 shares[script] = shares.get(script, 0) + count / letters.total()
         least = _LEAST_SHARE * sum(shares.values())
         usual = int(np.quantile(lengths, 0.05)) if lengths else 0
-        return cls(
-            scripts=tuple(sorted(script for script, share in shares.items() if share >= least)),
-            shortest=max(1, min(shortest, usual // 2)),
-        )
+        scripts = tuple(sorted(script for script, share in shares.items() if share >= least))
+        return cls(scripts=scripts, shortest=min(shortest, usual // 2)).floored(shortest)
+
+    def floored(self, setting: int) -> Self:
+        """However short the training texts were, a few words are no evidence."""
+        return self.model_copy(update={"shortest": max(self.shortest, min(setting, _FLOOR))})
 
     def fault(self, text: str) -> str | None:
         """A reason that reads after "text 1"."""
@@ -50,7 +54,7 @@ class Screen(Section):
         if not letters:
             return "has no letters"
         if 2 * sum(letters[script] for script in self.scripts) < letters.total():
-            return "is in a script that the model never saw"
+            return UNKNOWN_SCRIPT
         if len(text) < self.shortest:
             unit = "character" if len(text) == 1 else "characters"
             return f"is too short: {len(text):,} {unit}, and the model needs {self.shortest:,}"

@@ -18,10 +18,12 @@ from raypan.corpus.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.corpus.staging import Stager
 from raypan.corpus.tables import format_of
+from raypan.errors import UserError
+from raypan.predictor import Predictor
 from raypan.seeds import stream
 from raypan.settings import Calibrate, Split
 from raypan.storage import Uri
-from raypan.task import Scores, Task
+from raypan.task import Reference, Scores, Task
 from raypan.verification import answers, layout, reading, splits
 from raypan.verification.measures import measures
 from raypan.verification.sampling import PairSampler, known_texts
@@ -36,6 +38,7 @@ class Verification(Task):
     splits = tuple(splits.METHODS)
     answer_schema = answers.SCHEMA
     pan_names = (answers.FILE,)
+    asks_of_pairs = True
 
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         return reading.prepare(source, stager, labelled)
@@ -79,8 +82,22 @@ class Verification(Task):
         options = (plain.model_copy(update={"band": (float(a), float(b))}) for a, b in bands)
         return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
 
+    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+        from raypan.verification.adaptation.reading import reference_texts
+        from raypan.verification.adaptation.sampling import sampled
+        from raypan.verification.models.adapted import adapted
+
+        if not predictor.model.embedder():
+            raise UserError(
+                f"a {predictor.model.settings.name} model reads two texts together, and only one"
+                " that embeds each text alone can be adapted. Leave out -m to adapt the default"
+            )
+        texts = sampled(reference_texts(reference) if isinstance(reference, Source) else reference)
+        return adapted(predictor, [text for text, _ in texts], [author for _, author in texts])
+
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
-        columns = [records["id"], scores.values, pa.array(scores.reasons, pa.string())]
+        reasons = pa.array(scores.reasons, pa.string())
+        columns = [records["id"], scores.values, reasons, scores.likelihood_ratios()]
         return pa.table(columns, schema=self.answer_schema)
 
     def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
@@ -96,7 +113,8 @@ class Verification(Task):
         return reading.truth_records(source)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
-        return Scores(answers.read(file, records["id"].to_pylist()), [None] * len(records))
+        values, ratios = answers.read_with_ratios(file, records["id"].to_pylist())
+        return Scores(values, [None] * len(records), log10_lr=ratios)
 
     def subsets(self, records: pa.Table) -> dict[str, Any]:
         topics = neighbours(records, "topics")

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import numpy as np
@@ -14,7 +15,7 @@ from raypan.storage import Uri
 from raypan.style_change.measures import macro_f1
 from tests import corpora, real
 
-KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020"]
+KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020", "cllr"]
 
 
 def run(truth, answers, against=None, **options):
@@ -47,7 +48,7 @@ def test_all_91_figures_of_pans_evaluator():
     assert sum(map(len, expected.values())) == 91
     for system, figures in expected.items():
         ours = run(pan20 / "test-truth", pan20 / "answers" / system)
-        assert {name: round(value, 3) for name, value in ours.items()} == figures, system
+        assert {name: round(ours[name], 3) for name in figures} == figures, system
 
 
 def test_the_plain_result_has_the_fixed_keys_and_reads_no_text(pairs, answers):
@@ -143,3 +144,30 @@ def test_nothing_to_measure_gets_a_message(tmp_path):
 def test_macro_f1_agrees_with_scikit_learn(shares):
     labels, changes = stream("f1").random((2, 50)) < np.array(shares)[:, None]
     assert macro_f1(labels, changes) == pytest.approx(f1_score(labels, changes, average="macro"))
+
+
+def test_cllr_is_of_the_likelihood_ratios_where_the_answers_have_them(tmp_path):
+    truth = corpora.write_jsonl(
+        tmp_path / "truth.jsonl", [{"id": n, "same": n < 1} for n in range(3)]
+    )
+    (tmp_path / "a.csv").write_text("id,value,log10_lr\n0,0.5,1\n1,0.5,-1\n2,0.5,0\n")
+    (tmp_path / "b.csv").write_text("id,value\n0,0.5\n1,0.5\n2,0.5\n")
+    bits = math.log2(1.1)
+    assert run(truth, tmp_path / "a.csv")["cllr"] == pytest.approx((bits + (bits + 1) / 2) / 2)
+    assert run(truth, tmp_path / "b.csv")["cllr"] == pytest.approx(1)
+    (tmp_path / "b.csv").write_text("id,value\n0,0.01\n1,0.99\n2,0.99\n")
+    result = run(truth, tmp_path / "b.csv", details=True)
+    assert result["intervals"]["cllr"][1] >= result["cllr"] == pytest.approx(math.log2(100))
+
+
+@pytest.mark.parametrize("details", [False, True])
+def test_one_class_has_no_auc(tmp_path, details):
+    truth = corpora.write_jsonl(
+        tmp_path / "truth.jsonl", [{"id": n, "same": True} for n in range(4)]
+    )
+    given = corpora.write_jsonl(tmp_path / "a.jsonl", [{"id": n, "value": 0.9} for n in range(4)])
+    result = run(truth, given, given, details=details)
+    assert [result[name] for name in ("auc", "overall", "cllr", "c@1")] == [None, None, None, 1]
+    assert result["against"]["auc"] is None
+    assert "one class" in result["note"] and result["note"] in render(result)
+    assert "\nauc" not in render(result)

@@ -9,7 +9,10 @@ import pyarrow.dataset
 import pytest
 
 from raypan.cli import main
+from raypan.corpus.records import Source
 from raypan.seeds import stream
+from raypan.storage import Uri
+from raypan.verification.adaptation.reading import reference_texts
 from tests import corpora, trained, trees
 
 _WORK = (".scoring/input/mine.csv", ".scoring/withdrawn.json", ".scoring/1/a", ".work-mine/a")
@@ -39,6 +42,7 @@ COMMANDS = {
     ),
     "prepare": ("prepare -i IN -o OUT --local", _CORPUS, 16),
     "calibrate": ("calibrate -m VERIFIER -i IN -o OUT --local", _MODEL, 8),
+    "adapt": ("adapt -i IN -o OUT", _MODEL, 4),
     "compare": ("compare -m VERIFIER TEXT TEXT --html PAGE", _PAGES, 6),
     "segment": ("segment -m SEGMENTER TEXT --html PAGE", _PAGES, 6),
     "evaluate": ("evaluate -i IN -a ANSWERS --html PAGE", _PAGES, 4),
@@ -179,6 +183,14 @@ def test_calibrate_and_evaluate_account_for_every_row(seed, tetragram, raypan):
     raypan("score", "-m", tetragram, "-i", "in", "-o", "out", "--local")
     done = raypan("evaluate", "-i", "in", "-a", "out", "--details", "--json")
     assert json.loads(done.out)["count"] == len(_rows_not_named(given, done.err))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_adapt_accounts_for_every_row(seed, raypan, caplog):
+    given = trees.of_tables(stream("references", seed), Path("in"))
+    with caplog.at_level("INFO", "raypan"):
+        texts = list(reference_texts(Source(Uri.of("in"))))
+    assert len(texts) == 2 * len(_rows_not_named(given, caplog.text))
 
 
 def test_train_accounts_for_every_row(cluster, store, raypan):

@@ -4,12 +4,15 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from raypan.calibration import Calibration
+from raypan.predictor import Predictor
 from raypan.questions.comparison import combined, verdict_on
+from raypan.storage import Uri
 from tests import corpora, trained
 
 
@@ -94,6 +97,9 @@ def test_candidates_that_are_not_one_author_each_get_a_warning(compare):
         ([0.1, 0.2], "none of these"),
         ([0.1, 0.4], "undecided"),
         ([0.9, 0.1], "same author"),
+        ([0.99, 0.99], "undecided"),
+        ([0.99, 0.98], "undecided"),
+        ([0.99, 0.8], "same author"),
         ([0.9, *[0.01] * 19], "undecided"),
     ],
 )
@@ -118,17 +124,71 @@ def test_short_and_unlike_texts_get_warnings_and_old_folders_none(compare, tmp_p
     write("short.txt", 0, 2, words=225)
     Path("french.txt").write_text("Le vieux chemin passait devant le moulin, et nul ne vint. " * 50)
     found = compare("short.txt", "french.txt")
-    assert [each.partition(" the texts")[0] for each in found["warnings"]] == [
+    assert [each.partition(" the texts")[0] for each in found["warnings"][:2]] == [
         "short.txt is much shorter than",
         "french.txt is unlike",
     ]
-    assert "strong" not in found["summary"]
+    assert "--reference" in found["warnings"][2]
+    assert (found["verdict"], found["probability"]) == ("undecided", 0.5)
     old = shutil.copytree(trained.verifier(), tmp_path / "old")
     manifest = json.loads((old / "raypan.json").read_text())
     (old / "raypan.json").write_text(json.dumps(manifest | {"about": {}}))
     (old / "MODEL_CARD.md").unlink()
     again = compare("short.txt", "french.txt", model=old)
-    assert (again["probability"], again["warnings"]) == (found["probability"], [])
+    assert again["warnings"] == []
+    assert abs(again["log10_lr"]) > abs(found["log10_lr"]) > 0
+
+
+def test_a_tie_names_nobody(compare):
+    found = compare("a.txt", "b.txt", shutil.copy("b.txt", "twin.txt"))
+    assert (found["verdict"], found["author"]) == ("undecided", None)
+    assert "but so does" in found["summary"]
+
+
+@pytest.mark.parametrize("recipe", ["stylometric", "tetragram"])
+def test_shared_and_quoted_text_is_left_out_with_a_word(compare, recipe):
+    model = trained.folder(f"verification/{recipe}")
+    plain = compare("a.txt", "c.txt", model=model)
+    own, other = Path("a.txt").read_text(), Path("c.txt").read_text()
+    notice, quoted = corpora.prose(9, "notice", 400), textwrap.indent(textwrap.fill(other), "> ")
+    for first, second, word in [
+        (f"{own}\n\n{notice}", f"{textwrap.fill(notice.upper())}\n\n{other}", "shares"),
+        (f"{own}\n\nOn Monday, you wrote:\n{quoted}\n", other, "quotes"),
+    ]:
+        Path("a.txt").write_text(first), Path("c.txt").write_text(second)
+        found = compare("a.txt", "c.txt", model=model)
+        assert found["log10_lr"] == pytest.approx(plain["log10_lr"], abs=0.02)
+        assert found["summary"] == plain["summary"]
+        assert word in found["warnings"][0] and "left out" in found["warnings"][0]
+
+
+def test_a_copy_is_no_evidence(compare):
+    found = compare("a.txt", shutil.copy("a.txt", "copy.txt"))
+    assert (found["verdict"], found["log10_lr"]) == ("undecided", 0)
+    assert "too little is left" in found["summary"]
+
+
+def test_a_table_is_not_read_as_prose(compare, raypan):
+    rows = (f'{n},"{corpora.prose(0, n, 40)}"\n' for n in range(20))
+    Path("table.csv").write_text(f"id,text\n{''.join(rows)}")
+    assert "is a table" in raypan("compare", "table.csv", "b.txt", status=1).err
+    found = compare(shutil.copy("table.csv", "table.txt"), "b.txt")
+    assert found["summary"] == "Undecided: table.txt is a table, not prose."
+
+
+def test_the_likelihood_ratio_is_printed_and_the_band_leaves_it(compare, raypan):
+    found = compare("a.txt", "b.txt")
+    odds = 10 ** found["log10_lr"]
+    assert odds / (1 + odds) == pytest.approx(found["probability"])
+    assert (
+        "to 1 for one author" in raypan("compare", "-m", trained.verifier(), "a.txt", "b.txt").out
+    )
+    wide = replace(
+        Predictor.load(Uri.of(trained.verifier())), calibration=Calibration(slope=1.1, band=(0, 1))
+    )
+    wide.save(Uri.of("wide"))
+    again = compare("a.txt", "b.txt", model="wide")
+    assert (again["probability"], again["log10_lr"]) == (0.5, found["log10_lr"])
 
 
 def test_segment_reads_wrapped_prose_as_score_reads_lines(segment, raypan):

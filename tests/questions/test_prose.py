@@ -44,3 +44,22 @@ def test_wrapping_changes_no_paragraph_and_lines_lead_back(paragraphs, width, en
 def test_the_reading_follows_the_file(text, reading, count):
     assert prose.reading_of(text) == reading
     assert len(prose.paragraphs(text, reading)) == count
+
+
+@pytest.mark.parametrize("stop", [".", "\u0964", "\u06d4", "\u1362", "\u3002"])
+def test_a_sentence_ends_in_any_script(stop):
+    lines = [
+        f"\u092a\u093e\u0928\u0940 \u0918\u0930 {n} \u0926\u093f\u0928{stop}" for n in range(4)
+    ]
+    assert prose.reading_of("\n".join(lines)) == "lines"
+
+
+def test_a_line_of_invisible_characters_is_blank():
+    assert len(prose.paragraphs("One.\n\u200b\nTwo.\n \u2800\nThree.", "blank-lines")) == 3
+
+
+def test_a_wrap_in_a_script_without_spaces_leaves_none():
+    assert (
+        prose.unwrapped("\u5c71\u5ddd\n\u65e5\u6708\u3002\n\u5929")
+        == "\u5c71\u5ddd\u65e5\u6708\u3002\u5929"
+    )

@@ -8,6 +8,9 @@ import pyarrow.dataset
 import pytest
 import safetensors.numpy
 
+import raypan as raypan_package
+from raypan import recipes
+from raypan.training import output
 from tests import corpora
 
 MODEL = "-m", "models/stylometric"
@@ -41,6 +44,17 @@ def test_answers_are_evaluated_and_replaced(form, expected, raypan):
     assert measures() == pytest.approx(expected["evaluate"])
 
 
+def test_a_released_model_reads_a_long_text_in_windows(expected):
+    model = raypan_package.load("models/stylometric")
+    long = [corpora.prose(writer, "long", 40_000) for writer in range(3)]
+    scores = [
+        model.score(text, [corpora.prose(n, "other", 40_000) for n in range(3)]) for text in long
+    ]
+    assert [[value > 0.5 for value in row] for row in scores] == [
+        [a == b for a in range(3)] for b in range(3)
+    ]
+
+
 def test_a_nightly_data_set_goes_on(expected, raypan):
     (first,) = Path("nightly").glob("date=*/*.parquet")
     before = first.read_bytes()
@@ -54,6 +68,27 @@ def test_a_nightly_data_set_goes_on(expected, raypan):
     assert table["batch"].to_pylist() == [1] * 5 + [2] * 3
     assert table["value"].to_pylist() == pytest.approx(expected["scores"]["stylometric"], abs=1e-6)
     assert first.read_bytes() == before
+    assert table.column_names[:7] == [
+        "id",
+        "value",
+        "reason",
+        "source",
+        "model",
+        "batch",
+        "log10_lr",
+    ]
+    assert [each is None for each in table["log10_lr"].to_pylist()] == [True] * 5 + [False] * 3
+
+
+def test_a_finished_run_is_still_finished_under_newer_defaults():
+    def settings(*more):
+        return recipes.load(
+            "verification/stylometric", recipes.parse_overrides(["data.train=x", *more])
+        )
+
+    released = output.digest(settings("model.shortest=1000"))
+    assert released in output.digests(settings())
+    assert released not in output.digests(settings("model.shortest=500"))
 
 
 def test_a_checkpoint_resumes_to_the_released_weights(expected, raypan, cluster):

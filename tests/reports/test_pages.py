@@ -102,7 +102,7 @@ def test_an_evaluation_sets_two_systems_side_by_side(raypan, opened):
     assert printed == raypan(*line).out
     page, result = opened("a.html"), json.loads(printed)
     assert page.title() == f"{NAME} against other"
-    assert page.locator("svg").count() == 4
+    assert page.locator("svg").count() == 6
     overall = result["against"]["overall"]
     assert all(f"{overall[key]:.3f}" in page.inner_text(".headline") for key in ("first", "second"))
     assert "length 100-299" in page.inner_text("body")
@@ -188,3 +188,10 @@ def test_style_change_answers_in_parquet_keep_their_probabilities(raypan):
         )
     assert results[0]["f1_score"] == results[1]["f1_score"]
     assert ["ece" in each for each in results] == [False, True]
+
+
+def test_the_curves_of_likelihood_ratios():
+    labels, ratios = np.array([0, 0, 0, 0, 1, 1]), np.array([-2, -1, 0, 1, 0, 2.0])
+    alarms, found = plots.log_roc_points(labels, ratios)
+    assert (alarms.tolist(), found.tolist()) == ([0.25, 0.5, 0.75, 1], [0.5, 1, 1, 1])
+    assert plots.tippett_points(ratios[:4], np.array([-3, 0, 1.5])).tolist() == [1, 0.5, 0]

@@ -53,7 +53,7 @@ def test_rates_are_uses_in_a_thousand_characters():
     words = [each for each in found if each.kind == "word" and each.spelling.isalpha()]
     assert words
     for each in words:
-        uses = re.findall(r"[\w']+", FIRST.lower()).count(each.spelling)
+        uses = re.findall(r"\w+", FIRST.lower()).count(each.spelling)
         assert each.first == pytest.approx(1000 * uses / len(clean(FIRST)))
 
 

@@ -93,9 +93,11 @@ def test_each_text_is_embedded_once_however_few_vectors_fit_in_memory(tmp_path, 
         [],
         [],
     )
-    embed, compare = kind.embed, kind.compare
+    embed, compare = kind.embed, kind.compare_unbanded
     monkeypatch.setattr(kind, "embed", lambda self, x: embedded.append(len(x)) or embed(self, x))
-    monkeypatch.setattr(kind, "compare", lambda s, x, y: held.append(len(x)) or compare(s, x, y))
+    monkeypatch.setattr(
+        kind, "compare_unbanded", lambda s, x, y: held.append(len(x)) or compare(s, x, y)
+    )
     monkeypatch.setattr(embedding, "_FLOATS_IN_MEMORY", 12 * 100)
     scores = Scorer(map_here, Uri.of(tmp_path)).corpus(predictor, corpus)
     np.testing.assert_allclose(scores.values, expected, atol=1e-12)

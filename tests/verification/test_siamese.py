@@ -146,11 +146,11 @@ def test_typesetting_does_not_move_a_score(model):
 
 
 def test_a_text_it_cannot_judge_gets_a_reason_and_no_answer(model):
-    good = corpora.prose(0, 0)
-    texts = {"": "is empty", "Too short.": "too short", "слово и дело " * 50: "script", good: None}
+    good, other = corpora.prose(0, 0), corpora.prose(0, 1)
+    texts = {"": "is empty", "Too short.": "too short", "слово и дело " * 50: "script", other: None}
     scores = Predictor(TASK, model).score([Record("p", [good, text]) for text in texts])
     assert scores.values[:3].tolist() == [0.5] * 3
-    assert scores.values[3] > 0.9
+    assert scores.values[3] > 0.5
     for reason, expected in zip(scores.reasons, texts.values(), strict=True):
         assert expected in reason if expected else reason is None
     assert np.isfinite(model.embed(model.encode_texts(list(texts)))).all()

@@ -1,4 +1,6 @@
+import html
 import pickle
+import re
 import textwrap
 
 import numpy as np
@@ -55,14 +57,37 @@ def test_order_and_batch_change_nothing(predictor, unseen):
 
 
 def test_an_edition_changes_nothing(predictor):
-    first, second = corpora.prose(70, 0) + " don't", corpora.prose(70, 1)
+    first, second = corpora.prose(70, 0) + " don't well-kept", corpora.prose(70, 1)
     editions = [
         first,
         first.replace("'", '"'),
         "\ufeff" + first.replace("'", "\u2019"),
         textwrap.fill(first, 60),
+        first.upper(),
+        first.lower(),
+        html.escape(first),
+        re.sub(r"([^\w\s-])", r" \1 ", first),
     ]
     assert len(set(values(predictor, [Record(None, [text, second]) for text in editions]))) == 1
+
+
+@pytest.mark.parametrize("words", [100, 2000, 60_000])
+def test_a_long_text_is_judged_as_well_as_a_usual_one(predictor, words):
+    long = [corpora.prose(writer, "long", 60_000) for writer in range(70, 74)]
+    others = [corpora.prose(writer, "other", words) for writer in range(70, 74)]
+    scores = values(predictor, [Record(None, [a, b]) for a in long for b in others]).reshape(4, 4)
+    assert scores.argmax(0).tolist() == [0, 1, 2, 3]
+    assert words == 100 or ((scores > 0.5) == np.eye(4)).all()
+
+
+def test_tiny_training_texts_do_not_lower_the_least_length_to_nothing(tmp_path):
+    rows = [{"text": corpora.prose(n % 6, n, 2 + 40 * (n % 5)), "author": n % 6} for n in range(90)]
+    file = corpora.write_jsonl(tmp_path / "texts.jsonl", rows)
+    corpus = corpora.load("verification", file, tmp_path / "staged")
+    assert "the model needs 100" in fit(RECIPE, corpus).model.screen("A few words.")
+    assert fit(RECIPE, corpus, "model.shortest=5").model.screen("A few words.") is None
+    with pytest.raises(UserError, match=r"no training text can be used.*model.shortest"):
+        fit(RECIPE, authored(tmp_path / "tiny", words=3))
 
 
 def test_odd_texts_get_a_reason_or_a_probability(predictor):
@@ -115,8 +140,7 @@ def test_selection_prefers_authors_with_several_works_and_folds_keep_them_whole(
 
 def test_both_ways_to_a_cosine_agree_exactly():
     rng = stream("cosines")
-    cohort = embedding.unit(rng.standard_normal((5, 2000)))
-    rows = embedding.embed(rng.standard_normal((20, 3, 2000)) + 1, np.full(20, 100), cohort)
+    rows = embedding.rows_of(embedding.unit(rng.standard_normal((20, 2000)) + 1), np.zeros(20))
     pairs = rng.integers(20, size=(50, 2))
-    alone = [embedding.cosines(rows, pair[None])[0] for pair in pairs]
-    assert embedding.cosines(rows, pairs).tolist() == alone
+    alone = [embedding.dot_products(rows, pair[None])[0] for pair in pairs]
+    assert embedding.dot_products(rows, pairs).tolist() == alone

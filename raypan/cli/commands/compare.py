@@ -6,7 +6,7 @@ HELP = "say whether the author of some known texts wrote another"
 
 
 def define(parser: ArgumentParser) -> None:
-    options.add_model(parser)
+    options.add_model(parser, has_default=True)
     parser.add_argument("text", metavar="TEXT", help="the questioned text file")
     parser.add_argument(
         "known",
@@ -14,6 +14,7 @@ def define(parser: ArgumentParser) -> None:
         nargs="+",
         help="a candidate: a text file or a folder of one author's. Or a folder of such folders",
     )
+    options.add_reference(parser)
     options.add_encoding(parser)
     options.add_json(parser)
     answering.add_html(parser)
@@ -28,6 +29,8 @@ def run(arguments: Namespace) -> None:
     text = files.read(arguments.text, encoding)
     known = files.candidates(arguments.known, arguments.text, encoding)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    if reference := options.reference(arguments):
+        predictor = predictor.task.adapt(predictor, reference)
     result = compare(predictor, files.shown(arguments.text), text, known)
     if page:
         from raypan.reports.pages import comparison_page

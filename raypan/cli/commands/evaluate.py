@@ -55,6 +55,7 @@ def _track(
     name = f"evaluate {evaluation.task.name}"
     with Run.start(arguments.tracking_uri, arguments.experiment, name, "evaluate") as run:
         run.params(names)
-        run.metrics(evaluation.report["measures"])
+        figures = evaluation.result().items()
+        run.metrics({name: value for name, value in figures if isinstance(value, float)})
         run.json("evaluation.json", evaluation.result(details=True))
         run.text("evaluation.html", page)

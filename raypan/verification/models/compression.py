@@ -59,7 +59,12 @@ class Compression(ClassicalModel):
         return features(records, self.settings.order)
 
     def predict(self, encoded: np.ndarray) -> np.ndarray:
-        values = sigmoid((encoded * self._fitted["weights"]).sum(1) + self._fitted["intercept"])
+        return self.banded(self.predict_unbanded(encoded))
+
+    def predict_unbanded(self, encoded: np.ndarray) -> np.ndarray:
+        return sigmoid((encoded * self._fitted["weights"]).sum(1) + self._fitted["intercept"])
+
+    def banded(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.abs(values - NO_ANSWER) <= self.settings.band, NO_ANSWER, values)
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -34,6 +34,8 @@ _SCREEN_TEXTS = 500
 
 
 class FusionSettings(ModelSettings):
+    former_defaults: ClassVar = {"shortest": 1000}
+
     members: list[Name] = Field(
         ["verification/stylometric", "verification/tetragram"], min_length=1
     )
@@ -44,8 +46,8 @@ class FusionSettings(ModelSettings):
     """Once they are weighed, fit the recipes again on all the training data."""
     sample: Count = 10_000
     """The most held-out pairs to fit the weights on, drawn by the seed."""
-    shortest: Count = 1000
-    """A text with fewer characters gets no answer. Short training texts lower this."""
+    shortest: Count = 400
+    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
 
 
 class Blend(Section):
@@ -61,6 +63,7 @@ class Fusion(Ensemble, Embedder):
     """It is an embedder only when all of its members are."""
 
     Settings = FusionSettings
+    is_guarded = True
 
     @classmethod
     def fit(cls, settings: FusionSettings, corpus: Corpus, job: Fitting) -> Files:
@@ -97,12 +100,21 @@ class Fusion(Ensemble, Embedder):
     def _embedders(self) -> list[Embedder]:
         return [cast(Embedder, member.model.embedder()) for member in self.members]
 
+    @cached_property
+    def familiar_traits(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset().union(*(member.model.familiar_traits for member in self.members))
+
+    @cached_property
+    def ignores_case(self) -> bool:  # type: ignore[override]
+        return all(member.model.ignores_case for member in self.members)
+
     def embedder(self) -> Embedder | None:
         return self if all(member.model.embedder() for member in self.members) else None
 
     def screen(self, text: str) -> str | None:
         text = clean(text)
-        screens = [self._blend.screen.fault, *(member.model.screen for member in self.members)]
+        own = self._blend.screen.floored(self.settings.shortest)
+        screens = [own.fault, *(member.model.screen for member in self.members)]
         return next(filter(None, (screen(text) for screen in screens)), None)
 
     def encode(self, records: Sequence[Record]) -> list[Any]:
@@ -135,11 +147,19 @@ class Fusion(Ensemble, Embedder):
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         if not len(pairs):
             return np.empty(0)
-        count = len(self.members)
-        ends = np.cumsum(vectors[0, : count - 1], dtype=int)
-        parts = zip(self._embedders, np.split(vectors[:, count:], ends, axis=1), strict=True)
-        logits = [_bounded_logit(embedder.compare(own, pairs)) for embedder, own in parts]
+        logits = [_bounded_logit(each.compare(own, pairs)) for each, own in self._parts(vectors)]
         return self._blend.probabilities(logits)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the members that count, side by side."""
+        parts = zip(self._parts(rows), self._blend.weights, strict=True)
+        every = not any(self._blend.weights)
+        return np.hstack([each.vectors(own) for (each, own), weight in parts if weight or every])
+
+    def _parts(self, rows: np.ndarray) -> list[tuple[Embedder, np.ndarray]]:
+        count = len(self.members)
+        ends = np.cumsum(rows[0, : count - 1], dtype=int)
+        return list(zip(self._embedders, np.split(rows[:, count:], ends, axis=1), strict=True))
 
     def explain(self, first: str, second: str) -> list[Feature]:
         """Through the members that can tell, each by the size of its term in the regression."""

@@ -39,7 +39,7 @@ class SiameseSettings(BackboneSettings):
     scale: float = Field(10.0, gt=0, le=100)
     """What a cosine is multiplied by, in the loss and in the score: one over the temperature."""
     shortest: Count = 200
-    """A text with fewer characters gets no answer. Training on shorter texts lowers this."""
+    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
 
 
 class Network(nn.Module):
@@ -70,6 +70,7 @@ def among_rivals(
 
 class Siamese(Embedder, TransformerModel):
     Settings = SiameseSettings
+    is_guarded = True
 
     @classmethod
     def start(cls, settings: SiameseSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
@@ -91,7 +92,8 @@ class Siamese(Embedder, TransformerModel):
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         assert record.authors and record.authors[0] is not None
-        windows = [self.tokens.window(clean(text), self._room, rng) for text in record.texts]
+        texts = (clean(self.repair(text)) for text in record.texts)
+        windows = [self.tokens.window(text, self._room, rng) for text in texts]
         first, second = map(self.tokens.single, windows)
         both = {name: padded([first[name], second[name]]) for name in first}
         return {**both, "author": np.array([key_of(record.authors[0])]), "labels": np.array([1])}
@@ -138,7 +140,7 @@ class Siamese(Embedder, TransformerModel):
 
     @cached_property
     def _screen(self) -> Screen:
-        return Screen.model_validate(self.read_json(_SCREEN))
+        return Screen.model_validate(self.read_json(_SCREEN)).floored(self.settings.shortest)
 
     @cached_property
     def _room(self) -> int:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
 
+from raypan.calibration import Calibration
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours
 from raypan.errors import UserError
@@ -30,6 +32,7 @@ from raypan.verification.measures import measures
 VOCABULARY = "vocabulary.json"
 
 _THRESHOLDS = [n / 100 for n in range(1, 99)]
+_BAND = 0.49, 0.51
 _PAIRS_IN_CACHE = 32
 
 
@@ -58,10 +61,14 @@ def cosines(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.where(nonzero[pairs].all(1), np.concatenate([[], *products]), np.nan)
 
 
+def stretch(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
+    values = np.interp(cosine, [0, low, high, 1], [0, *_BAND, 1])
+    return np.where(np.isnan(cosine), NO_ANSWER, values)
+
+
 def rescale(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
     """Up to `low` onto [0, 0.49], from `high` onto [0.51, 1], and all else to no answer."""
-    values = np.interp(cosine, [0, low, high, 1], [0, 0.49, 0.51, 1])
-    return np.where((cosine <= low) | (cosine >= high), values, NO_ANSWER)
+    return Calibration(band=_BAND).apply(stretch(cosine, low, high))
 
 
 def best_band(labels: np.ndarray, cosine: np.ndarray) -> tuple[float, float]:
@@ -111,6 +118,15 @@ class Tetragram(ClassicalModel, Embedder):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return rescale(cosines(vectors, pairs), *self._fitted["band"])
+
+    def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return stretch(cosines(vectors, pairs), *self._fitted["band"])
+
+    def predict_unbanded(self, encoded: Any) -> np.ndarray:
+        return self.compare_unbanded(self.embed(encoded[0]), encoded[1])
+
+    def banded(self, values: np.ndarray) -> np.ndarray:
+        return Calibration(band=_BAND).apply(values)
 
     def explain(self, first: str, second: str) -> list[Feature]:
         """The cosine is the sum of the products, and also 1 less half the squared differences."""

@@ -1,47 +1,51 @@
-"""A text's row: a unit vector, and three traits that say how far to trust its cosines."""
+"""A text's row: a vector, and then a few traits that say how far to trust its dot products."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-TRAITS = 3
-_NEIGHBOURS = 40
 _GRID = 2**12
 _GRAM_ADVANTAGE = 64  # How many of a matrix product's dot products cost as much as a lone one.
 _GRAM_ROWS = 4096
 
 
-def cohort_of(points: np.ndarray, authors: np.ndarray, most: int = 500) -> np.ndarray:
-    """The direction of each author's mean, for the authors with most texts."""
-    names, counts = np.unique(authors, return_counts=True)
-    chosen = names[np.argsort(-counts, kind="stable")[:most]]
-    return unit(np.stack([unit(points[authors == name]).mean(0) for name in chosen]))
+@dataclass(frozen=True)
+class Packed:
+    """A matrix with one byte for each number."""
+
+    steps: np.ndarray
+    sizes: np.ndarray  # Of a step, in each row.
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        sizes = np.abs(rows).max(1, initial=1e-12).astype(np.float64) / 127
+        return cls(np.rint(rows / sizes[:, None]).astype(np.int8), sizes)
+
+    @classmethod
+    def among(cls, arrays: dict[str, np.ndarray], name: str) -> Self:
+        return cls(arrays[name], arrays[f"{name}.sizes"])
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        return {name: np.ascontiguousarray(self.steps), f"{name}.sizes": self.sizes}
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.asarray(self.steps * self.sizes[:, None])
 
 
-def embed(points: np.ndarray, lengths: np.ndarray, cohort: np.ndarray) -> np.ndarray:
-    """From the points of each text's whole and halves.
-
-    The traits are its likeness to the nearest training authors, its halves' likeness to each other,
-    and its log length. The vector is rounded to twelve binary places, which makes float32 dot
-    products exact: no order of summing, and so no batch or swap, can change a cosine.
-    """
-    whole, first, second = unit(points).swapaxes(0, 1)
-    count = min(_NEIGHBOURS, len(cohort) // 8 + 1)
-    familiarity = np.sort(whole @ cohort.T)[:, -count:].mean(1)
-    vectors = np.rint(whole * (0.99 * _GRID)) / _GRID
-    columns = [vectors, familiarity, np.vecdot(first, second), np.log1p(lengths)]
-    return np.concatenate([each.reshape(len(whole), -1) for each in columns], 1, dtype=np.float32)
+def rows_of(vectors: np.ndarray, *traits: np.ndarray) -> np.ndarray:
+    """Rounding a vector of length 1 or less to twelve binary places makes float32 dot products
+    exact: no order of summing, and so no batch or swap, can change them."""
+    rounded = np.rint(vectors * (0.99 * _GRID)) / _GRID
+    return np.concatenate([rounded, np.stack(traits, 1)], 1, dtype=np.float32)
 
 
-def cosines(rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    vectors = rows[:, :-TRAITS]
-    if len(rows) <= _GRAM_ROWS and len(rows) ** 2 <= _GRAM_ADVANTAGE * len(pairs):
-        return np.asarray((vectors @ vectors.T)[pairs[:, 0], pairs[:, 1]])
-    return np.array([vectors[first] @ vectors[second] for first, second in pairs.tolist()])
-
-
-def features(rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each pair: its cosine, then each trait's lower value, then each trait's higher."""
-    traits = rows[:, -TRAITS:][pairs]
-    return np.column_stack([cosines(rows, pairs), traits.min(1), traits.max(1)]).astype(np.float64)
+def dot_products(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    if len(vectors) <= _GRAM_ROWS and len(vectors) ** 2 <= _GRAM_ADVANTAGE * len(pairs):
+        return np.asarray((vectors @ vectors.T)[pairs[:, 0], pairs[:, 1]], np.float64)
+    return np.array([vectors[first] @ vectors[second] for first, second in pairs.tolist()], float)
 
 
 def unit(points: np.ndarray) -> np.ndarray:

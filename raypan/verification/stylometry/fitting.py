@@ -1,77 +1,127 @@
-"""From a corpus to the fitted parts of the stylometric model."""
+"""From texts of known authorship to the fitted parts of the stylometric model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from safetensors.numpy import load, save
 
+from raypan.mapping import chunks
 from raypan.progress import Progress
 from raypan.seeds import stream
-from raypan.verification.sampling import Known
-from raypan.verification.stylometry import embedding, selection
-from raypan.verification.stylometry.judge import Judge
-from raypan.verification.stylometry.metric import Metric
-from raypan.verification.stylometry.rehearsal import Sample, joined, rehearse
-from raypan.verification.stylometry.vocabulary import Vocabulary
+from raypan.verification.sampling import Known, PairSampler
+from raypan.verification.stylometry import selection, windows
+from raypan.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
+from raypan.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.verification.stylometry.space import Space
+from raypan.verification.stylometry.vocabulary import Counts, Vocabulary
 
 _VOCABULARY_TEXTS = 1000
-_AUTHORS_FOR_TRAITS = 16  # With fewer, the judge learns those authors' traits by heart.
+_NGRAMS_KEPT = 0.85
+_CAUTION = 20  # Texts.
+_COHORT = 128  # Authors.
+_AUTHORS_FOR_TRAITS = 16
+_PAIRS_OF_A_FOLD = 3000
+_CUT_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Encoder:
+    space: Space
+    cohort: Packed  # The direction of each author's mean, for the authors with most texts.
+
+    def rows(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
+        """From the halves of the texts' windows, and how many windows each text has."""
+        rows = np.empty((len(counts), len(self.space.columns) + TRAITS), np.float32)
+        nearest = len(self.cohort.sizes) // 10 + 1
+        for texts, own in windows.groups(counts):
+            both = first[own] + second[own]
+            whole, *halves = map(self.space.place, (both, first[own], second[own]))
+            familiarity = np.sort(whole @ self.cohort.rows.T)[:, -nearest:].mean(1)
+            parts = whole, familiarity, np.vecdot(*halves), both.coverage, np.log(both.lengths)
+            rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
+        return rows
 
 
 @dataclass(frozen=True)
 class Weights:
-    metric: Metric
-    cohort: np.ndarray
-    judge: Judge
+    encoder: Encoder
+    classifier: PairClassifier
 
     def serialised(self) -> bytes:
-        """The two large matrices are kept in half precision."""
-        arrays = vars(self.metric) | vars(self.judge) | {"cohort": self.cohort}
-        arrays |= {name: arrays[name].astype(np.float16) for name in ("directions", "cohort")}
+        arrays = self.encoder.space.arrays() | self.encoder.cohort.arrays("cohort")
+        arrays |= {f"classifier.{name}": each for name, each in vars(self.classifier).items()}
         return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
     @classmethod
     def load(cls, content: bytes) -> Self:
-        """In double precision, so that a text's row does not depend on its batch."""
-        arrays = {name: array.astype(np.float64) for name, array in load(content).items()}
-
-        def part(kind: Any) -> Any:
-            return kind(*(arrays[field.name] for field in fields(kind)))
-
-        return cls(part(Metric), arrays["cohort"], part(Judge))
+        arrays = load(content)
+        own = (arrays[f"classifier.{field.name}"] for field in fields(PairClassifier))
+        return cls(Encoder(Space.of(arrays), Packed.among(arrays, "cohort")), PairClassifier(*own))
 
 
 def fit(
     known: Sequence[Known], texts: Sequence[str], shortest: int, seed: int
 ) -> tuple[Vocabulary, Weights]:
-    """`texts` are cleaned, and have at least `shortest` characters."""
+    """`texts` are folded, and no longer than a window.
+
+    The classifier learns from each fold's texts as an encoder that was fitted without them sees
+    them, which is how the final encoder will see new authors.
+    """
     rng = stream(seed, "stylometry")
     folds = selection.folds(known, rng)
-    progress = Progress("Stylometry steps", int(folds.max()) + 3)
-    vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
-    pieces = [_piece(text, shortest, rng) for text in texts]
-    sample = Sample(known, vocabulary.profiles(texts), vocabulary.profiles(pieces))
-    progress.advance(1)
-
-    def space(own: Sample) -> tuple[Metric, np.ndarray]:
-        metric = Metric.fit(own.whole, own.cut, own.authors, vocabulary.blocks, seed % 2**32)
-        return metric, embedding.cohort_of(metric.place(own.whole.roots[:, 0]), own.authors)
-
-    trials = []
+    authors = np.unique([text.author for text in known], return_inverse=True)[1]
+    progress, trials = Progress("Stylometry steps", int(folds.max()) + 2), []
     for fold in np.unique(folds):
-        trials.append(rehearse(sample.only(folds == fold), *space(sample.only(folds != fold)), rng))
+        held, rest = (np.flatnonzero(mask).tolist() for mask in (folds == fold, folds != fold))
+        fitted = _encoder([texts[n] for n in rest], authors[rest], rng)
+        own = [known[n] for n in held], [texts[n] for n in held]
+        trials.append(_trials(*fitted, *own, shortest, rng))
         progress.advance(1)
-    home, away = map(joined, zip(*trials, strict=True))
-    enough = np.count_nonzero(np.bincount(sample.authors) > 1) >= _AUTHORS_FOR_TRAITS
-    weights = Weights(*space(sample), Judge.fit(home, away) if enough else Judge.plain(home))
+    vocabulary, encoder = _encoder(texts, authors, rng)
+    is_plain = int((np.bincount(authors) > 1).sum()) < _AUTHORS_FOR_TRAITS
     progress.advance(1)
-    return vocabulary, weights
+    return vocabulary, Weights(encoder, PairClassifier.fit(Trials.joined(trials), is_plain))
+
+
+def _encoder(
+    texts: Sequence[str], authors: np.ndarray, rng: np.random.Generator
+) -> tuple[Vocabulary, Encoder]:
+    vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
+    counts = vocabulary.counts(texts)
+    space = Space.fit(counts, vocabulary.blocks).steadied(counts, authors, _CAUTION)
+    space = space.damped(counts, authors, _NGRAMS_KEPT)
+    names, sizes = np.unique(authors, return_counts=True)
+    means = [
+        sum(space.place(some).sum(0) for some in chunks(counts[authors == name], 64))
+        for name in names[np.argsort(-sizes, kind="stable")[:_COHORT]]
+    ]
+    return vocabulary, Encoder(space, Packed.of(unit(np.array(means))))
+
+
+def _trials(
+    vocabulary: Vocabulary,
+    encoder: Encoder,
+    known: Sequence[Known],
+    texts: Sequence[str],
+    shortest: int,
+    rng: np.random.Generator,
+) -> Trials:
+    """Pairs of whole texts and of shorter pieces, in every combination."""
+    every = [*texts, *(_piece(text, shortest, rng) for text in texts)]
+    rows = encoder.rows(*vocabulary.halves(every), np.ones(len(every), int))
+    sampler, labels = PairSampler(known), np.arange(_PAIRS_OF_A_FOLD) % 2
+    drawn = [sampler.same(rng) if label else sampler.different(rng) for label in labels]
+    row_of = {text.key: row for row, text in enumerate(known)}
+    pairs = np.array([[row_of[text.key] for text in pair] for pair in drawn])
+    pairs += len(texts) * (rng.random(pairs.shape) < _CUT_SHARE)
+    traits = rows[:, -TRAITS:].astype(np.float64)
+    return Trials(traits, pairs, dot_products(rows[:, :-TRAITS], pairs), labels)
 
 
 def _piece(text: str, shortest: int, rng: np.random.Generator) -> str:
     """Its length is log-uniform, from the least that the model accepts to the whole."""
-    length = round(shortest * (len(text) / shortest) ** rng.random())
+    length = min(round(shortest * (len(text) / shortest) ** rng.random()), len(text))
     start = rng.integers(len(text) - length + 1)
     return text[start : start + length].strip()

@@ -63,7 +63,8 @@ def streams(text: str) -> dict[str, np.ndarray]:
 def hashed(text: str, common: np.ndarray) -> list[np.ndarray]:
     """Each block's n-grams, as numbers of `BITS` bits. Masking leaves only `common` tokens."""
     found = streams(text)
-    found["masked"] = found["tokens"] * np.isin(found["tokens"], common)
+    ordered, tokens = np.sort(common), found["tokens"]
+    found["masked"] = tokens * (ordered.take(ordered.searchsorted(tokens), mode="clip") == tokens)
     return [_ngrams(found[block.stream], block.orders, n) for n, block in enumerate(BLOCKS, 1)]
 
 

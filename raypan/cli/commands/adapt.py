@@ -1,0 +1,43 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from raypan.cli import options
+
+HELP = "fit a model to unlabelled texts of your own kind"
+
+
+def define(parser: ArgumentParser) -> None:
+    options.add_model(parser, has_default=True)
+    options.add_input(parser, "a table of texts or of pairs, or a folder of text files", False)
+    parser.add_argument("-o", "--output", required=True, metavar="NEW", help="a new model folder")
+    parser.add_argument(
+        "--name",
+        help="register it in MLflow under this name; with a tracking URI, by default"
+        " verification-adapted",
+    )
+    parser.add_argument("--alias", default="candidate", help="for the registered version")
+    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    parser.add_argument("--local", action="store_true", help="it always works without Ray")
+    options.add_runtime(parser)
+    options.add_json(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from raypan.adaptation import Adapting, adapt
+    from raypan.storage import Uri
+
+    job = Adapting(
+        arguments.model,
+        options.source(arguments),
+        Uri.of(arguments.output),
+        options.runtime(arguments),
+        arguments.tracking_uri,
+        arguments.experiment,
+        arguments.name,
+        arguments.alias,
+    )
+    result = adapt(job)
+    lines = [f"Adapted to {result['texts']:,} texts", f"Model: {result['model']}"]
+    if result["version"]:
+        lines.append(f"Registered: {result['version']} and {result['alias']}")
+    print(json.dumps(result) if arguments.json else "\n".join(lines))

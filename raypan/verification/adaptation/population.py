@@ -1,0 +1,86 @@
+"""A population of reference texts, and how far a pair's likeness stands out from it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from raypan.calibration import sigmoid
+from raypan.verification.stylometry import windows
+from raypan.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.verification.stylometry.space import Space
+from raypan.verification.stylometry.vocabulary import Counts
+
+TRAITS = 2  # The cosine that a text can expect with a stranger's, and the spread of that.
+
+# `python -m benchmarks.adaptation DATA --tune` fits these two.
+SLOPE, INTERCEPT = 2.38, -1.02
+_ITSELF = 0.9  # A reference text with a higher cosine is the text itself.
+_LEAST_SPREAD = 1e-3
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The adapted model's own vectors, which go beside the n-grams."""
+
+    centre: np.ndarray
+    share: float  # Of the cosine.
+
+    def placed(self, vectors: np.ndarray) -> np.ndarray:
+        return unit(vectors.astype(np.float64) - self.centre)
+
+
+@dataclass(frozen=True)
+class Population:
+    space: Space
+    blend: Blend
+    cohort: Packed  # The vectors of some of the texts.
+    bias: float = 0.0  # How alike two strangers seem, because few texts misplace the centre.
+    trust: float = 1.0  # What the log-odds are multiplied by.
+
+    def placed(self, counts: Counts, sizes: np.ndarray, others: np.ndarray | None) -> np.ndarray:
+        """From the counts of the texts' windows, how many each has, and the model's vectors."""
+        own = windows.pooled(self.space.place(counts), sizes)
+        if others is None:
+            return own
+        share = self.blend.share
+        return np.hstack([own * np.sqrt(1 - share), self.blend.placed(others) * np.sqrt(share)])
+
+    def rows(self, vectors: np.ndarray) -> np.ndarray:
+        """Quantiles are little moved by the few reference texts that are by the same author."""
+        cosines = vectors @ self.cohort.rows.T
+        is_itself = cosines > _ITSELF * np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        is_itself &= ~is_itself.all(1, keepdims=True)
+        levels = np.nanquantile(np.where(is_itself, np.nan, cosines), [0.16, 0.5, 0.84], axis=1)
+        spread = np.maximum((levels[2] - levels[0]) / 2, _LEAST_SPREAD)
+        return rows_of(
+            vectors, levels[1] + np.where(is_itself.any(1), 0, self.bias * spread), spread
+        )
+
+    def deviations(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Each pair's cosine in standard deviations from either text's usual one: S-norm."""
+        usual, spread = rows[:, -TRAITS:].astype(np.float64).T
+        cosines = dot_products(rows[:, :-TRAITS], pairs)[:, None] / 0.99**2
+        return np.asarray(((cosines - usual[pairs]) / spread[pairs]).mean(1))
+
+    def probabilities(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return sigmoid(self.trust * (SLOPE * evened(self.deviations(rows, pairs)) + INTERCEPT))
+
+    def serialised(self) -> bytes:
+        numbers = np.array([self.blend.share, self.bias, self.trust])
+        arrays = self.space.arrays() | self.cohort.arrays("cohort")
+        arrays |= {"centre": self.blend.centre, "numbers": numbers}
+        return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+    @classmethod
+    def load(cls, content: bytes) -> Self:
+        arrays = load(content)
+        share, bias, trust = arrays["numbers"].tolist()
+        blend, cohort = Blend(arrays["centre"], share), Packed.among(arrays, "cohort")
+        return cls(Space.of(arrays), blend, cohort, bias, trust)
+
+
+def evened(deviations: np.ndarray) -> np.ndarray:
+    """Strangers' likeness has a long tail, so each further deviation counts for less."""
+    return np.asarray(np.arcsinh(deviations / 2))

@@ -1,0 +1,97 @@
+"""Reference texts as users have them: tables of texts or of pairs, and folders of text files."""
+
+from collections.abc import Iterator
+
+from raypan.corpus import authors, fields, lines, stored
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.fields import Row
+from raypan.corpus.inventory import Inventory, is_notice
+from raypan.corpus.records import Record, Source
+from raypan.corpus.tables import FORMATS, NotATable, Table, format_of, listed, look_into
+from raypan.errors import BadRecord, UserError
+from raypan.seeds import stream
+from raypan.storage import Uri
+from raypan.verification.columns import check_mapping
+from raypan.verification.layout import AUTHORED, ID_PAIRS, LABELS, PAIRS, PAN
+from raypan.verification.reading import parse_pair
+from raypan.verification.sampling import known_texts
+
+Text = tuple[str, str | None]  # With its author, if that is known.
+
+_SHAPES = PAIRS, PAN, AUTHORED, ("text",)
+_NEITHER = f"is neither a .txt or .md file nor {FORMATS}"
+_FEWEST_FOLDERS = 5  # Fewer folders are more likely to be years or classes than authors.
+_STORED_TEXTS = 2000
+
+
+def reference_texts(source: Source) -> Iterator[Text]:
+    """Of id pairs it takes the table of texts. Every file is read, or named as not read."""
+    if manifest := stored.manifest_at(source.uri):
+        prepared = stored.find(source.uri, "verification", labelled=manifest["labelled"])
+        assert prepared
+        yield from _stored(prepared)
+        return
+    place = source.texts or source.uri
+    inventory = Inventory(place)
+    tables = _tables(inventory, source)
+    files = [name for name in authors.text_files(inventory) if not is_notice(name)]
+    if not tables and not files:
+        lack = "holds no texts: expected a table with the column text, pairs, or text files"
+        raise inventory.nothing(lack, _NEITHER)
+    if tables and source.columns:
+        check_mapping(source, "scoring", tables)
+    by_file = authors.authorship(files).authors
+    by_file = by_file if len(set(by_file.values())) >= _FEWEST_FOLDERS else {}
+    for name in files:
+        yield _file(inventory.take(name), source.encoding), by_file.get(name)
+    for piece in (piece for table in tables for piece in table.pieces(_parse)):
+        for position, record in piece.records():
+            if isinstance(record, BadRecord):
+                raise UserError(f"{piece.where(position)}: {record}")
+            yield from zip(record.texts, record.authors or (None, None), strict=False)
+    inventory.close(_NEITHER).warn(place)
+
+
+def _tables(inventory: Inventory, source: Source) -> list[Table]:
+    found = []
+    for name in list(filter(format_of, inventory.files)):
+        file = inventory.files[name]
+        try:
+            table = look_into(file, _SHAPES, source)
+        except NotATable:
+            if inventory.is_one_file:
+                raise
+            inventory.leave([name], "is not a table")
+            continue
+        if table.shape:
+            table.check_header(inventory.take(name))
+            found.append(table)
+        elif inventory.is_one_file and set(ID_PAIRS) <= set(table.columns):
+            raise UserError(f"{file}: pairs of ids hold no text. Name their table of texts")
+        elif inventory.is_one_file and table.given:
+            raise UserError(f"{file}:1: {table.misfit(_SHAPES[::-1])}")
+        else:
+            is_usual = any(set(shape) <= set(table.columns) for shape in (*LABELS, ID_PAIRS))
+            inventory.leave([name], f"has the columns {listed(table.given)}, and no text", is_usual)
+    return found
+
+
+def _parse(row: Row) -> Record:
+    if "pair" in row or PAIRS[0] in row:
+        return parse_pair(row)
+    author = fields.optional_tag(row, "author")
+    return Record(None, [fields.as_text(row.get("text") or "", "text")], authors=[author])
+
+
+def _file(file: Uri, encoding: str) -> str:
+    try:
+        return lines.read_text(file, encoding)
+    except BadRecord as error:
+        raise UserError(f"{file}: {error}") from None
+
+
+def _stored(prepared: Prepared) -> Iterator[Text]:
+    corpus = prepared.load()
+    keys = stream("reference").permutation(corpus.keys())[:_STORED_TEXTS]
+    author_of = {each.key: each.author for each in known_texts(corpus)}
+    return zip(corpus.store.texts(keys), map(author_of.get, keys.tolist()), strict=True)

@@ -1,0 +1,43 @@
+"""A long text is read as windows of the length that a model knows, and its row is their mean.
+
+The mean of unit vectors is not made a unit vector again. A dot product is then the mean cosine
+between two texts' windows: the same quantity as for short texts, with less noise.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+LONGEST = 50_000  # Characters.
+_SHORTEST, _MOST = 2000, 24
+
+
+def width_for(lengths: Sequence[int]) -> int:
+    """Nearly all texts of these lengths are one window."""
+    return int(np.clip(1.2 * np.quantile(lengths, 0.95), _SHORTEST, LONGEST))
+
+
+def windows(texts: Sequence[str], width: int) -> tuple[list[str], np.ndarray]:
+    """All the texts' windows, and how many each text has. They are spread evenly over it."""
+    found, counts = [], []
+    for text in texts:
+        count = int(np.clip(-(-len(text) // width), 1, _MOST))
+        starts = np.linspace(0, max(len(text) - width, 0), count).astype(int).tolist()
+        found += [text[start : start + width].strip() for start in starts]
+        counts.append(count)
+    return found, np.array(counts, int)
+
+
+def pooled(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The mean of each text's windows' rows."""
+    if len(rows) == len(counts):
+        return rows
+    return np.asarray((np.add.reduceat(rows, counts.cumsum() - counts).T / counts).T)
+
+
+def groups(counts: np.ndarray, size: int = 32) -> list[tuple[slice, slice]]:
+    """Runs of texts with about `size` windows: where each is among the texts, and the windows."""
+    ends = np.r_[0, counts.cumsum()]
+    cuts = [*np.unique(ends[:-1] // size, return_index=True)[1].tolist(), len(counts)]
+    return [(slice(a, b), slice(ends[a], ends[b])) for a, b in pairwise(cuts)]
