@@ -72,6 +72,16 @@ def id_pairs(bench: Bench) -> Iterator[Row]:
         yield Row(work, "1,000,000", "At most 1.5", ratios(above, below), detail)
 
 
+def adapted(bench: Bench) -> Iterator[Row]:
+    """Adapted to books, it also embeds with the default model, which is the slower case."""
+    test, model = bench.corpus / "test", bench.work / "adapted"
+    raypan(bench.work, "adapt", "-i", bench.corpus / "validation" / "texts.jsonl", "-o", model)
+    pairs = inputs.id_pairs(test, bench.work, 10**6)
+    job = "score", "-i", pairs, "--texts", test / "texts.jsonl", "-o", "out", "--local"
+    costs = _in_turn(bench, [*job, "-m", model], job)
+    yield _times("1,000,000 id pairs, adapted", "The default model", "At most 1.5", *costs)
+
+
 def prepare(bench: Bench, distinct: bool = False) -> Iterator[Row]:
     whole = inputs.pan_pairs(bench.corpus / "train", bench.work, inputs.PAN_LARGE, distinct)
     folders = whole, inputs.first_pairs(whole, bench.work, inputs.PAN_LARGE // 10)
@@ -113,6 +123,7 @@ def _times(work: str, against: str, target: str, *costs: Sequence[Cost]) -> Row:
 BENCHMARKS = {
     "bulk": bulk,
     "id-pairs": id_pairs,
+    "adapted": adapted,
     "prepare": prepare,
     "prepare-distinct": partial(prepare, distinct=True),
     "feeding": feeding,

@@ -11,7 +11,7 @@ import numpy as np
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
 from raypan.seeds import stream
-from raypan.text.traits import traits_of
+from raypan.text.traits import middle, traits_of
 
 _BINS = 10
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
@@ -63,7 +63,15 @@ def too_short(about: Mapping[str, Any], text: str) -> str | None:
 
 
 def distance(about: Mapping[str, Any], text: str) -> float:
-    """Another genre or language uses the commonest words at other rates. Up to 1 is usual."""
+    """Another genre or language uses the commonest words at other rates. Up to 1 is usual.
+
+    A longer text than the reference's would show more of its author's own rates, so it is cut.
+    """
+    longest = about.get("reference", {}).get("lengths", {}).get("long", _SAMPLED_CHARACTERS)
+    return _distance(about, middle(text, min(longest, _SAMPLED_CHARACTERS)))
+
+
+def _distance(about: Mapping[str, Any], text: str) -> float:
     seen = about.get("reference", {}).get("words")
     return _divergence(_words(text), seen["rates"]) / seen["limit"] if seen else 0.0
 
@@ -81,7 +89,7 @@ UNLIKE = "is unlike the texts that the model was calibrated on, in its use of co
 
 
 def unlike(about: Mapping[str, Any], text: str) -> str | None:
-    return UNLIKE if distance(about, text) > 1 else None
+    return UNLIKE if _distance(about, text) > 1 else None
 
 
 def doubts(about: Mapping[str, Any], is_calibrated: bool) -> list[str]:

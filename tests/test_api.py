@@ -115,6 +115,7 @@ def test_the_manuals_python_runs(cluster, tmp_path, monkeypatch):
     Path("runs/changes").mkdir(parents=True)
     Path("runs/changes/model").symlink_to(trained.segmenter())
     names = {"a": A, "b": B, "c": C, "essay": f"{A}\n\n{B}\n\n{C}"}
+    names["texts"] = [corpora.prose(writer, 0) for writer in range(12)]
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
         exec(code, names)
     assert names["metrics"]["status"] == "ok"

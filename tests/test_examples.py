@@ -11,7 +11,7 @@ from raypan.storage import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 
-PAGES = ["data", "questions", "mlflow", "operations", "install"]
+PAGES = ["adapting", "data", "questions", "mlflow", "operations", "install"]
 # A grammar, a server that never ends, or what needs the reader's own corpora, store or history.
 NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$|--rollback")
 
@@ -39,6 +39,7 @@ def furnish(folder):
         (folder / f"authors/{writer}").mkdir(parents=True)
         for piece in range(3):
             (folder / f"authors/{writer}/{piece}.txt").write_text(corpora.prose(writer, piece))
+    shutil.copytree(folder / "authors", folder / "letters")
     for name, text in ("letter", texts[0]), ("known", texts[1]), ("essay", "\n\n".join(texts)):
         (folder / f"{name}.txt").write_text(text)
     corpora.write_jsonl(folder / "baseline/answers.jsonl", [{"id": "p0", "value": 1}])

@@ -60,6 +60,12 @@ def test_a_trait_that_the_calibration_had_is_no_cause_for_doubt():
     assert score(replace(predictor, about=seen), pairs).doubted == 0
 
 
+def test_neither_length_nor_a_title_page_is_cause_for_doubt():
+    title = "THE CONTENTS OF THIS BOOK. " * 300
+    pairs = [[f"{title}{text}" for text in pair[:1]] + pair[1:] for pair in strangers(words=9000)]
+    assert score(Predictor.load(Uri.of(RELEASED / "stylometric")), pairs).doubted <= 1
+
+
 def test_a_papers_model_stays_as_published():
     pairs = [[f"{a} {NOTICE}".lower(), f"{b} {NOTICE}"] for a, b in strangers()]
     predictor = load("tetragram").uncalibrated()

@@ -141,6 +141,9 @@ def test_the_commands_work_outside_the_checkout(how, request):
     installed.raypan("score", "--local", "-m", model, "-i", data, "-o", "answers")
     measures = json.loads(installed.raypan("evaluate", "-i", data, "-a", "answers", "--json"))
     assert measures["auc"] > 0.8
+    for name in "a", "b":
+        (installed.folder / f"{name}.txt").write_text(corpora.prose(0, name))
+    assert "log10_lr" in installed.raypan("compare", "a.txt", "b.txt", "--json")
 
 
 def test_every_import_is_of_a_declared_dependency():

@@ -17,6 +17,7 @@ from raypan.storage import Uri
 
 FORMAT = 1
 FOLDER = "_nightly"
+_COLUMNS = "all-columns"  # It sorts before the batches, and a search for *.parquet passes it over.
 
 Entry = Mapping[str, Any]
 
@@ -102,7 +103,7 @@ class Ledger:
         batches = (self.out / name for name in names if name.startswith("date="))
         if not (first := next((each for each in batches if each.exists()), None)):
             return
-        empty = first.parent / f"batch-{0:08}.parquet"
+        empty = first.parent / _COLUMNS
         if (
             not empty.exists()
             and pq.read_schema(first.path, filesystem=first.fs).names != schema.names

@@ -200,7 +200,10 @@ def _warnings(
     predictor: Predictor, seen: Mapping[str, Inspection], faults: Mapping[str, str | None]
 ) -> list[str]:
     about, judged = predictor.about, {key: each for key, each in seen.items() if not faults[key]}
-    unlike = {k: each.remark or reference.unlike(about, each.text) for k, each in judged.items()}
+    unlike = {
+        key: each.remark if predictor.is_guarded else reference.unlike(about, each.text)
+        for key, each in judged.items()
+    }
     kinds = {
         "cannot be judged": faults,
         "are much shorter too": {k: reference.too_short(about, e.text) for k, e in judged.items()},
@@ -210,7 +213,7 @@ def _warnings(
     for kind, remarks in kinds.items():
         found += _few([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
     is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
-    with_each = np.array([[0, number] for number in range(1, len(seen))])
+    with_each = np.array([(0, number) for number in range(len(seen))])[1:]
     if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
         found.append(f"the probability was therefore moved toward 0.5. {guards.ADVICE}")
     elif is_foreign or any(unlike.values()):

@@ -25,13 +25,19 @@ _MOST_SYMBOLS = 0.03
 _ROWS = 30
 
 
+def middle(text: str, length: int) -> str:
+    """A long text begins with a title page, or a list of contents."""
+    start = max(len(text) - length, 0) // 2
+    return text[start : start + length]
+
+
 def traits_of(text: str) -> set[str]:
-    text = text[:_SAMPLED]
+    has_capitals, text = _UPPER.search(text), middle(text, _SAMPLED)
     capitals, small = _UPPER.findall(text), _LOWER.findall(text)
     upper, lower = sum(map(len, capitals)), sum(map(len, small))
     is_cased = upper + lower >= max(_FEWEST_LETTERS, len(text) / 3)
     found = {
-        "lower case": is_cased and upper == 0,
+        "lower case": is_cased and not has_capitals,
         "upper case": is_cased and upper > lower,
         "title case": is_cased and upper <= lower and len(capitals) > 0.7 * len(small),
         "no punctuation": len(text) >= 2 * _FEWEST_LETTERS and not _PUNCTUATION.search(text),

@@ -29,7 +29,16 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, raypan, 
 def test_evaluate_prints_one_object(tetragram, pairs, raypan):
     raypan("score", "-m", tetragram, "-i", pairs, "-o", "out", "--local")
     measures = json.loads(raypan("evaluate", "-i", pairs, "-a", "out", "--json").out)
-    assert set(measures) == {"auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020"}
+    assert set(measures) == {
+        "auc",
+        "c@1",
+        "f_05_u",
+        "F1",
+        "brier",
+        "overall",
+        "overall_2020",
+        "cllr",
+    }
     assert f"{measures['overall']:.3f}" in raypan("evaluate", "-i", pairs, "-a", "out").out
 
 

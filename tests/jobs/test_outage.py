@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 from raypan import recipes
 from raypan.storage import Uri
-from raypan.tracking import outbox
+from raypan.tracking import location, outbox
 from raypan.tracking.run import Run
 from raypan.training import job
 from tests import corpora
@@ -96,7 +96,7 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     with monkeypatch.context() as patch:
         patch.setattr(job, "audit", lambda *given: server.kill() or audit(*given))
         done = raypan(*command)
-    (kept,) = tmp_path.glob("runs/*/_*")
+    (kept,) = tmp_path.glob(f"runs/*/{location.KEPT}*")
     assert f"kept in {kept}" in done.err and "not registered" in done.err
     assert "Registered: no" in done.out
     assert (kept.parent / "model" / "raypan.json").exists()
@@ -125,7 +125,7 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     logged = MlflowClient(server.uri).get_run(first["run"])
     assert logged.info.status == "FINISHED"
     assert logged.data.metrics["validation/f1_score"] == first["f1_score"]
-    assert not list(tmp_path.rglob("_*"))
+    assert not list(tmp_path.rglob(f"{location.KEPT}*"))
     written += [file.read_bytes() for file in server.folder.rglob("*") if file.is_file()]
     assert not [each for each in written if b"hunter2" in each]
     assert "hunter2" not in done.err + done.out + again.err

@@ -162,8 +162,9 @@ def test_shared_and_quoted_text_is_left_out_with_a_word(compare, recipe):
         assert word in found["warnings"][0] and "left out" in found["warnings"][0]
 
 
-def test_a_copy_is_no_evidence(compare):
-    found = compare("a.txt", shutil.copy("a.txt", "copy.txt"))
+@pytest.mark.parametrize("name", ["copy.txt", "a.txt"])
+def test_a_copy_is_no_evidence(compare, name):
+    found = compare("a.txt", write(name, 0))
     assert (found["verdict"], found["log10_lr"]) == ("undecided", 0)
     assert "too little is left" in found["summary"]
 
