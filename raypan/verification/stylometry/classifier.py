@@ -15,11 +15,12 @@ from raypan.calibration import fit_logistic, sigmoid
 TRAITS = 4  # Likeness to the training authors, the halves' cosine, coverage, and the log length.
 
 _USUAL_LENGTH = 4000
-# Tuned on the sets of benchmarks/development.py, and on copies of them with words enciphered.
-_AWAY = np.array([17.3, -5.4, -11.9, 0.3])  # For the cosine, the reliability, its square, and 1.
-_GATE_SLOPE, _GATE_LEVEL, _GATE_FALL, _GATE_LEAST = 0.9, 3.2, 1.1, 1.0
+# Tuned on the sets of benchmarks/development.py, on the State of the Union addresses, and on copies
+# with words enciphered, which stand for other languages.
+_AWAY = 20.5, -18.5, -1.95  # For the cosine, the product of the texts' own, and 1.
+_GATE_SLOPE, _GATE_LEVEL, _GATE_FALL, _GATE_LEAST = 1.35, 3.2, 2.0, 1.0
 _STEADY_LENGTH = 1500  # The halves of a shorter text say little.
-_SHRINKING = 0.6
+_SHRINKING = 2.0
 _LARGEST_LOGIT = 30  # Beyond it, a float64 probability is 1.
 
 
@@ -31,16 +32,17 @@ class Trials:
     pairs: np.ndarray
     cosines: np.ndarray
     labels: np.ndarray
+    is_whole: np.ndarray  # For each text. The others are shorter pieces.
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         starts = np.cumsum([0, *(len(each.traits) for each in parts)])
         pairs = [each.pairs + start for each, start in zip(parts, starts, strict=False)]
-        traits, cosines, labels = (
+        traits, *rest = (
             np.concatenate([getattr(each, name) for each in parts])
-            for name in ("traits", "cosines", "labels")
+            for name in ("traits", "cosines", "labels", "is_whole")
         )
-        return cls(traits, np.concatenate(pairs), cosines, labels)
+        return cls(traits, np.concatenate(pairs), *rest)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class PairClassifier:
     usual: np.ndarray  # The halves' cosine and the coverage at home, as polynomials in log length.
     spread: np.ndarray  # Their standard deviations.
     lengths: np.ndarray  # The least and the greatest log length in training.
+    short: np.ndarray  # A log length that few whole training texts are under.
 
     @classmethod
     def fit(cls, trials: Trials, is_plain: bool) -> Self:
@@ -66,7 +69,8 @@ class PairClassifier:
             weights = np.r_[slope, np.zeros(terms.shape[1] - 1)]
         if weights[1] > 0:  # At no length may a higher cosine count against one author.
             limits[0] = np.clip(-0.9 * weights[0] / weights[1], *limits)
-        return cls(np.r_[weights, intercept], usual, spread, limits)
+        shortest_whole = np.quantile(lengths[trials.is_whole], [0.05])
+        return cls(np.r_[weights, intercept], usual, spread, limits, shortest_whole)
 
     def probabilities(
         self, cosines: np.ndarray, traits: np.ndarray, pairs: np.ndarray
@@ -74,13 +78,12 @@ class PairClassifier:
         traits = traits.astype(np.float64)
         terms = _terms(cosines, traits[pairs], self.lengths)
         home = (terms * self.home[:-1]).sum(1) + self.home[-1]
-        # The cosine that each text would have with more of itself, by Spearman and Brown's formula.
-        halves = traits[:, 1].clip(0.01)
-        own = np.sqrt((2 * halves / (1 + halves))[pairs].prod(1))
-        away = _AWAY[0] * cosines + _AWAY[1] * own + _AWAY[2] * own**2 + _AWAY[3]
+        away = _AWAY[0] * cosines + _AWAY[1] * terms[:, -1] ** 2 + _AWAY[2]
         away *= np.minimum(np.exp(terms[:, 2]) * _USUAL_LENGTH / _STEADY_LENGTH, 1)
-        # Short texts show their strangeness less, and lose little by being taken for strange.
-        level = np.maximum(_GATE_LEVEL - _GATE_FALL * (self.lengths[1] - terms[:, 2]), _GATE_LEAST)
+        # Shorter texts than training's show their strangeness less, and lose little by the gate.
+        level = np.maximum(
+            _GATE_LEVEL - _GATE_FALL * (self.short - terms[:, 2]).clip(0), _GATE_LEAST
+        )
         gate = sigmoid(_GATE_SLOPE * (self._strangeness(traits)[pairs].mean(1) - level))
         home /= 1 + _SHRINKING * gate * np.abs(home)
         return sigmoid((home + gate * (away - home)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
@@ -100,4 +103,6 @@ def _terms(cosines: np.ndarray, sides: np.ndarray, limits: np.ndarray) -> np.nda
     """A cosine is worth more between long texts, and less near many of the training authors."""
     length, familiarity = _log_lengths(sides).clip(*limits).mean(1), sides[..., 0].mean(1)
     terms = cosines, cosines * length, length, familiarity, familiarity * length, length**2
-    return np.column_stack(terms)
+    # The cosine that each text would have with more of itself, by Spearman and Brown's formula.
+    halves = sides[..., 1].clip(0.01)
+    return np.column_stack([*terms, np.sqrt((2 * halves / (1 + halves)).prod(1))])

@@ -117,7 +117,8 @@ def _trials(
     pairs = np.array([[row_of[text.key] for text in pair] for pair in drawn])
     pairs += len(texts) * (rng.random(pairs.shape) < _CUT_SHARE)
     traits = rows[:, -TRAITS:].astype(np.float64)
-    return Trials(traits, pairs, dot_products(rows[:, :-TRAITS], pairs), labels)
+    cosines = dot_products(rows[:, :-TRAITS], pairs)
+    return Trials(traits, pairs, cosines, labels, np.arange(len(every)) < len(texts))
 
 
 def _piece(text: str, shortest: int, rng: np.random.Generator) -> str:
