@@ -31,6 +31,7 @@ _QUOTE_MARKS = regex.compile(r"(?m)^(?: {0,3}>)+ ?")
 _LOOSE_STOP, _TIGHT_STOP = regex.compile(r"\w [,.](?!\.| \.|\d)"), regex.compile(r"\w[,.]\s")
 _TIGHT_HYPHEN = regex.compile(r"\p{L}-\p{L}")
 _SPACED = [
+    (regex.compile(r"  +"), " "),  # First, or the others would be quadratic in a run of spaces.
     (regex.compile(r"(?<=\S) +(?=[,.;:!?%)\]}\u201d\u2026])|(?<=[(\[{\u201c\xbf\xa1$]) +"), ""),
     (regex.compile(r"(?i) +(?=n['\u2019]t\b)"), ""),
     (regex.compile(r"(?i)(?<=\p{L}) +(['\u2019]) *(?=(?:s|t|d|m|re|ve|ll)\b)"), r"\1"),

@@ -62,6 +62,12 @@ def test_a_stray_mark_is_the_authors_own():
     assert repaired(text) == text
 
 
+def test_a_long_run_of_spaces_is_no_trouble():
+    assert (
+        repaired(f"One , two , three , four ,{' ' * 500_000}five") == "One, two, three, four, five"
+    )
+
+
 def test_a_repair_can_be_left_undone():
     assert repaired(html.escape(TEXT), keep={"entities"}) == html.escape(TEXT)
 

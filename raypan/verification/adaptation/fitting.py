@@ -31,7 +31,7 @@ _TEXTS_AN_AUTHOR_IS_WORTH = 5
 class Sample:
     texts: Sequence[str]  # Folded, and no longer than a window.
     authors: np.ndarray  # Numbers. A text of no known author has its own.
-    vectors: np.ndarray | None  # Those of the model that is adapted.
+    vectors: np.ndarray | None  # Those of the model that is adapted, if it has a share.
 
     def __getitem__(self, rows: np.ndarray) -> "Sample":
         vectors = None if self.vectors is None else self.vectors[rows]
@@ -85,14 +85,15 @@ def _fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
     if len(np.unique(authors)) < len(authors):
         space = space.steadied(counts, authors, _CAUTION)
     space = space.levelled(counts)
-    others = sample.vectors if share else None
-    blend = Blend(np.empty(0) if others is None else others.mean(0), share)
+    blend = Blend(np.empty(0) if sample.vectors is None else sample.vectors.mean(0), share)
     population = Population(space, blend, Packed.of(np.empty((0, 0))))
-    rows = np.arange(min(len(counts), _COHORT))
-    cohort = population.placed(
-        counts[rows], np.ones_like(rows), others if others is None else others[rows]
-    )
+    cohort = _placed(vocabulary, population, sample[np.arange(min(len(counts), _COHORT))])
     return vocabulary, replace(population, cohort=Packed.of(cohort))
+
+
+def _placed(vocabulary: Vocabulary, population: Population, sample: Sample) -> np.ndarray:
+    others = None if sample.vectors is None else population.blend.placed(sample.vectors)
+    return population.placed(vocabulary.counts(sample.texts), np.ones_like(sample.authors), others)
 
 
 def _bias(sample: Sample, share: float) -> float:
@@ -105,8 +106,7 @@ def _bias(sample: Sample, share: float) -> float:
         rows = np.arange(start, start + size)
         vocabulary, population = _fit(sample[np.setdiff1d(np.arange(count), rows)], share)
         held = sample[rows]
-        counts, others = vocabulary.counts(held.texts), held.vectors if share else None
-        vectors = population.placed(counts, np.ones_like(rows), others)
+        vectors = _placed(vocabulary, population, held)
         pairs = np.array(list(combinations(range(size), 2)))
         deviations = population.deviations(population.rows(vectors), pairs)
         found += deviations[held.authors[pairs[:, 0]] != held.authors[pairs[:, 1]]].tolist()

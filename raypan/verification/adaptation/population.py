@@ -15,14 +15,14 @@ from raypan.verification.stylometry.vocabulary import Counts
 TRAITS = 2  # The cosine that a text can expect with a stranger's, and the spread of that.
 
 # `python -m benchmarks.adaptation DATA --tune` fits these two.
-SLOPE, INTERCEPT = 2.38, -1.02
+SLOPE, INTERCEPT = 2.37, -1.01
 _ITSELF = 0.9  # A reference text with a higher cosine is the text itself.
 _LEAST_SPREAD = 1e-3
 
 
 @dataclass(frozen=True)
 class Blend:
-    """The adapted model's own vectors, which go beside the n-grams."""
+    """The vectors of the model that was adapted, which go beside the n-grams."""
 
     centre: np.ndarray
     share: float  # Of the cosine.
@@ -40,20 +40,22 @@ class Population:
     trust: float = 1.0  # What the log-odds are multiplied by.
 
     def placed(self, counts: Counts, sizes: np.ndarray, others: np.ndarray | None) -> np.ndarray:
-        """From the counts of the texts' windows, how many each has, and the model's vectors."""
+        """From the counts of the texts' windows, how many each has, and the blend's vectors."""
         own = windows.pooled(self.space.place(counts), sizes)
         if others is None:
             return own
         share = self.blend.share
-        return np.hstack([own * np.sqrt(1 - share), self.blend.placed(others) * np.sqrt(share)])
+        return np.hstack([own * np.sqrt(1 - share), others * np.sqrt(share)])
 
     def rows(self, vectors: np.ndarray) -> np.ndarray:
         """Quantiles are little moved by the few reference texts that are by the same author."""
         cosines = vectors @ self.cohort.rows.T
-        is_itself = cosines > _ITSELF * np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        sizes = np.sqrt(np.vecdot(vectors, vectors)) + 1e-12
+        is_itself = cosines > _ITSELF * sizes[:, None]
         is_itself &= ~is_itself.all(1, keepdims=True)
         levels = np.nanquantile(np.where(is_itself, np.nan, cosines), [0.16, 0.5, 0.84], axis=1)
-        spread = np.maximum((levels[2] - levels[0]) / 2, _LEAST_SPREAD)
+        # The mean of many windows is shorter than one. It is judged by one window's spread.
+        spread = np.maximum((levels[2] - levels[0]) / 2 / sizes, _LEAST_SPREAD)
         return rows_of(
             vectors, levels[1] + np.where(is_itself.any(1), 0, self.bias * spread), spread
         )

@@ -70,6 +70,8 @@ def _tables(inventory: Inventory, source: Source) -> list[Table]:
             raise UserError(f"{file}: pairs of ids hold no text. Name their table of texts")
         elif inventory.is_one_file and table.given:
             raise UserError(f"{file}:1: {table.misfit(_SHAPES[::-1])}")
+        elif not table.given:
+            inventory.leave([name], "is empty")
         else:
             is_usual = any(set(shape) <= set(table.columns) for shape in (*LABELS, ID_PAIRS))
             inventory.leave([name], f"has the columns {listed(table.given)}, and no text", is_usual)

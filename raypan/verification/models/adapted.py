@@ -71,12 +71,16 @@ class Adapted(NgramModel):
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         found, sizes = windows.windows(list(map(folded, texts)), self._width)
-        return self._vocabulary.counts(found), sizes, self._base and self._base.encode_texts(texts)
+        as_given, counts = windows.windows(texts, self._width)
+        for_base = self._base and (self._base.encode_texts(as_given), counts)
+        return self._vocabulary.counts(found), sizes, for_base
 
     def embed(self, encoded: Any) -> np.ndarray:
         counts, sizes, for_base = encoded
-        others = self._base.vectors(self._base.embed(for_base)) if self._base else None
-        population, rows = self._population, []
+        population, others, rows = self._population, None, []
+        if self._base:
+            vectors = self._base.vectors(self._base.embed(for_base[0]))
+            others = windows.pooled(population.blend.placed(vectors), for_base[1])
         for texts, own in windows.groups(sizes):
             beside = None if others is None else others[texts]
             rows.append(population.rows(population.placed(counts[own], sizes[texts], beside)))
@@ -106,10 +110,11 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
     width = windows.width_for(list(map(len, canonical)))
     sample = fitting.Sample([text[:width] for text in canonical], _numbered(authors), None)
 
-    share = _share_of(bases[0], [text[:width] for text in texts], sample) if bases else 0.0
+    first_windows = [text[:width] for text in texts]
+    share = _share_of(bases[0], first_windows, sample) if bases else 0.0
     members = [_as_member(each) for each in bases if share]
     for each in members:
-        sample = replace(sample, vectors=fitting.vectors_of(_embedder(each), texts))
+        sample = replace(sample, vectors=fitting.vectors_of(_embedder(each), first_windows))
     vocabulary, population = fitting.fit(sample, share)
     files = {
         **packed(members),
