@@ -33,7 +33,7 @@ test: setup
 
 # PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
 test-cluster: setup
-	$(BIN)/python -m tests.cluster
+	$(BIN)/python -m tests.deployment
 
 lint: setup
 	$(BIN)/ruff check .
@@ -42,7 +42,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 docs: setup
-	$(BIN)/python -m raypan.settings_page docs/settings.md
+	$(BIN)/python -m scripts.settings_page docs/settings.md
 
 # Needs uv. torch pins its own CUDA libraries, which differ between its builds: they stay out.
 lock:
@@ -53,7 +53,7 @@ lock:
 # The model that comes with raypan: make default-model CORPUS=FOLDER, of public-domain books.
 default-model: setup
 	$(if $(CORPUS),,$(error name the data: make default-model CORPUS=FOLDER))
-	$(BIN)/python -m raypan.default_model "$(CORPUS)"
+	$(BIN)/python -m scripts.train_default_model "$(CORPUS)"
 
 # The table of kinds of text in docs/results.md: make genres DATA=FOLDER
 genres: setup

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from benchmarks.measure import Bench
-from raypan import allocators
+from raypan.utils.environment import tune_allocators
 
 # Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
 _MODULES = ("encoders", "jobs", "tables")
@@ -17,7 +17,7 @@ _HEAD = ["Work", "Against", "Target", "Median (least to most)", "Detail"]
 
 
 def main() -> None:
-    allocators.tune()  # As in raypan's commands, and for the peers too.
+    tune_allocators()  # As in raypan's commands, and for the peers too.
     known = {}
     for module in _MODULES:
         known |= import_module(f"benchmarks.{module}").BENCHMARKS

@@ -12,12 +12,13 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.development import Problems, development_sets, genres
-from raypan.calibration import fit_logistic
+from raypan.core.adaptation import adapted_to
+from raypan.core.calibration import fit_logistic
+from raypan.core.metrics import auc, cllr
+from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
-from raypan.evaluation.ranking import auc, cllr
-from raypan.predictor import Predictor
-from raypan.tracking.loading import load_model
-from raypan.verification.adaptation import population
+from raypan.tasks.verification.adaptation import population
+from raypan.tracking.loader import load_model
 
 _SURE = np.log10(0.95 / 0.05)
 _HEAD = ["AUC", "Cllr", "False above 0.95"]
@@ -28,7 +29,7 @@ def ratios(predictor: Predictor, problems: Problems) -> np.ndarray:
 
 
 def adapted(predictor: Predictor, texts: list[str]) -> Predictor:
-    return predictor.task.adapt(predictor, [(text, None) for text in texts])
+    return adapted_to(predictor, [(text, None) for text in texts])
 
 
 def figures(labels: np.ndarray, log10_lr: np.ndarray) -> list[float]:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from raypan.calibration import Calibration
-from raypan.questions.comparison import combined, verdict_on
-from raypan.seeds import stream
-from raypan.tracking.loading import load_model
+from raypan.core.calibration import Calibration
+from raypan.scoring.questions.comparison import combined, verdict_on
+from raypan.tracking.loader import load_model
+from raypan.utils.hashing import seeded_rng
 
 _KNOWN = 3
 _OUTCOMES = {
@@ -37,7 +37,7 @@ def probabilities(model: str, texts: list[str]) -> tuple[np.ndarray, Calibration
 
 def trials(values: np.ndarray, band: Calibration, rows: list[dict], candidates: int) -> list[str]:
     authors, works = (np.array([row[key] for row in rows]) for key in ("author", "work"))
-    rng, counts = stream("candidates", candidates), Counter()
+    rng, counts = seeded_rng("candidates", candidates), Counter()
     for row, case in ((row, case) for row in range(len(rows)) for case in _OUTCOMES):
         names = list(rng.permutation(np.setdiff1d(authors, authors[row]))[:candidates])
         if case == "present":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 _PAIRS, _REFERENCE = 600, 200
 
@@ -38,7 +38,7 @@ def by_author(file: Path) -> Authors:
 
 def problems(authors: Authors, name: str) -> Problems:
     """Half of the authors make the pairs, and the others are the reference."""
-    rng = stream("development", name)
+    rng = seeded_rng("development", name)
     names = list(rng.permutation([each for each, works in authors.items() if works[1:]]))
     asked, others = names[::2], names[1::2]
 
@@ -58,7 +58,7 @@ def problems(authors: Authors, name: str) -> Problems:
 
 
 def cut(authors: Authors, least: int, most: int) -> Authors:
-    rng = stream("lengths", least, most)
+    rng = seeded_rng("lengths", least, most)
 
     def piece(text: str) -> str:
         return text[: round(least * (most / least) ** rng.random())]

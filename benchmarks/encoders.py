@@ -12,15 +12,15 @@ import torch
 from benchmarks import encoders_inputs as inputs
 from benchmarks import encoders_peers as peers
 from benchmarks.measure import Bench, Row, in_turn, ratios, seconds
-from raypan.cluster.private import variables
+from raypan.config.settings import Train
+from raypan.core.model import Runtime
 from raypan.corpus.records import Record
-from raypan.encoders import tokens
-from raypan.model import Runtime
-from raypan.neural.batching import Example, collate
-from raypan.neural.model import NeuralModel
-from raypan.settings import Train
-from raypan.style_change.measures import macro_f1
-from raypan.training.learner import adamw
+from raypan.nn.batching import Example, collate
+from raypan.nn.encoders import tokens
+from raypan.nn.model import NeuralModel
+from raypan.tasks.style_change.measures import macro_f1
+from raypan.training.engine import adamw
+from raypan.utils.environment import variables
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Setup:
     tolerance: float  # Between our probabilities and a peer's.
     texts: int
     text_batches: Sequence[int]
-    lessons: int
-    lesson_batches: Sequence[int]
+    samples: int
+    sample_batches: Sequence[int]
     paragraphs: int
     paragraph_batches: Sequence[int]
 
@@ -44,8 +44,8 @@ GPU = Setup(
     tolerance=0.03,
     texts=1024,
     text_batches=(8, 16, 32, 64),
-    lessons=256,
-    lesson_batches=(16, 32, 64),
+    samples=256,
+    sample_batches=(16, 32, 64),
     paragraphs=8192,
     paragraph_batches=(64, 128, 256, 512),
 )
@@ -55,8 +55,8 @@ CPU = Setup(
     tolerance=1e-5,
     texts=2,
     text_batches=(1, 2),
-    lessons=1,
-    lesson_batches=(1,),
+    samples=1,
+    sample_batches=(1,),
     paragraphs=20,
     paragraph_batches=(2, 5),
 )
@@ -193,7 +193,7 @@ class Stepper:
 
     def __init__(self, model: NeuralModel, records: list[Record]) -> None:
         self.model, self.network = model, model.loaded().train()
-        self.optimiser, self.lessons = adamw(self.network, Train()), inputs.lessons(model, records)
+        self.optimiser, self.samples = adamw(self.network, Train()), inputs.samples(model, records)
         for group in self.optimiser.param_groups:
             group["lr"] = 5e-5
 
@@ -203,8 +203,8 @@ class Stepper:
             return self.network(batch)
 
     def __call__(self, size: int) -> None:
-        for start in range(0, len(self.lessons["ids"]), size):
-            batch = {name: each[start : start + size] for name, each in self.lessons.items()}
+        for start in range(0, len(self.samples["ids"]), size):
+            batch = {name: each[start : start + size] for name, each in self.samples.items()}
             loss = self.model.loss(self.outputs(batch), batch, lambda rows: rows)
             loss.backward()
             self.optimiser.step()
@@ -214,17 +214,17 @@ class Stepper:
     @torch.no_grad()
     def answers(self) -> np.ndarray:
         self.network.eval()
-        logits = self.outputs({name: each[:8] for name, each in self.lessons.items()})
+        logits = self.outputs({name: each[:8] for name, each in self.samples.items()})
         self.network.train()
         return logits.sigmoid().cpu().numpy()
 
 
 def longformer_training(bench: Bench, setup: Setup) -> Result:
     model = inputs.longformer(bench).on(setup.runtime)
-    records = inputs.text_pairs(bench, setup.lessons)
+    records = inputs.text_pairs(bench, setup.samples)
     ours, theirs = Stepper(model, records), Stepper(inputs.without_fast_paths(model), records)
     agreement = gap(ours.answers(), theirs.answers(), setup)
-    size = peers.best_size(theirs, setup.lesson_batches, bool(setup.runtime.gpu))
+    size = peers.best_size(theirs, setup.sample_batches, bool(setup.runtime.gpu))
     ours(size)
     assert_compiled(ours.network, setup.runtime)
     own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 
 from benchmarks.measure import Bench
-from raypan import catalog
+from raypan.core import catalog
+from raypan.core.model import WEIGHTS, Runtime
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, Source
-from raypan.corpus.staging import Stager
-from raypan.model import WEIGHTS, Runtime
-from raypan.neural.batching import Batch, collate
-from raypan.neural.model import NeuralModel, serialised
-from raypan.seeds import stream
-from raypan.storage import Uri
-from raypan.style_change.boundaries import as_pairs
-from raypan.style_change.models.nli import Nli, NliSettings
-from raypan.verification.models.longformer import LongformerSettings, LongformerVerifier
+from raypan.corpus.stager import Stager
+from raypan.nn.batching import Batch, collate
+from raypan.nn.model import NeuralModel, to_safetensors
+from raypan.tasks.style_change.boundaries import as_pairs
+from raypan.tasks.style_change.models.nli import Nli, NliSettings
+from raypan.tasks.verification.models.longformer import LongformerSettings, LongformerVerifier
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 
 BASE = "FacebookAI/roberta-base"
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
@@ -38,7 +38,7 @@ def boundaries(bench: Bench, split: str) -> Corpus:
 
 
 def paragraph_pairs(bench: Bench, count: int) -> list[Record]:
-    return boundaries(bench, "validation").sample(count, stream("benchmark")).read()
+    return boundaries(bench, "validation").sample(count, seeded_rng("benchmark")).read()
 
 
 def text_pairs(bench: Bench, count: int) -> list[Record]:
@@ -82,8 +82,8 @@ def deberta(bench: Bench) -> str:
     return str(folder)
 
 
-def lessons(model: NeuralModel, records: list[Record]) -> Batch:
-    examples = [model.example(record, stream("lesson", n)) for n, record in enumerate(records)]
+def samples(model: NeuralModel, records: list[Record]) -> Batch:
+    examples = [model.example(record, seeded_rng("lesson", n)) for n, record in enumerate(records)]
     return collate([{**each, "weights": np.ones(1)} for each in examples], model.device)
 
 
@@ -94,12 +94,12 @@ def trained(bench: Bench, backbone: str, steps: int, rate: float) -> NeuralModel
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     for step in range(steps):
-        batch = lessons(model, corpus.sample(16, stream("step", step)).read())
+        batch = samples(model, corpus.sample(16, seeded_rng("step", step)).read())
         model.loss(network(batch), batch, lambda rows: rows).backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()
-    return Nli(model.settings, {**model.files, WEIGHTS: serialised(network.state_dict())})
+    return Nli(model.settings, {**model.files, WEIGHTS: to_safetensors(network.state_dict())})
 
 
 def without_fast_paths(model: NeuralModel) -> NeuralModel:

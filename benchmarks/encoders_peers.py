@@ -11,8 +11,8 @@ import torch
 from benchmarks.encoders_inputs import without_fast_paths
 from benchmarks.measure import seconds
 from raypan.corpus.records import Record
-from raypan.neural.batching import Example, collate
-from raypan.neural.model import NeuralModel
+from raypan.nn.batching import Example, collate
+from raypan.nn.model import NeuralModel
 
 Scorer = Callable[[int], np.ndarray]  # From a batch size to each pair's probability.
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 PAN_LARGE = 275_565  # Pairs in PAN 2020's large training set.
 
@@ -29,7 +29,7 @@ def id_pairs(split: Path, work: Path, count: int) -> Path:
     folder = work / f"ids-{count}"
     if not folder.exists():
         names = [json.dumps(each["id"]) for each in texts_of(split)]
-        drawn = stream("ids", count).integers(len(names), size=(count, 2))
+        drawn = seeded_rng("ids", count).integers(len(names), size=(count, 2))
         with making(folder) as draft, (draft / "pairs.jsonl").open("w") as file:
             for number, (first, second) in enumerate(drawn):
                 file.write(
@@ -43,7 +43,7 @@ def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Pa
     folder = work / f"{'distinct' if distinct else 'pairs'}-{count}"
     if folder.exists():
         return folder
-    texts, rng, by_author = texts_of(split), stream("pairs"), defaultdict(list)
+    texts, rng, by_author = texts_of(split), seeded_rng("pairs"), defaultdict(list)
     for each in texts:
         by_author[each["author"]].append(each)
 

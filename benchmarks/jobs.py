@@ -12,13 +12,13 @@ import torch
 from benchmarks import inputs
 from benchmarks.commands import Cost, raypan
 from benchmarks.measure import Bench, Row, ratios, seconds
-from raypan import catalog, recipes
+from raypan.core import catalog
+from raypan.core.model import Runtime
+from raypan.core.predictor import Predictor
 from raypan.corpus.records import Source
-from raypan.corpus.staging import Stager
-from raypan.model import Runtime
-from raypan.neural.model import NeuralModel
-from raypan.predictor import Predictor
-from raypan.storage import Uri
+from raypan.corpus.stager import Stager
+from raypan.nn.model import NeuralModel
+from raypan.utils.storage.uri import Uri
 
 _BASE, _SMALL = "FacebookAI/roberta-base", "google/bert_uncased_L-2_H-128_A-2"
 _LONG_JOB_SECONDS = 300
@@ -33,7 +33,7 @@ def bulk(bench: Bench) -> Iterator[Row]:
         Source(Uri.of(sample)), Stager(Uri.of(bench.work / "staged")), True
     ).load()
     overrides = {"data.train": str(sample), "model.backbone": _BASE}
-    settings = recipes.load("verification/longformer", overrides).model
+    settings = catalog.load_recipe("verification/longformer", overrides).model
     kind = catalog.model(task.name, settings.name)
     assert issubclass(kind, NeuralModel)
     Predictor(task, kind.untrained(settings, corpus, 0)).save(Uri.of(folder))

@@ -15,7 +15,7 @@ from tabulate import tabulate
 
 import raypan
 from benchmarks.development import by_author
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 _PAIRS = 50
 _NOTICE = (
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("texts", type=Path)
     parser.add_argument("-m", "--model", help="by default the default model")
     arguments = parser.parse_args()
-    model, rng = raypan.load(arguments.model), stream("robustness")
+    model, rng = raypan.load(arguments.model), seeded_rng("robustness")
     authors = [works for works in by_author(arguments.texts).values() if works[1:]]
     drawn = [rng.choice(len(authors), 2, replace=False) for _ in range(_PAIRS)]
     same = [authors[first][:2] for first, _ in drawn]

@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks import inputs
 from benchmarks.commands import raypan
 from benchmarks.measure import Bench, Row, ratios
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 _COUNTS = (1_000, 10_000, 100_000)
 _CHARACTERS = 600
@@ -21,7 +21,7 @@ def _folder(bench: Bench, count: int) -> Path:
     folder = bench.work / f"tables-{count}"
     if folder.exists():
         return folder
-    texts, rng = inputs.texts_of(bench.corpus / "test"), stream("tables")
+    texts, rng = inputs.texts_of(bench.corpus / "test"), seeded_rng("tables")
 
     def passage(number: int) -> str:
         text = texts[rng.integers(len(texts))]["text"]

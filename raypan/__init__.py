@@ -2,7 +2,8 @@
 
 from importlib import import_module
 
-from raypan.quiet import stay_offline
+from raypan import _compat
+from raypan.utils.environment import stay_offline
 
 __all__ = [
     "Comparison",
@@ -17,6 +18,7 @@ __all__ = [
 __version__ = "0.1.0"
 
 stay_offline()
+_compat.install()
 
 
 def __getattr__(name: str) -> object:

@@ -1,5 +1,5 @@
 from raypan.api import Comparison, Segmentation, TrainedModel, adapt, load, score, train
-from raypan.errors import UserError
+from raypan.utils.errors import UserError
 
 __all__ = [
     "Comparison",

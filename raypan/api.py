@@ -4,20 +4,22 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
-from raypan import adaptation, frames, recipes
-from raypan.corpus.fields import as_text, shown
+from raypan.config import recipes
+from raypan.config.settings import Device, known_encoding
+from raypan.core import catalog, dataframes
+from raypan.core.adaptation import Reference, adapted_to
+from raypan.core.model import Runtime
+from raypan.core.predictor import Predictor
+from raypan.corpus.reading.fields import as_text, shown
 from raypan.corpus.records import Record, Source
-from raypan.errors import UserError, suggestion
-from raypan.model import Runtime
-from raypan.predictor import Predictor
-from raypan.questions import comparison, prose, segmentation
-from raypan.questions.comparison import Comparison
-from raypan.questions.segmentation import Segmentation
 from raypan.scoring.formats import Format
-from raypan.settings import Device, known_encoding
-from raypan.storage import Uri
-from raypan.task import Reference
-from raypan.tracking.loading import load_model
+from raypan.scoring.questions import comparison, prose, segmentation
+from raypan.scoring.questions.comparison import Comparison
+from raypan.scoring.questions.segmentation import Segmentation
+from raypan.tracking.loader import load_model
+from raypan.training import adaptation
+from raypan.utils.errors import UserError, suggestion
+from raypan.utils.storage.uri import Uri
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,8 +65,8 @@ class TrainedModel:
 
         A data frame of `text1` and `text2`, or of `text`, gives a frame with the same index.
         """
-        if frames.is_frame(texts) and others is None:
-            return frames.score_frame(self._predictor, texts)
+        if dataframes.is_frame(texts) and others is None:
+            return dataframes.score_frame(self._predictor, texts)
         is_one = isinstance(texts, str) and isinstance(others, str | None)
         if self.task == "verification":
             records, column = _pairs(texts, others), "value"
@@ -72,7 +74,7 @@ class TrainedModel:
             records, column = list(map(self._document, _listed(texts))), "values"
         else:
             raise UserError("this model finds style changes: give it a document, not two texts")
-        values = [row[column] for row in frames.answers(self._predictor, records)]
+        values = [row[column] for row in dataframes.answers(self._predictor, records)]
         return values[0] if is_one else values
 
     def compare(
@@ -84,7 +86,7 @@ class TrainedModel:
         """As `raypan compare`. `known` is one author's text or texts, or those by author."""
         if reference is not None:
             return self.adapt(reference).compare(text, known)
-        named, by_author = {}, frames.by_author(known)
+        named, by_author = {}, dataframes.by_author(known)
         for who, given in ({"known": known} if by_author is None else by_author).items():
             own = _listed(given)
             names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
@@ -93,7 +95,7 @@ class TrainedModel:
 
     def adapt(self, texts: Texts) -> "TrainedModel":
         """A model that judges against these texts: a path, a list, texts by author, or a frame."""
-        adapted = self._predictor.task.adapt(self._predictor, _reference(texts))
+        adapted = adapted_to(self._predictor, _reference(texts))
         return TrainedModel(adapted.on(self._predictor.model.runtime))
 
     def segment(self, text: str, paragraphs: prose.Reading | None = None) -> Segmentation:
@@ -138,7 +140,9 @@ def train(
     """
     named = {key: value for key, value in (("data.train", data), ("output", output)) if value}
     overrides = recipes.flatten(settings or {}) | named
-    checked = recipes.load(os.fspath(recipe), {key: _plain(v) for key, v in overrides.items()})
+    checked = catalog.load_recipe(
+        os.fspath(recipe), {key: _plain(v) for key, v in overrides.items()}
+    )
     checked.data.check()
     from raypan.training import job
 
@@ -167,7 +171,7 @@ def adapt(
         raise UserError("adapt needs input and output: raypan.adapt(None, texts, folder)")
     reference, runtime = _reference(input, encoding, columns), _runtime(device, precision)
     tracking = _plain(tracking_uri), experiment, name, alias
-    job = adaptation.Adapting(_plain(model), reference, Uri.of(output), runtime, *tracking)
+    job = adaptation.AdaptationJob(_plain(model), reference, Uri.of(output), runtime, *tracking)
     return adaptation.adapt(job)
 
 
@@ -198,7 +202,7 @@ def score(
         raise UserError("actors must be at least 1, and max_rejects at least 0")
     encoding = _encoding(encoding)
     stored = Uri.of(texts).existing() if texts else None
-    scoring = job.Scoring(
+    scoring = job.ScoringJob(
         model=_plain(model),
         source=Source(Uri.of(input).existing(), stored, encoding, columns or {}, split),
         out=Uri.of(output),
@@ -226,9 +230,9 @@ def _reference(
 ) -> Reference:
     if isinstance(texts, str | os.PathLike):
         return Source(Uri.of(texts).existing(), None, _encoding(encoding), columns or {})
-    if frames.is_frame(texts):
-        return frames.texts_of(texts)
-    groups = (frames.by_author(texts) or {None: texts}).items()
+    if dataframes.is_frame(texts):
+        return dataframes.texts_of(texts)
+    groups = (dataframes.by_author(texts) or {None: texts}).items()
     every = ((each, who) for who, own in groups for item in _listed(own) for each in _listed(item))
     return [(as_text(text, "text"), None if who is None else str(who)) for text, who in every]
 

@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from tokenizers.processors import TemplateProcessing
 
-from raypan.encoders.backbone import BackboneSettings, fetch
+from raypan.nn.encoders.backbone import BackboneSettings, fetch
 from tests import corpora
 
 KINDS = ("bert", "roberta", "deberta-v2", "big_bird", "longformer", "modernbert")

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from raypan.cluster import private
+from raypan.cluster import isolation
+from raypan.utils.environment import variables
 
-pytest_plugins = ["tests.s3"]
+pytest_plugins = ["tests.jobs", "tests.s3"]
 
 # Ray reads some of these when it is imported.
-os.environ.update(private.environment())
+os.environ.update(isolation.environment())
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
@@ -32,7 +33,7 @@ def pytest_collection_modifyitems(items):
 def cluster():
     from raypan.cluster import local, session
 
-    with local.local_cluster() as up, private.variables(up.environment), session.connected():
+    with local.local_cluster() as up, variables(up.environment), session.connected():
         yield up
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from raypan import catalog
+from raypan.core import catalog
 from raypan.corpus.records import Source
-from raypan.corpus.staging import Stager
-from raypan.seeds import stream
-from raypan.storage import Uri
+from raypan.corpus.stager import Stager
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 
 _WORDS = """the of and to a in that it was he she for on with as at by but not from this had which
 they were all we when there been one if would so no more very upon then into some could them than
@@ -21,7 +21,7 @@ MARKS = [".", ",", ";", "?", "!", ":", " -"]
 
 def prose(writer, piece, words=300):
     """Text number `piece` of a writer."""
-    habits, rng = stream("habits", writer), stream("prose", writer, piece)
+    habits, rng = seeded_rng("habits", writer), seeded_rng("prose", writer, piece)
     shares = habits.dirichlet(np.full(len(WORDS), 1.5))
     marks = habits.dirichlet(np.ones(len(MARKS)))
     chosen = rng.choice(WORDS, words, p=shares)
@@ -51,7 +51,7 @@ def write_authored(file, writers=range(24), pieces=4, words=300):
 
 def write_pairs(folder, count=80, writers=range(24), pieces=4, words=300):
     """PAN's verification files. Every other pair has one author."""
-    rng, pairs, truth = stream("pairs", count), [], []
+    rng, pairs, truth = seeded_rng("pairs", count), [], []
     for number in range(count):
         first, second = rng.choice(list(writers), 2, replace=False).tolist()
         two = [first, second if number % 2 else first]
@@ -70,7 +70,7 @@ def write_documents(folder, count=20, seed=0, words=25):
     """PAN's style-change files, of one to six paragraphs."""
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(1, count + 1):
-        rng = stream("document", seed, number)
+        rng = seeded_rng("document", seed, number)
         changes = rng.integers(2, size=number % 6)
         writers = (rng.integers(4) + np.cumsum([0, *changes])) % 4
         lengths = rng.integers(words // 2, words * 2, len(writers))

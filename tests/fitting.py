@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from raypan import catalog, recipes
-from raypan.model import Fitting
-from raypan.predictor import Predictor
-from raypan.storage import Uri
+from raypan.config import recipes
+from raypan.core import catalog
+from raypan.core.classical import FitContext
+from raypan.core.predictor import Predictor
+from raypan.utils.storage.uri import Uri
 
 
 def fit(recipe, corpus, *overrides):
-    settings = recipes.load(recipe, recipes.parse_overrides(["data.train=unused", *overrides]))
+    settings = catalog.load_recipe(
+        recipe, recipes.parse_overrides(["data.train=unused", *overrides])
+    )
     kind = catalog.model(settings.task, settings.model.name)
-    job = Fitting(
+    job = FitContext(
         settings.seed,
         lambda folder: Predictor.load(Uri.of(folder)),
         lambda predictor, other: predictor.score(other.read()).values,

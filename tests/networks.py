@@ -8,14 +8,14 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from raypan import catalog
-from raypan.encoders import compiling
-from raypan.model import WEIGHTS, Runtime
-from raypan.neural.batching import collate, padded
-from raypan.neural.model import serialised
-from raypan.predictor import Predictor
-from raypan.seeds import stream
-from raypan.storage import Uri
+from raypan.core import catalog
+from raypan.core.model import WEIGHTS, Runtime
+from raypan.core.predictor import Predictor
+from raypan.nn.batching import collate, padded
+from raypan.nn.encoders import compilation
+from raypan.nn.model import to_safetensors
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 
 CPU = Runtime(gpu=False)
 
@@ -26,7 +26,7 @@ def untrained(kind, corpus, seed=0, **settings):
 
 
 def batch_of(model, records, seed=0):
-    examples = [model.example(record, stream(seed, n)) for n, record in enumerate(records)]
+    examples = [model.example(record, seeded_rng(seed, n)) for n, record in enumerate(records)]
     weights = padded([np.ones(len(example["labels"]), np.float32) for example in examples])
     return collate(examples, model.device) | {"weights": torch.from_numpy(weights)}
 
@@ -41,13 +41,13 @@ def trained(model, corpus, steps, size=8, rate=3e-3):
     network, losses = model.loaded().train(), []
     optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0)
     for step in range(steps):
-        records = corpus.read(model.lessons(corpus, stream("lessons", step))[:size])
+        records = corpus.read(model.epoch_samples(corpus, seeded_rng("lessons", step))[:size])
         loss = loss_of(model, network, batch_of(model, records, step))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
-    files = {**model.files, WEIGHTS: serialised(network.state_dict())}
+    files = {**model.files, WEIGHTS: to_safetensors(network.state_dict())}
     return type(model)(model.settings, files, model.runtime), losses
 
 
@@ -109,7 +109,7 @@ def assert_can_be_sharded(model, batches):
 
 def while_compiling(work, *arguments):
     """The work's result, and the parts that ran compiled. They are traced, but get no kernels."""
-    compiled, ran = compiling._compiled, set()
+    compiled, ran = compilation._compiled, set()
 
     def traced(part, backend):
         def run(*given):
@@ -119,5 +119,5 @@ def while_compiling(work, *arguments):
 
         return run
 
-    with patch.object(compiling, "_compiled", traced):
+    with patch.object(compilation, "_compiled", traced):
         return work(*arguments), ran

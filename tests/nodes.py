@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from raypan.cluster import local, private
+from raypan.cluster import isolation, local
 from tests import programs
 
 SWITCH = "10.77.0.1"
@@ -77,7 +77,7 @@ class Network(ExitStack):
     def __init__(self, folder, switch=()):
         super().__init__()
         self._folder, self._switch, self._count = folder, switch, 1
-        self._home, root = self.enter_context(private.folders())
+        self._home, root = self.enter_context(isolation.folders())
         self._temporary = root / "t"
         self._temporary.mkdir()
         run(

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from raypan.cluster import local, private
+from raypan.cluster import local
+from raypan.utils.environment import variables
 from tests import programs
 
 SEAWEEDFS = "seaweedfs=4.18"
@@ -84,5 +85,5 @@ def s3_client(s3):
 @pytest.fixture
 def bucket(s3):
     """`s3://BUCKET/FOLDER`, empty, which this process and its new children can reach."""
-    with private.variables(s3):
+    with variables(s3):
         yield f"s3://{BUCKET}/{secrets.token_hex(4)}"

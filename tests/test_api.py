@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import raypan as package
-from raypan import UserError, catalog
+from raypan import UserError
+from raypan.core import catalog
 from tests import corpora, trained
 
 ROOT = Path(__file__).parents[1]

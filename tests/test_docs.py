@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from raypan import catalog, recipes, settings_page
 from raypan.cli.arguments import parse
-from raypan.sweeps import grid
+from raypan.config import recipes
+from raypan.core import catalog
+from raypan.training.sweeps import grid
+from scripts import settings_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,9 +18,9 @@ MANUAL = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
 _COMMAND = r"^    (?:raypan |ray job submit .* jobs/)(\w+)(?:\.py)?(.*)$"
 
 
-@pytest.mark.parametrize("name", recipes.shipped(*catalog.TASKS))
+@pytest.mark.parametrize("name", recipes.shipped())
 def test_every_recipe_and_key_is_described(name):
-    keys = recipes.flatten(recipes.load(name, {"data.train": "x"}).model_dump())
+    keys = recipes.flatten(catalog.load_recipe(name, {"data.train": "x"}).model_dump())
     assert not [each for each in {name, *keys} - {"model.name"} if f"`{each}`" not in MANUAL]
 
 
@@ -33,7 +35,7 @@ def test_every_example_command_is_valid():
     for command, rest in examples:
         arguments = parse([command, *shlex.split(rest, comments=True)])
         if command == "train":
-            recipes.load(arguments.recipe, recipes.parse_overrides(arguments.settings))
+            catalog.load_recipe(arguments.recipe, recipes.parse_overrides(arguments.settings))
         elif command == "sweep":
             grid.load(arguments.sweep, recipes.parse_overrides(arguments.settings))
 

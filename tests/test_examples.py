@@ -7,7 +7,7 @@ import shutil
 
 import pyarrow.dataset as ds
 
-from raypan.storage import Uri
+from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 

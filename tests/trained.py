@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from raypan import reference
-from raypan.calibration import Calibration
-from raypan.storage import Uri
+from raypan.core import data_profile
+from raypan.core.calibration import Calibration
+from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 
 
@@ -34,7 +34,7 @@ def folder(recipe):
     """Its data is the folder beside it that has the task's name."""
     data = corpus(recipe.partition("/")[0])
     fitted = fitting.fit(recipe, data)
-    about = {"reference": reference.describe(data, fitting.values(fitted, data.read()))}
+    about = {"reference": data_profile.describe(data, fitting.values(fitted, data.read()))}
     band = (0.3, 0.7) if fitted.task.name == "verification" else None
     where = _root() / recipe.rpartition("/")[2]
     replace(fitted, calibration=Calibration(slope=1.1, band=band), about=about).save(Uri.of(where))

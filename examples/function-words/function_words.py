@@ -6,9 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raypan.corpus.corpus import Corpus
-from raypan.model import ClassicalModel, Embedder, Files, Fitting, as_json
-from raypan.settings import ModelSettings
+from raypan.plugins import (
+    ClassicalModel,
+    Corpus,
+    Embedder,
+    Files,
+    FitContext,
+    ModelSettings,
+    as_json,
+)
 
 
 class FunctionWordsSettings(ModelSettings):
@@ -25,7 +31,7 @@ class FunctionWords(ClassicalModel, Embedder):
     Settings = FunctionWordsSettings
 
     @classmethod
-    def fit(cls, settings: FunctionWordsSettings, corpus: Corpus, job: Fitting) -> Files:
+    def fit(cls, settings: FunctionWordsSettings, corpus: Corpus, job: FitContext) -> Files:
         texts = corpus.sample_texts(1000, np.random.default_rng(job.seed))
         counts = Counter(re.findall(r"\w+", " ".join(texts).lower()))
         words = [word for word, _ in counts.most_common(settings.words)]

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from typing import Any
 
-from raypan import allocators, redaction
 from raypan.cli.arguments import parse
-from raypan.errors import UserError
+from raypan.utils import redaction
+from raypan.utils.environment import tune_allocators
+from raypan.utils.errors import UserError
 
 
 class _Lines(logging.Formatter):
@@ -52,7 +53,7 @@ def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any)
 def _run(argv: Sequence[str] | None) -> int:
     arguments = parse(argv)
     show_logs()
-    allocators.tune()
+    tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
         return arguments.run(arguments) or 0

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
-from raypan.errors import UserError
+from raypan.utils.errors import UserError
 
 if TYPE_CHECKING:
+    from raypan.core.model import Runtime
     from raypan.corpus.records import Source
-    from raypan.model import Runtime
     from raypan.scoring.formats import Format
-    from raypan.scoring.job import Scoring
+    from raypan.scoring.job import ScoringJob
 
 
 def add_model(parser: ArgumentParser, has_default: bool = False) -> None:
@@ -81,11 +81,11 @@ def add_scoring(parser: ArgumentParser) -> None:
     parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
 
 
-def scoring(arguments: Namespace, form: "Format") -> "Scoring":
-    from raypan.scoring.job import Scoring
-    from raypan.storage import Uri
+def scoring(arguments: Namespace, form: "Format") -> "ScoringJob":
+    from raypan.scoring.job import ScoringJob
+    from raypan.utils.storage.uri import Uri
 
-    return Scoring(
+    return ScoringJob(
         arguments.model,
         source(arguments),
         Uri.of(arguments.output),
@@ -102,7 +102,7 @@ def scoring(arguments: Namespace, form: "Format") -> "Scoring":
 
 def reference(arguments: Namespace) -> "Source | None":
     from raypan.corpus.records import Source
-    from raypan.storage import Uri
+    from raypan.utils.storage.uri import Uri
 
     if (name := vars(arguments).get("reference")) is None:
         return None
@@ -110,7 +110,7 @@ def reference(arguments: Namespace) -> "Source | None":
 
 
 def encoding(arguments: Namespace) -> str:
-    from raypan.settings import known_encoding
+    from raypan.config.settings import known_encoding
 
     try:
         return known_encoding(arguments.encoding)
@@ -119,9 +119,9 @@ def encoding(arguments: Namespace) -> str:
 
 
 def source(arguments: Namespace) -> "Source":
+    from raypan.config.recipes import parse_overrides
     from raypan.corpus.records import Source
-    from raypan.recipes import parse_overrides
-    from raypan.storage import Uri
+    from raypan.utils.storage.uri import Uri
 
     texts = Uri.of(arguments.texts).existing() if arguments.texts else None
     reading = encoding(arguments), parse_overrides(arguments.column), arguments.split
@@ -129,7 +129,7 @@ def source(arguments: Namespace) -> "Source":
 
 
 def runtime(arguments: Namespace) -> "Runtime":
-    from raypan.model import Runtime
+    from raypan.core.model import Runtime
 
     gpu = {"auto": None, "cpu": False, "gpu": True}[arguments.device]
     fast = not arguments.no_fast

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from raypan.cluster.local import local_cluster
-from raypan.errors import UserError
+from raypan.utils.errors import UserError
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)

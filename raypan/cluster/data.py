@@ -11,11 +11,11 @@ import ray
 import ray.data
 from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
 
-from raypan import allocators
 from raypan.cluster import resources
-from raypan.cluster.resources import Allotment
-from raypan.errors import UserError
-from raypan.mapping import Stage, map_here
+from raypan.cluster.resources import WorkerSpec
+from raypan.utils.environment import tune_allocators
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Stage, map_locally
 
 Row = dict[str, bytes]
 
@@ -27,11 +27,11 @@ _TOLD = (UserError, OSError)
 @dataclass(frozen=True)
 class RayMapper:
     actors: int | None = None
-    feeders: int | None = None  # Tasks that run on what a training worker has reserved.
+    loader_tasks: int | None = None  # Tasks that run on what a training worker has reserved.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         if len(items) < 2 and not any(stage.resident for stage in stages):
-            yield from map_here(items, *stages)  # Nothing would run in parallel.
+            yield from map_locally(items, *stages)  # Nothing would run in parallel.
             return
         if not items:
             return
@@ -49,13 +49,13 @@ class RayMapper:
 
     def _tasks(self, dataset: Any, stage: Stage, items: int) -> Any:
         cores = resources.total("CPU")
-        if not self.feeders and not cores:
+        if not self.loader_tasks and not cores:
             raise UserError("the cluster has no node with a CPU to read the input on")
         return dataset.map(
             _in_task,
             fn_args=[ray.put(stage.work)],
-            compute=TaskPoolStrategy(size=min(self.feeders or cores, items)),
-            num_cpus=0 if self.feeders else _TASK_CPUS,
+            compute=TaskPoolStrategy(size=min(self.loader_tasks or cores, items)),
+            num_cpus=0 if self.loader_tasks else _TASK_CPUS,
         )
 
     def _actors(self, dataset: Any, stage: Stage, items: int) -> Any:
@@ -67,13 +67,13 @@ class RayMapper:
         nodes = zip(resources.on_nodes("CPU"), resources.on_nodes("memory"), strict=True)
         fitting = int(sum(min(cores, memory // stage.memory) for cores, memory in nodes))
         usual = most if gpu else max(fitting, 1)  # Fewer actors take more threads each.
-        allotment = Allotment.of(gpu, min(self.actors or usual, items))
-        allotment.check("--actors")
+        worker_spec = WorkerSpec.of(gpu, min(self.actors or usual, items))
+        worker_spec.check("--actors")
         return dataset.map(
             _Resident,
-            fn_constructor_args=[[ray.put(stage.work)], allotment.threads],
-            compute=ActorPoolStrategy(size=allotment.count, max_tasks_in_flight_per_actor=2),
-            num_cpus=allotment.each["CPU"],
+            fn_constructor_args=[[ray.put(stage.work)], worker_spec.threads],
+            compute=ActorPoolStrategy(size=worker_spec.count, max_tasks_in_flight_per_actor=2),
+            num_cpus=worker_spec.each["CPU"],
             num_gpus=int(gpu),
         )
 
@@ -87,7 +87,7 @@ def _configure(context: Any) -> None:
 
 class _Resident:
     def __init__(self, work: list[Any], threads: int) -> None:
-        allocators.tune()
+        tune_allocators()
         self._work = ray.get(work[0])
         resources.use_threads(threads)
 

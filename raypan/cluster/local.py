@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from raypan.cluster import private
-from raypan.errors import UserError
+from raypan.cluster import isolation
+from raypan.utils.errors import UserError
 
 RAY = (sys.executable, "-m", "ray.scripts.scripts")
 _SECONDS_TO_START = 180
@@ -37,8 +37,8 @@ def local_cluster() -> Iterator[LocalCluster]:
     port, dashboard, agent = free_ports(3)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     # `ray job stop` would otherwise give training three seconds to save.
-    environment = private.environment() | {"PATH": path, "RAY_JOB_STOP_WAIT_TIME_S": "120"}
-    with private.folders() as (home, folder), open(folder / "start.log", "w") as output:
+    environment = isolation.environment() | {"PATH": path, "RAY_JOB_STOP_WAIT_TIME_S": "120"}
+    with isolation.folders() as (home, folder), open(folder / "start.log", "w") as output:
         options = [
             *("--head", "--block", "--disable-usage-stats", f"--temp-dir={folder}"),
             *(f"--port={port}", f"--dashboard-port={dashboard}", "--dashboard-host=127.0.0.1"),

@@ -8,11 +8,11 @@ import signal
 import subprocess
 import sys
 
-from raypan.cluster import local, private
+from raypan.cluster import isolation, local
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with private.folders() as (home, folder):
+    with isolation.folders() as (home, folder):
         node = subprocess.Popen(
             [*local.RAY, "start", "--block", f"--temp-dir={folder}", *sys.argv[1:]],
             env=os.environ | {"HOME": str(home)},

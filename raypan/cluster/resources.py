@@ -16,8 +16,8 @@ from typing import Any
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from raypan.errors import UserError
-from raypan.settings import Train
+from raypan.config.settings import Train
+from raypan.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def use_threads(count: int) -> None:
 
 
 @dataclass(frozen=True)
-class Allotment:
+class WorkerSpec:
     """Processes of one size."""
 
     count: int
@@ -56,7 +56,7 @@ class Allotment:
     gpu: bool
 
     @classmethod
-    def of(cls, gpu: bool, count: int | None = None, threads: int | None = None) -> "Allotment":
+    def of(cls, gpu: bool, count: int | None = None, threads: int | None = None) -> "WorkerSpec":
         """By default one process for each GPU; on CPUs, the processes share all the cores."""
         if gpu:
             return cls(count or max(total("GPU"), 1), threads or 1, True)
@@ -66,7 +66,7 @@ class Allotment:
         return cls(count, threads or next(fitting, 1), False)
 
     @classmethod
-    def for_training(cls, settings: Train) -> "Allotment":
+    def for_training(cls, settings: Train) -> "WorkerSpec":
         wanted = {"auto": None, "cpu": False, "gpu": True}[settings.device]
         gpu = (wanted and settings.wait_seconds > 0) or uses_gpus(wanted, "train.device=gpu")
         return cls.of(gpu, settings.workers, settings.threads)
@@ -85,7 +85,7 @@ class Allotment:
         """How many it could hold if each had its GPU, or its cores, to itself."""
         return self.room() if self.gpu else int(sum(n // self.threads for n in on_nodes("CPU")))
 
-    def regained(self, wait_seconds: float, is_crowded: bool) -> "Allotment":
+    def after_failure(self, wait_seconds: float, is_crowded: bool) -> "WorkerSpec":
         """After a failure: all of it if the cluster has it or gets it in time, or what fits."""
         fitting = self.room if is_crowded else self.places
         _await_verdict_on_nodes()
@@ -101,7 +101,7 @@ class Allotment:
                     time.sleep(1)
         left = replace(self, count=min(fitting(), self.count))
         if not left.count and not self.gpu and total("CPU"):
-            left = Allotment.of(gpu=False)
+            left = WorkerSpec.of(gpu=False)
         if not left.count:
             raise UserError(
                 "no node that is left can hold a worker. The same command goes on from the last"

@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 import ray
 from ray._private import ray_constants, utils
 
-from raypan.cluster import private
-from raypan.errors import UserError, first_line
-from raypan.listing import printable
+from raypan.cluster import isolation
+from raypan.utils.environment import variables
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage.listing import printable
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +58,10 @@ def _join(address: str) -> None:
 
 def _start(stack: ExitStack) -> None:
     log.info("Starting Ray on this machine")
-    home, folder = stack.enter_context(private.folders())
-    stack.enter_context(private.variables(private.environment()))
+    home, folder = stack.enter_context(isolation.folders())
+    stack.enter_context(variables(isolation.environment()))
     # Ray reads this one variable when it is imported.
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
-    with private.variables({"HOME": str(home)}):
+    with variables({"HOME": str(home)}):
         ray.init("local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)

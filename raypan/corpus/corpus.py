@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.inventory import Account
 from raypan.corpus.parts import Part, joined
+from raypan.corpus.reading.inventory import ReadReport
 from raypan.corpus.records import SCHEMA, Record, Reject, flat
 from raypan.corpus.store import Store
-from raypan.mapping import chunks
-from raypan.seeds import digest_of, key_of
+from raypan.utils.hashing import digest_of, key_of
+from raypan.utils.pipeline import chunks
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Prepared:
     store: Store
     known: Sequence[Part] = ()
     rejects: Sequence[Reject] = ()
-    account: Account = field(default_factory=Account)
+    read_report: ReadReport = field(default_factory=ReadReport)
 
     def __len__(self) -> int:
         return sum(part.rows for part in self.parts)

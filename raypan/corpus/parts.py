@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raypan.corpus.records import SCHEMA
-from raypan.errors import UserError
-from raypan.seeds import key_of
-from raypan.storage import Uri
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import key_of
+from raypan.utils.storage.uri import Uri
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.errors import BadRecord
-from raypan.seeds import digest_of
-from raypan.stamps import stamp
-from raypan.storage import Uri
+from raypan.utils.errors import BadRecord
+from raypan.utils.hashing import digest_of
+from raypan.utils.storage.stamps import stamp
+from raypan.utils.storage.uri import Uri
 
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"

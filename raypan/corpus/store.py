@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan.storage import Uri
+from raypan.utils.storage.uri import Uri
 
 # A row group is the least that one look-up reads.
 _GROUP_BYTES = 2**17

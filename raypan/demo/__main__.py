@@ -8,16 +8,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from raypan import catalog
 from raypan.cluster.local import LocalCluster, local_cluster
+from raypan.core import catalog
+from raypan.core.scores import Scores
 from raypan.corpus.records import Source, flat
 from raypan.demo import addresses
-from raypan.errors import UserError
 from raypan.evaluation.report import trivial
 from raypan.evaluation.tables import table
-from raypan.seeds import stream
-from raypan.storage import Uri
-from raypan.task import Scores
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -76,7 +76,7 @@ def _measures(name: str, truth: Path, answers: Path) -> Iterator[list[str]]:
     records = task.read_truth(Source(Uri.of(truth)))
     labels = flat(records, "labels")
     ours = task.measures(labels, task.read_answers(Uri.of(answers), records))
-    draws = stream("chance").random((100, len(labels)))
+    draws = seeded_rng("chance").random((100, len(labels)))
     chance = [task.measures(labels, Scores(values, ())) for values in draws]
     for measure, value in ours.items():
         guessing = sum(each[measure] for each in chance) / len(chance)

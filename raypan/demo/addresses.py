@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from raypan import ownership
-from raypan.seeds import stream
-from raypan.storage import Uri
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage import ownership
+from raypan.utils.storage.uri import Uri
 
 Addresses = Mapping[str, list[list[str]]]  # By president, each address's paragraphs.
 
@@ -59,7 +59,7 @@ def _passage(address: list[str], count: int, rng: np.random.Generator) -> list[s
 
 def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
     """Every other pair has one president, in two different addresses."""
-    rng, pairs, truth = stream("pairs", folder.name), [], []
+    rng, pairs, truth = seeded_rng("pairs", folder.name), [], []
     for number in range(count):
         first, second = rng.choice(list(addresses), 2, replace=False).tolist()
         authors = [first, second if number % 2 else first]
@@ -74,7 +74,7 @@ def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
 
 def _write_documents(folder: Path, addresses: Addresses, count: int) -> None:
     """Three passages of one to three paragraphs, by three presidents."""
-    rng = stream("documents", folder.name)
+    rng = seeded_rng("documents", folder.name)
     for number in range(1, count + 1):
         paragraphs, changes = list[str](), list[int]()
         for name in rng.choice(list(addresses), 3, replace=False):

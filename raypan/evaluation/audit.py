@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from raypan.config.settings import Split
+from raypan.core.catalog import task_of
+from raypan.core.metrics import ratio
+from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source, neighbours
-from raypan.corpus.staging import Stager
-from raypan.errors import UserError, suggestion
-from raypan.evaluation.finding import task_of
+from raypan.corpus.stager import Stager
 from raypan.evaluation.overlap import Contents
-from raypan.evaluation.ranking import ratio
 from raypan.evaluation.shortcuts import shortcuts
 from raypan.evaluation.tables import table
-from raypan.settings import Split
-from raypan.storage import Uri
-from raypan.task import Task
+from raypan.utils.errors import UserError, suggestion
+from raypan.utils.storage.uri import Uri
 
 Result = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 Figures = dict[str, float]
 Statistic = Callable[[np.ndarray], Figures]  # Of a weight for each label.
@@ -23,7 +23,7 @@ def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
         return
     names, numbers = np.unique(clusters, return_inverse=True)
     first, second = numbers.reshape(-1, 2).T
-    size, rng = len(names), stream("bootstrap")
+    size, rng = len(names), seeded_rng("bootstrap")
     second = np.where(first == second, size, second)
     copies = np.ones(size + 1)
     affordable = _LABELS_IN_ALL_RESAMPLES // len(clusters)

@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.core.catalog import task_of
+from raypan.core.metrics import cllr
+from raypan.core.scores import Scores
+from raypan.core.task import Task
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
-from raypan.corpus.staging import Staged, Stager
-from raypan.errors import UserError
-from raypan.evaluation.finding import task_of
+from raypan.corpus.stager import Staged, Stager
 from raypan.evaluation.mistakes import Mistake, worst
-from raypan.evaluation.ranking import cllr
 from raypan.evaluation.report import has_cllr, paired, report
-from raypan.storage import Uri
-from raypan.task import Scores, Task
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import flat, neighbours, owners
 from raypan.corpus.store import Store
-from raypan.model import NO_ANSWER
-from raypan.task import Scores
 
 _SHOWN = 5  # Of each class.
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
-from raypan.mapping import chunks
-from raypan.seeds import key_of
+from raypan.utils.hashing import key_of
+from raypan.utils.pipeline import chunks
 
 CHARACTERS_READ = 250_000_000  # From each side. A larger one is sampled.
 SHORTEST_PARAGRAPH = 100  # In characters. Anyone may write a shorter one by chance.

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raypan.calibration import expected_calibration_error
+from raypan.core.metrics import cllr, expected_calibration_error
+from raypan.core.scores import NO_ANSWER, Scores
+from raypan.core.task import Task
 from raypan.corpus.records import flat
 from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
-from raypan.evaluation.ranking import cllr
-from raypan.model import NO_ANSWER
-from raypan.task import Scores, Task
 
 _LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
 

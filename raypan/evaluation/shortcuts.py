@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.calibration import logit
+from raypan.core.metrics import auc
+from raypan.core.scores import logit
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours, owners
-from raypan.evaluation.ranking import auc
-from raypan.seeds import stream
+from raypan.utils.hashing import seeded_rng
 
 # A clue numbers the categories of each label: a row with one number, or one for each side.
 Clues = list[np.ndarray]
@@ -29,7 +29,7 @@ def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | Non
     sides = [train] if validation is None else [train, validation]
     labels = np.concatenate([side.labels for side in sides])
     if validation is None:
-        folds = stream("folds").permutation(len(train))[owners(train.records)] % _FOLDS
+        folds = seeded_rng("folds").permutation(len(train))[owners(train.records)] % _FOLDS
         held = [folds == fold for fold in range(_FOLDS)]
     else:
         held = [np.arange(len(labels)) >= len(train.labels)]

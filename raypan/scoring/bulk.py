@@ -3,145 +3,151 @@
 import logging
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from raypan import __version__, ownership
-from raypan.corpus import stored
+from raypan import __version__
+from raypan.core.task import Task
+from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.records import Source
-from raypan.corpus.staging import Stager
-from raypan.errors import UserError
-from raypan.ownership import evidence
+from raypan.corpus.stager import Stager
 from raypan.scoring import formats
-from raypan.scoring.engine import Answered, Engine, resumed
 from raypan.scoring.formats import Format
-from raypan.scoring.publishing import REJECTS, Outlet
-from raypan.seeds import digest_of
-from raypan.storage import Uri
+from raypan.scoring.output import REJECTS, OutputDirectory
+from raypan.scoring.scorer import Scorer
+from raypan.scoring.shards import Shard, resumed
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
+from raypan.utils.pipeline import Mapper
+from raypan.utils.storage import owned_files, ownership
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
+Manifest = dict[str, Any]
+
 
 @dataclass(frozen=True)
-class Order:
-    """One job. `scores` is the key of its model, and `stamp` and `names` those of its input."""
+class BulkScoring:
+    """`scores` is the key of its model, and `stamp` and `names` are those of its input."""
 
+    task: Task
     source: Source
-    outlet: Outlet
+    output: OutputDirectory
     form: Format
-    allowance: int
-    model: str
+    max_rejects: int
+    model_version: str
     scores: str
     stamp: str
-    names: str = ""
+    names: str
+
+    def run(self, scorer: Scorer) -> Manifest:
+        started, work = time.monotonic(), self.output.work
+        work.make()
+        try:
+            prepared = self._read(scorer.mapper)
+            if not (manifest := self._of_same_content(prepared)):
+                shards = scorer.shard(prepared, work)
+                scorer.score_shards(shards, prepared, work)
+                manifest = self._publish(prepared, shards, scorer.predictor.fingerprint(), started)
+        except Exception:
+            # The same job, submitted twice, has finished and cleared away what this one was using.
+            if not (manifest := self.finished()):
+                raise
+        self.output.tidy()
+        return manifest
+
+    def finished(self, **same: object) -> Manifest | None:
+        """The manifest of this job's answers, if they are there."""
+        wanted = {"scores": self.scores, "form": self.form, **(same or self._keys_of_input)}
+        manifest = self.output.published(wanted)
+        return manifest if manifest and manifest["rejects"] <= self.max_rejects else None
 
     @property
-    def keys_of_input(self) -> dict[str, str]:
+    def _keys_of_input(self) -> dict[str, str]:
         return {"stamp": self.stamp, "names": self.names}
 
-    def finished(self, **same: object) -> dict[str, Any] | None:
-        """The manifest of this job's answers, if they are there."""
-        wanted = {"scores": self.scores, "form": self.form, **(same or self.keys_of_input)}
-        manifest = self.outlet.published(wanted)
-        return manifest if manifest and manifest["rejects"] <= self.allowance else None
-
-
-def score(engine: Engine, order: Order) -> dict[str, Any]:
-    """Returns the manifest."""
-    order.outlet.work.make()
-    try:
-        manifest = _score(engine, order)
-    except Exception:
-        # The same job, submitted twice, has finished and cleared away what this one was using.
-        if not (twins := order.finished()):
+    def _read(self, mapper: Mapper) -> Prepared:
+        """The input as a prepared corpus, so that a job that resumes need not read it again."""
+        task, source, work = self.task, self.source, self.output.work
+        folder = work / "input" / digest_of(self.stamp, self.names, self.max_rejects, task.name)
+        kept = (prepared_folder.find(each, task.name, False) for each in (source.uri, folder))
+        try:
+            if (prepared := next((each for each in kept if each is not None), None)) is None:
+                prepared = self._stage(folder, mapper)
+            if not len(prepared) + len(prepared.rejects):
+                raise UserError(f"{source.uri}: holds no {task.unit}")
+            if self.form == "pan":
+                self.output.check(task.pan_files(prepared))
+        except UserError:
+            folder.remove()
+            for each in folder.parent, work:
+                each.remove_if_empty()
             raise
-        manifest = twins
-    order.outlet.tidy()
-    return manifest
+        return prepared
 
+    def _stage(self, folder: Uri, mapper: Mapper) -> Prepared:
+        out = self.output.folder
+        ownership.remove(
+            out, (old for old in owned_files.staged_inputs(out) if out / old != folder)
+        )
+        prepared = self.task.stage(self.source, Stager(folder, mapper, self.max_rejects), False)
+        if self.source.stamp() != self.stamp:
+            raise UserError(f"{self.source.uri}: changed while it was being read")
+        prepared_folder.save(prepared, folder, {"task": self.task.name, "labelled": False})
+        return prepared
 
-def _score(engine: Engine, order: Order) -> dict[str, Any]:
-    task, started, work = engine.predictor.task, time.monotonic(), order.outlet.work
-    prepared = _staged(engine, order)
-    fingerprint = prepared.fingerprint()
-    files_given = prepared.account.for_manifest()
-    if manifest := order.finished(input_fingerprint=fingerprint, rejects=len(prepared.rejects)):
+    def _of_same_content(self, prepared: Prepared) -> Manifest | None:
+        """The published answers, if only the input's files have changed and not its records."""
+        content = {"input_fingerprint": prepared.fingerprint(), "rejects": len(prepared.rejects)}
+        if not (manifest := self.finished(**content)):
+            return None
         log.info("The input's content is what was scored before")
-        if manifest | files_given == manifest:
-            return manifest
-        return order.outlet.amend(manifest | files_given | order.keys_of_input)
-    answered = engine.answer(prepared, work)
-    draft, unjudged, doubted = work / f"draft-{uuid.uuid4().hex[:12]}", 0, 0
+        amended = manifest | prepared.read_report.for_manifest()
+        return manifest if amended == manifest else self.output.amend(amended | self._keys_of_input)
 
-    def tables(answered: list[Answered]) -> Iterator[pa.Table]:
-        nonlocal unjudged, doubted
-        for each in answered:
-            table, in_doubt = each.read_with_doubts(task)
-            doubted += in_doubt
+    def _publish(
+        self, prepared: Prepared, shards: list[Shard], model: str, started: float
+    ) -> Manifest:
+        draft = self.output.work / f"draft-{uuid.uuid4().hex[:12]}"
+        counts = Counter(unjudged=0, doubted=0)
+        try:
+            files = formats.write(self.task, self._answers(shards, counts), draft, self.form)
+            if prepared.rejects:
+                formats.write_rejects(prepared.rejects, draft / REJECTS)
+                files.append(REJECTS)
+            about = {
+                "raypan": __version__,
+                "task": self.task.name,
+                "model": model,
+                "model_version": self.model_version,
+                "input": str(self.source.uri),
+                "texts": self.source.texts and str(self.source.texts),
+                "input_fingerprint": prepared.fingerprint(),
+                "input_records": len(prepared) + len(prepared.rejects),
+                "records": len(prepared),
+                "rejects": len(prepared.rejects),
+                **counts,
+                "resumed": resumed(shards),
+                "seconds": round(time.monotonic() - started, 3),
+                "form": self.form,
+                "scores": self.scores,
+                **self._keys_of_input,
+                **prepared.read_report.for_manifest(),
+            }
+            return self.finished() or self.output.publish(draft, files, about)
+        finally:
+            draft.remove()
+
+    def _answers(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
+        for shard in shards:
+            table, doubted = shard.read_answers(self.task)
+            counts["doubted"] += doubted
             if "reason" in table.column_names:
-                unjudged += len(table) - table["reason"].null_count
+                counts["unjudged"] += len(table) - table["reason"].null_count
             yield table
-
-    try:
-        files = formats.write(task, tables(answered), draft, order.form)
-        if prepared.rejects:
-            formats.write_rejects(prepared.rejects, draft / REJECTS)
-            files.append(REJECTS)
-        about = {
-            "raypan": __version__,
-            "task": task.name,
-            "model": engine.predictor.fingerprint(),
-            "model_version": order.model,
-            "input": str(order.source.uri),
-            "texts": order.source.texts and str(order.source.texts),
-            "input_fingerprint": fingerprint,
-            "input_records": len(prepared) + len(prepared.rejects),
-            "records": len(prepared),
-            "rejects": len(prepared.rejects),
-            "unjudged": unjudged,
-            "doubted": doubted,
-            "resumed": resumed(answered),
-            "seconds": round(time.monotonic() - started, 3),
-            "form": order.form,
-            "scores": order.scores,
-            **order.keys_of_input,
-            **files_given,
-        }
-        return order.finished() or order.outlet.publish(draft, files, about)
-    finally:
-        draft.remove()
-
-
-def _staged(engine: Engine, order: Order) -> Prepared:
-    """The input as a prepared corpus, so that a job that resumes need not read it again."""
-    task, outlet = engine.predictor.task, order.outlet
-    name = digest_of(order.stamp, order.names, order.allowance, task.name)
-    folder = outlet.work / "input" / name
-    places = (stored.find(each, task.name, labelled=False) for each in (order.source.uri, folder))
-    try:
-        if (prepared := next((each for each in places if each is not None), None)) is None:
-            prepared = _read(engine, order, folder)
-        if not len(prepared) + len(prepared.rejects):
-            raise UserError(f"{order.source.uri}: holds no {task.unit}")
-        if order.form == "pan":
-            outlet.check(task.pan_files(prepared))
-    except UserError:
-        folder.remove()
-        for each in folder.parent, outlet.work:
-            each.remove_if_empty()
-        raise
-    return prepared
-
-
-def _read(engine: Engine, order: Order, folder: Uri) -> Prepared:
-    task, out = engine.predictor.task, order.outlet.folder
-    ownership.remove(out, (each for each in evidence.staged_inputs(out) if out / each != folder))
-    prepared = task.stage(order.source, Stager(folder, engine.mapper, order.allowance), False)
-    if order.source.stamp() != order.stamp:
-        raise UserError(f"{order.source.uri}: changed while it was being read")
-    stored.save(prepared, folder, {"task": task.name, "labelled": False})
-    return prepared

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan import guards
+from raypan.core import guards
+from raypan.core.model import Embedder
+from raypan.core.predictor import Predictor
+from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import neighbours
 from raypan.corpus.store import Store, write_rows
-from raypan.mapping import chunks
-from raypan.model import NO_ANSWER, Embedder
-from raypan.predictor import Predictor
-from raypan.seeds import key_of
-from raypan.storage import Uri
-from raypan.task import Scores
+from raypan.utils.hashing import key_of
+from raypan.utils.pipeline import chunks
+from raypan.utils.storage.uri import Uri
 
 _TEXTS_IN_A_BATCH = 128
 _FLOATS_IN_MEMORY = 2**25
@@ -38,9 +38,8 @@ def batches(shards: Iterable[pa.Table], store: Store, vectors: Store) -> list[np
     return chunks(store.in_file_order(missing), _TEXTS_IN_A_BATCH)
 
 
-def encode(predictor: Predictor, store: Store, item: tuple[int, np.ndarray]) -> Batch:
+def encode(predictor: Predictor, store: Store, keys: np.ndarray) -> Batch:
     """A text that cannot be judged is not embedded."""
-    keys = item[1]
     found = list(map(predictor.inspect, store.texts(keys)))
     texts = [each.text for each in found if not each.fault]
     encoded = _embedder(predictor).encode_texts(texts) if texts else None

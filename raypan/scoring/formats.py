@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from raypan.corpus.fields import FORMULA
+from raypan.core.task import Task
+from raypan.corpus.reading.fields import FORMULA
 from raypan.corpus.records import Reject
-from raypan.scoring.publishing import REJECTS
-from raypan.storage import Uri
-from raypan.task import Task
+from raypan.scoring.output import REJECTS
+from raypan.utils.storage.uri import Uri
 
 Format = Literal["pan", "parquet", "csv"]
 

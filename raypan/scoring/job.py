@@ -1,22 +1,27 @@
 """A scoring job: its model, its cluster and its MLflow run."""
 
 import logging
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from raypan import guards
-from raypan.corpus.inventory import Account, names_in
+from raypan.cluster.mappers import open_mapper
+from raypan.core import guards
+from raypan.core.adaptation import adapted_to
+from raypan.core.model import Runtime
+from raypan.core.predictor import Predictor
+from raypan.corpus.reading.inventory import ReadReport, names_in
 from raypan.corpus.records import Source
-from raypan.model import Runtime
-from raypan.places import lasting
-from raypan.predictor import Predictor
-from raypan.scoring import bulk, engine, formats
+from raypan.scoring import formats
+from raypan.scoring.bulk import BulkScoring
 from raypan.scoring.formats import Format
-from raypan.scoring.publishing import MANIFEST, REJECTS, Outlet
-from raypan.storage import Uri
+from raypan.scoring.output import MANIFEST, REJECTS, OutputDirectory
+from raypan.scoring.scorer import Scorer, key_of_scores
 from raypan.tracking import location
-from raypan.tracking.loading import load_model
+from raypan.tracking.loader import load_model
+from raypan.utils.storage.locations import persistent
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,7 @@ _COUNTS = ("input_records", "records", "rejects", "unjudged", "resumed", "second
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringJob:
     model: str | None  # None is the default model.
     source: Source
     out: Uri
@@ -43,27 +48,28 @@ class Scoring:
         return where | how | asdict(self.runtime)
 
 
-def score(job: Scoring) -> dict[str, Any]:
+def score(job: ScoringJob) -> dict[str, Any]:
     """Returns the manifest. A local job is tracked only if a tracking URI is named."""
     reference = job.reference.uri if job.reference else None
-    outlet = Outlet(lasting(job.out, "-o"), (job.source.uri, job.source.texts, reference))
+    output = OutputDirectory(
+        persistent(job.out, "-o"), (job.source.uri, job.source.texts, reference)
+    )
     predictor, model = load_model(job.model, job.tracking_uri)
     if job.reference:
-        predictor = predictor.task.adapt(predictor.on(job.runtime), job.reference)
+        predictor = adapted_to(predictor.on(job.runtime), job.reference)
         model += f", adapted to {reference}"
-    scores = engine.key_of_scores(predictor, job.runtime)
-    outlet.recover()
-    keys = scores, job.source.stamp(), names_in(job.source.uri)
-    order = bulk.Order(job.source, outlet, job.form, job.max_rejects, model, *keys)
-    if manifest := order.finished():
+    output.recover()
+    keys = key_of_scores(predictor, job.runtime), job.source.stamp(), names_in(job.source.uri)
+    bulk = BulkScoring(predictor.task, job.source, output, job.form, job.max_rejects, model, *keys)
+    if manifest := bulk.finished():
         log.info("Nothing to do: this model has scored this input already")
-        outlet.tidy()
+        output.tidy()
         _send_what_mlflow_missed(job)
     else:
-        outlet.check(formats.names(predictor.task, job.form, has_rejects=job.max_rejects > 0))
-        manifest = _run(job, predictor, order)
+        output.check(formats.names(predictor.task, job.form, has_rejects=job.max_rejects > 0))
+        manifest = _run(job, predictor, bulk)
     unit = predictor.task.unit
-    Account.in_manifest(manifest).warn(job.source.uri)
+    ReadReport.in_manifest(manifest).warn(job.source.uri)
     if manifest["rejects"]:
         log.warning(f"{manifest['rejects']:,} {unit} were rejected: see {job.out / REJECTS}")
     if manifest["unjudged"]:
@@ -73,14 +79,30 @@ def score(job: Scoring) -> dict[str, Any]:
     return manifest
 
 
-def _send_what_mlflow_missed(job: Scoring) -> None:
+@contextmanager
+def open_scorer(job: ScoringJob, predictor: Predictor) -> Iterator[Scorer]:
+    """In this process, or on the cluster's GPUs or CPUs."""
+    runtime = job.runtime
+    with open_mapper(job.local, job.actors) as mapper:
+        if job.local:
+            runtime.check_here()
+            yield Scorer(predictor.on(runtime), mapper)
+            return
+        from raypan.cluster import resources
+
+        gpu = predictor.model.wants_gpu and resources.uses_gpus(runtime.gpu, "--device gpu")
+        processes = job.actors or resources.total("GPU" if gpu else "CPU")
+        yield Scorer(predictor.on(replace(runtime, gpu=gpu)), mapper, max(processes, 1))
+
+
+def _send_what_mlflow_missed(job: ScoringJob) -> None:
     if any(name.startswith(location.KEPT) for name in job.out.files()):
         from raypan.tracking.outbox import send_kept
 
         send_kept(location.resolve(job.tracking_uri), job.out)
 
 
-def _run(job: Scoring, predictor: Predictor, order: bulk.Order) -> dict[str, Any]:
+def _run(job: ScoringJob, predictor: Predictor, bulk: BulkScoring) -> dict[str, Any]:
     with ExitStack() as stack:
         run = None
         if not job.local or location.named(job.tracking_uri):
@@ -89,9 +111,8 @@ def _run(job: Scoring, predictor: Predictor, order: bulk.Order) -> dict[str, Any
             name = f"score {predictor.task.name}/{predictor.model.settings.name}"
             run = Run.start(job.tracking_uri, job.experiment, name, "score", keep=job.out)
             stack.enter_context(run)
-            run.params(job.params(order.model))
-        running = stack.enter_context(engine.started(predictor, job.runtime, job.local, job.actors))
-        manifest = bulk.score(running, order)
+            run.params(job.params(bulk.model_version))
+        manifest = bulk.run(stack.enter_context(open_scorer(job, predictor)))
         if run:
             rate = (manifest["records"] - manifest["resumed"]) / max(manifest["seconds"], 1e-3)
             run.metrics({key: manifest[key] for key in _COUNTS} | {"records_per_second": rate})

@@ -1,59 +1,83 @@
-"""An input cut into shards that are the same on every run."""
+"""An input cut into shards that are the same on every run, each with a file for its answers."""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from raypan.core.model import Model
+from raypan.core.scores import Scores
+from raypan.core.task import Task
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
-from raypan.model import Model
-from raypan.seeds import digest_of
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
+from raypan.utils.storage.uri import Uri
 
 # A long job takes larger shards, up to a limit that keeps a shard's texts in memory. A network's
 # short job takes smaller ones, or most actors would idle while the last shard runs.
 _MANY_SHARDS, _FEW_SHARDS, _MOST_CHANGE = 2048, 64, 16
+_DOUBTED = b"doubted"
 
 
 @dataclass(frozen=True)
-class Span:
+class Shard:
     """Some rows of a file of records."""
 
     part: Part
     start: int
     stop: int
+    answers: Uri  # Its name follows from the rows' content: a changed row finds no old answer.
+    is_resumed: bool  # An earlier job has written the answers.
 
     def __len__(self) -> int:
         return self.stop - self.start
 
-    @property
-    def name(self) -> str:
-        """It follows from the rows' content, so a changed row never finds an old answer."""
-        part = self.part
-        return digest_of(part.digest, part.first_row, part.gaps, self.start, self.stop)
+    def records(self) -> pa.Table:
+        return _read(self.part)[self.start : self.stop]
+
+    def write_answers(self, task: Task, scores: Scores) -> None:
+        if not np.isfinite(scores.values).all():
+            raise UserError("the model gives scores that are not finite: its training diverged")
+        doubted = {_DOUBTED: str(scores.doubted)}
+        with self.answers.writing() as sink:
+            table = task.answers(self.records(), scores).replace_schema_metadata(doubted)
+            pq.write_table(table, sink, use_dictionary=False)
+
+    def read_answers(self, task: Task) -> tuple[pa.Table, int]:
+        """The answers, and how many of them were in doubt."""
+        table = pq.ParquetFile(pa.BufferReader(self.answers.read())).read(use_threads=False)
+        if len(table) != len(self):
+            raise UserError(f"{self.answers}: damaged. Delete it, and run the same command again")
+        return table.cast(task.answer_schema), int((table.schema.metadata or {}).get(_DOUBTED, 0))
 
 
-Shard: TypeAlias = Span | pa.Table
+def cut(prepared: Prepared, model: Model, folder: Uri) -> list[Shard]:
+    """`folder` is for this model's answers, and may hold some already."""
+    present, size, shards = set(folder.files()), _size(prepared, model), []
+    for part in prepared.parts:
+        for start in range(0, part.rows, size):
+            stop = min(start + size, part.rows)
+            name = f"{digest_of(part.digest, part.first_row, part.gaps, start, stop)}.parquet"
+            shards.append(Shard(part, start, stop, folder / name, name in present))
+    return shards
 
 
-def cut(prepared: Prepared, model: Model) -> list[Span]:
+def resumed(shards: list[Shard]) -> int:
+    return sum(len(each) for each in shards if each.is_resumed)
+
+
+def _size(prepared: Prepared, model: Model) -> int:
     """A model that compares stored vectors takes whole parts: they read each vector once."""
     if model.embedder():
-        return [Span(part, 0, part.rows) for part in prepared.parts if part.rows]
+        return max(len(prepared), 1)
     usual = model.shard_size
     size = min(max(usual, len(prepared) // _MANY_SHARDS), usual * _MOST_CHANGE)
     if model.wants_gpu:
         size = min(size, max(len(prepared) // _FEW_SHARDS, usual // _MOST_CHANGE, 1))
-    return [
-        Span(part, start, min(start + size, part.rows))
-        for part in prepared.parts
-        for start in range(0, part.rows, size)
-    ]
-
-
-def rows_of(shard: Shard) -> pa.Table:
-    return _read(shard.part)[shard.start : shard.stop] if isinstance(shard, Span) else shard
+    return size
 
 
 @lru_cache(maxsize=1)

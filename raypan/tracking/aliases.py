@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from raypan.errors import UserError
+from raypan.config.settings import is_reserved_alias
 from raypan.tracking.client import exclusive
+from raypan.utils.errors import UserError
 
 _MOST_REMEMBERED = 100
 
@@ -18,7 +19,7 @@ class Alias:
     name: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"(?!(latest|v\d+)$)[\w-]{1,200}", self.name, re.IGNORECASE | re.ASCII):
+        if is_reserved_alias(self.name) or not re.fullmatch(r"[\w-]{1,200}", self.name, re.ASCII):
             raise UserError(f"--alias: MLflow does not take {self.name!r} as an alias")
 
     def __str__(self) -> str:

@@ -10,9 +10,9 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from raypan.errors import UserError, first_line
-from raypan.redaction import masked, redacted
 from raypan.tracking.location import sqlite_file
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.redaction import masked, redacted
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from raypan.places import default_folder, lasting
-from raypan.redaction import remember
-from raypan.storage import Uri
+from raypan.utils.redaction import remember
+from raypan.utils.storage.locations import default_folder, persistent
+from raypan.utils.storage.uri import Uri
 
 KEPT = "_mlflow-"  # Names what a job could not send. pyarrow.dataset passes over such files.
 _SQLITE = "sqlite:///"
@@ -21,7 +21,7 @@ def resolve(uri: str | None) -> str:
     if "://" in uri and not uri.startswith((_SQLITE, "file://")):
         remember([uri])
         return uri
-    file = Path(lasting(Uri.of(uri.removeprefix(_SQLITE)), "the MLflow store").path)
+    file = Path(persistent(Uri.of(uri.removeprefix(_SQLITE)), "the MLflow store").path)
     is_file = uri.startswith(_SQLITE) or file.suffix in (".db", ".sqlite")
     return f"{_SQLITE}{file if is_file else file / 'mlflow.db'}"
 

@@ -12,11 +12,11 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from raypan.errors import UserError, first_line
-from raypan.ownership.evidence import json_object
-from raypan.redaction import masked, redacted
-from raypan.storage import Uri
 from raypan.tracking.location import KEPT
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.redaction import masked, redacted
+from raypan.utils.storage.owned_files import json_object
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

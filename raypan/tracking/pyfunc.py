@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from raypan.frames import score_frame
-from raypan.predictor import Predictor
-from raypan.storage import Uri
+from raypan.core.dataframes import score_frame
+from raypan.core.predictor import Predictor
+from raypan.utils.storage.uri import Uri
 
 
 class Pyfunc:

@@ -8,12 +8,12 @@ import mlflow.pyfunc
 from mlflow.artifacts import download_artifacts
 
 from raypan import __version__
-from raypan.errors import UserError, first_line
-from raypan.predictor import Predictor
-from raypan.redaction import masked
-from raypan.storage import Uri
+from raypan.core.predictor import Predictor
 from raypan.tracking.client import exclusive, existing_is_fine
 from raypan.tracking.run import Run
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.redaction import masked
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from typing import Any, Self
 from mlflow import MlflowClient
 
 from raypan import __version__
-from raypan.errors import first_line
-from raypan.listing import printable
-from raypan.redaction import cleaned, masked, redacted
-from raypan.storage import Uri
 from raypan.tracking import location, provenance
 from raypan.tracking.client import Unreachable, exclusive, experiment_id
 from raypan.tracking.outbox import Outbox, send_kept
+from raypan.utils.errors import first_line
+from raypan.utils.redaction import cleaned, masked, redacted
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import os
 import sys
 from typing import NoReturn
 
-from raypan.errors import UserError
-from raypan.redaction import redacted
 from raypan.tracking import location
+from raypan.utils.errors import UserError
+from raypan.utils.redaction import redacted
 
 
 def serve(tracking_uri: str | None, port: int) -> NoReturn:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from raypan.progress import Progress
-from raypan.redaction import masked
-from raypan.task import Scores, Task
+from raypan.core.scores import Scores
+from raypan.core.task import Task
+from raypan.utils.progress import Progress
+from raypan.utils.redaction import masked
 
 if TYPE_CHECKING:
     from raypan.tracking.run import Run
@@ -18,6 +19,7 @@ ADVICE = (
     "Try collapse.action=restart, which restarts at a lower learning rate,"
     " or train.class_weights=true, train.warmup=0.1 or a larger train.batch_size."
 )
+Status = Literal["ok", "collapsed", "non-finite"]
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def leaves_nothing_to_save(last: Event | None) -> bool:
     return last is None or isinstance(last, Validating) or (isinstance(last, Saved) and last.stops)
 
 
-class Listener:
+class Reporter:
     """Shows progress, and writes it to the job's MLflow run."""
 
     def __init__(self, run: "Run", task: Task, trivial: Mapping[str, float]) -> None:
@@ -81,10 +83,10 @@ class Listener:
         self._progress = Progress("Step", 0)
         self.finished: Finished | None = None
 
-    def hear_failure(self, what: str) -> None:
+    def handle_failure(self, what: str) -> None:
         self._run.tags({"last_failure": masked(what)})
 
-    def hear(self, event: Event) -> None:
+    def handle(self, event: Event) -> None:
         match event:
             case Started(steps, rate, restarts, done):
                 verb = f"Restart {restarts}:" if restarts else "Training for"

@@ -6,29 +6,30 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from raypan import catalog
 from raypan.cluster import session
 from raypan.cluster.data import RayMapper
-from raypan.cluster.resources import Allotment
-from raypan.corpus.staging import Stager
-from raypan.errors import UserError
+from raypan.cluster.resources import WorkerSpec
+from raypan.config.recipes import flatten
+from raypan.config.settings import Settings
+from raypan.core import catalog
+from raypan.core.classical import ClassicalModel
+from raypan.core.predictor import MANIFEST, Predictor
+from raypan.corpus.stager import Stager
 from raypan.evaluation.audit import audit
-from raypan.model import ClassicalModel
-from raypan.ownership.evidence import checksum
-from raypan.predictor import MANIFEST, Predictor
-from raypan.recipes import flatten
-from raypan.settings import Settings
-from raypan.storage import Uri
 from raypan.tracking import location
 from raypan.tracking.client import Unreachable
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
-from raypan.training import finishing, output, resuming
-from raypan.training.checkpoints import Checkpoints
-from raypan.training.claim import Claim, claimed
-from raypan.training.data import Sets, read_sets
-from raypan.training.fitting import Fitted, fit_classical, fit_neural
-from raypan.training.resuming import Unfinished
+from raypan.training import export
+from raypan.training.datasets import Datasets, read_datasets
+from raypan.training.fit import FitResult, fit_classical, fit_neural
+from raypan.training.output import results, unfinished
+from raypan.training.output.checkpoints import Checkpoints
+from raypan.training.output.lock import OutputLock, locked
+from raypan.training.output.unfinished import UnfinishedRun
+from raypan.utils.errors import UserError
+from raypan.utils.storage.owned_files import checksum
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +37,19 @@ log = logging.getLogger(__name__)
 def train(settings: Settings, name: str | None = None, parent: str | None = None) -> dict[str, Any]:
     """Returns what it writes to metrics.json. `name` and `parent` are those of the MLflow run."""
     settings.data.check()
-    folder = resuming.folder_for(settings)
-    earlier = Unfinished.read(folder)
+    folder = unfinished.folder_for(settings)
+    earlier = UnfinishedRun.read(folder)
     if earlier and not earlier.allows(folder, settings, earlier.changed_settings(settings)):
         earlier = None
-    has_model = (folder / output.MODEL / MANIFEST).exists() and not settings.overwrite
-    done = output.finished(folder, settings) if has_model else None
+    has_model = (folder / results.MODEL / MANIFEST).exists() and not settings.overwrite
+    done = results.finished(folder, settings) if has_model else None
     if not done:
-        output.check_writable(folder, settings)
+        results.check_writable(folder, settings)
     if not earlier:
-        output.check_free(folder, settings)
+        results.check_free(folder, settings)
     with ExitStack() as stack:
-        claim = stack.enter_context(claimed(folder))
-        job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, claim, stack)
+        lock = stack.enter_context(locked(folder))
+        job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, lock, stack)
         return job.repeat(done) if done else job.train(earlier)
 
 
@@ -57,14 +58,14 @@ class _Job:
     settings: Settings
     name: str
     parent: str | None
-    claim: Claim
+    lock: OutputLock
     stack: ExitStack
 
     @property
     def folder(self) -> Uri:
-        return self.claim.folder
+        return self.lock.folder
 
-    def train(self, earlier: Unfinished | None) -> dict[str, Any]:
+    def train(self, earlier: UnfinishedRun | None) -> dict[str, Any]:
         """An earlier run is reopened only once it is sure to go on."""
         started, settings, folder = time.monotonic(), self.settings, self.folder
         run = None if earlier else self._open()
@@ -72,46 +73,48 @@ class _Job:
         kind: Any = catalog.model(settings.task, settings.model.name)
         if is_neural := not issubclass(kind, ClassicalModel):
             wait = settings.train.wait_seconds
-            Allotment.for_training(settings.train).check("train.workers", wait)
+            WorkerSpec.for_training(settings.train).check("train.workers", wait)
         sets, data = self._read()
         model = kind.untrained(settings.model, sets.train, settings.seed) if is_neural else None
         described = model.without_weights().files if model else {}
         files = {name: checksum(content) for name, content in described.items()}
         if earlier:
-            changes = output.changed_data(earlier.data, data) or earlier.changed_files(files)
+            changes = results.changed_data(earlier.data, data) or earlier.changed_files(files)
             earlier = earlier if earlier.allows(folder, settings, changes) else None
         if not earlier:
-            output.check_free(folder, settings, data)
-            self.claim.check()
+            results.check_free(folder, settings, data)
+            self.lock.check()
             Checkpoints(folder).clear()
         run = run or self._open(earlier.run if earlier else None)
-        Unfinished(run.id, output.shown(settings), data, settings.overwrite, files).write(folder)
-        metrics = output.metrics_in(folder)
+        UnfinishedRun(run.id, results.shown(settings), data, settings.overwrite, files).write(
+            folder
+        )
+        metrics = results.metrics_in(folder)
         made_by = [metrics.get(key) for key in ("run", "settings", "data")]
-        if earlier and made_by == [earlier.run, output.digest(settings), data]:
+        if earlier and made_by == [earlier.run, results.digest(settings), data]:
             log.info("The model is trained already")
-            predictor = Predictor.load(folder / output.MODEL)
+            predictor = Predictor.load(folder / results.MODEL)
         else:
             fitted = self._fit(kind, model, sets, data, run)
-            self.claim.check()
-            predictor, metrics = finishing.write_model(settings, sets, data, fitted, folder, run.id)
+            self.lock.check()
+            predictor, metrics = export.write_model(settings, sets, data, fitted, folder, run.id)
             metrics["seconds"] = round(time.monotonic() - started, 1)
-        metrics = finishing.publish(settings, predictor, metrics, folder, run)
+        metrics = export.publish(settings, predictor, metrics, folder, run)
         if metrics["version"]:  # Until it is registered, a run is unfinished.
-            (folder / output.UNFINISHED).remove()
+            (folder / results.UNFINISHED).remove()
         return metrics
 
     def repeat(self, done: dict[str, Any]) -> dict[str, Any]:
         """A finished run is not trained again. MLflow gets what it lacks of it."""
         settings, folder = self.settings, self.folder
         self.stack.enter_context(session.connected())
-        output.check_free(folder, settings, self._read()[1])
+        results.check_free(folder, settings, self._read()[1])
         log.info(f"{folder} holds this run already. overwrite=true trains it again")
-        if finishing.is_published(settings, done):
+        if export.is_published(settings, done):
             send_kept(location.resolve(settings.tracking.uri), folder)
             return done
-        predictor = Predictor.load(folder / output.MODEL)
-        return finishing.publish(settings, predictor, done, folder, self._open(done["run"]))
+        predictor = Predictor.load(folder / results.MODEL)
+        return export.publish(settings, predictor, done, folder, self._open(done["run"]))
 
     def _open(self, id_: str | None = None) -> Run:
         tracking, folder, run = self.settings.tracking, self.folder, None
@@ -119,7 +122,7 @@ class _Job:
             with suppress(UserError):  # The store may be another one now.
                 run = Run.reopen(tracking.uri, id_, folder)
         run = self.stack.enter_context(run or self._start())
-        run.params(flatten(output.shown(self.settings)) | {"output": folder})
+        run.params(flatten(results.shown(self.settings)) | {"output": folder})
         return run
 
     def _start(self) -> Run:
@@ -132,12 +135,14 @@ class _Job:
                 raise
             return Run.untracked(uri)
 
-    def _read(self) -> tuple[Sets, dict[str, str]]:
-        stager = Stager(self.claim.scratch, RayMapper())
-        return read_sets(self.settings, catalog.task(self.settings.task), stager)
+    def _read(self) -> tuple[Datasets, dict[str, str]]:
+        stager = Stager(self.lock.scratch, RayMapper())
+        return read_datasets(self.settings, catalog.task(self.settings.task), stager)
 
-    def _fit(self, kind: Any, model: Any, sets: Sets, data: dict[str, str], run: Run) -> Fitted:
-        settings, scratch = self.settings, self.claim.scratch
+    def _fit(
+        self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run
+    ) -> FitResult:
+        settings, scratch = self.settings, self.lock.scratch
         run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
         findings = audit(catalog.task(settings.task), sets.train, sets.validation)
         run.json("audit.json", findings)

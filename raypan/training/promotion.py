@@ -8,25 +8,25 @@ from dataclasses import asdict, dataclass, field, replace
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from raypan.cluster.choice import chosen_mapper
+from raypan.cluster.mappers import open_mapper
+from raypan.core.metrics import gives_one_answer
+from raypan.core.predictor import Predictor
 from raypan.corpus.records import Source
-from raypan.corpus.staging import Stager
-from raypan.errors import UserError
-from raypan.mapping import Mapper, map_here
-from raypan.predictor import Predictor
-from raypan.scoring.pipeline import Scorer
-from raypan.storage import Uri
+from raypan.corpus.stager import Stager
+from raypan.scoring.scorer import Scorer
 from raypan.tracking import location
 from raypan.tracking.aliases import Alias
-from raypan.tracking.loading import load_model
+from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
-from raypan.training.collapse import gives_one_answer
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Mapper, map_locally
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Promotion:
     decision: Literal["promoted", "refused", "unchanged", "rolled back"]
     reason: str
     alias: str
@@ -47,17 +47,17 @@ def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
 
 def promote(
     model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str
-) -> Verdict:
+) -> Promotion:
     holder = alias.holder()
     candidate, exact = load_model(model, alias.uri)
     held = alias.version(holder) if holder else None
     if exact == held:
-        return Verdict("unchanged", "it holds the alias already", str(alias), exact, held)
+        return Promotion("unchanged", "it holds the alias already", str(alias), exact, held)
     models = {"candidate": candidate} | ({"holder": load_model(held, alias.uri)[0]} if held else {})
     with Run.start(alias.uri, experiment, f"promote {alias}", "promote") as run:
         run.params({"alias": alias, "candidate": exact, "holder": held, "input": source.uri})
         status = candidate.about.get("status", "ok")
-        verdict = Verdict("refused", f"its training ended as {status}", str(alias), exact, held)
+        verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
         if status == "ok":
             with _workplace(local, scratch) as (mapper, folder):
                 verdict = _compare(verdict, models, source, mapper, folder)
@@ -67,7 +67,7 @@ def promote(
         return _recorded(verdict, run)
 
 
-def roll_back(alias: Alias, experiment: str) -> Verdict:
+def roll_back(alias: Alias, experiment: str) -> Promotion:
     """Each call undoes one promotion."""
     holder = alias.holder()
     if not holder or not (earlier := alias.earlier(holder)):
@@ -77,12 +77,12 @@ def roll_back(alias: Alias, experiment: str) -> Verdict:
         run.params({"alias": alias, "candidate": back, "holder": held})
         alias.move(holder, earlier[-1], earlier[:-1], run.id)
         reason = f"it held the alias before {held}"
-        return _recorded(Verdict("rolled back", reason, str(alias), back, held), run)
+        return _recorded(Promotion("rolled back", reason, str(alias), back, held), run)
 
 
 def _compare(
-    verdict: Verdict, models: dict[str, Predictor], source: Source, mapper: Mapper, scratch: Uri
-) -> Verdict:
+    verdict: Promotion, models: dict[str, Predictor], source: Source, mapper: Mapper, scratch: Uri
+) -> Promotion:
     task = models["candidate"].task
     if any(each.task.name != task.name for each in models.values()):
         raise UserError(f"{verdict.candidate} and {verdict.holder} are for different tasks")
@@ -91,7 +91,9 @@ def _compare(
     labels, data = corpus.labels, corpus.fingerprint()
     if not 0 < labels.sum() < len(labels):
         raise UserError(f"{source.uri}: it takes labels of both classes to judge a model")
-    scores = {role: Scorer(mapper, scratch).corpus(each, corpus) for role, each in models.items()}
+    scores = {
+        role: Scorer(each, mapper).score_corpus(corpus, scratch) for role, each in models.items()
+    }
     measures = {role: task.measures(labels, each) for role, each in scores.items()}
     for role, each in models.items():
         if each.about.get("data", {}).get("train") == data:
@@ -109,7 +111,7 @@ def _compare(
     return replace(verdict, decision=decision, reason=reason, measures=measures, data=data)
 
 
-def _recorded(verdict: Verdict, run: Run) -> Verdict:
+def _recorded(verdict: Promotion, run: Run) -> Promotion:
     for role, measures in verdict.measures.items():
         run.metrics(measures, prefix=f"{role}/")
     run.tags({"decision": verdict.decision, "reason": verdict.reason, "data": verdict.data})
@@ -121,12 +123,12 @@ def _recorded(verdict: Verdict, run: Run) -> Verdict:
 def _workplace(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
     """Where to score, and a folder that every process there can reach."""
     with ExitStack() as stack:
-        mapper = stack.enter_context(chosen_mapper(local))
+        mapper = stack.enter_context(open_mapper(local))
         if not local and not shared:
             from raypan.cluster.resources import on_nodes
 
             if len(on_nodes("CPU")) > 1:
                 log.info("Scoring in this process. With --scratch, all the nodes would score")
-                mapper = map_here
+                mapper = map_locally
         place = shared or Uri.of(stack.enter_context(TemporaryDirectory(prefix="raypan-")))
         yield mapper, stack.enter_context(place.scratch())

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.corpus import lines
-from raypan.storage import Uri
+from raypan.corpus.reading import lines
+from raypan.utils.storage.uri import Uri
 
 
 @pytest.fixture(scope="module")

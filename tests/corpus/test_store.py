@@ -2,17 +2,18 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from raypan.corpus import scanning, store, tables
+from raypan.corpus import scanner, store
+from raypan.corpus.reading import tables
 from raypan.corpus.records import neighbours, owners, per_record, table_of
-from raypan.seeds import key_of
-from raypan.storage import Uri
+from raypan.utils.hashing import key_of
+from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 
 def test_each_text_is_stored_once_and_found_by_key(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "PIECE_BYTES", 3000)
     monkeypatch.setattr(store, "_GROUP_BYTES", 300)
-    monkeypatch.setattr(scanning, "PART_ROWS", 4)
+    monkeypatch.setattr(scanner, "PART_ROWS", 4)
     folder = corpora.write_pairs(tmp_path / "in", 40, range(4), words=30)
     corpus = corpora.load("verification", folder, tmp_path / "s")
     rows = corpora.read_jsonl(folder / "pairs.jsonl")

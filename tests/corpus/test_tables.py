@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from raypan.corpus import lines, slices, tables
-from raypan.errors import UserError
+from raypan.corpus.reading import lines, slices, tables
+from raypan.utils.errors import UserError
 from tests import corpora
 
 ROWS = [

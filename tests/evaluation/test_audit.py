@@ -3,19 +3,19 @@ import shutil
 
 import pytest
 
+from raypan.config.settings import Split
 from raypan.corpus.records import Source
-from raypan.errors import UserError
 from raypan.evaluation import overlap
 from raypan.evaluation.audit import audit_files, render
-from raypan.seeds import stream
-from raypan.settings import Split
-from raypan.storage import Uri
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 
 def clean(side, count=300):
     """Pairs whose label has nothing to do with topic, length or author."""
-    rng, rows = stream("audit", side), []
+    rng, rows = seeded_rng("audit", side), []
     for number in range(count):
         first, second = rng.choice(30, 2, replace=False)
         same = number % 2 == 0

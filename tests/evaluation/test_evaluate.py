@@ -7,12 +7,12 @@ import pytest
 from sklearn.metrics import f1_score
 
 from raypan.corpus.records import Source
-from raypan.errors import UserError
 from raypan.evaluation.evaluate import evaluate
 from raypan.evaluation.tables import render
-from raypan.seeds import stream
-from raypan.storage import Uri
-from raypan.style_change.measures import macro_f1
+from raypan.tasks.style_change.measures import macro_f1
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
 from tests import corpora, real
 
 KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020", "cllr"]
@@ -142,7 +142,7 @@ def test_nothing_to_measure_gets_a_message(tmp_path):
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 1), (0.2, 0), (1, 1), (0, 1)])
 def test_macro_f1_agrees_with_scikit_learn(shares):
-    labels, changes = stream("f1").random((2, 50)) < np.array(shares)[:, None]
+    labels, changes = seeded_rng("f1").random((2, 50)) < np.array(shares)[:, None]
     assert macro_f1(labels, changes) == pytest.approx(f1_score(labels, changes, average="macro"))
 
 

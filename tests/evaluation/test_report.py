@@ -3,14 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from raypan import catalog
-from raypan.calibration import sigmoid
+from raypan.core import catalog
+from raypan.core.scores import Scores, sigmoid
 from raypan.corpus.records import table_of
 from raypan.evaluation import bootstrap
 from raypan.evaluation.report import paired, report, trivial
 from raypan.evaluation.tables import render
-from raypan.seeds import stream
-from raypan.task import Scores
+from raypan.utils.hashing import seeded_rng
 
 VERIFICATION, STYLE_CHANGE = catalog.task("verification"), catalog.task("style-change")
 
@@ -70,7 +69,7 @@ def test_a_document_is_resampled_whole():
 def test_intervals_cover_the_truth_when_authors_differ():
     covered = 0
     for seed in range(20):
-        rng = stream("coverage", seed)
+        rng = seeded_rng("coverage", seed)
         labels, first = np.arange(300) % 2, rng.integers(30, size=300)
         second = np.where(labels, first, (first + rng.integers(1, 30, 300)) % 30)
         skill = rng.uniform(0.4, 1, 30)
@@ -103,7 +102,7 @@ def test_the_table_shows_the_baseline_beside_the_figure():
 
 
 def test_the_paired_test_finds_a_gain_that_is_smaller_than_either_interval():
-    rng, labels = stream("paired"), np.arange(600) % 2
+    rng, labels = seeded_rng("paired"), np.arange(600) % 2
     logits, records = rng.normal(labels - 0.5, 1), pairs(labels)
     worse, better = scores(sigmoid(logits)), scores(sigmoid(logits + 0.05 * (labels - 0.5)))
     test = paired(VERIFICATION, records, better, worse)["auc"]
@@ -119,6 +118,6 @@ def test_the_paired_test_finds_a_gain_that_is_smaller_than_either_interval():
 def test_the_paired_test_seldom_parts_equal_systems():
     labels, alarms = np.arange(200) % 2, 0
     for seed in range(20):
-        two = sigmoid(stream("equal", seed).normal(labels - 0.5, 1, (2, 200)))
+        two = sigmoid(seeded_rng("equal", seed).normal(labels - 0.5, 1, (2, 200)))
         alarms += paired(VERIFICATION, pairs(labels), *map(scores, two))["auc"]["p_value"] < 0.05
     assert alarms <= 3

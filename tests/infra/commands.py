@@ -2,8 +2,9 @@
 
 import warnings
 
-from raypan import recipes
 from raypan.cli.arguments import parse
+from raypan.config import recipes
+from raypan.core import catalog
 
 
 def check(words):
@@ -11,7 +12,7 @@ def check(words):
     if program == "raypan":
         arguments = parse([command, *rest])
         if command == "train":
-            recipes.load(arguments.recipe, recipes.parse_overrides(arguments.settings))
+            catalog.load_recipe(arguments.recipe, recipes.parse_overrides(arguments.settings))
     elif program == "ray":
         with warnings.catch_warnings(action="ignore"):  # Ray Serve's own deprecations.
             from ray.scripts.scripts import cli

@@ -3,7 +3,7 @@
 import json
 import re
 
-from raypan import quiet
+from raypan.utils import environment
 from tests.infra import commands
 from tests.programs import CHECKOUT
 
@@ -25,7 +25,7 @@ def test_every_image_is_locked_quiet_and_not_root():
         installs = re.findall(r"pip install.*", text)
         assert installs and all("--constraint requirements.lock" in each for each in installs)
         variables = dict(re.findall(r'(\w+)="?([^\s"]*)', text))
-        assert quiet._DEFAULTS.items() <= variables.items()
+        assert environment._OFFLINE.items() <= variables.items()
 
 
 def test_the_tira_command_parses():

@@ -9,8 +9,9 @@ import pytest
 import safetensors.numpy
 
 import raypan as raypan_package
-from raypan import recipes
-from raypan.training import output
+from raypan.config import recipes
+from raypan.core import catalog
+from raypan.training.output import results
 from tests import corpora
 
 MODEL = "-m", "models/stylometric"
@@ -81,13 +82,13 @@ def test_a_nightly_data_set_goes_on(expected, raypan):
 
 def test_a_finished_run_is_still_finished_under_newer_defaults():
     def settings(*more):
-        return recipes.load(
+        return catalog.load_recipe(
             "verification/stylometric", recipes.parse_overrides(["data.train=x", *more])
         )
 
-    released = output.digest(settings("model.shortest=1000"))
-    assert released in output.digests(settings())
-    assert released not in output.digests(settings("model.shortest=500"))
+    released = results.digest(settings("model.shortest=1000"))
+    assert released in results.digests(settings())
+    assert released not in results.digests(settings("model.shortest=500"))
 
 
 def test_a_checkpoint_resumes_to_the_released_weights(expected, raypan, cluster):

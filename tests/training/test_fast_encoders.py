@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from raypan.model import Runtime
-from raypan.training.batches import Feed, Plan, class_weights, epoch_lessons
+from raypan.core.model import Runtime
+from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
 from tests import backbones, networks
 from tests.training import workers
 
@@ -16,12 +16,14 @@ def test_a_run_that_asks_for_compiling_learns_the_same(stage, on_two_workers, tm
     train = ["train.max_steps=4", "train.learning_rate=1e-3", f"train.zero_stage={stage}"]
     model = [f"model.backbone={backbone}", "model.dropout=0"]
     job = workers.job_of(tmp_path, "style-change/nli", *train, *model)
-    lessons = epoch_lessons(job.model, job.sets.train, 0, 0)
-    plan, weights = Plan(job.settings.train, len(lessons), 2), class_weights(lessons, False)
+    samples = draw_epoch(job.model, job.sets.train, 0, 0)
+    schedule, weights = Schedule(job.settings.train, len(samples), 2), class_weights(samples, False)
 
     def learn(**runtime):
-        feed = Feed(job.model.on(Runtime(gpu=False, **runtime)), job.sets.train, plan, 0, weights)
-        return on_two_workers(networks.while_compiling, workers.learn, feed)[0]
+        loader = DataLoader(
+            job.model.on(Runtime(gpu=False, **runtime)), job.sets.train, schedule, 0, weights
+        )
+        return on_two_workers(networks.while_compiling, workers.learn, loader)[0]
 
     ((ours, losses), parts), ((theirs, expected), _) = learn(compile="always"), learn(fast=False)
     assert len(parts) == (0 if stage == 3 else 2)

@@ -11,9 +11,9 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from raypan.model import WEIGHTS
-from raypan.storage import Uri
-from raypan.training.checkpoints import RECORD, Checkpoints
+from raypan.core.model import WEIGHTS
+from raypan.training.output.checkpoints import RECORD, Checkpoints
+from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.training import workers
 

@@ -2,27 +2,30 @@
 
 import pytest
 
-from raypan import recipes
-from raypan.errors import UserError
-from raypan.storage import Uri
-from raypan.training import claim, output
-from raypan.training.checkpoints import Checkpoint, Checkpoints
-from raypan.training.resuming import Unfinished, folder_for
+from raypan.config import recipes
+from raypan.core import catalog
+from raypan.training.output import lock, results
+from raypan.training.output.checkpoints import Checkpoint, Checkpoints
+from raypan.training.output.unfinished import UnfinishedRun, folder_for
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
 
 
 def settings_of(*overrides):
-    return recipes.load("style-change/nli", recipes.parse_overrides(["data.train=a", *overrides]))
+    return catalog.load_recipe(
+        "style-change/nli", recipes.parse_overrides(["data.train=a", *overrides])
+    )
 
 
 def left_by(settings):
     folder = folder_for(settings)
-    Unfinished("run", output.shown(settings), {"train": "1"}, settings.overwrite).write(folder)
+    UnfinishedRun("run", results.shown(settings), {"train": "1"}, settings.overwrite).write(folder)
     Checkpoint(Checkpoints(folder).new_folder(1), {}, {}).complete()
     return folder
 
 
 def goes_on(folder, settings):
-    earlier = Unfinished.read(folder)
+    earlier = UnfinishedRun.read(folder)
     return earlier.allows(folder, settings, earlier.changed_settings(settings))
 
 
@@ -56,16 +59,16 @@ def test_a_refusal_names_each_change_and_comes_only_with_something_to_lose():
 def test_a_default_output_is_found_again_until_its_run_is_finished():
     folder = left_by(settings_of())
     assert folder_for(settings_of("seed=1")) != folder == folder_for(settings_of())
-    (folder / output.UNFINISHED).remove()
+    (folder / results.UNFINISHED).remove()
     assert folder_for(settings_of()) != folder
 
 
 def test_without_locks_the_later_job_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(claim, "_lock", lambda *given: None)
+    monkeypatch.setattr(lock, "_lock", lambda *given: None)
     folder = Uri.of(tmp_path)
-    earlier = claim.claimed(folder)
+    earlier = lock.locked(folder)
     first = earlier.__enter__()
-    with claim.claimed(folder) as second:
+    with lock.locked(folder) as second:
         assert not first.scratch.exists()
         with pytest.raises(UserError, match="taken this output over"):
             earlier.__exit__(FileNotFoundError, FileNotFoundError(), None)

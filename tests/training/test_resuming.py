@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from raypan.errors import UserError
-from raypan.model import WEIGHTS
-from raypan.storage import Uri
+from raypan.core.model import WEIGHTS
 from raypan.training import events
-from raypan.training.checkpoints import RECORD, Checkpoint, Checkpoints, checksum
+from raypan.training.output.checkpoints import RECORD, Checkpoint, Checkpoints, checksum
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
 from tests import backbones
 from tests.training import workers
-from tests.training.test_learner import MODELS, distance, job_for
-from tests.training.test_loop import STUCK, WATCHFUL, only
+from tests.training.test_engine import MODELS, distance, job_for
+from tests.training.test_trainer import STUCK, WATCHFUL, only
 
 EVERY_STEP = "train.checkpoint_every=1", "train.keep_checkpoints=99"
 TIMINGS = {"data_wait", "first_batch_seconds", "resumed_from"}

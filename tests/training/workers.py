@@ -7,13 +7,15 @@ from itertools import count
 import torch
 import torch.distributed as dist
 
-from raypan import catalog, recipes
-from raypan.mapping import map_here
-from raypan.storage import Uri
-from raypan.training.checkpoints import Checkpoints
-from raypan.training.data import Sets
-from raypan.training.learner import Learner
-from raypan.training.loop import Host, Job, Loop
+from raypan.config import recipes
+from raypan.core import catalog
+from raypan.training.callbacks import CALLBACKS
+from raypan.training.datasets import Datasets
+from raypan.training.engine import Engine
+from raypan.training.output.checkpoints import Checkpoints
+from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
+from raypan.utils.pipeline import map_locally
+from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 
@@ -24,7 +26,9 @@ def join(store, rank):
 
 
 def job_of(folder, recipe, *overrides):
-    settings = recipes.load(recipe, recipes.parse_overrides(["data.train=unused", *overrides]))
+    settings = catalog.load_recipe(
+        recipe, recipes.parse_overrides(["data.train=unused", *overrides])
+    )
     if settings.task == "verification":
         data = corpora.write_pairs(folder / "data", 21, range(8), words=60)
     else:
@@ -32,16 +36,18 @@ def job_of(folder, recipe, *overrides):
     corpus = corpora.load(settings.task, data, folder / "staged")
     model = catalog.model(settings.task, settings.model.name).untrained(settings.model, corpus, 0)
     task, place = catalog.task(settings.task), Uri.of(folder)
-    return Job(settings, task, model, Sets(corpus, corpus), place, Checkpoints(place))
+    return TrainingJob(settings, task, model, Datasets(corpus, corpus), place, Checkpoints(place))
 
 
-def learn(feed):
+def learn(loader):
     """The weights after all of a feed's steps, and each step's loss."""
-    learner = Learner(feed.model, feed.plan, feed.seed, feed.plan.settings.learning_rate)
-    steps = enumerate(feed.steps(dist.get_rank(), map_here))
-    losses = [learner.step(number, examples)[0] for number, examples in steps]
-    weights = {name: each.numpy() for name, each in learner.weights().items()}
-    learner.close()
+    engine = Engine(
+        loader.model, loader.schedule, loader.seed, loader.schedule.settings.learning_rate
+    )
+    steps = enumerate(loader.steps(dist.get_rank(), map_locally))
+    losses = [engine.step(number, examples)[0] for number, examples in steps]
+    weights = {name: each.numpy() for name, each in engine.weights().items()}
+    engine.close()
     return weights, losses
 
 
@@ -53,26 +59,30 @@ def slow_on_one(items, *stages):
             time.sleep(dist.get_rank() * (0.2 if number else 1))
             yield examples
 
-    return map(trickle, map_here(items, *stages))
+    return map(trickle, map_locally(items, *stages))
 
 
-def loop(job, mapper=map_here, saved=None):
+def loop(job, mapper=map_locally, saved=None):
     """What this worker tells the driver."""
     events = []
-    Loop(job, Host(False, mapper, events.append), saved).run()
+    Trainer(job, WorkerContext(False, mapper, events.append), CALLBACKS, saved).fit()
     return events
 
 
 def resume(job, saved):
-    return loop(job, map_here, saved)
+    return loop(job, map_locally, saved)
 
 
 def stopped(job, steps):
     """Only the second worker hears the request to stop."""
     events, asked = [], count(1)
-    Loop(
-        job, Host(False, map_here, events.append, lambda: dist.get_rank() and next(asked) >= steps)
-    ).run()
+    Trainer(
+        job,
+        WorkerContext(
+            False, map_locally, events.append, lambda: dist.get_rank() and next(asked) >= steps
+        ),
+        CALLBACKS,
+    ).fit()
     return events
 
 

@@ -23,10 +23,10 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.adaptation import Adapting, adapt
-    from raypan.storage import Uri
+    from raypan.training.adaptation import AdaptationJob, adapt
+    from raypan.utils.storage.uri import Uri
 
-    job = Adapting(
+    job = AdaptationJob(
         arguments.model,
         options.source(arguments),
         Uri.of(arguments.output),

@@ -17,9 +17,9 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.config.settings import Split
     from raypan.evaluation import audit
-    from raypan.settings import Split
-    from raypan.storage import Uri
+    from raypan.utils.storage.uri import Uri
 
     train, validation, split = options.source(arguments), None, None
     if arguments.validation:

@@ -16,15 +16,15 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.cluster.choice import chosen_mapper
+    from raypan.cluster.mappers import open_mapper
     from raypan.evaluation.tables import render
-    from raypan.storage import Uri
-    from raypan.tracking.loading import load_model
-    from raypan.training.recalibration import recalibrate
+    from raypan.tracking.loader import load_model
+    from raypan.training.calibration import recalibrate
+    from raypan.utils.storage.uri import Uri
 
     source, out = options.source(arguments), Uri.of(arguments.output)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
-    with chosen_mapper(arguments.local) as mapper:
+    with open_mapper(arguments.local) as mapper:
         result = recalibrate(predictor, source, out, not arguments.no_band, mapper)
     tables = (f"{name.capitalize()}\n{render(each)}\n\n" for name, each in result.items())
     print(json.dumps(result) if arguments.json else f"{''.join(tables)}Model: {out}")

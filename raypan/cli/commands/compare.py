@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from raypan.cli import answering, options
+from raypan.cli import options, output
 
 HELP = "say whether the author of some known texts wrote another"
 
@@ -17,25 +17,26 @@ def define(parser: ArgumentParser) -> None:
     options.add_reference(parser)
     options.add_encoding(parser)
     options.add_json(parser)
-    answering.add_html(parser)
+    output.add_html(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.questions import files, tables
-    from raypan.questions.comparison import compare
-    from raypan.tracking.loading import load_model
+    from raypan.core.adaptation import adapted_to
+    from raypan.scoring.questions import files, tables
+    from raypan.scoring.questions.comparison import compare
+    from raypan.tracking.loader import load_model
 
-    encoding, page = options.encoding(arguments), answering.page_file(arguments)
+    encoding, page = options.encoding(arguments), output.page_file(arguments)
     text = files.read(arguments.text, encoding)
     known = files.candidates(arguments.known, arguments.text, encoding)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
     if reference := options.reference(arguments):
-        predictor = predictor.task.adapt(predictor, reference)
+        predictor = adapted_to(predictor, reference)
     result = compare(predictor, files.shown(arguments.text), text, known)
     if page:
-        from raypan.reports.pages import comparison_page
+        from raypan.scoring.questions.pages import comparison_page
 
         best = result.candidates[0]
         nearest = known[best.name][best.texts[0].name]
-        answering.write(page, comparison_page(predictor, result, text, nearest))
-    answering.show(arguments, result, tables.comparison)
+        output.write(page, comparison_page(predictor, result, text, nearest))
+    output.show(arguments, result, tables.comparison)

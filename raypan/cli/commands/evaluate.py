@@ -2,7 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from raypan.cli import answering, options
+from raypan.cli import options, output
 
 if TYPE_CHECKING:
     from raypan.evaluation.evaluate import Evaluation
@@ -16,7 +16,7 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("--against", metavar="ANSWERS", help="another system's, for a paired test")
     parser.add_argument("--details", action="store_true", help="add intervals and slices")
     options.add_json(parser)
-    answering.add_html(parser)
+    output.add_html(parser)
     what = "an MLflow store, to keep the page in a run; by default MLFLOW_TRACKING_URI, or none"
     parser.add_argument("--tracking-uri", help=what)
     parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
@@ -25,21 +25,21 @@ def define(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.evaluation.evaluate import read
     from raypan.evaluation.tables import render
-    from raypan.storage import Uri
+    from raypan.utils.storage.uri import Uri
 
-    truth, file = options.source(arguments), answering.page_file(arguments)
+    truth, file = options.source(arguments), output.page_file(arguments)
     against = Uri.of(arguments.against) if arguments.against else None
     evaluation = read(truth, Uri.of(arguments.answers), against, arguments.details or bool(file))
     result = evaluation.result(arguments.details)
     print(json.dumps(result) if arguments.json else render(result))
     if file:
-        from raypan.questions.files import shown
-        from raypan.reports.pages import evaluation_page_of
+        from raypan.evaluation.page import evaluation_page_of
+        from raypan.scoring.questions.files import shown
 
         given = {key: vars(arguments)[key] for key in ("input", "answers", "against")}
         names = {key: shown(name) for key, name in given.items() if name}
         page = evaluation_page_of(evaluation, *names.values())
-        answering.write(file, page)
+        output.write(file, page)
         _track(arguments, evaluation, names, page)
 
 

@@ -32,8 +32,8 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from raypan.nightly import drift
-    from raypan.nightly.job import Night, run_night
+    from raypan.scoring.nightly import drift
+    from raypan.scoring.nightly.job import NightlyJob, run_night
 
     def report(night: dict[str, Any]) -> None:
         counts = "{records:,} answers and {rejects:,} rejects from {inputs:,} inputs"
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
 
     job = options.scoring(arguments, "parquet")
     day = arguments.date or datetime.now(UTC).date()
-    night = run_night(Night(job, day.isoformat(), arguments.settle), report)
+    night = run_night(NightlyJob(job, day.isoformat(), arguments.settle), report)
     limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
     if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
         return 0

@@ -12,14 +12,14 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.cluster.choice import chosen_mapper
-    from raypan.corpus.preparing import prepare
-    from raypan.evaluation.finding import task_of
-    from raypan.storage import Uri
+    from raypan.cluster.mappers import open_mapper
+    from raypan.core.catalog import task_of
+    from raypan.core.preparation import prepare
+    from raypan.utils.storage.uri import Uri
 
     source, out = options.source(arguments), Uri.of(arguments.output)
     task = task_of(source.uri)
-    made = prepare(task, source, out, chosen_mapper(arguments.local))
+    made = prepare(task, source, out, open_mapper(arguments.local))
     labels = "with" if made["labelled"] else "without"
     records = f"{made['records']:,} {task.unit} {labels} labels"
     print(f"{records}, and {made['texts']:,} distinct texts, in {out}")

@@ -2,7 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from raypan.cli import options
-from raypan.errors import UserError
+from raypan.utils.errors import UserError
 
 HELP = "move an alias to a model that is no worse than its holder, or move it back"
 
@@ -30,8 +30,8 @@ def run(arguments: Namespace) -> int:
         raise UserError("give either -i with labelled data, or --rollback")
     from dataclasses import asdict
 
-    from raypan.storage import Uri
     from raypan.training import promotion
+    from raypan.utils.storage.uri import Uri
 
     alias = promotion.alias_of(arguments.model, arguments.alias, arguments.tracking_uri)
     if arguments.rollback:

@@ -10,9 +10,9 @@ def define(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from tabulate import tabulate
 
-    from raypan import catalog, recipes
+    from raypan.config import recipes
 
-    known = recipes.shipped(*catalog.TASKS) | recipes.shipped("sweeps")
+    known = recipes.shipped() | recipes.shipped(sweeps=True)
     if arguments.name:
         print(recipes.locate(arguments.name, known).read().decode(errors="replace"), end="")
     else:

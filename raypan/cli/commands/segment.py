@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from raypan.cli import answering, options
+from raypan.cli import options, output
 
 HELP = "say where in a document the author changes"
 
@@ -15,20 +15,20 @@ def define(parser: ArgumentParser) -> None:
     )
     options.add_encoding(parser)
     options.add_json(parser)
-    answering.add_html(parser)
+    output.add_html(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.questions import files, tables
-    from raypan.questions.segmentation import segment
-    from raypan.tracking.loading import load_model
+    from raypan.scoring.questions import files, tables
+    from raypan.scoring.questions.segmentation import segment
+    from raypan.tracking.loader import load_model
 
-    encoding, page = options.encoding(arguments), answering.page_file(arguments)
+    encoding, page = options.encoding(arguments), output.page_file(arguments)
     text = files.read(arguments.document, encoding)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
     result = segment(predictor, files.shown(arguments.document), text, arguments.paragraphs)
     if page:
-        from raypan.reports.pages import document_page
+        from raypan.scoring.questions.pages import document_page
 
-        answering.write(page, document_page(predictor, result))
-    answering.show(arguments, result, tables.segmentation)
+        output.write(page, document_page(predictor, result))
+    output.show(arguments, result, tables.segmentation)

@@ -9,11 +9,11 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from raypan import recipes
-    from raypan.sweeps import grid, summary
+    from raypan.config import recipes
+    from raypan.training.sweeps import grid, summary
 
     loaded = grid.load(arguments.sweep, recipes.parse_overrides(arguments.settings))
-    from raypan.sweeps.job import run_sweep
+    from raypan.training.sweeps.job import run_sweep
 
     rows = run_sweep(loaded)
     print(summary.render(loaded.axes, rows))

@@ -14,14 +14,15 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan import recipes
+    from raypan.config import recipes
+    from raypan.core import catalog
     from raypan.evaluation.tables import render
 
-    settings = recipes.load(arguments.recipe, recipes.parse_overrides(arguments.settings))
+    settings = catalog.load_recipe(arguments.recipe, recipes.parse_overrides(arguments.settings))
     if arguments.dry_run:
         import yaml
 
-        from raypan.training.output import shown
+        from raypan.training.output.results import shown
 
         print(yaml.safe_dump(shown(settings), sort_keys=False, allow_unicode=True), end="")
         return

@@ -1,0 +1,51 @@
+"""How a command gives its answer: in words, as JSON, and as a page."""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from raypan.utils.errors import UserError, first_line
+
+if TYPE_CHECKING:
+    from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+_INPUTS = "input", "texts", "answers", "against", "text", "known", "document", "reference"
+
+
+def add_html(parser: ArgumentParser) -> None:
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained page")
+
+
+def page_file(arguments: Namespace) -> "Uri | None":
+    """`--html a.txt b.txt` must not cost the user a text, nor `--html index.html` a page."""
+    from raypan.utils.storage import ownership
+    from raypan.utils.storage.uri import Uri
+
+    if not arguments.html:
+        return None
+    given = (vars(arguments).get(name) for name in _INPUTS)
+    names = [
+        name for each in given if each for name in (each if isinstance(each, list) else [each])
+    ]
+    file = Uri.of(arguments.html)
+    ownership.check_page(file, list(map(Uri.of, names)))
+    return file
+
+
+def write(file: "Uri", page: str) -> None:
+    try:
+        file.write(page.encode())
+    except OSError as error:
+        raise UserError(f"--html {file}: cannot be written: {first_line(error)}") from None
+    log.info(f"Page: {file}")
+
+
+def show(arguments: Namespace, result: Any, in_words: Callable[[Any], str]) -> None:
+    for warning in result.warnings:
+        log.warning(warning)
+    print(json.dumps(asdict(result)) if arguments.json else in_words(result))

@@ -1,0 +1,17 @@
+"""Where a command's stages run. Choosing this process imports no Ray."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from raypan.utils.pipeline import Mapper, map_locally
+
+
+@contextmanager
+def open_mapper(local: bool, actors: int | None = None) -> Iterator[Mapper]:
+    if local:
+        yield map_locally
+        return
+    from raypan.cluster import data, session
+
+    with session.connected():
+        yield data.RayMapper(actors)

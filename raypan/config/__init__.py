@@ -1,0 +1,1 @@
+"""The typed tree of settings, and the YAML recipes that fill it."""

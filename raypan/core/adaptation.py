@@ -1,0 +1,23 @@
+"""Adapting a trained model to a user's reference texts, for the tasks that can."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from raypan.core.predictor import Predictor
+from raypan.core.task import Task
+from raypan.corpus.records import Source
+from raypan.utils.errors import UserError
+
+Reference = Source | Iterable[tuple[str, str | None]]  # Texts, each with its author if known.
+
+
+class AdaptableTask(Task):
+    @abstractmethod
+    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+        """A model that scores against these texts, which need no labels."""
+
+
+def adapted_to(predictor: Predictor, reference: Reference) -> Predictor:
+    if not isinstance(task := predictor.task, AdaptableTask):
+        raise UserError(f"a {task.name} model cannot be adapted to reference texts")
+    return task.adapt(predictor, reference)

@@ -1,0 +1,63 @@
+"""From a model's raw probabilities to ones that mean what they say."""
+
+from typing import Self
+
+import numpy as np
+
+from raypan.config.settings import Section
+from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.utils.errors import UserError
+
+FEWEST_OF_A_CLASS = 30
+
+
+def fit_logistic(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights and intercept, with a light penalty that does not depend on the features' units."""
+    from sklearn.linear_model import LogisticRegression
+
+    mean, spread = features.mean(0), features.std(0) + 1e-12
+    fitted = LogisticRegression(C=10, max_iter=1000).fit((features - mean) / spread, labels)
+    weights = fitted.coef_[0] / spread
+    return weights, float(fitted.intercept_[0] - weights @ mean)
+
+
+class TooFewLabels(UserError):
+    pass
+
+
+class Calibration(Section):
+    slope: float = 1.0
+    intercept: float = 0.0
+    band: tuple[float, float] | None = None
+    """Probabilities strictly inside it become no answer."""
+    threshold: float = 0.5
+    """Probabilities above it are a yes."""
+
+    @classmethod
+    def platt(cls, labels: np.ndarray, raw: np.ndarray) -> Self:
+        answered = raw != NO_ANSWER
+        labels, logits = labels[answered], logit(raw[answered])
+        yes, no = int(labels.sum()), int((1 - labels).sum())
+        if min(yes, no) < FEWEST_OF_A_CLASS:
+            raise TooFewLabels(
+                f"too few labels to calibrate on: the model answered {yes} that are true and {no}"
+                f" that are false, and it takes at least {FEWEST_OF_A_CLASS} of each"
+            )
+        weights, intercept = fit_logistic(logits[:, None], labels)
+        if weights[0] > 0:
+            return cls(slope=float(weights[0]), intercept=intercept)
+        # No better than chance: answer near the base rate, and never turn the ranking round.
+        slope = 0.01 / (1 + float(logits.std()))
+        return cls(slope=slope, intercept=float(np.log(yes / no) - slope * logits.mean()))
+
+    def log_odds(self, raw: np.ndarray) -> np.ndarray:
+        return np.asarray(self.slope * logit(raw) + self.intercept)
+
+    def apply(self, raw: np.ndarray) -> np.ndarray:
+        values = raw
+        if (self.slope, self.intercept) != (1, 0):
+            values = sigmoid(self.log_odds(raw))
+        unanswered = raw == NO_ANSWER
+        if self.band:
+            unanswered |= (values > self.band[0]) & (values < self.band[1])
+        return np.where(unanswered, NO_ANSWER, values)

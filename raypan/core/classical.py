@@ -1,0 +1,31 @@
+"""Models that fit themselves in one call."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raypan.core.model import Files, Model
+from raypan.core.predictor import Predictor
+from raypan.corpus.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """What a training job lends to a model that fits itself."""
+
+    seed: int
+    load: Callable[[str], Predictor]
+    score: Callable[[Predictor, Corpus], np.ndarray]
+    data: str | None = None  # The fingerprint of `data.train`, before any split.
+
+
+class ClassicalModel(Model):
+    """A model that fits itself in one process, and so skips the DeepSpeed loop."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, settings: Any, corpus: Corpus, job: FitContext) -> Files:
+        """The fitted model's files: JSON and safetensors."""

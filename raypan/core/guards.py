@@ -1,0 +1,89 @@
+"""Keeps a verifier from being sure for the wrong reasons.
+
+Two texts look alike when they share passages, or when both differ in one way from all that the
+model knows. The first kind of pair gets no answer. The second gets a doubt, which caps its odds.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from raypan.core import data_profile
+from raypan.core.model import Model
+from raypan.core.text import passages
+from raypan.core.text.traits import CASES, REMARKS, is_table, traits_of
+
+REVISION = 1  # Of what the guards do to a score. Answers from another one are not reused.
+ADVICE = "For a firmer answer, give --reference or `raypan adapt` other texts of the same kind"
+UNKNOWN_SCRIPT = "is in a script that the model never saw"
+DOUBTFUL_BAND = 0.4, 0.6  # In doubt, a probability inside it is no answer.
+MOST_SHARED = 0.03  # Of the shorter text.
+
+_DISTANCES, _MOST_DOUBT = (1.25, 3.5), 2.5
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What is known of one text before a model reads it."""
+
+    text: str  # Repaired.
+    fault: str | None  # Why it cannot be judged.
+    distance: float = 0.0  # From the model's own texts. Up to 1 is usual.
+    remark: str | None = None  # How it is unlike the model's texts. It reads after its name.
+    sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+
+
+def inspect(model: Model, about: Mapping[str, Any], text: str) -> Inspection:
+    text = model.repair(text)
+    if fault := model.screen(text) or ("is a table, not prose" if is_table(text) else None):
+        return Inspection(text, fault)
+    sketch, profile = passages.sketch(text), data_profile.of(about)
+    if not profile:
+        return Inspection(text, None, sketch=sketch)
+    harmless = {*model.familiar_traits, *profile.get("traits", ()), *CASES * model.ignores_case}
+    if traits := sorted(traits_of(text) - harmless):
+        remark = f"{REMARKS[traits[0]]}, unlike the texts that the model was calibrated on"
+        return Inspection(text, None, 2 * _DISTANCES[1], remark, sketch)
+    distance = max(data_profile.distance(about, text), 0)
+    return Inspection(text, None, distance, data_profile.UNLIKE if distance > 1 else None, sketch)
+
+
+def doubts_for(distances: Sequence[float] | np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """One author's odd habits are evidence. It takes two odd texts, or one that is far out."""
+    return np.interp(np.asarray(distances)[pairs].mean(1), _DISTANCES, (0, _MOST_DOUBT))
+
+
+def reasons_for(
+    faults: Sequence[str | None], sketches: Sequence[np.ndarray] | None, pairs: np.ndarray
+) -> np.ndarray:
+    """Why each pair of texts' numbers gets no answer, or None."""
+    reasons = np.full(len(pairs), None)
+    if sketches is not None:
+        shared = passages.overlaps(sketches, pairs)
+        for number in np.flatnonzero(shared > MOST_SHARED).tolist():
+            reasons[number] = (
+                f"the texts share passages, about {shared[number]:.0%} of the shorter."
+                " `raypan compare` leaves those out"
+            )
+    is_faulty = np.array([fault is not None for fault in faults])
+    for number in np.flatnonzero(is_faulty[pairs].any(1)).tolist():
+        reasons[number] = reason_for([faults[place] for place in pairs[number]])
+    return reasons
+
+
+def reason_for(faults: Sequence[str | None]) -> str | None:
+    return next((f"text {n} {fault}" for n, fault in enumerate(faults, 1) if fault), None)
+
+
+def capped(log_odds: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+    """They keep their sign and their order, and stay below one over the doubt."""
+    return np.asarray(log_odds / (1 + doubts * np.abs(log_odds)))
+
+
+def warning(count: int) -> str:
+    return (
+        f"{count:,} of the pairs are unlike the texts that the model knows, so their"
+        f" probabilities were moved toward 0.5. {ADVICE}"
+    )

@@ -1,0 +1,154 @@
+"""What training and scoring know of a model."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from raypan.config.settings import Compile, ModelSettings, Precision
+from raypan.core.text.repairs import repaired
+from raypan.corpus.records import Record
+from raypan.utils.errors import UserError
+
+Files = Mapping[str, bytes]
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How to run a model. Nothing here changes a score beyond rounding, though int8 is coarse."""
+
+    gpu: bool | None = None  # None: if this process sees one.
+    precision: Precision | Literal["int8"] = "auto"
+    batch_tokens: int | None = None
+    fast: bool = True
+    compile: Compile = "auto"
+    workload: int = 0  # The labels or texts that one process can expect in the whole job.
+
+    def __post_init__(self) -> None:
+        if self.precision == "int8":
+            if self.gpu:
+                raise UserError("--precision int8 is for CPUs. Use --device cpu, or bf16 on a GPU")
+            object.__setattr__(self, "gpu", False)
+
+    def check_here(self) -> None:
+        if self.gpu and not import_module("torch").cuda.is_available():
+            raise UserError("a GPU was asked for, and this machine has none that torch can use")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Something countable in two texts that moved their score."""
+
+    kind: str
+    spelling: str
+    weight: float  # Its share of all the features' weight. Above zero, it speaks for one author.
+    first: float  # How often each text has it in 1,000 characters.
+    second: float
+
+
+class Model(ABC):
+    """A model is its settings and its files. It builds all else from them, on first use."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    shard_size: int = 256  # Records that are worth one task.
+    wants_gpu: bool = False
+    made_by: ClassVar[str | None] = None  # The command that makes it, if that is not `train`.
+    is_guarded: bool = False  # Whether texts are repaired for it. A paper's model reads them as is.
+    ignores_case: bool = False
+    familiar_traits: frozenset[str] = frozenset()  # Those that its files show training to have had.
+
+    def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
+        self.settings, self.files, self.runtime = settings, files, runtime or Runtime()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self.files, self.runtime)
+
+    @classmethod
+    def class_for(cls, files: Files) -> "type[Model]":
+        """The class that reads these files, which an earlier release may have written."""
+        return cls
+
+    def repair(self, text: str) -> str:
+        """A text as `screen` and `encode` should get it."""
+        return repaired(text, self.familiar_traits) if self.is_guarded else text
+
+    def encode(self, records: Sequence[Record]) -> Any:
+        """The work on text that needs no weights, so that other CPUs can do it."""
+        return records
+
+    @abstractmethod
+    def predict(self, encoded: Any) -> np.ndarray:
+        """A float64 probability for each pair of neighbouring texts, record after record."""
+
+    def predict_unbanded(self, encoded: Any) -> np.ndarray:
+        """As `predict`, for a model with a band of its own, before `banded` takes it away."""
+        return self.predict(encoded)
+
+    def banded(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def screen(self, text: str) -> str | None:
+        """Why this model cannot judge a text, if it cannot."""
+        return None
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        """The features that weighed most for and against one author, if this model can tell."""
+        return []
+
+    def embedder(self) -> "Embedder | None":
+        return None
+
+    def on(self, runtime: Runtime) -> Self:
+        return type(self)(self.settings, self.files, runtime)
+
+    def without_weights(self) -> Self:
+        files = {name: data for name, data in self.files.items() if not name.endswith(WEIGHTS)}
+        return type(self)(self.settings, files, self.runtime)
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(self.files[name])
+
+
+class Embedder(Model):
+    """A model that reads each text alone, so a text is embedded once however many pairs have it."""
+
+    shard_size = 2**16
+
+    def encode_texts(self, texts: Sequence[str]) -> Any:
+        return texts
+
+    @abstractmethod
+    def embed(self, encoded: Any) -> np.ndarray:
+        """A float32 row for each text."""
+
+    @abstractmethod
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """A probability for each pair of row numbers."""
+
+    def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return self.compare(vectors, pairs)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        """The part of each row whose cosines say how alike two texts are."""
+        return rows
+
+    def embedder(self) -> "Embedder | None":
+        return self
+
+    def encode(self, records: Sequence[Record]) -> Any:
+        rows: dict[str, int] = {}
+        pairs = [[rows.setdefault(text, len(rows)) for text in each.texts] for each in records]
+        return self.encode_texts(list(rows)), np.array(pairs)
+
+    def predict(self, encoded: Any) -> np.ndarray:
+        texts, pairs = encoded
+        return self.compare(self.embed(texts), pairs)
+
+
+def as_json(value: Any) -> bytes:
+    return json.dumps(value, allow_nan=False).encode()

@@ -1,0 +1,199 @@
+"""A trained model with its task and calibration, and the folder that stores it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from raypan import __version__
+from raypan.core import catalog, data_profile, guards
+from raypan.core.calibration import Calibration
+from raypan.core.guards import Inspection, reason_for
+from raypan.core.model import Files, Model, Runtime
+from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
+from raypan.core.task import Task
+from raypan.corpus.records import Record
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of, key_of
+from raypan.utils.rendering import render
+from raypan.utils.storage.uri import Uri, json_bytes
+
+FORMAT = 1
+MANIFEST = "raypan.json"
+CARD = "MODEL_CARD.md"
+
+
+class Manifest(BaseModel):
+    task: str
+    model: dict[str, Any]
+    calibration: Calibration
+    files: dict[str, str]  # Each file's checksum.
+    about: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    payload: Any
+    reasons: list[str | None]
+    doubts: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    task: Task
+    model: Model
+    calibration: Calibration = field(default_factory=Calibration)
+    about: Mapping[str, Any] = field(default_factory=dict)  # How it was trained, and how it did.
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration != Calibration()
+
+    @property
+    def is_guarded(self) -> bool:
+        """A paper's model gives its published scores, until a calibration says to trust them."""
+        return self.task.asks_of_pairs and (self.model.is_guarded or self.is_calibrated)
+
+    @property
+    def prior(self) -> float:
+        """The share of yes among the labels that it was calibrated on."""
+        sets = self.about.get("sets", {}) if self.is_calibrated else {}
+        names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
+        return next((float(sets[name]["positive"]) for name in names), 0.5)
+
+    def inspect(self, text: str) -> Inspection:
+        if self.is_guarded:
+            return guards.inspect(self.model, self.about, text)
+        return Inspection(text, self.model.screen(text))
+
+    def encode(self, records: Sequence[Record]) -> Encoded:
+        """The model reads only the records that it can judge."""
+        rows: dict[str, int] = {}
+        places = [[rows.setdefault(text, len(rows)) for text in each.texts] for each in records]
+        found, doubts = list(map(self.inspect, rows)), None
+        if self.is_guarded:
+            pairs, sketches = np.array(places), [each.sketch for each in found]
+            reasons = guards.reasons_for([each.fault for each in found], sketches, pairs).tolist()
+            doubts = guards.doubts_for([each.distance for each in found], pairs)
+        else:
+            reasons = [reason_for([found[n].fault for n in own]) for own in places]
+        judged = [
+            replace(record, texts=[found[n].text for n in own])
+            for record, own, reason in zip(records, places, reasons, strict=True)
+            if reason is None
+        ]
+        return Encoded(self.model.encode(judged) if judged else None, reasons, doubts)
+
+    def predict(self, encoded: Encoded, has_band: bool = True) -> Scores:
+        is_judged = np.array([reason is None for reason in encoded.reasons])
+        raw = self.model.predict_unbanded(encoded.payload) if is_judged.any() else np.empty(0)
+        if not is_judged.all():
+            judged, raw = raw, np.full(len(is_judged), NO_ANSWER)
+            raw[is_judged] = judged
+        return self.finish(raw, encoded.reasons, encoded.doubts, has_band)
+
+    def score(self, records: Sequence[Record]) -> Scores:
+        return self.predict(self.encode(records)) if records else Scores(np.empty(0), [])
+
+    def finish(
+        self,
+        raw: np.ndarray,
+        reasons: Sequence[str | None],
+        doubts: np.ndarray | None = None,
+        has_band: bool = True,
+    ) -> Scores:
+        """From the model's probabilities, before any band."""
+        if any(reasons):
+            raw = np.where([reason is not None for reason in reasons], NO_ANSWER, raw)
+        calibration = self.calibration.model_copy(update=None if has_band else {"band": None})
+        values, threshold = calibration.apply(self.model.banded(raw)), calibration.threshold
+        if not self.task.asks_of_pairs:
+            return Scores(values, reasons, threshold)
+        log_odds = calibration.log_odds(raw)
+        evidence = np.where(raw == NO_ANSWER, 0, log_odds - logit(np.array(self.prior)))
+        if doubts is None or not (is_doubted := (doubts > 0) & (raw != NO_ANSWER)).any():
+            return Scores(values, reasons, threshold, evidence / np.log(10))
+        weaker = sigmoid(guards.capped(log_odds, doubts))
+        for band in calibration.band, guards.DOUBTFUL_BAND:
+            weaker = Calibration(band=band).apply(weaker)
+        values = np.where(is_doubted & (values != NO_ANSWER), weaker, values)
+        ratios = guards.capped(evidence, doubts) / np.log(10)
+        return Scores(values, reasons, threshold, ratios, int(is_doubted.sum()))
+
+    def on(self, runtime: Runtime) -> Self:
+        return replace(self, model=self.model.on(runtime))
+
+    def without_weights(self) -> Self:
+        return replace(self, model=self.model.without_weights())
+
+    def uncalibrated(self) -> Self:
+        """It has no doubts either: they rest on the texts of the calibration."""
+        about = {key: value for key, value in self.about.items() if key != data_profile.KEY}
+        return replace(self, calibration=Calibration(), about=about)
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "raypan": __version__,
+            "task": self.task.name,
+            "model": self.model.settings.model_dump(mode="json"),
+            "calibration": self.calibration.model_dump(mode="json"),
+            "files": {name: f"{key_of(data):016x}" for name, data in self.model.files.items()},
+            "about": self.about,
+        }
+
+    def fingerprint(self) -> str:
+        """Of the model and its calibration."""
+        manifest = self.manifest()
+        deciding = {key: manifest[key] for key in ("task", "model", "calibration", "files")}
+        return digest_of(json.dumps(deciding, sort_keys=True))
+
+    def card(self) -> str:
+        """The model card. All that it says comes from the manifest."""
+        return render("core/card.md", **self.manifest(), classes=self.task.classes)
+
+    def files(self) -> Files:
+        """The manifest comes last: a folder without it is not a model. It omits the card."""
+        card, manifest = self.card().encode(), json_bytes(self.manifest())
+        return {**self.model.files, CARD: card, MANIFEST: manifest}
+
+    def save(self, folder: Uri) -> None:
+        (folder / MANIFEST).remove()
+        for name, content in self.files().items():
+            (folder / name).write(content)
+
+    @classmethod
+    def from_files(cls, files: Files) -> Self:
+        manifest = Manifest.model_validate(json.loads(files[MANIFEST]))
+        task = catalog.task(manifest.task)
+        kind = catalog.model(task.name, str(manifest.model.get("name")))
+        own = {name: files[name] for name in manifest.files if name in files}
+        model = kind.class_for(own)(kind.Settings.model_validate(manifest.model), own)
+        return cls(task, model, manifest.calibration, manifest.about)
+
+    @classmethod
+    def load(cls, folder: Uri) -> Self:
+        file = folder.existing() / MANIFEST
+        if not file.exists():
+            inner = (folder / "model" / MANIFEST).exists()
+            hint = f" Did you mean {folder / 'model'}?" if inner else ""
+            raise UserError(f"{folder}: not a model folder: it has no {MANIFEST}.{hint}")
+        manifest = file.read_json()
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise UserError(f"{file}: not in model format {FORMAT}; it may need a newer raypan")
+        files = {MANIFEST: file.read()}
+        try:
+            for name, checksum in Manifest.model_validate(manifest).files.items():
+                if name.startswith("/") or ".." in name.split("/"):
+                    raise UserError(f"{file}: damaged: {name} is outside the model folder")
+                files[name] = (folder / name).existing().read()
+                if f"{key_of(files[name]):016x}" != checksum:
+                    raise UserError(f"{folder / name}: damaged: it does not match its checksum")
+            return cls.from_files(files)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            raise UserError(f"{file}: damaged: {key}: {problem['msg']}") from None

@@ -1,0 +1,116 @@
+"""Finds the passages that texts share: a notice, a signature, a quotation. They are not style.
+
+A shingle is a hash of 48 letters and digits in a row, whatever their case and what lies between.
+Two people do not write one by chance.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from raypan.utils.pipeline import chunks
+
+LENGTH = 48
+_STEPS = 1, 2, 4, 8, 16, 16  # Each makes the shingles that much longer.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_SKETCHED = 16  # A sketch has one shingle in so many.
+_PAIRS_AT_ONCE = 4096
+
+
+def shingles(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each shingle in order, and the place in the text of each letter or digit."""
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    present = np.flatnonzero(np.bincount(codes, minlength=1))
+    table = np.zeros(codes.max(initial=0) + 1, np.uint64)
+    table[present] = [_folded(code) for code in present.tolist()]
+    letters = table[codes]
+    places = np.flatnonzero(letters)
+    hashes = letters[places]
+    for step in _STEPS:
+        hashes = (hashes[:-step] * _ODD + hashes[step:]) * _ODD
+        hashes ^= hashes >> 32
+    return hashes, places
+
+
+def distinct(text: str) -> np.ndarray:
+    """Its shingles, sorted."""
+    return _sorted_once(shingles(text)[0])
+
+
+def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of two texts' sorted shingles."""
+    return np.asarray(second[_among(second, first)])
+
+
+def without(text: str, unwanted: np.ndarray) -> str:
+    """Without the passages that have these sorted shingles."""
+    if not len(unwanted):
+        return text
+    hashes, places = shingles(text)
+    starts = np.flatnonzero(_among(hashes, unwanted))
+    if not len(starts):
+        return text
+    is_first = np.diff(starts, prepend=-2 * LENGTH) > LENGTH
+    firsts, lasts = starts[is_first], starts[np.roll(is_first, -1)] + LENGTH - 1
+    kept, end = [], 0
+    for first, last in zip(places[firsts].tolist(), places[lasts].tolist(), strict=True):
+        kept.append(text[end : _edge(text, first, -1) + 1])
+        end = _edge(text, last, 1)
+    return "".join([*kept, text[end:]])
+
+
+def boilerplate(texts: Sequence[str], fewest: float) -> np.ndarray:
+    """The sorted shingles that at least `fewest` of the texts have."""
+    every = np.concatenate([np.empty(0, np.uint64), *(distinct(text) for text in texts)])
+    hashes, counts = np.unique(every, return_counts=True)
+    return np.asarray(hashes[counts >= fewest])
+
+
+def sketch(text: str) -> np.ndarray:
+    """A sample of its shingles. Any text that has one of them has it in its sketch too."""
+    hashes = shingles(text)[0]
+    return _sorted_once(hashes[hashes % _SKETCHED == 0])
+
+
+def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """For each pair of sketches' numbers, the share of the smaller one that both have."""
+    sizes, every = np.array(list(map(len, sketches))), np.concatenate(sketches)
+    ordered = np.sort(every)
+    repeated = _sorted_once(ordered[1:][ordered[1:] == ordered[:-1]])
+    shared = np.zeros(len(pairs))
+    if len(repeated):
+        from scipy.sparse import csr_array
+
+        kept = np.flatnonzero(_among(every, repeated))
+        cells = sizes.cumsum().searchsorted(kept, "right"), repeated.searchsorted(every[kept])
+        holds = csr_array((np.ones(len(kept), bool), cells), shape=(len(sizes), len(repeated)))
+        both = (holds[a] * holds[b] for a, b in (p.T for p in chunks(pairs, _PAIRS_AT_ONCE)))
+        shared = np.concatenate([each.sum(1) for each in both])
+    shares = shared / np.maximum(sizes[pairs].min(1), 1)
+    return np.where(pairs[:, 0] == pairs[:, 1], 1, shares)
+
+
+def _sorted_once(values: np.ndarray) -> np.ndarray:
+    """`np.unique` hashes first, which takes ten times as long."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.diff(ordered, prepend=~ordered[:1]) != 0])
+
+
+def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
+def _edge(text: str, place: int, step: int) -> int:
+    """The first place from here, that way, that is not in this word or the marks on it."""
+    for there in range(place, place + 30 * step, step):
+        if not 0 <= there < len(text) or text[there].isspace():
+            return there
+    return place + step
+
+
+@cache
+def _folded(code: int) -> int:
+    return ord(chr(code).lower()[0]) if chr(code).isalnum() else 0

@@ -1,0 +1,119 @@
+"""A prepared corpus: staged records and texts that are kept, with a manifest written last."""
+
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypan import __version__
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.parts import Part
+from raypan.corpus.reading.inventory import NotRead, ReadReport, by_name
+from raypan.corpus.records import Reject
+from raypan.corpus.store import INDEX, Store
+from raypan.utils.errors import NoLabels, UserError
+from raypan.utils.hashing import key_of
+from raypan.utils.storage import owned_files
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
+
+FORMAT = 1
+MANIFEST = "_corpus.json"
+_INDEX = "index.parquet"
+
+
+def save(prepared: Prepared, folder: Uri, about: Mapping[str, Any]) -> dict[str, Any]:
+    """Its files are in the folder already. `about` has `task` and `labelled`."""
+
+    def inside(file: Uri) -> str:
+        return file.path.removeprefix(f"{folder.path}/")
+
+    def listed(part: Part) -> dict[str, Any]:
+        return vars(part) | {"file": inside(part.file), "digest": f"{part.digest:016x}"}
+
+    index, sink = prepared.store.index, io.BytesIO()
+    pq.write_table(pa.table({name: index[name].copy() for name in INDEX.names or ()}), sink)
+    (folder / _INDEX).write(sink.getvalue())
+    sizes = folder.listing(recursive=True)
+    manifest = {
+        "format": FORMAT,
+        "raypan": __version__,
+        **about,
+        "records": len(prepared),
+        "texts": len(index),
+        "index": f"{key_of(sink.getvalue()):016x}",
+        "parts": list(map(listed, prepared.parts)),
+        "known": list(map(listed, prepared.known)),
+        "text_files": {name: sizes[name].size for name in map(inside, prepared.store.files)},
+        "rejects": list(map(asdict, prepared.rejects)),
+        **prepared.read_report.for_manifest(),
+    }
+    (folder / MANIFEST).write_json(manifest)
+    return manifest
+
+
+def manifest_at(folder: Uri) -> dict[str, Any] | None:
+    file = folder / MANIFEST
+    if not (folder.is_folder() and file.exists()):
+        return None
+    manifest = file.read_json()
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise UserError(f"{file}: not in corpus format {FORMAT}; it may need a newer raypan")
+    return manifest
+
+
+def task_at(folder: Uri) -> str | None:
+    return (manifest_at(folder) or {}).get("task")
+
+
+def find(folder: Uri, task: str, labelled: bool) -> Prepared | None:
+    """None if the folder is not a prepared corpus."""
+    if (manifest := manifest_at(folder)) is None:
+        return None
+    try:
+        if manifest["task"] != task:
+            raise UserError(f"{folder}: is a corpus for {manifest['task']}, not for {task}")
+        if labelled and not manifest["labelled"]:
+            raise NoLabels(f"{folder}: no labels: it was prepared from data without any")
+        if not labelled and manifest["known"] and not manifest["parts"]:
+            raise UserError(f"{folder}: holds texts to train on, and nothing to score")
+        return _opened(folder, manifest)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{folder / MANIFEST}: damaged: {error!r}") from None
+
+
+def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
+    present = folder.listing(recursive=True)
+
+    def whole(name: str, size: int | None = None) -> Uri:
+        if name not in present or size not in (None, present[name].size):
+            raise UserError(f"{folder / name}: damaged: it is missing, or cut short")
+        return folder / name
+
+    def part(file: str, rows: int, digest: str, first_row: int, gaps: list[int]) -> Part:
+        return Part(whole(file), rows, int(digest, 16), first_row, tuple(gaps))
+
+    content = whole(_INDEX).read()
+    if key_of(content) != int(manifest["index"], 16):
+        raise UserError(f"{folder / _INDEX}: damaged: it does not match its checksum")
+    table = pq.ParquetFile(pa.BufferReader(content)).read()
+    index = np.empty(len(table), INDEX)
+    for name in table.column_names:
+        index[name] = table[name].to_numpy()
+    store = Store([whole(*each) for each in manifest["text_files"].items()], index)
+    parts, known = ([part(**each) for each in manifest[key]] for key in ("parts", "known"))
+    rejects = [Reject(**each) for each in manifest["rejects"]]
+    return Prepared(parts, store, known, rejects, _read_report(manifest, present))
+
+
+def _read_report(manifest: Mapping[str, Any], present: Iterable[str]) -> ReadReport:
+    """That of the input that it was prepared from, with the files that were put in it since."""
+    source = ReadReport.in_manifest(manifest)
+    added = (name for name in present if not owned_files.is_of_corpus(name))
+    reason = "is no part of the prepared corpus"
+    left = [by_name(name) or NotRead(printable(name), reason) for name in added]
+    return ReadReport(source.read, [*source.not_read, *left])

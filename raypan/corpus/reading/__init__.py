@@ -1,0 +1,1 @@
+"""Users' files as rows and texts: tables, text files, archives and folders."""

@@ -1,0 +1,57 @@
+"""Small tables are read many to a piece, or each would cost a task and two files of its own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.corpus.reading.slices import Slice
+from raypan.corpus.records import SCHEMA, Piece, Record
+from raypan.utils.errors import BadRecord
+
+_MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
+_POSITIONS = 2**40  # That each piece of a bundle has for itself.
+
+
+class Sliced(Piece, Protocol):
+    @property
+    def slice(self) -> Slice: ...
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A `Piece`."""
+
+    pieces: Sequence[Piece]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
+        for number, piece in enumerate(self.pieces):
+            start = number * _POSITIONS
+            for position, record in piece.records():
+                if isinstance(record, pa.Table):
+                    lines = pc.add(record["line"], start)
+                    record = record.set_column(SCHEMA.get_field_index("line"), "line", lines)
+                yield start + position, record
+
+    def where(self, position: int) -> str:
+        number, own = divmod(position, _POSITIONS)
+        return self.pieces[number].where(own)
+
+
+def bundled(pieces: Iterable[Sliced]) -> list[Piece]:
+    """In their order. The slices of one file stay apart."""
+    groups: list[list[Sliced]] = []
+    total = 0
+    for piece in pieces:
+        size = piece.slice.uri.entry().size or 0
+        last = groups[-1] if groups else None
+        fits = last and len(last) < _MOST_FILES and total + size <= _MOST_BYTES
+        if last and fits and last[-1].slice.uri != piece.slice.uri:
+            last.append(piece)
+            total += size
+        else:
+            groups.append([piece])
+            total = size
+    return [Bundle(group) if group[1:] else group[0] for group in groups]

@@ -1,0 +1,117 @@
+"""Checked values from the cells of a table."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.utils.errors import BadRecord
+
+Row = Mapping[str, Any]
+
+# What a spreadsheet runs as a formula, after any apostrophes that keep it from doing so.
+FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # What `str.strip` takes.
+_YES, _NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+_TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """In place of a cell. It fails the check of a field that a record needs, and of no other."""
+
+    why: str
+
+    def __repr__(self) -> str:
+        return self.why
+
+
+def shown(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:60]}…"
+
+
+def required(row: Row, name: str) -> Any:
+    if row.get(name) is None:
+        raise BadRecord(f'"{name}" is missing')
+    return row[name]
+
+
+def as_text(value: object, name: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold: it becomes U+FFFD."""
+    if not isinstance(value, str):
+        raise BadRecord(f'"{name}" must be text, not {shown(value)}')
+    return value if value.isascii() else _LONE_SURROGATE.sub("\ufffd", value)
+
+
+def as_name(value: object, name: str) -> str | None:
+    """An id, an author or a topic. A blank one is unknown."""
+    if value is None:
+        return None
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    return as_text(value, name).strip() or None
+
+
+def as_tag(value: object, name: str) -> str | None:
+    """A name that a record can do without, such as a topic. It may be a number or a date too."""
+    if isinstance(value, Unusable):
+        return None
+    if isinstance(value, float):
+        value = None if value != value else str(value).removesuffix(".0")
+    return as_name(value if value is None else str(value), name)
+
+
+def names(column: pa.Array | pa.ChunkedArray) -> pa.Array | None:
+    """`as_name` of each cell, or None if the column's type cannot hold names."""
+    kind = getattr(column.type, "value_type", None) if pa.types.is_dictionary(column.type) else None
+    kind = kind or column.type
+    if not (pa.types.is_integer(kind) or kind in (pa.null(), pa.string(), pa.large_string())):
+        return None
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    trimmed = pc.utf8_trim(whole.cast(pa.string()), _SPACES)
+    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+
+def text(row: Row, name: str) -> str:
+    return as_text(required(row, name), name)
+
+
+def optional_name(row: Row, name: str) -> str | None:
+    return as_name(row.get(name), name)
+
+
+def optional_tag(row: Row, name: str) -> str | None:
+    return as_tag(row.get(name), name)
+
+
+def name(row: Row, column: str) -> str:
+    value = optional_name(row, column)
+    if value is None:
+        raise BadRecord(f'"{column}" is missing')
+    return value
+
+
+def as_typed(cell: str) -> str:
+    """A cell of a CSV file that raypan wrote, without the apostrophe that made it inert."""
+    return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
+
+
+def label(row: Row, column: str) -> int:
+    value = required(row, column)
+    truth = _TRUTH.get(str(value).strip().lower())
+    if truth is None:
+        raise BadRecord(f'"{column}" must be true or false, not {shown(value)}')
+    return truth
+
+
+def two(row: Row, column: str) -> list[Any]:
+    value = required(row, column)
+    if not isinstance(value, list) or len(value) != 2:
+        raise BadRecord(f'"{column}" must be a list of two, not {shown(value)}')
+    return value

@@ -1,0 +1,239 @@
+"""Every file of an input is read, or is named as not read, with the reason.
+
+A reader takes its files from an `Inventory`, and whatever it does not take is in the `ReadReport`.
+"""
+
+import logging
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from raypan.corpus.reading import archives, lines
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
+from raypan.utils.storage import owned_files
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.stamps import may_be_input
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+_FEW, _MANY = 5, 100  # The most files that a line of the log names.
+_NESTED = "is a zip file inside another"
+_CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
+_OWN_FILES = ("MODEL_CARD.md", owned_files.MANIFEST, owned_files.WRITTEN, "_rejects.jsonl")
+_OWN_FOLDERS = (
+    "raypan.json",
+    "_corpus.json",
+    owned_files.PREPARING,
+    "MLmodel",
+)  # By a file in them.
+
+
+@dataclass(frozen=True)
+class NotRead:
+    file: str
+    reason: str  # It reads after the file's name.
+    is_usual: bool = False  # Such as labels beside pairs to score: no cause for a warning.
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.reason}"
+
+    @classmethod
+    def from_json(cls, given: Mapping[str, Any]) -> Self:
+        return cls(given["file"], given["reason"], given["usual"])
+
+    def as_json(self) -> dict[str, Any]:
+        return {"file": self.file, "reason": self.reason, "usual": self.is_usual}
+
+
+@dataclass(frozen=True)
+class ReadReport:
+    """An input's files, by their paths in it."""
+
+    read: Sequence[str] = ()
+    not_read: Sequence[NotRead] = ()
+
+    @classmethod
+    def in_manifest(cls, manifest: Mapping[str, Any]) -> Self:
+        left = map(NotRead.from_json, manifest.get("not_read", ()))
+        return cls(manifest.get("read", ()), list(left))
+
+    def for_manifest(self) -> dict[str, Any]:
+        return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
+
+    def warn(self, place: Uri) -> None:
+        """A line for each reason. A usual one, such as labels beside pairs, is no warning."""
+        by_reason = defaultdict(list)
+        for each in self.not_read:
+            by_reason[each.is_usual, each.reason].append(each.file)
+        for (is_usual, reason), files in by_reason.items():
+            level, most = (logging.INFO, _FEW) if is_usual else (logging.WARNING, _MANY)
+            if len(files) == 1:
+                log.log(level, f"{place}: not read: {files[0]} {reason}")
+                continue
+            more = len(files) - most
+            named = ", ".join(files[:most]) + f" and {more:,} more" * (more > 0)
+            log.log(level, f"{place}: {len(files):,} files are not read. Each {reason}: {named}")
+
+
+class NothingToRead(UserError):
+    """No file of an input is of a kind that the job reads."""
+
+    def __init__(self, message: str, not_read: Sequence[NotRead] = ()) -> None:
+        super().__init__(message)
+        self.not_read = not_read
+
+
+class Inventory:
+    """`files` are those that a reader has neither taken nor left yet, by their sorted paths.
+
+    A zip file counts as a folder. `only` narrows a folder to some of its files.
+    """
+
+    def __init__(self, place: Uri, only: Sequence[str] | None = None) -> None:
+        self.place, self.files = place.existing(), dict[str, Uri]()
+        self.is_one_file = not place.is_folder() and not archives.is_zip(place.name)
+        self._read: list[str] = []
+        self._left: dict[str, NotRead] = {}
+        if not place.is_folder() and (fault := place.entry().fault):
+            raise UserError(f"{place}: {fault}. Save the input in a file")
+        if self.is_one_file:
+            self.files = {place.name: place}
+            return
+        if only is not None:
+            self.files = {name: place / name for name in only}
+        elif place.is_folder():
+            self._walk()
+        else:
+            self.files = archives.members(place)
+        self._leave_by_name()
+        self._open_archives()
+        self._leave_copies()
+
+    def take(self, name: str) -> Uri:
+        """A file that is read."""
+        self._read.append(name)
+        return self.files.pop(name)
+
+    def leave(self, names: Iterable[str], reason: str, is_usual: bool = False) -> None:
+        for name in list(names):
+            self.files.pop(name, None)
+            self._left[name] = NotRead(printable(name), reason, is_usual)
+
+    def take_all_of(self, other: "Inventory", reason: str) -> None:
+        """Of a second place that the input needs, such as `--texts`. It may lie inside this one."""
+        own, place, outer = other.close(reason), other.place.real, self.place.real
+        if self.is_one_file or not outer.holds(place):
+            path = str(other.place)
+        else:
+            path = posixpath.relpath(place.path, outer.path)
+        above = posixpath.dirname(path) if other.is_one_file else path.removesuffix(".")
+        for name in (posixpath.join(above, each) for each in own.read):
+            self.files.pop(name, None)
+            self._left.pop(name, None)
+            self._read.append(name)
+        for each in own.not_read:
+            if (name := posixpath.join(above, each.file)) not in self.files:
+                self._left.setdefault(name, replace(each, file=printable(name)))
+
+    def close(self, reason: str) -> ReadReport:
+        """`reason` is for the files that remain."""
+        self.leave(filter(is_notice, self.files), reason, is_usual=True)
+        self.leave(self.files, reason)
+        left = [self._left[name] for name in sorted(self._left)]
+        return ReadReport(sorted(set(map(printable, self._read))), left)
+
+    def nothing(self, lack: str, reason: str) -> NothingToRead:
+        """The refusal of an input that gave nothing to read."""
+        left = sorted(self.close(reason).not_read, key=lambda each: each.is_usual)
+        more = f", and {len(left) - 1:,} more" * (len(left) > 1)
+        instead = f".\nNot read: {left[0]}{more}" if left else ""
+        return NothingToRead(f"{self.place}: {lack}{instead}", left)
+
+    def _walk(self) -> None:
+        for name, entry in self.place.entries(recursive=True).items():
+            if owned_files.WORK.search(name):
+                continue
+            if entry.fault:
+                self.leave([name], entry.fault)
+            else:
+                self.files[name] = self.place / name
+
+    def _leave_by_name(self) -> None:
+        split = [posixpath.split(name) for name in self.files]
+        own = {folder for folder, name in split if folder and name in _OWN_FOLDERS}
+        for name in list(self.files):
+            if left := by_name(name):
+                self.leave([name], left.reason, left.is_usual)
+            elif own and not own.isdisjoint(_folders_above(name)):
+                self.leave([name], "is part of a model or a prepared corpus", is_usual=True)
+
+    def _open_archives(self) -> None:
+        zips = [name for name in self.files if archives.is_zip(name)]
+        for name in zips:
+            if isinstance(file := self.files.pop(name), archives.Member):
+                self.leave([name], _NESTED)
+                continue
+            try:
+                inside = archives.members(file)
+            except UserError as error:
+                self.leave([name], cause_in(error, file))
+                continue
+            self.files |= {f"{name}/{inner}": member for inner, member in inside.items()}
+            self.leave([name] * (not inside), "is empty")
+            self.leave([f"{name}/{each}" for each in inside if archives.is_zip(each)], _NESTED)
+        if zips:
+            self.files = dict(sorted(self.files.items()))
+            self._leave_by_name()
+
+    def _leave_copies(self) -> None:
+        """Packing or unpacking a file leaves the same rows twice."""
+        for name, file in list(self.files.items()):
+            for twin in _unpacked_names(name):
+                if twin in self.files and lines.are_alike(file, self.files[twin]):
+                    self.leave([name], "is a packed copy of another file here", is_usual=True)
+                    break
+
+
+def by_name(name: str) -> NotRead | None:
+    """What no reader looks into."""
+    parts = name.split("/")
+    if parts[-1] in _CLUTTER or "__MACOSX" in parts or parts[-1].startswith(("._", "~$")):
+        return NotRead(printable(name), "is a file that a program keeps for itself", True)
+    if parts[-1] in _OWN_FILES or "mlartifacts" in parts[:-1] or parts[-1].startswith("mlflow.db"):
+        return NotRead(printable(name), "has the name of one of raypan's own results", True)
+    if any(part.startswith(".") for part in parts):
+        return NotRead(printable(name), "is hidden", not may_be_input(name))
+    return None
+
+
+def names_in(place: Uri) -> str:
+    """Changes when any file comes or goes, also one that no reader takes."""
+    names = place.entries(recursive=True) if place.is_folder() else ()
+    return digest_of([name for name in names if not owned_files.WORK.search(name)])
+
+
+def is_notice(name: str) -> bool:
+    return posixpath.basename(name).partition(".")[0].lower() in ("readme", "license", "licence")
+
+
+def cause_in(error: Exception, file: Uri) -> str:
+    """An error's message, to read after the file's name."""
+    if (rest := str(error).removeprefix(str(file))) == str(error) or rest.startswith("/"):
+        return f"cannot be read: {error}"
+    return rest[2:] if rest.startswith(": ") else f"cannot be read: line {rest.lstrip(':')}"
+
+
+def _folders_above(name: str) -> list[str]:
+    return [name[:end] for end, mark in enumerate(name) if mark == "/"]
+
+
+def _unpacked_names(name: str) -> list[str]:
+    end = name.lower().find(".zip/")
+    if end >= 0:
+        stem, inner = name[:end], name[end + 5 :]
+        return [posixpath.join(posixpath.dirname(stem), inner), f"{stem}/{inner}"]
+    return [plain] if (plain := lines.unpacked_name(name)) != name else []

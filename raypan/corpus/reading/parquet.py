@@ -1,0 +1,102 @@
+"""Parquet tables, with the columns that pandas and Hive keep outside a file's own."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypan.corpus.reading.columns import plain_name, repeated, row_of
+from raypan.corpus.reading.fields import Unusable
+from raypan.corpus.reading.slices import Block, Rows, Slice
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_LOST = Unusable("a pandas index that partitioning has lost")
+_UNREADABLE = Unusable("a value that Python cannot hold")
+
+Outside = Mapping[str, range | str | Unusable | None]  # By name: a value for each row, or for all.
+
+
+@dataclass(frozen=True)
+class RowGroup(Slice):
+    groups: range = range(0)
+    rows_before: int = 0
+    outside: Outside = field(default_factory=dict)
+
+    def rows(self) -> Rows:
+        for block in self._blocks(256):
+            yield from block.rows
+
+    def blocks(self) -> Iterator[Block]:
+        return self._blocks(2**15)
+
+    def _blocks(self, size: int) -> Iterator[Block]:
+        first = self.rows_before + 1
+        try:
+            with self.uri.open() as file:
+                for batch in pq.ParquetFile(file).iter_batches(size, list(self.groups)):
+                    yield self._block(range(first, first + len(batch)), batch)
+                    first += len(batch)
+        except (pa.ArrowException, OSError) as error:
+            raise UserError(f"{self.where(first)}: cannot be read: {first_line(error)}") from None
+
+    def _block(self, positions: range, batch: pa.RecordBatch) -> Block:
+        names = list(map(self.column, [*batch.schema.names, *self.outside]))
+        more = [
+            each[positions.start - 1 : positions.stop - 1]
+            if isinstance(each, range)
+            else [each] * len(batch)
+            for each in self.outside.values()
+        ]
+        columns = None
+        if not repeated(names) and _LOST not in self.outside.values():
+            columns = dict(zip(names, [*batch.columns, *map(pa.array, more)], strict=True))
+        return Block(positions, _rows(positions, names, batch, more), columns)
+
+    def where(self, position: int) -> str:
+        return f"{self.uri}: row {position}"
+
+
+def outside_columns(uri: Uri, schema: pa.Schema, rows: int) -> Outside:
+    """From the folders `NAME=VALUE` above a file, and from its pandas index."""
+    found: dict[str, range | str | Unusable | None] = {}
+    for folder in takewhile(lambda name: "=" in name, reversed(uri.path.split("/")[:-1])):
+        name, _, value = printable(folder).partition("=")
+        found.setdefault(unquote(name), None if value == _HIVE_NULL else unquote(value))
+    for name, numbers in range_indexes(schema).items():
+        found[name] = numbers if len(numbers) == rows else _LOST
+    own = set(map(plain_name, schema.names))
+    return {name: values for name, values in found.items() if plain_name(name) not in own}
+
+
+def range_indexes(schema: pa.Schema) -> dict[str, range]:
+    """pandas keeps a named index of evenly spaced numbers in the metadata, and in no column."""
+    with suppress(ValueError, TypeError, KeyError):
+        indexes = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
+        named = (each for each in indexes if isinstance(each, dict) and each["name"] is not None)
+        return {
+            str(each["name"]): range(each["start"], each["stop"], each["step"]) for each in named
+        }
+    return {}
+
+
+def cells_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError, KeyError, pa.ArrowException):
+        return [_UNREADABLE] * len(column)
+
+
+def _rows(positions: range, names: list[str], batch: pa.RecordBatch, more: list[Any]) -> Rows:
+    columns = [*map(cells_of, batch.columns), *more]
+    for position, cells in zip(positions, zip(*columns, strict=True), strict=True):
+        if any(cell is not None for cell in cells[: batch.num_columns]):
+            yield position, row_of(names, cells)

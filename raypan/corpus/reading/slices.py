@@ -1,0 +1,232 @@
+"""Parts of a table in JSONL, CSV or TSV, read as rows or as blocks of columns."""
+
+import csv
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from raypan.corpus.reading import lines
+from raypan.corpus.reading.columns import our_name, repeated, row_of
+from raypan.corpus.reading.fields import Row, shown
+from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
+from raypan.utils.errors import BadRecord, UserError
+from raypan.utils.storage.uri import Uri
+
+T = TypeVar("T")
+Rows = Iterator[tuple[int, Row | BadRecord]]
+
+_BLOCK_BYTES = 2**20
+_JSON_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows. `columns` has the same cells, where all the rows are whole and alike."""
+
+    positions: Sequence[int]
+    rows: Rows
+    columns: Mapping[str, pa.Array] | None
+
+
+@dataclass(frozen=True)
+class Slice(ABC):
+    """Some rows of a table, with our names for their columns."""
+
+    uri: Uri
+    encoding: str
+    renamed: Mapping[str, str]
+    keeps_names: bool = field(default=False, kw_only=True)  # As the file has them, for messages.
+
+    @abstractmethod
+    def rows(self) -> Rows: ...
+
+    def blocks(self) -> Iterator[Block]:
+        """The same rows. For short ones, columns are many times quicker."""
+        yield Block((), self.rows(), None)
+
+    def where(self, position: int) -> str:
+        return f"{self.uri}:{position}"
+
+    def column(self, name: str) -> str:
+        return name if self.keeps_names else our_name(name, self.renamed)
+
+
+@dataclass(frozen=True)
+class JsonLines(Slice):
+    start: int = 0
+    end: int | None = None
+
+    def rows(self) -> Rows:
+        return self._rows(self._lines())
+
+    def blocks(self) -> Iterator[Block]:
+        for positions, some in _in_blocks((n, line, len(line)) for n, line in self._lines()):
+            rows = self._rows(zip(positions, some, strict=True))
+            yield Block(positions, rows, self._columns(some))
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(lines.lines(self.uri, self.encoding, self.start, self.end), 1)
+
+    def _columns(self, some: list[bytes]) -> Mapping[str, pa.Array] | None:
+        """With the first line's types: left to guess, Arrow would turn some ids into dates."""
+        try:
+            first = json.loads(some[0])
+            schema = pa.schema({name: _JSON_TYPES[type(cell)] for name, cell in first.items()})
+            content = pa.BufferReader(b"".join(some))
+            reading = pyarrow.json.ReadOptions(use_threads=False, block_size=2 * _BLOCK_BYTES)
+            parsing = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+            table = pyarrow.json.read_json(content, reading, parsing)
+            table.validate(full=True)
+        except (ValueError, KeyError, AttributeError, RecursionError):
+            return None
+        names = list(map(self.column, table.schema.names))
+        is_whole = len(table) == len(some) and not repeated(names)
+        return dict(zip(names, table.columns, strict=True)) if is_whole else None
+
+    def _rows(self, numbered: Iterable[tuple[int, bytes]]) -> Rows:
+        for number, line in numbered:
+            try:
+                if row := self._parse(line):
+                    yield number, row
+            except BadRecord as error:
+                yield number, error
+
+    def where(self, position: int) -> str:
+        return super().where(lines.lines_before(self.uri, self.start) + position)
+
+    def _parse(self, line: bytes) -> Row | None:
+        if len(line) > MAX_RECORD_BYTES:
+            raise BadRecord(TOO_LARGE)
+        text = lines.decode(line)
+        if not text or text.isspace():
+            return None
+        if not text.lstrip().startswith("{"):
+            raise BadRecord(f"each line must be one JSON object, not {shown(text.strip())}")
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise BadRecord(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+        if not value:
+            raise BadRecord(f"each line must be one JSON object with fields, not {shown(value)}")
+        return row_of(list(map(self.column, value)), value.values())
+
+
+@dataclass(frozen=True)
+class Delimited(Slice):
+    """A whole CSV or TSV file: a cell may hold line breaks, so the file cannot be cut blindly."""
+
+    separator: str
+    header: Sequence[str] = ()
+    header_line: int = 0
+    spaced: bool = False  # The header has a space after each separator, so the rows have too.
+
+    def rows(self) -> Rows:
+        return ((number, self._row(cells)) for number, cells, _ in self._cells())
+
+    def blocks(self) -> Iterator[Block]:
+        for positions, some in _in_blocks(self._cells()):
+            columns = None
+            if set(map(len, some)) == {len(self.header)}:
+                arrays = (pa.array(cells, pa.string()) for cells in zip(*some, strict=True))
+                unified = (pc.replace_substring(each, "\r\n", "\n") for each in arrays)
+                columns = dict(zip(self.header, unified, strict=True))
+            yield Block(positions, zip(positions, map(self._row, some), strict=True), columns)
+
+    def _cells(self) -> Iterator[tuple[int, list[str], int]]:
+        csv.field_size_limit(MAX_RECORD_BYTES)
+        reader = self._reader(quoted=not self._is_plain_tsv())
+        number = self.header_line + 1
+        try:
+            for cells in reader:
+                if size := len("".join(cells).strip()):
+                    yield number, cells, size
+                number = self.header_line + reader.line_num + 1
+        except csv.Error as error:
+            cause = TOO_LARGE if "limit" in str(error) else f"a cell is wrongly quoted ({error})"
+            raise UserError(f"{self.where(number)}: {cause}") from None
+
+    def text_lines(self) -> Iterator[str]:
+        number = 0
+        for block in lines.lines(self.uri, self.encoding):
+            if len(block) > MAX_RECORD_BYTES:
+                raise UserError(f"{self.where(number + 1)}: {TOO_LARGE}")
+            for line in block.splitlines(keepends=True):
+                number += 1
+                try:
+                    yield lines.decode(line)
+                except BadRecord as error:
+                    raise UserError(f"{self.where(number)}: {error}") from None
+
+    def _reader(self, quoted: bool, note: Callable[[str], None] | None = None) -> Any:
+        body: Iterable[str] = islice(self.text_lines(), self.header_line, None)
+        if note:
+            body = (note(line) or line for line in body)
+        quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        return csv.reader(
+            body,
+            delimiter=self.separator,
+            quoting=quoting,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
+
+    def _is_plain_tsv(self) -> bool:
+        """Many programs write TSV with no quoting, and prose may begin with a quotation mark.
+
+        Such a cell goes on after its closing quote, or seems to run over the rows below it.
+        """
+        if self.separator != "\t":
+            return False
+        taken: list[str] = []
+        reader = self._reader(True, taken.append)
+        try:
+            for _ in reader:
+                if self._are_rows(taken, reader.line_num):
+                    return True
+                taken.clear()
+        except csv.Error as error:
+            return "expected after" in str(error) or self._are_rows(taken, reader.line_num)
+        return False
+
+    def _are_rows(self, taken: list[str], last: int) -> bool:
+        """Whether the lines that quotation marks make one row are each a row by themselves."""
+        if len(taken) < 2:
+            return False
+        tabs = len(self.header) - 1
+        filled = [line for line in taken if line.strip()]
+        is_row = [line.count("\t") >= tabs and not line.startswith("\t") for line in filled]
+        if not is_row[1:] or not (is_row[0] and any(is_row[1:])):
+            return False
+        if not all(is_row):
+            raise UserError(
+                f"{self.where(self.header_line + last - len(taken) + 1)}: a quotation mark opens a"
+                " cell that seems to hold the rows below it. Save the table as CSV"
+            )
+        return True
+
+    def _row(self, cells: list[str]) -> Row | BadRecord:
+        width = len(self.header)
+        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+            return BadRecord(f"the row has {len(cells)} cells, and the header has {width}")
+        cleaned = (cell.replace("\r\n", "\n") for cell in cells)
+        return row_of(self.header, cleaned)
+
+
+def _in_blocks(items: Iterable[tuple[int, T, int]]) -> Iterator[tuple[list[int], list[T]]]:
+    """From each row's position, content and size."""
+    positions, contents, total = [], [], 0
+    for position, content, size in items:
+        positions.append(position)
+        contents.append(content)
+        if (total := total + size) >= _BLOCK_BYTES:
+            yield positions, contents
+            positions, contents, total = [], [], 0
+    if positions:
+        yield positions, contents

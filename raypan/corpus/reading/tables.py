@@ -1,0 +1,266 @@
+"""Opening a table: its format, its header and its shape. It comes back cut into slices."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypan.corpus.reading import archives, lines, loaded_tables, parquet
+from raypan.corpus.reading.columns import fitted, plain_name, renaming, repeated
+from raypan.corpus.reading.fields import Row, shown
+from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
+from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
+from raypan.utils.errors import BadRecord, UserError, first_line
+from raypan.utils.storage.uri import Uri
+
+PIECE_BYTES = 32 * 2**20
+FORMATS = "a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file"
+_ROWS_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+_LISTS = {"pair"}  # Columns that a table of plain cells cannot have.
+
+Shape = tuple[str, ...]  # The columns that a kind of table must have.
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A slice with the function that makes records of its rows: a `Piece`."""
+
+    slice: Slice
+    parse: Callable[[Row], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        for position, row in self.slice.rows():
+            try:
+                yield position, row if isinstance(row, BadRecord) else self.parse(row)
+            except BadRecord as error:
+                yield position, error
+
+    def where(self, position: int) -> str:
+        return self.slice.where(position)
+
+
+@dataclass(frozen=True)
+class Table:
+    shape: Shape | None  # None for an empty file, or one that has none of the shapes.
+    columns: Sequence[str]  # By our names.
+    slices: Sequence[Slice]
+    given: Sequence[str] = ()  # The columns as the file names them.
+    other_sheets: Sequence[str] = ()  # Those of a workbook that hold something else.
+
+    def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
+        return [Parsed(piece, parse) for piece in self.slices]
+
+    def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
+        """A small table in this process: by id, each row's value and place."""
+        found: dict[str, tuple[Any, Slice, int]] = {}
+        for piece in self.slices:
+            for position, row in piece.rows():
+                try:
+                    if isinstance(row, BadRecord):
+                        raise row
+                    id_, value = parse(row)
+                    if id_ in found:
+                        _, earlier, line = found[id_]
+                        raise BadRecord(f"the id {id_!r} is repeated from {earlier.where(line)}")
+                except BadRecord as error:
+                    raise UserError(f"{piece.where(position)}: {error}") from None
+                found[id_] = value, piece, position
+        return found
+
+    def misfit(self, shapes: Sequence[Shape]) -> str:
+        wanted = "; or ".join(", ".join(shape) for shape in shapes)
+        return (
+            f"found the columns {listed(self.given)}, but needs {wanted}."
+            " Other names can be mapped with --column (in training, data.columns)"
+        )
+
+    def check_header(self, uri: Uri) -> None:
+        if twice := {"id", *(self.shape or ())}.intersection(repeated(self.columns)):
+            raise UserError(f"{uri}: the header has the column {min(twice)!r} twice")
+
+
+class NotATable(UserError):
+    """JSON that holds something else."""
+
+
+def format_of(name: str) -> str | None:
+    stem, _, suffix = lines.unpacked_name(name).lower().rpartition(".")
+    return suffix if stem and suffix in _OPENERS else None
+
+
+def listed(columns: Iterable[str]) -> str:
+    names = list(columns)
+    return repr(", ".join(name if len(name) < 40 else shown(name) for name in names[:30]))
+
+
+def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
+    """Find which of the shapes a file has, and cut it into slices."""
+    table = look_into(uri, shapes, source)
+    if table.given and not table.shape:
+        raise UserError(f"{uri}:1: {table.misfit(shapes)}")
+    table.check_header(uri)
+    return table
+
+
+def look_into(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
+    """`open_table` for a file that may well have none of the shapes."""
+    kind = format_of(uri.name)
+    if kind is None or (size := uri.entry().size) is None:
+        raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
+    file = JsonLines(uri, source.encoding, renaming(source.columns))
+    return _OPENERS[kind](file, shapes) if size else Table(None, [], [])
+
+
+def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
+    """Several files as one table. The first that is not empty decides its shape."""
+    parts: list[Table] = []
+    for file in files:
+        if (part := open_table(file, [parts[0].shape or ()] if parts else shapes, source)).shape:
+            parts.append(part)
+    slices = [each for part in parts for each in part.slices]
+    return replace(parts[0], slices=slices) if parts else Table(None, [], [])
+
+
+class _Header(NamedTuple):
+    file: Slice  # With the part of the renaming that fits these columns.
+    given: list[str]
+    columns: list[str]
+    shape: Shape | None
+
+    def table(self, slices: Sequence[Slice]) -> Table:
+        return Table(self.shape, self.columns, slices if self.shape else [], self.given)
+
+    @property
+    def common(self) -> tuple[Uri, str, Mapping[str, str]]:
+        """What every kind of slice starts with."""
+        return self.file.uri, self.file.encoding, self.file.renamed
+
+
+def _header(file: Slice, given: Iterable[str], shapes: Sequence[Shape]) -> _Header:
+    names = list(given)
+    own = replace(file, renamed=fitted(file.renamed, names))
+    columns = list(map(own.column, names))
+    return _Header(own, names, columns, next((s for s in shapes if set(s) <= set(columns)), None))
+
+
+def _header_of_cells(file: Slice, cells: list[str], shapes: Sequence[Shape]) -> _Header:
+    while cells and not cells[-1].strip():
+        cells = cells[:-1]
+    return _header(file, cells, [shape for shape in shapes if _LISTS.isdisjoint(shape)])
+
+
+def _header_of_objects(file: Slice, shapes: Sequence[Shape]) -> _Header:
+    """Any of the first objects may lack a field, or be broken."""
+    given, broken = dict[str, str](), None
+    for position, row in islice(replace(file, keeps_names=True).rows(), _ROWS_ABOVE_HEADER):
+        if isinstance(row, BadRecord):
+            broken = broken or f"{file.where(position)}: {row}"
+            continue
+        given |= {plain_name(name): name for name in row}
+        header = _header(file, given.values(), shapes)
+        if header.shape and len(header.file.renamed) == len(file.renamed):
+            break
+    if broken and not given:
+        raise UserError(broken)
+    return _header(file, given.values(), shapes)
+
+
+def _open_jsonl(file: Slice, shapes: Sequence[Shape]) -> Table:
+    header = _header_of_objects(file, shapes)
+    if not lines.is_seekable(file.uri, file.encoding):
+        return header.table([header.file])
+    starts = range(0, file.uri.entry().size or 0, PIECE_BYTES)
+    return header.table([JsonLines(*header.common, at, at + PIECE_BYTES) for at in starts])
+
+
+def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
+    """An array of objects, or JSONL under another name, as Spark writes it."""
+    start = lines.beginning(file.uri, file.encoding).lstrip()
+    if not start.startswith("["):
+        if start.partition("\n")[0].strip() == "{" or start[:1] not in "{":
+            raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
+        return _open_jsonl(file, shapes)
+    if start[1:].lstrip()[:1] not in "{]":
+        raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
+    header = _header_of_objects(
+        loaded_tables.JsonArray(file.uri, file.encoding, file.renamed), shapes
+    )
+    return header.table([header.file])
+
+
+def _open_delimited(file: Slice, shapes: Sequence[Shape]) -> Table:
+    """The header is the first line that, under some separator, has the columns of a shape."""
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    head = Delimited(file.uri, file.encoding, file.renamed, ",").text_lines()
+    first = _header(file, [], [])
+    for number, line in enumerate(islice(head, _ROWS_ABOVE_HEADER), 1):
+        readings = []
+        for separator in _SEPARATORS:
+            cells = csv.reader([line[: 2**20]], delimiter=separator, skipinitialspace=True)
+            readings.append(header := _header_of_cells(file, next(cells, []), shapes))
+            if header.shape:
+                spaced = line.count(separator) == line.count(f"{separator} ")
+                whole = Delimited(*header.common, separator, header.columns, number, spaced)
+                return header.table([whole])
+        if len(first.given) < 2 and line.strip(f"{_SEPARATORS} \r\n"):
+            first = max(first, *readings, key=lambda each: len(each.given))
+    return first.table([])
+
+
+def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
+    """Every sheet that has the shape of the first one with any."""
+    found: dict[str, Table] = {}
+    for name, rows in loaded_tables.sheets(file.uri).items():
+        for number, cells in enumerate(rows[:_ROWS_ABOVE_HEADER], 1):
+            header = _header_of_cells(file, cells, shapes)
+            if header.shape or (name not in found and header.given):
+                sheet = loaded_tables.Sheet(*header.common, name, header.columns, number)
+                found[name] = header.table([sheet])
+            if header.shape:
+                break
+        if name not in found and any(map(any, rows)):
+            found[name] = Table(None, [], [])
+    ranks = {shape: rank for rank, shape in enumerate(shapes)}
+    tables = sorted(found.values(), key=lambda each: ranks.get(each.shape or (), len(ranks)))
+    best = tables[0] if tables else Table(None, [], [])
+    slices = [each for table in tables if table.shape == best.shape for each in table.slices]
+    others = [name for name, table in found.items() if table.shape != best.shape]
+    return replace(best, slices=slices, other_sheets=others)
+
+
+def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
+    try:
+        with file.uri.open() as content:
+            metadata = pq.read_metadata(content)
+    except pa.ArrowException as error:
+        raise UserError(f"{file.uri}: not a Parquet file: {first_line(error)}") from None
+    schema = metadata.schema.to_arrow_schema().with_metadata(metadata.metadata or {})
+    outside = parquet.outside_columns(file.uri, schema, metadata.num_rows)
+    header = _header(file, [*schema.names, *outside], shapes)
+    most = float("inf") if isinstance(file.uri, archives.Member) else PIECE_BYTES
+    slices: list[Slice] = []
+    first = rows_before = rows = size = 0
+    for group in range(metadata.num_row_groups):
+        rows += metadata.row_group(group).num_rows
+        size += metadata.row_group(group).total_byte_size
+        if size >= most or group == metadata.num_row_groups - 1:
+            groups = range(first, group + 1)
+            slices.append(parquet.RowGroup(*header.common, groups, rows_before, outside))
+            first, rows_before, size = group + 1, rows, 0
+    return header.table(slices)
+
+
+_OPENERS = {
+    "jsonl": _open_jsonl,
+    "ndjson": _open_jsonl,
+    "json": _open_json,
+    "csv": _open_delimited,
+    "tsv": _open_delimited,
+    "xlsx": _open_workbook,
+    "parquet": _open_parquet,
+}

@@ -1,1 +1,0 @@
-"""What the models that learn by gradient descent have in common."""

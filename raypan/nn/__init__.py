@@ -1,0 +1,1 @@
+"""Networks and their encoders: what the models that learn by gradient descent have in common."""

@@ -1,0 +1,163 @@
+"""A pretrained encoder: fetched once for training, and rebuilt from a model's own files."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from pyarrow import fs
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from raypan.config.settings import Count, ModelSettings, Name
+from raypan.core.model import Files
+from raypan.nn.encoders import tokens
+from raypan.nn.encoders.bert import Bert
+from raypan.nn.encoders.compilation import Compiler
+from raypan.nn.encoders.deberta import Deberta
+from raypan.nn.encoders.modernbert import ModernBert
+from raypan.nn.encoders.packing import Packing
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage.uri import Uri
+
+CONFIG = "backbone.json"
+
+
+class BackboneSettings(ModelSettings):
+    backbone: Name
+    """A Hugging Face encoder: its name on the hub, or a folder."""
+    layers: Count | None = None
+    """Keep only this many of the backbone's first layers, to save compute."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    config: Any
+    weights: Mapping[str, Tensor]
+    tokenizer: bytes
+
+    def files(self) -> dict[str, bytes]:
+        config = self.config.to_dict()
+        config.pop("_name_or_path", None)
+        return {CONFIG: json.dumps(config, indent=2).encode(), tokens.FILE: self.tokenizer}
+
+
+def fetch(settings: BackboneSettings) -> Pretrained:
+    name = settings.backbone
+    with tempfile.TemporaryDirectory() as copy:
+        if "://" in name:
+            folder = Uri.of(name).existing()
+            fs.copy_files(folder.path, copy, source_filesystem=folder.fs)
+        try:
+            return _load(copy if "://" in name else name, settings.layers)
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            cause = first_line(error)
+            raise UserError(f"model.backbone={name}: cannot be loaded: {cause}") from None
+
+
+def _load(name: str, layers: int | None) -> Pretrained:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(name)
+    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        raise ValueError(f"it is a {config.model_type} model, and not a text encoder")
+    if layers and layers < config.num_hidden_layers:
+        config.num_hidden_layers = layers
+        for for_each_layer in ("attention_window", "layer_types"):
+            if isinstance(getattr(config, for_each_layer, None), list):
+                setattr(config, for_each_layer, getattr(config, for_each_layer)[:layers])
+    if config.model_type == "big_bird":
+        # Its sparse attention depends on a batch's padding, and ends for good at one short batch.
+        config.attention_type = "original_full"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
+    if tokenizer.get_vocab_size(with_added_tokens=False) < 16:
+        raise ValueError("it has no tokenizer files")
+    encoder, report = transformers.AutoModel.from_pretrained(
+        name, config=config, dtype=torch.float32, output_loading_info=True
+    )
+    weights = _without_pooler(encoder).state_dict()
+    if missing := weights.keys() & report["missing_keys"]:
+        raise ValueError(f"it lacks {len(missing)} of its weights, such as {min(missing)}")
+    return Pretrained(config, weights, tokenizer.to_str().encode())
+
+
+def positions(config: Mapping[str, Any]) -> int:
+    """The longest input. RoBERTa and its kin count positions from above the padding token's id."""
+    kin = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
+    skipped = config["pad_token_id"] + 1 if config["model_type"] in kin else 0
+    return int(config["max_position_embeddings"] - skipped)
+
+
+class Encoder(nn.Module):
+    """The backbone's architecture, with weights still to be loaded."""
+
+    paths: ClassVar[Mapping[str, type[Bert]]] = {
+        **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), Bert),
+        "deberta-v2": Deberta,
+        "modernbert": ModernBert,
+    }
+
+    def __init__(self, files: Files, fast: bool = True, compiled: bool = False) -> None:
+        from transformers import AutoConfig, AutoModel
+        from transformers.initialization import no_init_weights
+
+        super().__init__()
+        config = AutoConfig.for_model(**json.loads(files[CONFIG]))
+        with no_init_weights():
+            self.backbone = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
+        if getattr(config, "relative_attention", False) and config.model_type == "deberta-v2":
+            layers = self.backbone.encoder
+            layers.get_rel_embedding = partial(_relative_embeddings, layers)
+        self.width: int = config.hidden_size
+        # BigBird has embeddings for segments, but its own tokenizer never gives any.
+        kinds = 0 if config.model_type == "big_bird" else getattr(config, "type_vocab_size", 0)
+        self._has_segments = kinds > 1
+        path = self.paths.get(config.model_type)
+        self.path: Bert | None = None
+        if fast and path and path.supports(config):
+            self.path = path(self.backbone, Compiler(compiled))
+
+    def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
+        """A state for each token, or for each input's first."""
+        if self.path is None:
+            states = self.by_transformers(batch)
+            return states[:, 0] if only_cls else states
+        if hasattr(next(self.parameters()), "ds_id"):
+            self.path.compiler.on = False  # ZeRO-3 gathers weights in hooks, which do not compile.
+        packing = Packing(batch["mask"], attends_together(batch["mask"].device))
+        ids = packing.pack(batch["ids"])
+        segments = packing.pack(batch["segments"]) if self._has_segments else torch.zeros_like(ids)
+        states = self.path(ids, segments, packing, only_cls)
+        return states if only_cls else packing.unpack(states)
+
+    def by_transformers(self, batch: Mapping[str, Tensor]) -> Tensor:
+        segments = {"token_type_ids": batch["segments"]} if self._has_segments else {}
+        output = self.backbone(input_ids=batch["ids"], attention_mask=batch["mask"], **segments)
+        states: Tensor = output.last_hidden_state
+        return states
+
+
+def attends_together(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
+def mean_state(states: Tensor, mask: Tensor) -> Tensor:
+    return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def _relative_embeddings(layers: Any) -> Tensor:
+    """DeBERTa reads this table without calling its module, where ZeRO-3 would have gathered it."""
+    table = layers.rel_embeddings
+    rows = table(torch.arange(table.num_embeddings, device=next(table.parameters()).device))
+    return layers.LayerNorm(rows) if "layer_norm" in layers.norm_rel_ebd else rows
+
+
+def _without_pooler(encoder: Any) -> Any:
+    if getattr(encoder, "pooler", None) is not None:
+        encoder.pooler = None
+    return encoder

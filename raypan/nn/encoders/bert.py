@@ -1,0 +1,71 @@
+"""BERT and RoBERTa on packed tokens, and the parts of a layer that their descendants kept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from raypan.nn.encoders.attention import Attention
+from raypan.nn.encoders.compilation import Compiler
+from raypan.nn.encoders.packing import Packing
+
+
+class Bert:
+    """Runs transformers' modules in its own order, so the checkpoint stays the ordinary one."""
+
+    def __init__(self, backbone: Any, compiler: Compiler) -> None:
+        self.backbone, self.compiler = backbone, compiler
+
+    @staticmethod
+    def supports(config: Any) -> bool:
+        return not getattr(config, "is_decoder", False)
+
+    def __call__(self, ids: Tensor, segments: Tensor, packing: Packing, only_cls: bool) -> Tensor:
+        """A state for each packed token, or for each input's first."""
+        states, attention = self.embedded(ids, segments, packing), Attention(packing, self.compiler)
+        for layer in self.backbone.encoder.layer:
+            own = layer.attention.self
+            query, key, value = self.projected((own.query, own.key, own.value), states)
+            attended = attention(query, key, value, own.dropout.p * own.training)
+            states = self.finished(layer, attended, states, packing, only_cls)
+        return states
+
+    def embedded(self, ids: Tensor, segments: Tensor, packing: Packing) -> Tensor:
+        embeddings = self.backbone.embeddings
+        # RoBERTa and its kin count positions from above the padding token's id.
+        positions = packing.positions + (getattr(embeddings, "padding_idx", -1) + 1)
+        given = {"input_ids": ids, "token_type_ids": segments, "position_ids": positions}
+        return embeddings(**{name: each[None] for name, each in given.items()})[0]
+
+    def projected(self, projections: Sequence[nn.Module], states: Tensor) -> list[Tensor]:
+        heads = self.backbone.config.num_attention_heads
+        return [
+            each.unflatten(1, (heads, -1)) for each in self.compiler(_each, projections, states)
+        ]
+
+    def finished(
+        self, layer: Any, attended: Tensor, states: Tensor, packing: Packing, only_cls: bool
+    ) -> Tensor:
+        if only_cls and layer is self.backbone.encoder.layer[-1]:
+            return after_attention(layer, attended[packing.starts], states[packing.starts])
+        return self.compiler(after_attention, layer, attended, states)
+
+
+def after_attention(layer: Any, attended: Tensor, states: Tensor) -> Tensor:
+    states = _added(layer.attention.output, attended, states)
+    wide, activation = layer.intermediate.dense(states), layer.intermediate.intermediate_act_fn
+    # On a CPU, fresh memory for the widest tensor costs more than its GELU.
+    if not wide.requires_grad and type(activation).__name__ == "GELUActivation":
+        return _added(layer.output, torch.ops.aten.gelu_(wide), states)
+    return _added(layer.output, activation(wide), states)
+
+
+def _added(output: Any, inner: Tensor, states: Tensor) -> Tensor:
+    change = output.dropout(output.dense(inner))
+    in_place = not change.requires_grad and change.dtype == states.dtype
+    return output.LayerNorm(change.add_(states) if in_place else change + states)
+
+
+def _each(projections: Sequence[nn.Module], states: Tensor) -> list[Tensor]:
+    return [project(states) for project in projections]

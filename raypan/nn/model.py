@@ -1,0 +1,121 @@
+"""A model whose weights the training loop learns."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from raypan._compat import OldHooks
+from raypan.core.model import WEIGHTS, Files, Model
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.nn.batching import Batch, Example, collate, usual_batch_tokens
+from raypan.nn.layers import cross_entropy
+from raypan.utils.errors import UserError
+
+Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
+
+log = logging.getLogger(__name__)
+
+
+class NeuralModel(Model, OldHooks):
+    """Its network maps a batch of examples to a row of outputs for each."""
+
+    wants_gpu = True
+
+    @classmethod
+    @abstractmethod
+    def start(cls, settings: Any, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
+        """The files other than weights, and the pretrained weights of `network.encoder`, if any."""
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """A new network, with what is not to be trained frozen."""
+
+    @abstractmethod
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        """The network's input for one of the epoch's samples, with its `labels`."""
+
+    def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        """One epoch's records, in order. Every epoch has as many."""
+        return corpus.records.take(rng.permutation(len(corpus)))
+
+    def loss(self, outputs: Tensor, batch: Batch, gather: Gather) -> Tensor:
+        """Summed over the labels, each by its entry in `weights`, which is 0 for padding."""
+        return cross_entropy(outputs, batch["labels"], batch["weights"])
+
+    @classmethod
+    def untrained(cls, settings: Any, corpus: Corpus, seed: int) -> "NeuralModel":
+        torch.manual_seed(seed)
+        files, pretrained = cls.start(settings, corpus)
+        torch.manual_seed(seed)
+        network = cls(settings, files).build()
+        if pretrained:
+            network.get_submodule("encoder.backbone").load_state_dict(pretrained)
+        return cls(settings, {**files, WEIGHTS: to_safetensors(network.state_dict())})
+
+    @cached_property
+    def device(self) -> torch.device:
+        on_gpu = torch.cuda.is_available() if self.runtime.gpu is None else self.runtime.gpu
+        if not on_gpu:
+            return torch.device("cpu")
+        # With shapes that vary, cuDNN's attention fails when memory runs short.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        return torch.device("cuda", torch.cuda.current_device())
+
+    def loaded(self) -> nn.Module:
+        network = self.build()
+        network.load_state_dict(safetensors.torch.load(self.files[WEIGHTS]))
+        return network.to(self.device)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return self.loaded().eval()
+
+    @cached_property
+    def batch_tokens(self) -> int:
+        """The most in one batch. `run` lowers it when memory runs out."""
+        return self.runtime.batch_tokens or usual_batch_tokens(self.device)
+
+    def run(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """Each example's outputs, in the examples' order."""
+        network, bf16 = self.network, uses_bf16(self.runtime.precision, self.device)
+        sizes = np.array([example["ids"].size for example in examples])
+        order, done, outputs = np.argsort(-sizes, kind="stable"), 0, []
+        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+            while done < len(order):
+                longest = int(sizes[order[done]])
+                group = order[done : done + max(1, self.batch_tokens // longest)]
+                try:
+                    outputs.append(network(collate([examples[n] for n in group], self.device)))
+                    done += len(group)
+                except torch.OutOfMemoryError:
+                    self._halve(len(group), longest)
+        rows = [row for output in outputs for row in output.float().cpu().numpy()]
+        return [rows[place] for place in np.argsort(order)]
+
+    def _halve(self, count: int, longest: int) -> None:
+        if count == 1:
+            raise UserError(
+                f"out of memory on {self.device} with a single input of {longest:,} tokens."
+                " Use --device cpu, or a GPU with more free memory"
+            ) from None
+        self.batch_tokens = count * longest // 2
+        log.warning("Out of memory. Going on with batches of %d tokens.", self.batch_tokens)
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    if precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision == "bf16"
+
+
+def to_safetensors(weights: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in weights.items()})

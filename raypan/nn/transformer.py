@@ -1,0 +1,63 @@
+"""A neural model on a pretrained backbone."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor, nn
+
+from raypan.core.model import Files
+from raypan.corpus.corpus import Corpus
+from raypan.nn.encoders import backbone, compilation, int8, onednn, tokens
+from raypan.nn.model import NeuralModel, uses_bf16
+
+
+class TransformerModel(NeuralModel):
+    @classmethod
+    def start(cls, settings: Any, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
+        pretrained = backbone.fetch(settings)
+        return pretrained.files(), pretrained.weights
+
+    @abstractmethod
+    def usual_tokens(self) -> int:
+        """About how many tokens the encoder reads for one unit of the runtime's workload."""
+
+    def compiles(self) -> bool:
+        """It follows from the job alone, so a resumed run decides as the first did."""
+        runtime = self.runtime
+        if runtime.compile != "auto" or not runtime.workload:
+            return runtime.compile == "always"
+        return compilation.repays(self.config, runtime.workload * self.usual_tokens(), self.device)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        network, runtime = self.loaded().eval(), self.runtime
+        encoder: Any = network.get_submodule("encoder")
+        is_eager = encoder.path and not encoder.path.compiler.on
+        in_fp32_on_cpu = self.device.type == "cpu" and not uses_bf16(runtime.precision, self.device)
+        if runtime.precision == "int8":
+            _replace_linear_layers(encoder, int8.Int8Linear)
+        elif is_eager and in_fp32_on_cpu and onednn.is_available():
+            _replace_linear_layers(encoder, onednn.LaidOutLinear)
+        return network
+
+    @cached_property
+    def tokens(self) -> tokens.Tokens:
+        return tokens.shared(self.files[tokens.FILE])
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return dict(self.read_json(backbone.CONFIG))
+
+    def fitting(self, length: int) -> int:
+        """That many tokens, or as many as the backbone can read."""
+        return min(length, backbone.positions(self.config))
+
+
+def _replace_linear_layers(module: nn.Module, by: Callable[[nn.Linear], nn.Module]) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, by(child))
+        else:
+            _replace_linear_layers(child, by)

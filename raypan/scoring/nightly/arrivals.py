@@ -1,0 +1,144 @@
+"""Which inputs of a folder are new or changed, and no longer being written."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from posixpath import basename, dirname, join
+from zipfile import is_zipfile
+
+import psutil
+
+from raypan.core.task import Task
+from raypan.corpus.reading.archives import is_zip
+from raypan.corpus.reading.inventory import NotRead, by_name, is_notice
+from raypan.corpus.reading.lines import unpacked_name
+from raypan.corpus.records import Source
+from raypan.scoring.nightly.history import History
+from raypan.utils.storage import owned_files
+from raypan.utils.storage.listing import Entry, printable
+from raypan.utils.storage.stamps import stamp_of
+from raypan.utils.storage.uri import Uri
+
+_ABANDONED_SECONDS = 3600  # After this long without a write, a file is as whole as it will get.
+_ENDINGS = {".parquet": (b"PAR1",), ".jsonl": (b"\n", b"}"), ".ndjson": (b"\n", b"}")}
+_ENDINGS[".json"] = b"\n", b"}", b"]"
+_DRAFTS = ".part", ".partial", ".filepart", ".crdownload", ".tmp", ".temp", "~"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A table, or a folder of documents."""
+
+    name: str
+    source: Source
+    files: Mapping[str, Entry]  # By their paths in the inbox.
+    stamp: str
+
+    def has_changed(self) -> bool:
+        return stamp_of(self._place(each).entry() for each in self.files.values()) != self.stamp
+
+    def may_be_unfinished(self, is_read: bool = False) -> bool:
+        """Of one with a fault: its writer may only have paused. What unpacks is whole."""
+        files = (e for e in self.files.values() if not is_read or unpacked_name(e.path) == e.path)
+        return any(_age(file) < _ABANDONED_SECONDS and not self._ends(file) for file in files)
+
+    def in_inbox(self, name: str) -> str:
+        """From a file's path in this input."""
+        if self.name == printable(next(iter(self.files))) and not is_zip(self.name):
+            return join(dirname(self.name), name)
+        return name if self.name == "." else join(self.name, name)
+
+    def _place(self, file: Entry) -> Uri:
+        return replace(self.source.uri, path=file.path)
+
+    def _ends(self, file: Entry) -> bool:
+        suffix = os.path.splitext(file.path)[1].lower()
+        if suffix == ".txt":
+            return True
+        with suppress(OSError), self._place(file).open() as content:
+            if suffix in (".zip", ".xlsx"):
+                return is_zipfile(content)
+            tail = content.read_at(4, max((file.size or 0) - 4, 0))
+            return bool(tail.endswith(_ENDINGS.get(suffix, (b"\n",))))
+        return True
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """What a night finds."""
+
+    arrivals: list[Arrival]  # To read now.
+    waiting: list[str]  # The files that are left for the next run.
+    not_read: list[NotRead]
+
+
+def find(task: Task, folder: Source, out: Uri, history: History, settle: float) -> Inbox:
+    listing, left = _listing(folder, out)
+    every = _arrivals(task, folder, listing)
+    delivered = {name for each in every for name in each.files}
+    left += (_not_delivered(task, name) for name in listing if name not in delivered)
+    left += (own for each in every for own in history.left_of(each.stamp))
+    changed = [name for each in every if not history.is_done(each.stamp) for name in each.files]
+    young = {name: listing[name] for name in changed if _age(listing[name]) < _ABANDONED_SECONDS}
+    before = {name: (folder.uri / name).entry() for name in young}
+    if young and (pause := min(settle - min(map(_age, young.values())), settle)) > 0:
+        time.sleep(pause)
+    held = _open_for_writing() if young and folder.uri.is_local else set()
+    busy = {
+        name
+        for name, file in young.items()
+        if (folder.uri / name).entry() != before[name]
+        or before[name].size != file.size
+        or (held and os.path.realpath(file.path) in held)
+    }
+    calm = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
+    return Inbox([each for each in calm if not history.is_done(each.stamp)], sorted(busy), left)
+
+
+def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:
+    """The files that may be inputs, and those that are not. The job's own places are neither."""
+    own = tuple(f"{each.real}/" for each in (out, folder.texts) if each)
+    listing, left = {}, []
+    for name, file in folder.uri.entries(recursive=True).items():
+        if f"{(folder.uri / name).real}/".startswith(own) or owned_files.WORK.search(name):
+            continue
+        if file.fault:
+            left.append(NotRead(printable(name), file.fault))
+        elif known := by_name(name):
+            left.append(replace(known, is_usual=True))
+        elif "/_" in f"/{name}" or name.lower().endswith(_DRAFTS):
+            left.append(NotRead(printable(name), "has the name of a draft", is_usual=True))
+        else:
+            listing[name] = file
+    return listing, left
+
+
+def _not_delivered(task: Task, name: str) -> NotRead:
+    left = task.why_not_delivered(printable(name))
+    return replace(left, is_usual=left.is_usual or is_notice(name))
+
+
+def _arrivals(task: Task, folder: Source, listing: Mapping[str, Entry]) -> list[Arrival]:
+    found = []
+    for name, paths in task.deliveries(list(listing)).items():
+        inside = None if is_zip(name) and name in listing else list(map(basename, paths))
+        source = replace(folder, uri=folder.uri / name if name else folder.uri, files=inside)
+        files = {path: listing[path] for path in paths}
+        own = source if inside is None else replace(source, split=None)
+        found.append(Arrival(printable(name) or ".", own, files, stamp_of(files.values())))
+    return found
+
+
+def _age(file: Entry) -> float:
+    return time.time() - (file.mtime_ns or 0) / 1e9
+
+
+def _open_for_writing() -> set[str]:
+    """By the processes of this machine that this one may look at."""
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            paths |= {f.path for f in process.open_files() if getattr(f, "mode", "r") != "r"}
+    return paths

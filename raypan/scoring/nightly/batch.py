@@ -1,0 +1,213 @@
+"""One attempt at the next batch: read what has arrived, score its new rows, and publish them."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypan import __version__
+from raypan.core import data_profile
+from raypan.core.predictor import Predictor
+from raypan.core.task import Task
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.parts import Part
+from raypan.corpus.reading.inventory import NothingToRead, NotRead, cause_in
+from raypan.corpus.records import Reject
+from raypan.corpus.stager import Stager
+from raypan.scoring import formats
+from raypan.scoring.nightly.arrivals import Arrival
+from raypan.scoring.nightly.history import History
+from raypan.scoring.nightly.ledger import Entry, Ledger
+from raypan.scoring.nightly.row_hashes import RowHashes, Rows, answered_among
+from raypan.scoring.scorer import Scorer
+from raypan.scoring.shards import Shard, resumed
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
+
+_ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
+_ADDED = {"log10_lr"}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    scores: np.ndarray = field(
+        default_factory=lambda: np.array(data_profile.histogram(np.empty(0)))
+    )
+    resumed: int = 0
+    doubted: int = 0
+    not_read: list[NotRead] = field(default_factory=list)  # All that the inbox holds of them.
+    news: list[dict[str, Any]] = field(default_factory=list)  # Those that the ledger lacks.
+    is_in_vain: bool = False  # Files have come, and none could be read.
+
+    def total(self, count: str) -> int:
+        return sum(each[count] for each in self.inputs.values())
+
+
+def note_unread(
+    ledger: Ledger, outcome: Outcome, predictor: Predictor, date: str, model: str, run: str
+) -> bool:
+    """For a night that has read nothing. False if another run has published in the meantime.
+
+    A data set begins with its first rows, or a model of the wrong task would claim it.
+    """
+    is_worth_an_entry = any("stamp" in each or not each["usual"] for each in outcome.news)
+    if ledger.entries and is_worth_an_entry:
+        return ledger.commit(_entry(outcome, predictor, date, model, run), {})
+    return not ledger.is_overtaken()
+
+
+def _entry(outcome: Outcome, predictor: Predictor, date: str, model: str, run: str) -> Entry:
+    about = {"raypan": __version__, "task": predictor.task.name, "date": date, "run": run}
+    models = {"model": predictor.fingerprint(), "model_version": model}
+    lists = {"inputs": outcome.inputs, "not_read": outcome.news, "waiting": outcome.waiting}
+    return about | models | lists
+
+
+def _schema(task: Task) -> pa.Schema:
+    """Columns that format version 1 lacks come last, so that the others keep their places."""
+    later = [each for each in task.answer_schema if each.name in _ADDED]
+    first = [each for each in task.answer_schema if each.name not in _ADDED]
+    return pa.schema([*first, *_ORIGIN.items(), *later])
+
+
+def _in_inbox(arrival: Arrival, left: NotRead) -> NotRead:
+    return replace(left, file=arrival.in_inbox(left.file))
+
+
+class Batch:
+    def __init__(
+        self, ledger: Ledger, history: History, scorer: Scorer, scratch: Uri, outcome: Outcome
+    ) -> None:
+        self.outcome = outcome
+        self._ledger, self._history, self._scorer, self._scratch = ledger, history, scorer, scratch
+        self._stager = Stager(scratch, scorer.mapper)
+        self._sources: dict[Part, str] = {}
+        self._rejects: list[Reject] = []
+
+    def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
+        """One input's fault keeps no other from being scored."""
+        with self._stager.deferring():
+            staged = [(each, self._stage(each, allowance)) for each in arrivals]
+        read = [(each, prepared) for each, prepared in staged if prepared is not None]
+        known, rows = self._history.inputs, [Rows.of(prepared.parts) for _, prepared in read]
+        files = {each["seen"] for each in known.values()} if read else ()
+        answered = answered_among(rows, (self._ledger.seen / name for name in files))
+        copies = {each["fingerprint"]: each for each in known.values()}
+        for (arrival, prepared), own in zip(read, rows, strict=True):
+            name = self._history.source_of(arrival.name)
+            earlier = known.get(name) or copies.get(prepared.fingerprint())
+            taken = self._sift(name, arrival, own, earlier, own.among(answered))
+            taken |= self._about(arrival, prepared)
+            self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
+            self._rejects += prepared.rejects
+            answered.add(np.unique(own.keys))
+
+    def _stage(self, arrival: Arrival, allowance: int) -> Prepared | None:
+        # A table that is read again for new texts has had its rejects, and old texts may be gone.
+        is_again = self._history.has_other_texts(arrival.stamp)
+        self._stager.allowance = sys.maxsize if is_again else allowance
+        try:
+            prepared = self._scorer.predictor.task.stage(arrival.source, self._stager, False)
+        except (UserError, OSError) as error:
+            is_other_kind = isinstance(error, NothingToRead)
+            if arrival.has_changed() or (not is_other_kind and arrival.may_be_unfinished()):
+                self.outcome.waiting.append(arrival.name)
+            elif isinstance(error, NothingToRead):
+                whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
+                self._leave(arrival, [_in_inbox(arrival, e) for e in error.not_read] or [whole])
+            else:
+                self._fail(arrival, error)
+            return None
+        prepared = replace(prepared, rejects=()) if is_again else prepared
+        if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished(is_read=True)):
+            self.outcome.waiting.append(arrival.name)
+            return None
+        self._leave(arrival, [_in_inbox(arrival, each) for each in prepared.read_report.not_read])
+        return prepared
+
+    def _fail(self, arrival: Arrival, error: Exception) -> None:
+        """The ledger names it without a stamp, so that each night tries it again."""
+        self.outcome.failed[arrival.name] = str(error)
+        left = NotRead(arrival.name, cause_in(error, arrival.source.uri))
+        if self._history.is_news(left):
+            self.outcome.news.append(left.as_json())
+
+    def _leave(self, arrival: Arrival, left: list[NotRead]) -> None:
+        stamp = self._history.stamp_of_reading(arrival.stamp)
+        self.outcome.not_read += left
+        self.outcome.news += (each.as_json() | {"stamp": stamp} for each in left)
+
+    def publish(self, date: str, model: str, run: str) -> bool:
+        """False if another run has published this batch."""
+        ledger, outcome, drafts = self._ledger, self.outcome, {}
+        if not outcome.inputs:
+            return note_unread(ledger, outcome, self._scorer.predictor, date, model, run)
+        # A run's own scratch folder goes when it ends, and a draft must outlive that.
+        folder, (answers, rejects) = ledger.work / f"drafts{self._scratch.name}", ledger.names(date)
+        if self._sources:
+            prepared = Prepared(list(self._sources), self._stager.store)
+            shards = self._scorer.shard(prepared, ledger.work)
+            self._scorer.score_shards(shards, prepared, ledger.work)
+            outcome.resumed = resumed(shards)
+            schema = _schema(self._scorer.predictor.task)
+            ledger.announce(schema)
+            drafts[answers] = draft = folder / "answers"
+            formats.write_parquet(self._tables(shards, model, schema), schema, draft)
+        if self._rejects:
+            drafts[rejects] = draft = folder / "rejects"
+            formats.write_rejects(self._rejects, draft)
+        outcome.files = list(drafts)
+        return ledger.commit(_entry(outcome, self._scorer.predictor, date, model, run), drafts)
+
+    def _sift(
+        self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
+    ) -> dict[str, Any]:
+        """Keeps the rows to score: the changed ones, and the new ones that have no answer."""
+        seen = RowHashes.read(self._ledger.seen / earlier["seen"]) if earlier else RowHashes()
+        is_new, is_changed = seen.compare(rows)
+        file = earlier["seen"] if earlier else ""
+        if not earlier or is_new.any() or is_changed.any():
+            content = digest_of([part.digest for part in rows.parts])
+            file = f"{self._ledger.batch:08}-{arrival.stamp}-{content}.parquet"
+            seen.plus(rows).write(self._ledger.seen / file)
+        parts = rows.only(is_changed | (is_new & ~elsewhere))
+        self._sources |= dict.fromkeys(parts, name)
+        fresh = sum(part.rows for part in parts)
+        log.info(f"{name}: {fresh:,} of {len(is_new):,} rows are new or changed")
+        return {"seen": file, "records": fresh, "unchanged": len(is_new) - fresh}
+
+    def _about(self, arrival: Arrival, prepared: Prepared) -> dict[str, Any]:
+        read, texts = prepared.read_report.read, arrival.source.texts
+        uses_texts = texts and any(name.startswith(printable(str(texts))) for name in read)
+        return {
+            "stamp": arrival.stamp,
+            "fingerprint": prepared.fingerprint(),
+            "rejects": len(prepared.rejects),
+            "inbox": self._history.inbox,
+            "texts": self._history.texts if uses_texts else None,
+            "read": list(map(arrival.in_inbox, read)),
+        }
+
+    def _tables(self, shards: list[Shard], model: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        task = self._scorer.predictor.task
+        for each in shards:
+            table, doubted = each.read_answers(task)
+            self.outcome.doubted += doubted
+            values = task.flattened(table)["value"].drop_null().to_numpy()
+            self.outcome.scores += data_profile.histogram(values)
+            origin = self._sources[each.part], printable(model), self._ledger.batch
+            for name, value in zip(_ORIGIN, origin, strict=True):
+                table = table.append_column(name, pa.repeat(value, len(table)))
+            yield table.select(schema.names).cast(schema)

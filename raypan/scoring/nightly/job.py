@@ -1,0 +1,136 @@
+"""A night: its model, its attempts at publishing, and its MLflow run."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from raypan.core import data_profile, guards
+from raypan.core.predictor import Predictor
+from raypan.corpus.reading.inventory import ReadReport
+from raypan.scoring.job import ScoringJob, open_scorer
+from raypan.scoring.nightly import arrivals, drift
+from raypan.scoring.nightly.batch import Batch, Outcome, note_unread
+from raypan.scoring.nightly.history import History
+from raypan.scoring.nightly.ledger import Ledger
+from raypan.scoring.scorer import Scorer
+from raypan.tracking.loader import load_model
+from raypan.tracking.run import Run
+from raypan.utils.errors import UserError
+from raypan.utils.storage import exclusive_write, ownership
+from raypan.utils.storage.locations import persistent
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class NightlyJob:
+    scoring: ScoringJob
+    date: str
+    settle: float  # The seconds for which a file must have stood still.
+
+
+def run_night(night: NightlyJob, report: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+    """Inputs that cannot be read make it fail, after the others are published and reported."""
+    job = night.scoring
+    exclusive_write.check_supported(persistent(job.out, "-o"))
+    if not job.source.uri.is_folder():
+        raise UserError(f"{job.source.uri}: a nightly input must be a folder")
+    if job.out.holds(job.source.uri):
+        raise UserError(f"{job.out}: the output must not be the input's own folder, or hold it")
+    ownership.check_folder(job.out)
+    predictor, model = load_model(job.model, job.tracking_uri)
+    names = job.experiment, f"nightly {night.date}", "nightly"
+    with Run.start(job.tracking_uri, *names, keep=job.out) as run, ExitStack() as stack:
+        run.params(job.params(model) | {"date": night.date})
+        run.tags({"model": predictor.fingerprint()})
+
+        @cache
+        def scorer() -> Scorer:
+            return stack.enter_context(open_scorer(job, predictor))
+
+        began = time.monotonic()
+        while (outcome := _attempt(night, predictor, scorer, model, run.id)) is None:
+            log.info("Another run has published first. Looking for what it left")
+        figures = _figures(outcome, predictor, time.monotonic() - began)
+        named: dict[str, Any] = {
+            "files": outcome.files,
+            "waiting": outcome.waiting,
+            "failed": outcome.failed,
+        }
+        news = {each["file"] for each in outcome.news}
+        left = [each for each in outcome.not_read if each.file in news or not each.is_usual]
+        named["not_read"] = {each.file: each.reason for each in left}
+        summary = {"date": night.date, "model": model, "run": run.id, **figures, **named}
+        run.metrics(figures | {key: len(named[key]) for key in ("waiting", "failed", "not_read")})
+        run.json("night.json", summary | {"inputs": outcome.inputs})
+        for each in outcome.waiting:
+            log.warning(f"{each} seems to be still being written, and is left for the next run")
+        ReadReport(not_read=left).warn(job.source.uri)
+        if outcome.doubted:
+            log.warning(guards.warning(outcome.doubted))
+        report(summary)
+        if failed := list(outcome.failed.values()):
+            for each in failed[1:]:
+                log.warning(each)
+            raise UserError(f"{len(failed):,} of the inputs could not be scored: {failed[0]}")
+        if outcome.is_in_vain:
+            unit = predictor.task.unit
+            raise UserError(f"{job.source.uri}: nothing was read: no new file holds {unit}")
+    return summary
+
+
+def _attempt(
+    night: NightlyJob, predictor: Predictor, scorer: Callable[[], Scorer], model: str, run: str
+) -> Outcome | None:
+    """None if another run was first."""
+    job, task = night.scoring, predictor.task
+    ledger = Ledger.read(job.out)
+    if ledger.entries and ledger.entries[-1]["task"] != task.name:
+        raise UserError(f"{job.out}: holds answers for {ledger.entries[-1]['task']}")
+    ledger.complete()
+    ledger.check(night.date)
+    history = History(ledger, job.source)
+    inbox = arrivals.find(task, job.source, job.out, history, night.settle)
+    news = [each.as_json() for each in inbox.not_read if history.is_news(each)]
+    outcome = Outcome(waiting=inbox.waiting, not_read=inbox.not_read, news=news)
+    try:
+        if inbox.arrivals:
+            with ledger.work.scratch() as scratch:
+                batch = Batch(ledger, history, scorer(), scratch, outcome)
+                batch.read(inbox.arrivals, job.max_rejects)
+                is_first = batch.publish(night.date, model, run)
+        else:
+            is_first = note_unread(ledger, outcome, predictor, night.date, model, run)
+    except Exception:
+        # The run that won has cleared away the work that the two shared.
+        if ledger.is_overtaken() and Ledger.read(job.out).entries[ledger.batch - 1]["run"] != run:
+            return None
+        raise
+    has_come = any(not each["usual"] for each in outcome.news) and history.has_lists
+    outcome.is_in_vain = has_come and not (outcome.inputs or outcome.waiting)
+    return outcome if is_first else None
+
+
+def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str, float]:
+    figures: dict[str, float] = {k: outcome.total(k) for k in ("records", "unchanged", "rejects")}
+    figures |= {
+        "inputs": len(outcome.inputs),
+        "resumed": outcome.resumed,
+        "doubted": outcome.doubted,
+        "seconds": round(seconds, 3),
+        "records_per_second": (figures["records"] - outcome.resumed) / seconds,
+    }
+    profile = data_profile.of(predictor.about)
+    expected = profile.get("scores")
+    if outcome.scores.any() and expected:
+        figures["drift"] = drift.drift(
+            outcome.scores.tolist(), expected, profile.get("true_scores")
+        )
+        figures["drift_sample"] = min(int(outcome.scores.sum()), sum(expected))
+    elif outcome.scores.any():
+        log.warning("drift is not measured: the model has no record of its validation scores")
+    return figures

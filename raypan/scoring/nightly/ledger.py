@@ -1,0 +1,138 @@
+"""What has been published: a numbered entry for each batch. Whoever creates an entry publishes."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypan.utils.errors import UserError
+from raypan.utils.storage import exclusive_write, owned_files, ownership
+from raypan.utils.storage.uri import Uri
+
+FORMAT = 1
+FOLDER = "_nightly"
+_COLUMNS = "all-columns"  # It sorts before the batches, and a search for *.parquet passes it over.
+
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    out: Uri
+    entries: list[Entry]
+
+    @classmethod
+    def read(cls, out: Uri) -> Self:
+        folder, entries = out / FOLDER / "ledger", list[Entry]()
+        for name in (each for each in folder.children() if not each.startswith(".")):
+            if folder.is_local and not (folder / name).entry().is_file:
+                raise ownership.OutputConflict(folder / name)
+            entry = (folder / name).read_json()
+            if not isinstance(entry, dict) or entry.get("format") != FORMAT:
+                raise UserError(
+                    f"{folder / name}: not in ledger format {FORMAT}; it may need a newer raypan"
+                )
+            if entry.get("batch") != len(entries) + 1:
+                raise UserError(f"{folder}: damaged: entry {len(entries) + 1} is missing")
+            entries.append(entry)
+        return cls(out, entries)
+
+    @property
+    def batch(self) -> int:
+        """The number of the next one."""
+        return len(self.entries) + 1
+
+    @property
+    def work(self) -> Uri:
+        """Shared by all attempts at the next batch."""
+        return self._work(self.batch)
+
+    def inputs(self) -> dict[str, Entry]:
+        """By name, the last that is known of each input."""
+        return {name: each for entry in self.entries for name, each in entry["inputs"].items()}
+
+    def is_overtaken(self) -> bool:
+        return self._file(self.batch).exists()
+
+    def commit(self, content: Entry, drafts: Mapping[str, Uri]) -> bool:
+        """Publishes each draft under its name, unless another run was first."""
+        inside = len(self.out.path) + 1
+        files = {name: draft.path[inside:] for name, draft in drafts.items()}
+        entry = {"format": FORMAT, "batch": self.batch, **content, "files": files}
+        if not exclusive_write.create_if_absent(
+            self._file(self.batch), json.dumps(entry, indent=2).encode() + b"\n"
+        ):
+            return False
+        Ledger(self.out, [*self.entries, entry]).complete()
+        return True
+
+    def complete(self) -> None:
+        """Does what the last entry's run may have died before doing. Any number of runs may."""
+        if not self.entries:
+            return
+        for name, draft in self.entries[-1]["files"].items():
+            try:
+                if (self.out / draft).exists():
+                    self._check_free(name, self.out / draft)
+                    (self.out / draft).move(self.out / name)
+            except OSError:
+                if not (self.out / name).exists():
+                    raise
+        earlier = {each["seen"] for entry in self.entries[:-1] for each in entry["inputs"].values()}
+        outdated = earlier - {each["seen"] for each in self.inputs().values()}
+        with suppress(OSError):  # A run that lost may still be writing there.
+            for name in outdated.intersection(self.seen.files()):
+                (self.seen / name).remove()
+            for batch in self.batch - 1, self.batch - 2:
+                ownership.remove(self.out, owned_files.nightly_work(self.out, batch))
+                self._work(batch).remove_if_empty()
+
+    def names(self, date: str) -> tuple[str, str]:
+        """Of the next batch's answers, and of its rejects."""
+        stem = f"{self.batch:08}"
+        return f"date={date}/batch-{stem}.parquet", f"_rejects/{date}-{stem}.jsonl"
+
+    def announce(self, schema: pa.Schema) -> None:
+        """Readers take a data set's columns from its first file. Where an earlier release wrote
+        that one, a file without rows goes before it, so that they see the newer columns too."""
+        names = sorted(name for entry in self.entries for name in entry["files"])
+        batches = (self.out / name for name in names if name.startswith("date="))
+        if not (first := next((each for each in batches if each.exists()), None)):
+            return
+        empty = first.parent / _COLUMNS
+        if (
+            not empty.exists()
+            and pq.read_schema(first.path, filesystem=first.fs).names != schema.names
+        ):
+            with empty.writing() as sink:
+                pq.write_table(schema.empty_table(), sink)
+
+    def check(self, date: str) -> None:
+        """Nothing is in the way of the next batch, unless another run has just published it."""
+        for each in self.seen, self._file(self.batch).parent, self.work:
+            ownership.check_folder(each)
+        try:
+            ownership.check(self.out, self.names(date), ())
+        except ownership.OutputConflict:
+            if not self.is_overtaken():
+                raise
+
+    def _check_free(self, name: str, draft: Uri) -> None:
+        """On S3, a run may die between copying a draft and deleting it."""
+        there = owned_files.checksum_of(self.out / name)
+        if there and owned_files.checksum_of(draft) not in (None, there):
+            raise ownership.OutputConflict(self.out / name)
+
+    @property
+    def seen(self) -> Uri:
+        return self.out / FOLDER / "seen"
+
+    def _file(self, batch: int) -> Uri:
+        return self.out / FOLDER / "ledger" / f"{batch:08}.json"
+
+    def _work(self, batch: int) -> Uri:
+        return self.out / owned_files.SCORING / str(batch)

@@ -1,0 +1,129 @@
+"""The rows that have been answered, as hashes: a changed, renamed or copied table doubles none."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raypan.corpus.parts import Part
+from raypan.corpus.records import flat
+from raypan.utils.hashing import KeySet, keys_of
+from raypan.utils.storage.uri import Uri
+
+_FILES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Those of an input as it is now, in its order."""
+
+    parts: Sequence[Part]
+    ids: np.ndarray
+    contents: np.ndarray
+    are_numbered: bool  # They came without ids.
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> Self:
+        ids, contents, are_numbered = [_none()], [_none()], False
+        for part in parts:
+            table = part.as_given()
+            are_numbered |= bool(table["id"].null_count)
+            ids.append(keys_of(part.numbered(table)["id"].to_pylist()))
+            contents.append(_contents(table))
+        return cls(parts, np.concatenate(ids), np.concatenate(contents), are_numbered)
+
+    @property
+    def keys(self) -> np.ndarray:
+        return _keys(self.ids, self.contents)
+
+    def among(self, answered: KeySet) -> np.ndarray:
+        """Which were answered under another input's name.
+
+        Two tables without ids may share a numbered row by chance. One is the other's successor
+        only if they begin alike, or are mostly alike.
+        """
+        found = answered.has(self.keys)
+        is_chance = self.are_numbered and not found[0] and found.mean() <= 0.5
+        return found & (not is_chance)
+
+    def only(self, mask: np.ndarray) -> list[Part]:
+        found, start = [], 0
+        for part in self.parts:
+            own, start = mask[start : start + part.rows], start + part.rows
+            if own.all() and part.rows:
+                found.append(part)
+            elif own.any():
+                file = part.file.parent / f"new-{part.file.name}"
+                found.append(Part.write(file, part.read().filter(own)))
+        return found
+
+
+@dataclass(frozen=True)
+class RowHashes:
+    """For each id that one input has had, what it last held."""
+
+    ids: np.ndarray = field(default_factory=lambda: _none())  # Sorted.
+    contents: np.ndarray = field(default_factory=lambda: _none())
+
+    @classmethod
+    def read(cls, file: Uri) -> Self:
+        table = pq.ParquetFile(pa.BufferReader(file.existing().read())).read(use_threads=False)
+        return cls(table["id"].to_numpy(), table["content"].to_numpy())
+
+    def write(self, file: Uri) -> None:
+        with file.writing() as sink:
+            table = pa.table({"id": self.ids, "content": self.contents})
+            pq.write_table(table, sink, use_dictionary=False)
+
+    def compare(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows have a new id, and which have other texts under an old one."""
+        if not len(self.ids):
+            return np.ones(len(rows.ids), bool), np.zeros(len(rows.ids), bool)
+        places = np.searchsorted(self.ids, rows.ids).clip(max=len(self.ids) - 1)
+        is_new = self.ids[places] != rows.ids
+        return is_new, ~is_new & (self.contents[places] != rows.contents)
+
+    def plus(self, rows: Rows) -> "RowHashes":
+        every, latest = np.unique(np.concatenate([rows.ids, self.ids]), return_index=True)
+        return RowHashes(every, np.concatenate([rows.contents, self.contents])[latest])
+
+
+def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
+    """Of tonight's rows, those that these files have. It holds only a few files at a time."""
+    wanted, found = KeySet(), KeySet()
+    wanted.add(np.unique(np.concatenate([_none(), *(each.keys for each in tonight)])))
+
+    def shared(file: Uri) -> np.ndarray:
+        seen = RowHashes.read(file)
+        keys = _keys(seen.ids, seen.contents)
+        return np.unique(keys[wanted.has(keys)])
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        for keys in pool.map(shared, files):
+            found.add(keys)
+    return found
+
+
+def _none() -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
+def _keys(ids: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    return np.asarray(ids ^ (contents * 3))
+
+
+def _contents(table: pa.Table) -> np.ndarray:
+    """A hash of each row's texts and topics, in their order."""
+    topics = pc.list_flatten(table["topics"]).combine_chunks().dictionary_encode()
+    named = pa.array(keys_of(topics.dictionary.to_pylist())).take(topics.indices).fill_null(0)
+    total = np.zeros(len(table), np.int64)
+    for column, keys, odd in ("texts", flat(table, "texts"), 1), ("topics", named.to_numpy(), 3):
+        owners = pc.list_parent_indices(table[column]).to_numpy()
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        np.add.at(total, owners, keys * (4 * places + odd))
+    return total

@@ -1,0 +1,255 @@
+"""Did the author of some known texts write this one?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from raypan.core import data_profile, guards
+from raypan.core.calibration import Calibration
+from raypan.core.guards import Inspection
+from raypan.core.model import Feature
+from raypan.core.predictor import Predictor
+from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.corpus.records import Record
+from raypan.scoring.questions import preprocessing
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import chunks
+
+Verdict = Literal["same author", "different authors", "none of these", "undecided"]
+
+_LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
+_PAIRS_AT_ONCE = 256
+_FEATURES_EACH_WAY = 10
+_WARNINGS_OF_A_KIND = 3
+_CLEAR_LEAD = 3  # The odds of a candidate who is named, over those of the next.
+_TOO_MUCH_SHARED = "shares so much with {} that too little is left to compare"
+
+
+@dataclass(frozen=True)
+class KnownText:
+    name: str
+    probability: float
+    reason: str | None  # Why the model could not judge it.
+    log10_lr: float = 0.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    probability: float  # That this author wrote the questioned text, whatever the others did.
+    verdict: Verdict
+    texts: Sequence[KnownText]  # The nearest first.
+    log10_lr: float = 0.0  # The mean of the texts'.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The answer of `compare`. As in `raypan score`, a probability of exactly 0.5 is undecided."""
+
+    questioned: str
+    probability: float  # The first candidate's.
+    verdict: Verdict
+    author: str | None  # The first candidate, if the verdict is "same author".
+    summary: str
+    candidates: Sequence[Candidate]  # The likeliest first.
+    warnings: Sequence[str]
+    features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
+
+
+Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the model makes of the questioned text and one known text."""
+
+    probability: float  # Without the band.
+    log10_lr: float
+    reason: str | None = None  # Why it cannot judge them, if each alone could be judged.
+
+
+def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
+    if predictor.task.name != "verification":
+        raise UserError("this model finds style changes, and cannot compare texts. Use segment")
+    if not known or not all(known.values()):
+        raise UserError("a comparison takes at least one known text for each candidate")
+    own, notes = preprocessing.prepared(predictor.model, {name: text})
+    texts, more = preprocessing.prepared(predictor.model, _all_texts(known))
+    pairs, findings = preprocessing.apart(own[name], texts), {}
+    for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
+        encoded = predictor.encode([Record(None, pairs[key].texts) for key in keys])
+        scores = predictor.predict(encoded, has_band=False)
+        each = scores.values.tolist(), scores.likelihood_ratios().tolist(), scores.reasons
+        for key, value, ratio, reason in zip(keys, *each, strict=True):
+            findings[key] = Finding(value, ratio, reason and _TOO_MUCH_SHARED.format(name))
+    left_out = [
+        f"{key} shares {pair.shared:,} characters of text with {name}, which were left out"
+        for key, pair in pairs.items()
+        if pair.shared
+    ]
+    known = {who: {key: texts[key] for key in keys} for who, keys in known.items()}
+    result = concluded(predictor, name, own[name], known, findings, pairs)
+    notes = _few(left_out, "share passages too") + _few(notes + more, "were repaired too")
+    return replace(result, warnings=[*notes, *result.warnings])
+
+
+def concluded(
+    predictor: Predictor,
+    name: str,
+    text: str,
+    known: Known,
+    findings: Mapping[str, Finding],
+    pairs: Mapping[str, preprocessing.Pair] | None = None,
+) -> Comparison:
+    texts, band = _all_texts(known), Calibration(band=predictor.calibration.band)
+    seen = {key: predictor.inspect(each) for key, each in {name: text, **texts}.items()}
+    faults = {key: each.fault for key, each in seen.items()}
+    if not faults[name]:
+        faults |= {key: faults[key] or findings[key].reason for key in texts}
+    judged = {who: [findings[key] for key in own if not faults[key]] for who, own in known.items()}
+    joint = {who: combined([each.probability for each in own]) for who, own in judged.items()}
+
+    def candidate(who: str) -> Candidate:
+        keys = sorted(known[who], key=lambda key: (bool(faults[key]), *_descending(findings[key])))
+        own = [
+            KnownText(k, _banded(band, findings[k].probability), faults[k], findings[k].log10_lr)
+            for k in keys
+        ]
+        ratio = float(np.mean([each.log10_lr for each in judged[who]] or 0))
+        return Candidate(who, _banded(band, joint[who]), verdict_on([joint[who]], band), own, ratio)
+
+    ranked = list(map(candidate, known))
+    ranked.sort(key=lambda each: (not judged[each.name], -joint[each.name], -each.log10_lr))
+    best, verdict = ranked[0], verdict_on(list(joint.values()), band)
+    nearest = best.texts[0].name
+    unjudged = next((f"{key} {faults[key]}" for key in (name, nearest) if faults[key]), None)
+    warnings = _warnings(predictor, seen, faults) + _conflicts(ranked)
+    summary = _summary(name, verdict, ranked, bool(warnings))
+    read = pairs[nearest].texts if pairs else (text, texts[nearest])
+    return Comparison(
+        name,
+        best.probability,
+        verdict,
+        best.name if verdict == "same author" else None,
+        f"Undecided: {unjudged}." if unjudged else summary,
+        ranked,
+        warnings,
+        [] if unjudged else _heaviest(predictor.model.explain(*read)),
+        best.log10_lr,
+    )
+
+
+def combined(values: Sequence[float]) -> float:
+    """One author's texts are far from independent witnesses: their log-odds are averaged."""
+    if len(values) < 2:
+        return values[0] if values else NO_ANSWER
+    return float(sigmoid(_logits(values).mean()))
+
+
+def verdict_on(values: Sequence[float], band: Calibration) -> Verdict:
+    """From each candidate's probability.
+
+    Among many, one may fit by chance. So naming the first takes mean odds that pass the band,
+    and a clear lead over the second.
+    """
+    if all(_banded(band, value) < NO_ANSWER for value in values):
+        return "different authors" if len(values) == 1 else "none of these"
+    odds = np.sort(np.exp(_logits(values)))
+    if len(odds) > 1 and odds[-1] < _CLEAR_LEAD * odds[-2]:
+        return "undecided"
+    among = values[0] if len(values) == 1 else odds.mean() / (1 + odds.mean())
+    return "same author" if _banded(band, among) > NO_ANSWER else "undecided"
+
+
+def _logits(values: Sequence[float]) -> np.ndarray:
+    return logit(np.array(values)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+
+
+def _banded(band: Calibration, value: float) -> float:
+    return float(band.apply(np.array(value)))
+
+
+def _all_texts(known: Known) -> dict[str, str]:
+    return {key: text for own in known.values() for key, text in own.items()}
+
+
+def _summary(name: str, verdict: Verdict, ranked: Sequence[Candidate], in_doubt: bool) -> str:
+    best, *others = ranked
+    sureness = max(best.probability, 1 - best.probability)
+    strength = "strong" if sureness >= 0.95 else "moderate" if sureness >= 0.75 else "weak"
+    evidence = "some evidence" if in_doubt else f"{strength} evidence"
+    both = f"{name} and {best.name}"
+    if verdict == "same author":
+        return f"Same author: {evidence} that one person wrote {both}."
+    if verdict == "different authors":
+        return f"Different authors: {evidence} that two people wrote {both}."
+    if verdict == "none of these":
+        return f"None of these: {evidence} that someone else wrote {name}."
+    if others and others[0].verdict == "same author":
+        return f"Undecided: {best.name} fits, but so does {others[0].name}."
+    if best.verdict == "same author":
+        return f"Undecided: {best.name} fits, but among {len(ranked)} candidates one may by chance."
+    if others:
+        return f"Undecided: no candidate clearly wrote {name}, and not all can be ruled out."
+    return f"Undecided: the model cannot tell whether one person wrote {both}."
+
+
+def _warnings(
+    predictor: Predictor, seen: Mapping[str, Inspection], faults: Mapping[str, str | None]
+) -> list[str]:
+    about, judged = predictor.about, {key: each for key, each in seen.items() if not faults[key]}
+    unlike = {
+        key: each.remark if predictor.is_guarded else data_profile.unlike(about, each.text)
+        for key, each in judged.items()
+    }
+    kinds = {
+        "cannot be judged": faults,
+        "are much shorter too": {
+            k: data_profile.too_short(about, e.text) for k, e in judged.items()
+        },
+        "are unlike them too": unlike,
+    }
+    found = data_profile.model_warnings(about, predictor.is_calibrated)
+    for kind, remarks in kinds.items():
+        found += _few([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
+    is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
+    with_each = np.array([(0, number) for number in range(len(seen))])[1:]
+    if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
+        found.append(f"the probability was therefore moved toward 0.5. {guards.ADVICE}")
+    elif is_foreign or any(unlike.values()):
+        found.append(guards.ADVICE[0].lower() + guards.ADVICE[1:])
+    return found
+
+
+def _few(warnings: list[str], kind: str) -> list[str]:
+    more = len(warnings) - _WARNINGS_OF_A_KIND
+    return warnings[:_WARNINGS_OF_A_KIND] + [f"{more:,} more of the texts {kind}"] * (more > 0)
+
+
+def _descending(finding: Finding) -> tuple[float, float]:
+    return -finding.probability, -finding.log10_lr
+
+
+def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
+    best, found = ranked[0], []
+    if (fitting := sum(each.verdict == "same author" for each in ranked)) > 1:
+        found.append(
+            f"{fitting} candidates fit. Unless they are one person, the model cannot tell"
+            " authors of such texts apart. See `raypan calibrate`"
+        )
+    if best.texts[0].probability > NO_ANSWER > min(each.probability for each in best.texts):
+        found.append(
+            f"the texts of {best.name} count as one author's, but only some of them fit."
+            " If they are by several, name each as a candidate"
+        )
+    return found
+
+
+def _heaviest(features: Sequence[Feature]) -> list[Feature]:
+    ordered = sorted(features, key=lambda each: -abs(each.weight))
+    alike = [each for each in ordered if each.weight > 0]
+    apart = [each for each in ordered if each.weight < 0]
+    return alike[:_FEATURES_EACH_WAY] + apart[:_FEATURES_EACH_WAY]

@@ -1,0 +1,78 @@
+"""Answers for the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from raypan.core.scores import NO_ANSWER
+from raypan.scoring.questions.comparison import Candidate, Comparison, KnownText
+from raypan.scoring.questions.segmentation import Segmentation
+
+_OPENING = 48
+
+
+def percent(value: float) -> str:
+    """Never 0% or 100%, which would claim proof."""
+    return "<0.1%" if value < 0.001 else ">99.9%" if value > 0.999 else f"{value:.1%}"
+
+
+def answer(value: float) -> str:
+    return "no answer" if value == NO_ANSWER else percent(value)
+
+
+def ratio(log10_lr: float) -> str:
+    """Two digits are all that a likelihood ratio is good for."""
+    size, side = abs(log10_lr), "one author" if log10_lr > 0 else "two authors"
+    odds = "over 1,000,000" if size > 6 else f"{float(f'{10**size:.2g}'):,.7g}"
+    return f"{odds} to 1 for {side} (log10 {log10_lr:+.2f})"
+
+
+def comparison(result: Comparison) -> str:
+    best, *others = result.candidates
+    lines = [_inert(result.summary)]
+    if not others:
+        note = " (no answer)" if best.probability == NO_ANSWER else ""
+        lines.append(f"Probability of one author: {percent(best.probability)}{note}")
+        if best.log10_lr:
+            lines.append(f"Likelihood ratio: {ratio(best.log10_lr)}")
+    if others or best.texts[1:]:
+        rows = []
+        for each in result.candidates:
+            rows.append([each.name, *_figures(each), each.verdict])
+            if each.texts[1:]:
+                rows += [[f"- {t.name}", *_figures(t), t.reason or ""] for t in each.texts]
+        header = ["candidate", "probability", "log10 LR", "verdict"]
+        lines += ["", _table(header, rows, "left right right left")]
+    return "\n".join(lines)
+
+
+def segmentation(result: Segmentation) -> str:
+    rows = [
+        [
+            str(each.line),
+            percent(each.probability),
+            " ".join(["change"] * each.change + ["(short)"] * each.short),
+            textwrap.shorten(after.text[: 2 * _OPENING], _OPENING, placeholder="..."),
+        ]
+        for each, after in zip(result.boundaries, result.paragraphs[1:], strict=True)
+    ]
+    if not rows:
+        return result.summary
+    header = ["before line", "probability", "", "next paragraph"]
+    legend = f"A change is a probability above {result.threshold:.0%}."
+    return f"{_table(header, rows, 'right right left left')}\n\n{result.summary} {legend}"
+
+
+def _figures(found: Candidate | KnownText) -> tuple[str, str]:
+    return answer(found.probability), f"{found.log10_lr:+.2f}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: str) -> str:
+    cells = [list(map(_inert, row)) for row in rows]
+    return tabulate(cells, header, disable_numparse=True, colalign=aligned.split())
+
+
+def _inert(text: str) -> str:
+    """A terminal would obey the control characters in a text."""
+    return "".join(each if each.isprintable() else "?" for each in text)

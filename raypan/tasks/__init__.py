@@ -1,0 +1,1 @@
+"""The two questions that raypan answers. Neither task imports the other."""

@@ -1,0 +1,1 @@
+"""PAN's style-change files: problems, truths and solutions."""

@@ -1,0 +1,206 @@
+"""Style-change input: PAN's folders of problem-N.txt and truth-problem-N.json."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from raypan.corpus.reading import fields, lines, split_names
+from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
+from raypan.corpus.records import Record, Source
+from raypan.utils.errors import BadRecord, NoLabels, UserError
+from raypan.utils.pipeline import chunks
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
+
+PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz|\.bz2|\.zst)?", re.IGNORECASE | re.DOTALL)
+TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE | re.DOTALL)
+_EXPECTED = "problem-N.txt file"
+NOT_A_PROBLEM = f"is not a {_EXPECTED}"
+_SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
+_FILES_IN_A_PIECE = 1024
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str  # "problem-7", or "LEVEL/problem-7" where the input has levels.
+    text: Uri | None
+    truth: Uri | None
+
+
+def units(text: str) -> list[str]:
+    """Lines, by LF alone: a lone CR is no boundary, and line ends after the last unit add none."""
+    return [unit.removesuffix("\r") for unit in text.rstrip("\r\n").split("\n")]
+
+
+def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
+    """The problems of one folder, or of one folder for each level."""
+    inventory = inventory or Inventory(source.uri, source.files)
+    if inventory.is_one_file:
+        return _one_problem(source, inventory)
+    folders = defaultdict(list)
+    for path in inventory.files:
+        folder, _, name = path.rpartition("/")
+        if PROBLEM.fullmatch(name) or TRUTH.fullmatch(name):
+            folders[folder].append(path)
+    if not folders:
+        raise inventory.nothing(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
+    levels = defaultdict(list)
+    for folder in folders:
+        above, _, last = folder.rpartition("/")
+        levels[above.rpartition("/")[2] if _SPLIT.search(last) else last].append(folder)
+    found, is_flat = [], "" in folders
+    for level, options in levels.items():
+        folder = "" if "" in options else _chosen(source, options)
+        for other in set(options) - {folder}:
+            reason = split_names.other_split(source) if folder else "is in a set of its own"
+            inventory.leave(folders[other], reason, is_usual=bool(folder))
+        found += _problems(inventory, folders[folder], f"{level}/" if level else "")
+    if is_flat or not any(_SPLIT.search(each.rpartition("/")[2]) for each in folders):
+        split_names.check_absent_split(source, [])
+    return found
+
+
+def _one_problem(source: Source, inventory: Inventory) -> list[Problem]:
+    file = source.uri
+    match = PROBLEM.fullmatch(file.name) or TRUTH.fullmatch(file.name)
+    if match is None:
+        raise UserError(f"{file}: expected a folder of {_EXPECTED}s, or one of them")
+    other = TRUTH if match.re is PROBLEM else PROBLEM
+    beside = (own for name in file.parent.children() if (own := other.fullmatch(name)))
+    for name in [own[0] for own in beside if own[1] == match[1]][:1]:
+        inventory.files[name] = file.parent / name
+    return _problems(inventory, list(inventory.files), "")
+
+
+def _chosen(source: Source, options: list[str]) -> str:
+    """Of a level's folders."""
+    names = {each: each.rpartition("/")[2] for each in options}
+    split = source.split
+    chosen = [
+        each for each in options if split and split_names.fits(_last_word(names[each]), split)
+    ]
+    chosen = chosen or [each for each in options if names[each] == split]
+    if not chosen and any(map(_SPLIT.search, names.values())):
+        split_names.check_absent_split(source, list(map(_last_word, names.values())))
+    if len(chosen or options) > 1:
+        listed = ", ".join(options)
+        raise UserError(f"{source.uri}: holds several splits ({listed}). Name one, or add --split")
+    return (chosen or options)[0]
+
+
+def _last_word(name: str) -> str:
+    return match[1] if (match := _SPLIT.search(name)) else ""
+
+
+def _problems(inventory: Inventory, paths: Sequence[str], prefix: str) -> list[Problem]:
+    texts, truths = dict[str, str](), dict[str, str]()
+    for path in paths:
+        name = path.rpartition("/")[2]
+        match = PROBLEM.fullmatch(name) or TRUTH.fullmatch(name)
+        assert match
+        if (first := (texts if match.re is PROBLEM else truths).setdefault(match[1], path)) != path:
+            raise UserError(f"{inventory.files[path]}: is the same problem as {first}")
+    stems = sorted(texts.keys() | truths.keys(), key=lambda stem: (len(stem), stem))
+    files = inventory.files
+    return [
+        Problem(
+            printable(f"{prefix}problem-{stem}"),
+            files[texts[stem]] if stem in texts else None,
+            files[truths[stem]] if stem in truths else None,
+        )
+        for stem in stems
+    ]
+
+
+def read_report(
+    inventory: Inventory, problems: Sequence[Problem], texts: bool, truths: bool
+) -> ReadReport:
+    """Of a job that reads the documents, their labels, or both."""
+    names = {file: name for name, file in inventory.files.items()}
+    for each in problems:
+        for file, is_read, kind in (each.text, texts, "a document"), (each.truth, truths, "labels"):
+            if file and is_read:
+                inventory.take(names[file])
+            elif file:
+                inventory.leave([names[file]], f"holds {kind}", is_usual=True)
+    solutions = [name for name in inventory.files if "/solution-problem-" in f"/{name}"]
+    inventory.leave(solutions, "holds answers", is_usual=True)
+    return inventory.close(NOT_A_PROBLEM)
+
+
+def read_changes(file: Uri) -> list[int]:
+    content = file.read_json()
+    changes = content.get("changes") if isinstance(content, dict) else None
+    if not isinstance(changes, list) or any(change not in (0, 1) for change in changes):
+        line = _line_of_changes(file)
+        raise UserError(
+            f'{file}:{line}: "changes" must be a list of 0 and 1, not {fields.shown(changes)}'
+        )
+    return [int(change) for change in changes]
+
+
+def misfit(file: Uri, changes: int, boundaries: int, other: object) -> str:
+    return (
+        f'{file}:{_line_of_changes(file)}: "changes" has {changes} values,'
+        f" but {other} has {boundaries} boundaries"
+    )
+
+
+def _line_of_changes(file: Uri) -> int:
+    content = file.read()
+    return content[: max(content.find(b'"changes"'), 0)].count(b"\n") + 1
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A `Piece` of problems."""
+
+    problems: Sequence[Problem]
+    encoding: str
+    labelled: bool
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        for position, problem in enumerate(self.problems, 1):
+            try:
+                yield position, self._read(problem)
+            except BadRecord as error:
+                yield position, error
+
+    def where(self, position: int) -> str:
+        return str(self.problems[position - 1].text)
+
+    def _read(self, problem: Problem) -> Record:
+        assert problem.text
+        record = Record(problem.id, units(lines.read_text(problem.text, self.encoding)))
+        if self.labelled:
+            if problem.truth is None:
+                raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
+            record.labels = read_changes(problem.truth)
+            count = len(record.texts)
+            if len(record.labels) != count - 1:
+                blank = sum(not unit.strip() for unit in record.texts)
+                detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
+                raise UserError(
+                    misfit(problem.truth, len(record.labels), count - 1, problem.text) + detail
+                )
+        return record
+
+
+def pieces(
+    source: Source, labelled: bool, problems: list[Problem] | None = None
+) -> list[Documents]:
+    problems = find(source) if problems is None else problems
+    for problem in problems:
+        if labelled and problem.text is None:
+            raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
+    present = [problem for problem in problems if problem.text]
+    if not present:
+        raise NothingToRead(f"{source.uri}: holds no {_EXPECTED}s")
+    if labelled and not any(problem.truth for problem in present):
+        first = present[0]
+        name = first.id.rpartition("/")[2]
+        raise NoLabels(f"{first.text}: no labels: truth-{name}.json is missing")
+    return [
+        Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)
+    ]

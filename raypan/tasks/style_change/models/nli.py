@@ -1,0 +1,89 @@
+"""Adjacent paragraphs as one input, and a classifier on CLS (Kucukkaya, Sahin and Toraman)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from torch import Tensor, nn
+
+from raypan.core.scores import sigmoid
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.nn.batching import Batch, Example
+from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.layers import Head
+from raypan.nn.transformer import TransformerModel
+from raypan.tasks.style_change.boundaries import adjacent, as_pairs
+from raypan.tasks.style_change.truncation import Truncation, truncate
+
+
+class NliSettings(BackboneSettings):
+    max_tokens: int | None = Field(None, ge=8)
+    """The longest input, within the backbone's limit. By default 512, and 1,024 for BigBird."""
+    truncation: Truncation = "transition"
+    """Keep the text around the boundary, or the beginning of each paragraph."""
+    pooling: Literal["cls", "mean"] = "cls"
+    """What the classifier reads: CLS's state, or the mean of all tokens' states."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """In the classifier."""
+
+
+class Network(nn.Module):
+    def __init__(self, model: "Nli") -> None:
+        super().__init__()
+        settings = model.settings
+        self.pooling = settings.pooling
+        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+        self.head = Head(self.encoder.width, self.encoder.width, nn.Tanh(), settings.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        if self.pooling == "cls":
+            return self.head(self.encoder(batch, only_cls=True))
+        return self.head(mean_state(self.encoder(batch), batch["mask"]))
+
+
+class Nli(TransformerModel):
+    Settings = NliSettings
+    shard_size = 64
+
+    def build(self) -> nn.Module:
+        return Network(self)
+
+    def usual_tokens(self) -> int:
+        return 150  # Two of PAN 2023's paragraphs.
+
+    def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        return super().epoch_samples(as_pairs(corpus), rng)
+
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        return {**self._input(*record.texts), "labels": np.array(record.labels)}
+
+    def encode(self, records: Sequence[Record]) -> list[Example]:
+        pairs = adjacent(records)
+        self.tokens.expect((text for pair in pairs for text in pair), self._most)
+        return [self._input(first, second) for first, second in pairs]
+
+    def predict(self, encoded: list[Example]) -> np.ndarray:
+        return sigmoid(np.array(self.run(encoded)).reshape(-1))
+
+    def _input(self, first: str, second: str) -> Example:
+        method, most = self.settings.truncation, self._most
+        cut = self.tokens.ending if method == "transition" else self.tokens.beginning
+        kept = truncate(cut(first, most), self.tokens.beginning(second, most), self._room, method)
+        return self.tokens.pair(*kept)
+
+    @cached_property
+    def _room(self) -> int:
+        usual = 1024 if self.config["model_type"] == "big_bird" else 512
+        return self.fitting(self.settings.max_tokens or usual) - self.tokens.pair_overhead
+
+    @cached_property
+    def _most(self) -> int:
+        """Of one paragraph's tokens."""
+        return -(-self._room // 2) if self.settings.truncation == "transition" else self._room
+
+
+MODEL = Nli

@@ -1,0 +1,79 @@
+"""What the second paper's TF-IDF baseline reads in a paragraph."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from raypan.config.settings import Section
+from raypan.tasks.style_change.kernel import Vectors
+from raypan.tasks.style_change.stop_words import STOP_WORDS
+
+_TERM = re.compile(r"\w\w+")
+_MARKS = ("?", ".", "'\N{RIGHT SINGLE QUOTATION MARK}", "()")
+_COUNTS = len(_MARKS) + 1
+
+
+def terms(text: str) -> list[str]:
+    """As scikit-learn cuts them: lower case, and two characters or more."""
+    return [term for term in _TERM.findall(text.lower()) if term not in STOP_WORDS]
+
+
+def counts(texts: Sequence[str]) -> np.ndarray:
+    """Question marks, periods, apostrophes, parentheses and words."""
+    rows = [[*(sum(map(text.count, kind)) for kind in _MARKS), len(text.split())] for text in texts]
+    return np.array(rows, np.float64).reshape(-1, _COUNTS)
+
+
+class Featurizer(Section):
+    idf: dict[str, float]
+    """Each term's smoothed inverse document frequency."""
+    centre: list[float]
+    scale: list[float]
+    """For log(1 + count). The five together get the length of a TF-IDF vector, on average."""
+
+    @classmethod
+    def fit(cls, pairs: Sequence[tuple[str, str]]) -> Self:
+        texts = sorted({text for pair in pairs for text in pair})
+        holders = Counter(term for text in texts for term in set(terms(text)))
+        idf = {term: 1 + math.log((1 + len(texts)) / (1 + n)) for term, n in holders.items()}
+        logs = np.log1p(counts(texts))
+        spread = np.where(np.ptp(logs, axis=0) > 0, logs.std(axis=0), 1)
+        return cls(
+            idf=dict(sorted(idf.items())),
+            centre=logs.mean(axis=0).tolist(),
+            scale=(spread * math.sqrt(_COUNTS)).tolist(),
+        )
+
+    def vectors(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
+        """For each pair, its first paragraph's features and then its second's."""
+        rows: dict[str, int] = {}
+        places = [rows.setdefault(text, len(rows)) for pair in pairs for text in pair]
+        first, second = np.array(places, np.int64).reshape(-1, 2).T
+        wide = self._tfidf(list(rows))
+        narrow = (np.log1p(counts(list(rows))) - self.centre) / self.scale
+        return Vectors(
+            sparse.hstack([wide[first], wide[second]], format="csr"),
+            np.hstack([narrow[first], narrow[second]]),
+        )
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {term: column for column, term in enumerate(self.idf)}
+
+    def _tfidf(self, texts: Sequence[str]) -> sparse.csr_array:
+        """A row for each text: of unit length, or zero if it has no known term."""
+        idf, columns = self.idf, self._columns
+        found = [[term for term in terms(text) if term in idf] for text in texts]
+        values = np.array([idf[term] for row in found for term in row], np.float64)
+        indices = np.array([columns[term] for row in found for term in row], np.int64)
+        starts = np.cumsum([0, *map(len, found)])
+        rows = sparse.csr_array((values, indices, starts), shape=(len(texts), len(idf)))
+        rows.sum_duplicates()
+        rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
+        return rows

@@ -1,0 +1,123 @@
+"""Style change, behind the interface that the rest of raypan uses."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.config.settings import Calibrate, Split
+from raypan.core.calibration import Calibration
+from raypan.core.scores import Scores
+from raypan.core.task import Task
+from raypan.corpus import prepared_folder
+from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.holdout import hold_out_records
+from raypan.corpus.reading import fields
+from raypan.corpus.reading.archives import is_zip
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.inventory import Inventory, NotRead
+from raypan.corpus.records import Record, Source, owners, per_record, table_of
+from raypan.corpus.stager import Stager
+from raypan.tasks.style_change.formats import reader, solutions
+from raypan.tasks.style_change.measures import macro_f1
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+
+# Nearest to a half first, so that a tie keeps the plainer threshold.
+_THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(value - 0.5))
+
+
+class StyleChange(Task):
+    name = "style-change"
+    unit = "documents"
+    classes = "no change", "change"
+    headline = "f1_score"
+    splits = ("documents",)
+    answer_schema = solutions.SCHEMA
+
+    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        inventory = Inventory(source.uri, source.files)
+        problems = reader.find(source, inventory)
+        staged = stager.stage(reader.pieces(source, labelled, problems))
+        read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
+        return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=read_report)
+
+    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+        folders: dict[str, list[str]] = {}
+        for path in files:
+            folder, _, name = path.rpartition("/")
+            if reader.PROBLEM.fullmatch(name):
+                folders.setdefault(folder, []).append(path)
+            elif is_zip(name):
+                folders[path] = [path]
+        return folders
+
+    def why_not_delivered(self, name: str) -> NotRead:
+        if reader.TRUTH.fullmatch(name.rpartition("/")[2]):
+            return NotRead(name, "holds labels", is_usual=True)
+        return NotRead(name, reader.NOT_A_PROBLEM)
+
+    def parse(self, row: Row) -> Record:
+        return Record(fields.optional_name(row, "id"), reader.units(fields.text(row, "text")))
+
+    def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
+        held = hold_out_records(np.zeros(len(corpus)), split.fraction, seed)
+        return corpus.subset(~held), corpus.subset(held)
+
+    def measures(
+        self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
+    ) -> dict[str, float]:
+        return {"f1_score": macro_f1(labels, scores.values > scores.threshold, weights)}
+
+    def clusters(self, records: pa.Table) -> np.ndarray:
+        return np.repeat(owners(records)[:, None], 2, axis=1)
+
+    def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
+        plain = Calibration.platt(labels, raw)
+        values = plain.apply(raw)
+        best = max(_THRESHOLDS, key=lambda threshold: macro_f1(labels, values > threshold))
+        return plain.model_copy(update={"threshold": best})
+
+    def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
+        changes = (scores.values > scores.threshold).astype(np.int8)
+        columns = [records["id"], per_record(records, changes), per_record(records, scores.values)]
+        return pa.table(columns, schema=self.answer_schema)
+
+    def flattened(self, answers: pa.Table) -> pa.Table:
+        return solutions.by_boundary(answers)
+
+    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
+        return solutions.write(tables, out)
+
+    def pan_files(self, prepared: Prepared) -> list[str]:
+        ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())
+        return list(map(solutions.name_of, ids))
+
+    def owns(self, truth: Uri) -> bool:
+        if prepared_folder.task_at(truth) == self.name:
+            return True
+        stems = [name.rpartition("/")[2] for name in Inventory(truth).files]
+        return any(reader.TRUTH.fullmatch(name) or reader.PROBLEM.fullmatch(name) for name in stems)
+
+    def read_labels(self, source: Source) -> pa.Table:
+        rows, inventory = [], Inventory(source.uri)
+        problems = reader.find(source, inventory)
+        for problem in problems:
+            if problem.truth is None:
+                raise UserError(f"{problem.text}: has no truth file beside it")
+            labels = reader.read_changes(problem.truth)
+            rows.append({"id": problem.id, "texts": [0] * (len(labels) + 1), "labels": labels})
+        reader.read_report(inventory, problems, texts=False, truths=True).warn(source.uri)
+        return table_of(rows)
+
+    def read_answers(self, file: Uri, records: pa.Table) -> Scores:
+        return solutions.read(file, records)
+
+    def subsets(self, records: pa.Table) -> dict[str, Any]:
+        levels = np.array([id_.rpartition("/")[0] for id_ in records["id"].to_pylist()])
+        each = levels[owners(records)]
+        return {level: each == level for level in np.unique(levels).tolist() if level}
+
+
+TASK = StyleChange()

@@ -1,0 +1,113 @@
+"""From reference texts to a population."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from raypan.core.metrics import auc
+from raypan.core.model import Embedder
+from raypan.tasks.verification.adaptation.population import Blend, Population
+from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.stylometry.embedding import Packed, unit
+from raypan.tasks.verification.stylometry.space import FeatureSpace
+from raypan.tasks.verification.stylometry.vocabulary import Vocabulary, halves_of
+from raypan.tasks.verification.stylometry.windows import LONGEST
+from raypan.utils.pipeline import chunks
+
+_COHORT = 256
+_HELD_OUT, _FOLDS = 40, 5
+# A questioned text may be among the reference under the name of someone who did not write it.
+# Learning the authors closely would then make it look like theirs.
+_CAUTION = 500
+_FEWEST_TRIED, _TRIED = 30, 100  # Pairs that are matched, to weigh the model's own vectors.
+_SHARES = 0.33, 0.6  # Below the first, those vectors cost more time than they are worth.
+_HALF_TRUSTED, _FULLY_TRUSTED = 8, 200  # Reference texts. The first halves the log-odds.
+_TEXTS_AN_AUTHOR_IS_WORTH = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    texts: Sequence[str]  # Folded, and no longer than a window.
+    authors: np.ndarray  # Numbers. A text of no known author has its own.
+    vectors: np.ndarray | None  # Those of the model that is adapted, if it has a share.
+
+    def __getitem__(self, rows: np.ndarray) -> "Sample":
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return Sample([self.texts[row] for row in rows.tolist()], self.authors[rows], vectors)
+
+
+def vectors_of(model: Embedder, texts: Sequence[str]) -> np.ndarray:
+    parts = (model.embed(model.encode_texts(some)) for some in chunks(texts, 64))
+    return np.concatenate([model.vectors(rows) for rows in parts])
+
+
+def fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
+    """The sample is in random order."""
+    vocabulary, population = _fit(sample, share)
+    count = min(len(sample.texts), _TEXTS_AN_AUTHOR_IS_WORTH * len(np.unique(sample.authors)))
+    trust = min((1 + _HALF_TRUSTED / _FULLY_TRUSTED) / (1 + _HALF_TRUSTED / count), 1)
+    return vocabulary, replace(population, bias=_bias(sample, share), trust=trust)
+
+
+def share_for(model: Embedder, texts: Sequence[str], sample: Sample, is_at_home: bool) -> float:
+    """How much the model's vectors should count beside the n-grams, by which errs less.
+
+    The test is to match two texts of one author, or without authors the two halves of one text.
+    Halves flatter a model that knows nothing of such texts' authors. `texts` are not folded.
+    """
+    own = [np.flatnonzero(sample.authors == name) for name in np.unique(sample.authors)]
+    pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_TRIED]
+    discount = 1.0
+    if len(pairs) < _FEWEST_TRIED:
+        pairs, discount = list(map(halves_of, texts[:_TRIED])), 1 if is_at_home else 0.5
+    sides = list(zip(*pairs, strict=True))
+    vocabulary, population = _fit(replace(sample, authors=np.arange(len(texts))), 0)
+    counts = (vocabulary.counts([folded(text)[:LONGEST] for text in side]) for side in sides)
+    vectors = np.stack([vectors_of(model, side) for side in sides])
+    ours = _error(*map(population.space.place, counts))
+    theirs = _error(*unit(vectors - vectors.mean((0, 1))))
+    share = discount * ours**2 / (ours**2 + theirs**2)
+    return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
+
+
+def _error(first: np.ndarray, second: np.ndarray) -> float:
+    cosines = first @ second.T
+    cosines -= (cosines.mean(0) + cosines.mean(1, keepdims=True)) / 2
+    return 1.01 - auc(np.eye(len(cosines)).ravel(), cosines.ravel())
+
+
+def _fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
+    vocabulary = Vocabulary.fit(sample.texts)
+    counts = vocabulary.counts(sample.texts)
+    space, authors = FeatureSpace.fit(counts, vocabulary.blocks), sample.authors
+    if len(np.unique(authors)) < len(authors):
+        space = space.steadied(counts, authors, _CAUTION)
+    space = space.levelled(counts)
+    blend = Blend(np.empty(0) if sample.vectors is None else sample.vectors.mean(0), share)
+    population = Population(space, blend, Packed.of(np.empty((0, 0))))
+    cohort = _placed(vocabulary, population, sample[np.arange(min(len(counts), _COHORT))])
+    return vocabulary, replace(population, cohort=Packed.of(cohort))
+
+
+def _placed(vocabulary: Vocabulary, population: Population, sample: Sample) -> np.ndarray:
+    others = None if sample.vectors is None else population.blend.placed(sample.vectors)
+    return population.placed(vocabulary.counts(sample.texts), np.ones_like(sample.authors), others)
+
+
+def _bias(sample: Sample, share: float) -> float:
+    """The usual deviation between two texts that a population was fitted without."""
+    if len(sample.texts) > _COHORT:
+        return 0.0
+    count = len(sample.texts)
+    size, found = min(count // _FOLDS, _HELD_OUT), []
+    for start in range(0, min(count - size + 1, _HELD_OUT), size):
+        rows = np.arange(start, start + size)
+        vocabulary, population = _fit(sample[np.setdiff1d(np.arange(count), rows)], share)
+        held = sample[rows]
+        vectors = _placed(vocabulary, population, held)
+        pairs = np.array(list(combinations(range(size), 2)))
+        deviations = population.deviations(population.rows(vectors), pairs)
+        found += deviations[held.authors[pairs[:, 0]] != held.authors[pairs[:, 1]]].tolist()
+    return max(float(np.median(found or [0])), 0) * (1 - size / count)

@@ -1,0 +1,1 @@
+"""The counting behind PAN's two baselines."""

@@ -1,0 +1,71 @@
+"""Removes what typesetting and file formats did to a text, and keeps what its author did."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache, wraps
+
+import regex
+
+from raypan.core.text.wrapping import UNSPACED
+
+# Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
+_FOLDS = [
+    (regex.compile(r"[\p{Quotation_Mark}\u02b9-\u02bd\u02ee\u2032\u2035]"), "'"),
+    (regex.compile(r"[\u2014\u2015\u2e3a\u2e3b]"), "--"),
+    (regex.compile(r"[\p{Dash}]"), "-"),
+    (regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}\p{Surrogate}]"), ""),
+]
+_PLAIN_QUOTES = bytes.maketrans(b'"`', b"''")
+_DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).isspace())
+_QUOTES = regex.compile("''+")
+_DOTS = regex.compile(r"\.(?: ?\.)+")
+_DASHES = regex.compile(r" ?-[ -]*")
+_ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
+_REMEMBERED_TEXTS, _REMEMBERED_LENGTH = 256, 50_000
+_SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
+
+
+def _remembered(change: Callable[[str], str]) -> Callable[[str], str]:
+    """A batch's texts are cleaned for screening, and again for each model that reads them."""
+    recent = lru_cache(_REMEMBERED_TEXTS)(change)
+    return wraps(change)(lambda text: (recent if len(text) < _REMEMBERED_LENGTH else change)(text))
+
+
+@_remembered
+def clean(text: str) -> str:
+    """One line, with `'` for every quote, ` -- ` for every dash and `...` for every ellipsis.
+
+    Double quotes are folded too, because PAN's texts have them where an apostrophe belongs.
+    """
+    if not text.isascii():
+        # NFKD would turn an acute accent that stands for an apostrophe into a space.
+        text = unicodedata.normalize("NFKD", text.replace("\u00b4", "'"))
+        for pattern, plain in _FOLDS:
+            text = pattern.sub(plain, text)
+    text = text.encode().translate(_PLAIN_QUOTES, _DROPPED).decode()
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = _DOTS.sub("...", _QUOTES.sub("'", text))
+    return _DASHES.sub(_hyphen_or_dash, text).strip()
+
+
+def _hyphen_or_dash(match: regex.Match[str]) -> str:
+    """A line may be wrapped after a hyphen, so a space there does not make it a dash."""
+    return "-" if match[0] in ("-", "- ") else " -- "
+
+
+@_remembered
+def folded(text: str) -> str:
+    """Cleaned, without capitals, and with a space on each side of a mark or a run of one mark.
+
+    A pipeline may change case and spacing beyond repair, so nothing may rest on them. In a script
+    without spaces each character becomes a word.
+    """
+    text = clean(text).casefold().replace("\u0131", "i").replace("i\u0307", "i")
+    for mark in filter(_stands_alone, set(text)):
+        text = text.replace(mark, f" {mark} ")
+    return _SPLIT_RUN.sub(r"\1", " ".join(text.split()))
+
+
+@cache
+def _stands_alone(character: str) -> bool:
+    return bool(_ALONE.match(character))

@@ -1,0 +1,1 @@
+"""Verification's files: the pairs, texts and labels that come in, and the answers that go out."""

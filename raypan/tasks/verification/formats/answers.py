@@ -1,0 +1,101 @@
+"""PAN's answers.jsonl."""
+
+import json
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.core.scores import NO_ANSWER, logit
+from raypan.corpus.reading import fields
+from raypan.corpus.reading.columns import plain_name
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.tables import open_table
+from raypan.corpus.records import Source
+from raypan.utils.errors import BadRecord, UserError
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+FILE = "answers.jsonl"
+SCHEMA = pa.schema(
+    {"id": pa.string(), "value": pa.float64(), "reason": pa.string(), "log10_lr": pa.float64()}
+)
+
+
+def write(answers: Iterable[pa.Table], out: Uri) -> list[str]:
+    with (out / FILE).writing() as file:
+        for table in answers:
+            id_, value, reason = (column.combine_chunks() for column in table.columns[:3])
+            number = pc.replace_substring_regex(value.cast(pa.string()), "^([01])$", r"\1.0")
+            why = _joined(', "reason": ', _quoted(reason)).fill_null("")
+            lines = _joined('{"id": ', _quoted(id_), ', "value": ', number, why, "}\n")
+            file.write("".join(lines.to_pylist()).encode())
+    return [FILE]
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    """As JSON strings. Most need no escapes."""
+    odd = pc.match_substring_regex(texts, r'[^ -~]|["\\]').fill_null(False)
+    escaped = pa.array(map(json.dumps, texts.filter(odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(_joined('"', texts, '"'), odd, escaped)
+
+
+def read(answers: Uri, ids: list[str]) -> np.ndarray:
+    """A value for each id. As in PAN, a missing id is no answer."""
+    return read_with_ratios(answers, ids)[0]
+
+
+def read_with_ratios(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each id's value and log10_lr. Where the answers lack that, it is the value's log odds."""
+    if answers.existing().is_folder():
+        names = [name for name in answers.files() if name.startswith("answers.")]
+        if not names:
+            raise UserError(f"{answers}: holds no {FILE}")
+        answers /= FILE if FILE in names else names[0]
+    wanted = set(ids)
+
+    def parse(row: Row) -> tuple[str, tuple[float, float]]:
+        id_ = fields.name(row, "id")
+        id_ = fields.as_typed(id_) if answers.name == "answers.csv" else id_
+        if id_ not in wanted:
+            raise BadRecord(f"the id {id_!r} is not in the truth")
+        return id_, (
+            _probability(fields.required(row, "value")),
+            _ratio(row.get(plain_name("log10_lr"))),
+        )
+
+    found = open_table(answers, [("id", "value")], Source(answers)).read(parse)
+    if len(found) < len(ids):
+        log.warning(f"{answers}: {len(ids) - len(found):,} ids are missing, and count as no answer")
+    both = [found[id_][0] if id_ in found else (NO_ANSWER, 0) for id_ in ids]
+    values, ratios = np.array(both, float).reshape(-1, 2).T
+    return values, np.where(np.isnan(ratios), logit(values) / np.log(10), ratios)
+
+
+def _ratio(value: object) -> float:
+    if value in (None, ""):
+        return np.nan
+    if not np.isfinite(number := _number(value)):
+        raise BadRecord(f'"log10_lr" must be a number, not {fields.shown(value)}')
+    return number
+
+
+def _probability(value: object) -> float:
+    number = _number(value[0] if isinstance(value, list) and len(value) == 1 else value)
+    if not 0 <= number <= 1:
+        raise BadRecord(f'"value" must be a number from 0 to 1, not {fields.shown(value)}')
+    return number
+
+
+def _number(value: object) -> float:
+    try:
+        return float(value.replace(",", ".") if isinstance(value, str) else value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return np.nan

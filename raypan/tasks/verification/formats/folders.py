@@ -1,0 +1,158 @@
+"""Text files by author: a folder for each, or names such as `Author_Title.txt`."""
+
+import logging
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.parts import Part
+from raypan.corpus.reading import authors, lines, split_names
+from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
+from raypan.corpus.records import Record, Source, flat, table_of
+from raypan.corpus.scanner import PART_ROWS
+from raypan.corpus.stager import Stager
+from raypan.utils.errors import BadRecord, UserError
+from raypan.utils.pipeline import chunks
+from raypan.utils.storage.listing import printable
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+MOST_TO_PAIR = 2000
+_FILES_IN_A_PIECE = 256
+_OF_DOCUMENTS = re.compile(r"(?is)problem-.+\.txt(\.gz)?|truth-problem-.+\.json")
+
+
+class Text(NamedTuple):
+    id: str
+    file: Uri
+    author: str
+    work: str
+
+
+class Texts(NamedTuple):
+    found: list[Text]
+    read_report: ReadReport
+
+
+def refuse_documents(inventory: Inventory) -> None:
+    """PAN's style-change folders look like authors' folders, and its truth files like tables."""
+    paths = [posixpath.split(name) for name in inventory.files if not is_notice(name)]
+    own = [(folder, name) for folder, name in paths if _OF_DOCUMENTS.fullmatch(name)]
+    if 2 * len(own) <= len(paths):
+        return
+    folders = {posixpath.basename(folder) for folder, _ in own}
+    are_pans = folders <= {"easy", "medium", "hard"} or all(map(split_names.sets_in, folders))
+    if len(folders) == 1 or are_pans or any(name.endswith(".json") for _, name in own):
+        raise NothingToRead(
+            f"{inventory.place}: holds documents for style change, and this is verification"
+        )
+
+
+def find(inventory: Inventory, source: Source) -> Texts | None:
+    names = _in_split(inventory, source, authors.text_files(inventory))
+    found = authors.authorship(names)
+    if not found.authors:
+        return None
+    if found.above or found.is_by_name:
+        how = "the part of a name before `_`" if found.is_by_name else "each folder"
+        log.info(f"In {source.uri / found.above}, {how} is an author")
+    texts = [
+        Text(printable(name), inventory.take(name), printable(author), printable(found.work(name)))
+        for name, author in found.authors.items()
+    ]
+    nobodys = [name for name in names if name not in found.authors]
+    lack = (
+        "has no author before a `_` in its name" if found.is_by_name else "is in no author's folder"
+    )
+    inventory.leave(filter(is_notice, nobodys), lack, is_usual=True)
+    inventory.leave((name for name in nobodys if not is_notice(name)), lack)
+    return Texts(texts, inventory.close(authors.NOT_TEXT))
+
+
+def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[str]:
+    """Folders that are all called `train`, `test` and the like are not authors."""
+    found = authors.authorship(names)
+    folders = sorted(set(found.authors.values()))
+    if found.is_by_name or len(folders) < 2 or not all(map(split_names.is_set, folders)):
+        above = found.above.split("/")
+        if names and not any(split_names.fits(each, source.split or "") for each in above if each):
+            split_names.check_absent_split(source, list(filter(split_names.is_set, above)))
+        return names
+    chosen = [each for each in folders if source.split and split_names.fits(each, source.split)]
+    if len(chosen) != 1:
+        split_names.check_absent_split(source, [] if chosen else folders)
+        raise UserError(
+            f"{source.uri}: holds several sets ({', '.join(folders)}). Name one of them"
+        )
+    others = {name for name, folder in found.authors.items() if folder != chosen[0]}
+    inventory.leave(others, split_names.other_split(source), is_usual=True)
+    return [name for name in names if name not in others]
+
+
+@dataclass(frozen=True)
+class _Files:
+    """A `Piece`."""
+
+    texts: Sequence[Text]
+    encoding: str
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        for position, each in enumerate(self.texts, 1):
+            try:
+                text = lines.read_text(each.file, self.encoding).replace("\r\n", "\n")
+                yield position, Record(each.id, [text], [None], [each.author], [each.work], [])
+            except BadRecord as error:
+                yield position, error
+
+    def where(self, position: int) -> str:
+        return str(self.texts[position - 1].file)
+
+
+def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Prepared:
+    """To train on, texts of known authorship. To score, every pair of them."""
+    if not labelled:
+        _check_count(source, texts.found)
+    pieces = [_Files(some, source.encoding) for some in chunks(texts.found, _FILES_IN_A_PIECE)]
+    staged = stager.stage_shared((source.uri, *texts.read_report.read), pieces)
+    if labelled:
+        return Prepared([], stager.store, staged.parts, read_report=texts.read_report)
+    pairs = _pairs(texts.found, flat(staged.table(), "texts").tolist())
+    parts = [
+        Part.write(stager.folder / "records" / f"pairs-{number:05}.parquet", some)
+        for number, some in enumerate(chunks(pairs, PART_ROWS))
+    ]
+    return Prepared(parts, stager.store, read_report=texts.read_report)
+
+
+def truth(source: Source, texts: Texts) -> pa.Table:
+    _check_count(source, texts.found)
+    texts.read_report.warn(source.uri)
+    return _pairs(texts.found, [0] * len(texts.found))
+
+
+def _pairs(texts: list[Text], keys: list[int]) -> pa.Table:
+    tables = [table_of([])]
+    for some in chunks(list(combinations(range(len(texts)), 2)), PART_ROWS):
+        rows = []
+        for one, other in some:
+            first, second = texts[one], texts[other]
+            row = {"id": f"{first.id}|{second.id}", "texts": [keys[one], keys[other]]}
+            label = int(first.author == second.author)
+            rows.append(row | {"authors": (first.author, second.author), "labels": [label]})
+        tables.append(table_of(rows))
+    return pa.concat_tables(tables)
+
+
+def _check_count(source: Source, texts: list[Text]) -> None:
+    if len(texts) > MOST_TO_PAIR:
+        raise UserError(
+            f"{source.uri}: has {len(texts):,} texts, and every pair is scored only for up to"
+            f" {MOST_TO_PAIR:,}. List the pairs that you want in a table of id1 and id2"
+        )

@@ -1,0 +1,258 @@
+"""Verification input: PAN's files, tables of pairs, and texts with their authors."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from raypan.corpus.corpus import Prepared
+from raypan.corpus.parts import Part
+from raypan.corpus.reading import fields
+from raypan.corpus.reading.bundles import Sliced, bundled
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.inventory import Inventory
+from raypan.corpus.reading.slices import Slice
+from raypan.corpus.reading.tables import Table, format_of, open_table, open_tables
+from raypan.corpus.records import SCHEMA, Record, Source, table_of
+from raypan.corpus.stager import Staged, Stager
+from raypan.tasks.verification.formats import folders, layout
+from raypan.tasks.verification.formats.columns import check_mapping
+from raypan.tasks.verification.formats.id_pairs import IdPairs
+from raypan.tasks.verification.formats.layout import (
+    AUTHORED,
+    ID_PAIRS,
+    LABELS,
+    NOT_A_TABLE,
+    PAIRS,
+    TEXTS,
+    TRUTH,
+    FoundTable,
+    Layout,
+    Purpose,
+)
+from raypan.utils.errors import BadRecord, NoLabels, UserError
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
+
+
+def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
+    purpose: Purpose = "training" if labelled else "scoring"
+    inventory = Inventory(source.uri)
+    folders.refuse_documents(inventory)
+    found = layout.locate(inventory, source, purpose)
+    if not found.main:
+        if texts := _authors_texts(inventory, found, source):
+            return folders.prepare(source, texts, stager, labelled)
+        if _is_empty(inventory, found):
+            layout.leave_the_rest(inventory, found)
+            return Prepared([], stager.store, read_report=inventory.close(NOT_A_TABLE))
+        raise layout.nothing_in(inventory, found, purpose)
+    layout.take(inventory, found.main)
+    reader = _Tables(source, inventory, found, purpose)
+    prepared = reader.pairs(stager) if found.has_pairs else reader.authored(stager, found.main)
+    layout.leave_the_rest(inventory, found)
+    return replace(prepared, store=stager.store, read_report=inventory.close(NOT_A_TABLE))
+
+
+@dataclass
+class _Tables:
+    """The reading of an input's tables, which takes each one that it needs from the inventory."""
+
+    source: Source
+    inventory: Inventory
+    found: Layout
+    purpose: Purpose
+    _texts: dict[Uri, list[Table]] = field(default_factory=dict)
+
+    def authored(self, stager: Stager, tables: Sequence[FoundTable]) -> Prepared:
+        layout.take(self.inventory, tables)
+        self._check([each.table for each in tables])
+        known = stager.stage(
+            bundled(p for each in tables for p in each.table.pieces(parse_authored))
+        )
+        return Prepared([], stager.store, known.parts)
+
+    def pairs(self, stager: Stager) -> Prepared:
+        main, labelled = self.found.main, self.purpose == "training"
+        truths = self._truths() if labelled else []
+        places = {each.name: self._texts_of(each) for each in main if each.table.shape == ID_PAIRS}
+        self._check([*(each.table for each in main), *chain(*self._texts.values())])
+        truth = read_truth(truths, self.source)
+        texts = {place: _staged_texts(place, each, stager) for place, each in self._texts.items()}
+        pieces: list[Sliced] = []
+        for each in main:
+            inline = labelled and each.has_labels
+            if each.name in places:
+                own, label = texts[places[each.name]], _parse_label if inline else None
+                pieces += (IdPairs(part, own, label) for part in each.table.slices)
+            else:
+                pieces += each.table.pieces(partial(parse_pair, labelled=inline))
+        staged = stager.stage(bundled(pieces))
+        parts = _join(staged, truth, truths[0], main[0].file) if truths else staged.parts
+        beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
+        known = {e.name: e for e in beside if e and (e.fault or e.table.shape == AUTHORED)}
+        authored = self.authored(stager, list(known.values()))
+        return Prepared(parts, stager.store, authored.known, staged.rejects)
+
+    def _check(self, read: list[Table]) -> None:
+        if read and self.source.columns:
+            others = [each.table for each in self.found.looked_into]
+            check_mapping(self.source, self.purpose, read, others)
+
+    def _truths(self) -> list[Uri]:
+        truths = {}
+        for each in (each for each in self.found.main if not each.has_labels):
+            if not (truth := self.found.truth_of(each)):
+                self._check([each.table for each in self.found.main])
+                raise NoLabels(
+                    f'{each.file}: no labels: it has no column "same", and no truth file beside it'
+                )
+            truths[truth.file] = truth
+        layout.take(self.inventory, truths.values())
+        return list(truths)
+
+    def _texts_of(self, pairs: FoundTable) -> Uri:
+        """`--texts` may be a table, or a folder or zip file of them."""
+        beside = self.found.beside(pairs, "texts")
+        if place := self.source.texts:
+            if place not in self._texts:
+                own = Inventory(place)
+                names = [name for name in own.files if own.is_one_file or format_of(name)]
+                if not names:
+                    raise UserError(str(own.nothing("holds no table of texts", NOT_A_TABLE)))
+                self._texts[place] = [open_table(own.take(n), [TEXTS], self.source) for n in names]
+                self.inventory.take_all_of(own, NOT_A_TABLE)
+        elif beside and beside is not pairs:
+            if (place := beside.file) not in self._texts:
+                layout.take(self.inventory, [beside])
+                self._texts[place] = [open_table(place, [TEXTS], self.source)]
+        else:
+            raise UserError(
+                f"{pairs.file}: pairs of ids need their texts: add --texts (or data.texts)"
+            )
+        return place
+
+
+def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> folders.Texts | None:
+    """A folder with texts and their authors in a table is not one of authors."""
+    if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.looked_into):
+        return None
+    return folders.find(inventory, source)
+
+
+def _is_empty(inventory: Inventory, found: Layout) -> bool:
+    tables = found.looked_into
+    return 0 < len(tables) == len(inventory.files) and not any(
+        e.fault or e.table.given for e in tables
+    )
+
+
+def parse_pair(row: Row, labelled: bool = False) -> Record:
+    if "pair" in row and (isinstance(row["pair"], list) or PAIRS[0] not in row):
+        texts = [fields.as_text(text, "pair") for text in fields.two(row, "pair")]
+    else:
+        texts = [fields.text(row, column) for column in PAIRS]
+    record = Record(fields.optional_name(row, "id"), texts)
+    record.topics = _two_names(row, "fandom") or _two_names(row, "topic")
+    if labelled:
+        label, record.authors = _parse_label(row)
+        record.labels = [label]
+    return record
+
+
+def parse_authored(row: Row) -> Record:
+    topic = fields.optional_tag(row, "topic") or fields.optional_tag(row, "fandom")
+    author, work = fields.name(row, "author"), fields.optional_tag(row, "work")
+    return Record(None, [fields.text(row, "text")], [topic], [author], [work], [])
+
+
+def _two_names(row: Row, stem: str) -> list[str | None] | None:
+    """From PAN's list `fandoms`, or from the columns `fandom1` and `fandom2`."""
+    given = isinstance(row.get(f"{stem}s"), list)
+    values = fields.two(row, f"{stem}s") if given else [row.get(f"{stem}1"), row.get(f"{stem}2")]
+    names = [fields.as_tag(value, stem) for value in values]
+    return names if any(names) else None
+
+
+def _parse_label(row: Row) -> tuple[int, list[str | None] | None]:
+    label, authors = fields.label(row, "same"), _two_names(row, "author")
+    if not authors or not all(authors):
+        return label, None
+    if (authors[0] == authors[1]) != bool(label):
+        raise BadRecord(f'"same" is {row["same"]}, which does not fit the authors {authors}')
+    return label, authors
+
+
+def _parse_text(row: Row) -> Record:
+    topic, author = (fields.optional_tag(row, column) for column in ("topic", "author"))
+    return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
+
+
+def _staged_texts(place: Uri, tables: list[Table], stager: Stager) -> tuple[Part, ...]:
+    pieces = bundled(piece for each in tables for piece in each.pieces(_parse_text))
+    return tuple(stager.stage_shared(place, pieces).parts)
+
+
+def read_truth(files: Sequence[Uri], source: Source) -> Truth:
+    table = open_tables(files, LABELS, source)
+    numbers = iter(range(1, 2**62))
+
+    def parse(row: Row) -> tuple[str, Any]:
+        id_ = fields.name(row, "id") if table.shape == TRUTH else str(next(numbers))
+        return id_, _parse_label(row)
+
+    return table.read(parse)
+
+
+def truth_records(source: Source) -> pa.Table:
+    inventory = Inventory(source.uri)
+    found = layout.locate(inventory, source, "measuring")
+    if not found.main:
+        if texts := _authors_texts(inventory, found, source):
+            return folders.truth(source, texts)
+        raise layout.nothing_in(inventory, found, "measuring")
+    tables = found.main
+    if found.has_pairs:
+        tables = list({(own := found.truth_of(each) or each).name: own for each in tables}.values())
+    layout.take(inventory, tables)
+    check_mapping(source, "measuring", [], [each.table for each in found.looked_into])
+    truth = read_truth([each.file for each in tables], source)
+    layout.leave_the_rest(inventory, found)
+    inventory.close(NOT_A_TABLE).warn(source.uri)
+    return table_of(
+        [
+            {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
+            for id_, ((label, authors), _, _) in truth.items()
+        ]
+    )
+
+
+def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Part]:
+    """Gives its label to each record that came without one."""
+    parts = []
+    for part, piece in zip(staged.parts, staged.pieces, strict=True):
+        table, found = part.read(), []
+        rows = (table[name].to_pylist() for name in ("id", "line", "labels", "authors"))
+        for id_, line, own, authors in zip(*rows, strict=True):
+            if own is None and id_ not in truth:
+                raise UserError(f"{piece.where(line)}: the id {id_!r} has no label in {labels}")
+            found.append(truth.pop(id_)[0] if own is None else (own[0], authors))
+        columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
+        for name, values in columns.items():
+            column = pa.array(values, SCHEMA.field(name).type)
+            table = table.set_column(SCHEMA.get_field_index(name), name, column)
+        parts.append(replace(Part.write(part.file, table), first_row=part.first_row))
+    if truth:
+        id_, (_, piece_, line) = next(iter(truth.items()))
+        log.warning(
+            f"{piece_.where(line)}: the id {id_!r} has no pair in {pairs}"
+            f" (labels without a pair, which are not used: {len(truth):,})"
+        )
+    return parts

@@ -1,0 +1,58 @@
+"""A fusion's members, as the user names them: trained models, or recipes to fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from raypan.config import recipes
+from raypan.config.settings import ModelSettings
+from raypan.core import catalog
+from raypan.core.classical import ClassicalModel, FitContext
+from raypan.core.ensemble import Ensemble, check_task, load_member
+from raypan.core.predictor import Predictor
+from raypan.core.text.repairs import repaired
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.store import Store
+from raypan.tasks.verification.cleaning import clean
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+
+
+class _CleanStore(Store):
+    def texts(self, keys: np.ndarray) -> list[str]:
+        return [clean(repaired(text)) for text in super().texts(keys)]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    kind: type[ClassicalModel]
+    settings: ModelSettings
+
+    def fit(self, corpus: Corpus, job: FitContext) -> Predictor:
+        """On repaired and cleaned text, which is what a fusion gives it to score."""
+        cleaned = replace(corpus, store=_CleanStore(corpus.store.files, corpus.store.index))
+        model = self.kind(self.settings, self.kind.fit(self.settings, cleaned, job))
+        return Predictor(
+            catalog.task("verification"), model, about={"data": {"train": corpus.fingerprint()}}
+        )
+
+
+def resolve(name: str, job: FitContext) -> Predictor | Recipe:
+    """A trained member loses its calibration: its non-answers would hide what it knows."""
+    if not _is_recipe(name):
+        return load_member(name, "verification", job).uncalibrated()
+    settings = catalog.load_recipe(name, {"data.train": "the fusion's"})
+    check_task(name, settings.task, "verification")
+    kind = catalog.model(settings.task, settings.model.name)
+    if not issubclass(kind, ClassicalModel) or issubclass(kind, Ensemble):
+        raise UserError(
+            f"model.members: a fusion cannot fit {name} itself."
+            " Train it first, and give its model folder"
+        )
+    return Recipe(kind, settings.model)
+
+
+def _is_recipe(name: str) -> bool:
+    if name.endswith((".yaml", ".yml")) or name in recipes.shipped():
+        return True
+    return name.rpartition("/")[0] in catalog.TASKS and not Uri.of(name).exists()

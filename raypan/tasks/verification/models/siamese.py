@@ -1,0 +1,151 @@
+"""A transformer that embeds each text alone, and learns to put one author's texts together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from raypan.config.settings import Count
+from raypan.core.model import Embedder, Files
+from raypan.core.scores import sigmoid
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.nn.batching import Batch, Example, padded
+from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.model import Gather
+from raypan.nn.transformer import TransformerModel
+from raypan.tasks.verification.cleaning import clean
+from raypan.tasks.verification.sampling import AuthoredText, PairSampler, known_texts, records_of
+from raypan.tasks.verification.screen import Screen
+from raypan.utils.hashing import key_of, seeded_rng
+
+_SCREEN = "screen.json"
+_SCREENED_TEXTS = 500
+_RUN = 8  # Samples in a row from one topic, so that a batch has negatives from others too.
+_PAIRS_AT_ONCE = 4096
+_UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in its gradient.
+
+
+class SiameseSettings(BackboneSettings):
+    max_tokens: int = Field(256, ge=8)
+    """The length of a window, within the backbone's limit."""
+    windows: Count = 16
+    """In scoring, the most windows of one text. They are evenly spaced over all of it."""
+    scale: float = Field(10.0, gt=0, le=100)
+    """What a cosine is multiplied by, in the loss and in the score: one over the temperature."""
+    shortest: Count = 200
+    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+
+
+class Network(nn.Module):
+    """A unit vector for each window, however the batch nests them."""
+
+    def __init__(self, model: "Siamese") -> None:
+        super().__init__()
+        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+
+    def forward(self, batch: Batch) -> Tensor:
+        windows = {name: batch[name].flatten(0, -2) for name in ("ids", "mask", "segments")}
+        vectors = nn.functional.normalize(mean_state(self.encoder(windows), windows["mask"]))
+        return vectors.unflatten(0, batch["ids"].shape[:-1])
+
+
+def in_topic_runs(
+    pairs: Sequence[tuple[AuthoredText, AuthoredText]], rng: np.random.Generator
+) -> list[tuple[AuthoredText, AuthoredText]]:
+    """The pairs in shuffled runs. A run has one topic in its first texts, and no author twice."""
+    turns: Counter[tuple[str | None, str]] = Counter()
+    rounds = defaultdict(list)
+    for first, second in pairs:
+        turns[first.topic, first.author] += 1
+        rounds[first.topic, turns[first.topic, first.author]].append((first, second))
+    runs = [each[n : n + _RUN] for each in rounds.values() for n in range(0, len(each), _RUN)]
+    return [pair for number in rng.permutation(len(runs)) for pair in runs[number]]
+
+
+class Siamese(Embedder, TransformerModel):
+    Settings = SiameseSettings
+    is_guarded = True
+
+    @classmethod
+    def start(cls, settings: SiameseSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
+        PairSampler(known_texts(corpus))  # Refuses data without authors before any download.
+        texts = corpus.sample_texts(_SCREENED_TEXTS, seeded_rng("screen"))
+        screen = Screen.fit(texts, settings.shortest).model_dump_json().encode()
+        files, weights = super().start(settings, corpus)
+        return {**files, _SCREEN: screen}, weights
+
+    def build(self) -> nn.Module:
+        return Network(self)
+
+    def usual_tokens(self) -> int:
+        return int(self.settings.max_tokens * max(self.settings.windows // 2, 1))
+
+    def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
+        sampler = PairSampler(known_texts(corpus))
+        return records_of(in_topic_runs([sampler.same(rng) for _ in range(len(corpus))], rng))
+
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
+        assert record.authors and record.authors[0] is not None
+        texts = (clean(self.repair(text)) for text in record.texts)
+        windows = [self.tokens.window(text, self._room, rng) for text in texts]
+        first, second = map(self.tokens.single, windows)
+        both = {name: padded([first[name], second[name]]) for name in first}
+        return {**both, "author": np.array([key_of(record.authors[0])]), "labels": np.array([1])}
+
+    def loss(self, outputs: Tensor, batch: Batch, gather: Gather) -> Tensor:
+        """Supervised contrastive. Each of this worker's texts must pick out its author's texts on
+        the other side of any worker's pairs, from among those and all texts by other authors."""
+        weights = batch["weights"]
+        authors = batch["author"].masked_fill(weights == 0, -1)
+        all_vectors, all_authors = gather(outputs), gather(authors)
+        # The axes: this worker's pair and its side, then any worker's pair and its side.
+        with torch.autocast(outputs.device.type, enabled=False):
+            logits = self.settings.scale * torch.einsum("asd,btd->asbt", outputs, all_vectors)
+        real, same = all_authors >= 0, authors[..., None, None] == all_authors
+        across = ~torch.eye(2, dtype=torch.bool, device=outputs.device)[:, None]
+        positive = real & same & across
+        seen = positive | (real & ~same)
+        surprise = -logits.masked_fill(~seen, _UNSEEN).flatten(2).log_softmax(2)
+        positive = positive.flatten(2)
+        losses = (surprise * positive).sum(2) / positive.sum(2).clamp(min=1)
+        return (losses.mean(1, keepdim=True) * weights).sum()
+
+    def screen(self, text: str) -> str | None:
+        return self._screen.fault(text)
+
+    def encode_texts(self, texts: Sequence[str]) -> list[list[Example]]:
+        spread = (self.tokens.spread(clean(t), self._room, self.settings.windows) for t in texts)
+        return [[self.tokens.single(ids) for ids in windows] for windows in spread]
+
+    def embed(self, encoded: list[list[Example]]) -> np.ndarray:
+        rows = iter(self.run([window for windows in encoded for window in windows]))
+        vectors = np.zeros((len(encoded), self.config["hidden_size"]), np.float32)
+        for vector, windows in zip(vectors, encoded, strict=True):
+            total = np.sum([next(rows) for _ in windows], axis=0, dtype=np.float64)
+            vector[:] = total / (np.linalg.norm(total) or 1.0)
+        return vectors
+
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        cosines = np.empty(len(pairs))
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some = slice(start, start + _PAIRS_AT_ONCE)
+            cosines[some] = vectors[pairs[some]].prod(1, dtype=np.float64).sum(1)
+        return sigmoid(self.settings.scale * (cosines - 0.5))
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen.model_validate(self.read_json(_SCREEN)).floored(self.settings.shortest)
+
+    @cached_property
+    def _room(self) -> int:
+        around = len(self.tokens.before) + len(self.tokens.after)
+        return self.fitting(self.settings.max_tokens) - around
+
+
+MODEL = Siamese

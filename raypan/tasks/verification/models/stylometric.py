@@ -1,0 +1,95 @@
+"""Word, punctuation and character n-gram frequencies under a learned metric. It needs no GPU."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from raypan.config.settings import Count, ModelSettings
+from raypan.core.classical import ClassicalModel, FitContext
+from raypan.core.model import WEIGHTS, Files, Model, as_json
+from raypan.core.text.repairs import repaired
+from raypan.corpus.corpus import Corpus
+from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.screen import Screen
+from raypan.tasks.verification.stylometry import classifier, estimator, selection, windows
+from raypan.tasks.verification.stylometry.embedding import dot_products
+from raypan.tasks.verification.stylometry.legacy import LegacyStylometric
+from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.pipeline import chunks
+
+_TEXTS_AT_ONCE = 64
+
+
+class StylometricSettings(ModelSettings):
+    former_defaults: ClassVar = {"shortest": 1000}
+
+    shortest: Count = 400
+    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    sample: int = Field(4000, ge=8)
+    """The most training texts to fit on, drawn by the seed. Each takes about 0.4 MB of memory."""
+
+
+class Stylometric(ClassicalModel, NgramModel):
+    Settings = StylometricSettings
+    TRAITS = classifier.TRAITS
+    ignores_case = True
+
+    @classmethod
+    def class_for(cls, files: Files) -> type[Model]:
+        return cls if WINDOW in files else LegacyStylometric
+
+    @classmethod
+    def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
+        rng = seeded_rng(job.seed, "fitting sample")
+        known = selection.select(selection.authored(corpus), settings.sample, rng)
+        texts = [
+            repaired(text[: 2 * windows.LONGEST])
+            for keys in chunks(np.array([each.key for each in known]), _TEXTS_AT_ONCE)
+            for text in corpus.store.texts(keys)
+        ]
+        screen = Screen.fit(texts, min(settings.shortest, windows.LONGEST))
+        faults = list(map(screen.fault, texts))
+        if all(faults):
+            raise UserError(
+                f"no training text can be used: the first {faults[0]}."
+                " model.shortest sets the least length"
+            )
+        usable = [row for row, fault in enumerate(faults) if not fault]
+        known, texts = [known[row] for row in usable], [folded(texts[row]) for row in usable]
+        width = windows.width_for(list(map(len, texts)))
+        texts = [text[:width] for text in texts]
+        vocabulary, weights = estimator.fit(known, texts, screen.shortest, job.seed)
+        return {
+            SCREEN: as_json(screen.model_dump()),
+            WINDOW: as_json({"characters": width}),
+            VOCABULARY: vocabulary.serialised(),
+            WEIGHTS: weights.serialised(),
+        }
+
+    @cached_property
+    def _weights(self) -> estimator.Weights:
+        return estimator.Weights.load(self.files[WEIGHTS])
+
+    def encode_texts(self, texts: Sequence[str]) -> Any:
+        found, counts = windows.windows(list(map(folded, texts)), self._width)
+        return *self._vocabulary.halves(found), counts
+
+    def embed(self, encoded: Any) -> np.ndarray:
+        return self._weights.encoder.rows(*encoded)
+
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        cosines, traits = dot_products(self.vectors(vectors), pairs), vectors[:, -self.TRAITS :]
+        return self._weights.classifier.probabilities(cosines, traits, pairs)
+
+    def terms(self, texts: Sequence[str]) -> np.ndarray:
+        space, terms = self._weights.encoder.space, np.zeros(len(self._vocabulary.ngrams))
+        terms[space.columns] = space.place(self._vocabulary.counts(texts)).prod(0)
+        return terms
+
+
+MODEL = Stylometric

@@ -1,0 +1,130 @@
+"""From texts of known authorship to the fitted parts of the stylometric model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from raypan.tasks.verification.sampling import AuthoredText, PairSampler
+from raypan.tasks.verification.stylometry import selection, windows
+from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
+from raypan.tasks.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.space import FeatureSpace
+from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.pipeline import chunks
+from raypan.utils.progress import Progress
+
+_VOCABULARY_TEXTS = 1000
+_NGRAMS_KEPT = 0.85
+_CAUTION = 20  # Texts.
+_COHORT = 128  # Authors.
+_AUTHORS_FOR_TRAITS = 16
+_PAIRS_OF_A_FOLD = 3000
+_CUT_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Encoder:
+    space: FeatureSpace
+    cohort: Packed  # The direction of each author's mean, for the authors with most texts.
+
+    def rows(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
+        """From the halves of the texts' windows, and how many windows each text has."""
+        rows = np.empty((len(counts), len(self.space.columns) + TRAITS), np.float32)
+        nearest = len(self.cohort.sizes) // 10 + 1
+        for texts, own in windows.groups(counts):
+            both = first[own] + second[own]
+            whole, *halves = map(self.space.place, (both, first[own], second[own]))
+            familiarity = np.sort(whole @ self.cohort.rows.T)[:, -nearest:].mean(1)
+            parts = whole, familiarity, np.vecdot(*halves), both.coverage, np.log(both.lengths)
+            rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
+        return rows
+
+
+@dataclass(frozen=True)
+class Weights:
+    encoder: Encoder
+    classifier: PairClassifier
+
+    def serialised(self) -> bytes:
+        arrays = self.encoder.space.arrays() | self.encoder.cohort.arrays("cohort")
+        arrays |= {f"classifier.{name}": each for name, each in vars(self.classifier).items()}
+        return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+    @classmethod
+    def load(cls, content: bytes) -> Self:
+        arrays = load(content)
+        own = (arrays[f"classifier.{field.name}"] for field in fields(PairClassifier))
+        return cls(
+            Encoder(FeatureSpace.of(arrays), Packed.among(arrays, "cohort")), PairClassifier(*own)
+        )
+
+
+def fit(
+    known: Sequence[AuthoredText], texts: Sequence[str], shortest: int, seed: int
+) -> tuple[Vocabulary, Weights]:
+    """`texts` are folded, and no longer than a window.
+
+    The classifier learns from each fold's texts as an encoder that was fitted without them sees
+    them, which is how the final encoder will see new authors.
+    """
+    rng = seeded_rng(seed, "stylometry")
+    folds = selection.folds(known, rng)
+    authors = np.unique([text.author for text in known], return_inverse=True)[1]
+    progress, trials = Progress("Stylometry steps", int(folds.max()) + 2), []
+    for fold in np.unique(folds):
+        held, rest = (np.flatnonzero(mask).tolist() for mask in (folds == fold, folds != fold))
+        fitted = _encoder([texts[n] for n in rest], authors[rest], rng)
+        own = [known[n] for n in held], [texts[n] for n in held]
+        trials.append(_trials(*fitted, *own, shortest, rng))
+        progress.advance(1)
+    vocabulary, encoder = _encoder(texts, authors, rng)
+    is_plain = int((np.bincount(authors) > 1).sum()) < _AUTHORS_FOR_TRAITS
+    progress.advance(1)
+    return vocabulary, Weights(encoder, PairClassifier.fit(Trials.joined(trials), is_plain))
+
+
+def _encoder(
+    texts: Sequence[str], authors: np.ndarray, rng: np.random.Generator
+) -> tuple[Vocabulary, Encoder]:
+    vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
+    counts = vocabulary.counts(texts)
+    space = FeatureSpace.fit(counts, vocabulary.blocks).steadied(counts, authors, _CAUTION)
+    space = space.damped(counts, authors, _NGRAMS_KEPT)
+    names, sizes = np.unique(authors, return_counts=True)
+    means = [
+        sum(space.place(some).sum(0) for some in chunks(counts[authors == name], 64))
+        for name in names[np.argsort(-sizes, kind="stable")[:_COHORT]]
+    ]
+    return vocabulary, Encoder(space, Packed.of(unit(np.array(means))))
+
+
+def _trials(
+    vocabulary: Vocabulary,
+    encoder: Encoder,
+    known: Sequence[AuthoredText],
+    texts: Sequence[str],
+    shortest: int,
+    rng: np.random.Generator,
+) -> Trials:
+    """Pairs of whole texts and of shorter pieces, in every combination."""
+    every = [*texts, *(_piece(text, shortest, rng) for text in texts)]
+    rows = encoder.rows(*vocabulary.halves(every), np.ones(len(every), int))
+    sampler, labels = PairSampler(known), np.arange(_PAIRS_OF_A_FOLD) % 2
+    drawn = [sampler.same(rng) if label else sampler.different(rng) for label in labels]
+    row_of = {text.key: row for row, text in enumerate(known)}
+    pairs = np.array([[row_of[text.key] for text in pair] for pair in drawn])
+    pairs += len(texts) * (rng.random(pairs.shape) < _CUT_SHARE)
+    traits = rows[:, -TRAITS:].astype(np.float64)
+    cosines = dot_products(rows[:, :-TRAITS], pairs)
+    return Trials(traits, pairs, cosines, labels, np.arange(len(every)) < len(texts))
+
+
+def _piece(text: str, shortest: int, rng: np.random.Generator) -> str:
+    """Its length is log-uniform, from the least that the model accepts to the whole."""
+    length = min(round(shortest * (len(text) / shortest) ** rng.random()), len(text))
+    start = rng.integers(len(text) - length + 1)
+    return text[start : start + length].strip()

@@ -1,0 +1,108 @@
+"""Scores with the stylometric model folders of raypan 0.1.0, whose weights are of another kind."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load
+
+from raypan.core.model import WEIGHTS
+from raypan.core.scores import sigmoid
+from raypan.tasks.verification.cleaning import clean
+from raypan.tasks.verification.stylometry import windows
+from raypan.tasks.verification.stylometry.embedding import dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.ngram_model import NgramModel
+from raypan.tasks.verification.stylometry.ngrams import hashed
+from raypan.tasks.verification.stylometry.vocabulary import halves_of
+
+_CLIP, _NEIGHBOURS, _LARGEST_LOGIT = 3, 40, 30
+_NEVER_WINDOWED = 10_000  # Characters.
+# Character n-grams that a vocabulary has only if the training texts had the trait.
+_SIGNS = {"spacing": ["e , ", "s . "], "entities": ["&quo", "&#39"], "tags": ["</p>", "<br>"]}
+
+
+class LegacyStylometric(NgramModel):
+    TRAITS = 3  # Likeness to the training authors, the halves' likeness, and the log length.
+    canonical = staticmethod(clean)
+
+    @cached_property
+    def _weights(self) -> dict[str, np.ndarray]:
+        return {name: each.astype(np.float64) for name, each in load(self.files[WEIGHTS]).items()}
+
+    @cached_property
+    def _longest(self) -> int:
+        """Of the training texts. A classifier that took few authors has no record of it."""
+        return int(np.expm1(load(self.files[WEIGHTS])["limits"][1, -1])) or windows.LONGEST
+
+    @cached_property
+    def familiar_traits(self) -> frozenset[str]:  # type: ignore[override]
+        found = {name for name, signs in _SIGNS.items() if any(map(self._knows, signs))}
+        has_lower, has_upper = (
+            any(self._knows(each, block=-2) for each in letters)
+            for letters in ("aeiouаеοα", "AEIOTАВПΟΑΤ")  # noqa: RUF001
+        )
+        found |= {"lower case"} if has_lower and not has_upper else set()
+        return frozenset(found | ({"upper case"} if has_upper and not has_lower else set()))
+
+    def without_weights(self) -> "LegacyStylometric":
+        """They record how long the training texts were."""
+        return self
+
+    def encode_texts(self, texts: Sequence[str]) -> Any:
+        found = []
+        for text in map(clean, texts):
+            is_long = len(text) > max(2 * self._longest, _NEVER_WINDOWED)
+            found.append(windows.windows([text], self._longest)[0] if is_long else [text])
+        every = [window for own in found for window in own]
+        lengths = np.array(list(map(len, every)))
+        return self._roots(every), lengths, np.array(list(map(len, found)), int)
+
+    def embed(self, encoded: Any) -> np.ndarray:
+        roots, lengths, counts = encoded
+        cohort = self._weights["cohort"]
+        nearest = min(_NEIGHBOURS, len(cohort) // 8 + 1)
+        rows = np.empty((len(counts), cohort.shape[1] + self.TRAITS), np.float32)
+        for texts, own in windows.groups(counts):
+            whole, first, second = unit(self._placed(roots[own])).swapaxes(0, 1)
+            familiarity = np.sort(whole @ cohort.T)[:, -nearest:].mean(1)
+            parts = whole, familiarity, np.vecdot(first, second), np.log1p(lengths[own])
+            rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
+        return rows
+
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """One regression for pairs like the training texts, one for others, and one to choose."""
+        weights, sides = self._weights["weights"], vectors[:, -self.TRAITS :][pairs]
+        traits = np.hstack([sides.min(1), sides.max(1)]).astype(np.float64)
+        traits = traits.clip(*self._weights["limits"])
+        cosines = dot_products(self.vectors(vectors), pairs)[:, None]
+        terms = np.hstack([cosines, traits, cosines * traits])
+        logits = (terms[:, None] * weights[:, :-1]).sum(2) + weights[:, -1]
+        home, away, gate = sigmoid(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)).T
+        return np.asarray(home + gate * (away - home))
+
+    def terms(self, texts: Sequence[str]) -> np.ndarray:
+        return np.asarray(self._placed(self._roots(texts)[:, 0]).prod(0))
+
+    def _knows(self, characters: str, block: int = -1) -> bool:
+        ngram = hashed(characters, self._vocabulary.common)[block][1]  # The first has a space.
+        return bool(ngram in self._vocabulary.ngrams[self._vocabulary.blocks == block % 6])
+
+    def _roots(self, texts: Sequence[str]) -> np.ndarray:
+        """The square roots of the n-grams' shares: in each whole text, and in its halves."""
+        vocabulary = self._vocabulary
+        roots = np.empty((len(texts), 3, len(vocabulary.ngrams)), np.float16)
+        for row, text in enumerate(texts):
+            halves = map(vocabulary.count, halves_of(text))
+            counts, totals = (np.stack([a + b, a, b]) for a, b in zip(*halves, strict=True))
+            roots[row] = np.sqrt(counts / np.maximum(totals, 1)[:, vocabulary.blocks])
+        return roots
+
+    def _placed(self, roots: np.ndarray) -> np.ndarray:
+        weights = self._weights
+        points = (roots.reshape(-1, roots.shape[-1]) - weights["mean"]) / (
+            _CLIP * weights["spread"]
+        )
+        points = np.tanh(points, out=points) * (_CLIP * weights["scale"])
+        points -= (points @ weights["directions"].T * weights["damping"]) @ weights["directions"]
+        return np.asarray(points.reshape(roots.shape))

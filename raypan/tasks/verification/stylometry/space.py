@@ -1,0 +1,157 @@
+"""A space in which a text is what sets it apart from a population, whatever its length."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+
+from raypan.tasks.verification.stylometry.embedding import Packed, unit
+from raypan.tasks.verification.stylometry.ngrams import BLOCKS
+from raypan.tasks.verification.stylometry.vocabulary import Counts
+from raypan.utils.pipeline import chunks
+
+_CLIP = 4  # In standard deviations.
+_SPREAD_KEPT = 0.45  # The power of its standard deviation that an n-gram keeps.
+_STEPS, _LOWEST, _HIGHEST = 128, -20, 12  # The table's steps in a unit of log count, and its ends.
+_ROWS_AT_ONCE = 256
+
+_FISHER_POWER = 1.5
+_WITHIN_DIRECTIONS = 96
+_TOLERATED = 7  # A direction with this variance within authors keeps half of it. An n-gram has 1.
+_TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS = 10, 40
+_LEVELLING = 0.4
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    columns: np.ndarray  # Those of the vocabulary that it uses.
+    blocks: np.ndarray
+    rates: np.ndarray  # The log of each n-gram's usual share of its block, in table steps.
+    spread: np.ndarray
+    scale: np.ndarray
+    directions: Packed  # Orthonormal rows.
+    damping: np.ndarray  # The share of each direction that is taken away.
+
+    @classmethod
+    def fit(cls, counts: Counts, blocks: np.ndarray) -> Self:
+        """Around these texts. A common n-gram counts for more, but not as much as it varies."""
+        size = len(blocks)
+        shares = (counts.ngrams.sum(0) + 0.01) / (counts.totals.sum(0)[blocks] + 1)
+        ones, none = np.ones(size, np.float32), Packed.of(np.empty((0, size)))
+        space = cls(np.arange(size), blocks, _steps(shares), ones, ones, none, np.empty(0))
+        parts = chunks(counts, _ROWS_AT_ONCE)
+        found = sum(np.sqrt(each.ngrams, dtype=np.float32).sum(0) for each in parts) + 0.01
+        for _ in range(3):  # Words come in bursts, so their roots fall short of a Poisson count's.
+            shares *= (found / sum(space._expected(each).sum(0) for each in parts)) ** 1.3
+            space = replace(space, rates=_steps(shares))
+        spread = np.sqrt(sum((space._residuals(each) ** 2).sum(0) for each in parts) / len(counts))
+        spread = np.maximum(spread, 0.1 * spread.mean() + 1e-6)
+        scale = spread**_SPREAD_KEPT
+        for number, block in enumerate(BLOCKS):
+            if (own := blocks == number).any():
+                scale[own] *= block.weight / np.sqrt(np.mean(scale[own] ** 2))
+        return replace(space, spread=spread, scale=scale)
+
+    def steadied(self, counts: Counts, authors: np.ndarray, caution: int) -> Self:
+        """With more weight on the n-grams that stay the same in an author's texts.
+
+        It is as if `caution` more texts had shown no difference between authors.
+        """
+        points = self._standardised(counts)
+        deviations, freedom = _within_authors(points, authors)
+        total = (points**2).mean(0) + 1e-9
+        within = ((deviations**2).sum(0) + caution * total) / (freedom + caution)
+        weights = (total / within) ** _FISHER_POWER
+        weights /= np.sqrt(np.mean(weights**2 * total) / total.mean())
+        return replace(self, scale=self.scale * weights)
+
+    def damped(self, counts: Counts, authors: np.ndarray, kept: float) -> Self:
+        """With less weight on the directions in which one author's texts differ.
+
+        It uses only the `kept` share of the n-grams, those that weigh most.
+        """
+        points = self._standardised(counts)
+        best = np.argsort(-(points**2).mean(0), kind="stable")
+        chosen = np.sort(best[: round(kept * len(best))])
+        deviations, freedom = _within_authors(points[:, chosen], authors)
+        directions, squares = _principal(deviations, min(_WITHIN_DIRECTIONS, freedom // 4))
+        noise = (deviations**2).sum() / deviations.shape[1] + 1e-9
+        damping = 1 - np.sqrt(_TOLERATED / (_TOLERATED + squares / noise))
+        own = self.columns, self.blocks, self.rates, self.spread, self.scale
+        columns, blocks, rates, spread, scale = (each[chosen] for each in own)
+        return type(self)(columns, blocks, rates, spread, scale, Packed.of(directions), damping)
+
+    def levelled(self, counts: Counts) -> Self:
+        """With less weight on the directions in which the texts differ most: subject and form."""
+        count = min(len(counts) // _TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS)
+        directions, squares = _principal(unit(self._standardised(counts)), count + 1)
+        damping = 1 - ((squares[-1] + 1e-9) / (squares + 1e-9)) ** _LEVELLING
+        return replace(self, directions=Packed.of(directions[:-1]), damping=damping[:-1])
+
+    def place(self, counts: Counts) -> np.ndarray:
+        """A unit vector for each text. In double precision, it does not depend on its batch."""
+        points = self._standardised(counts).astype(np.float64)
+        points -= (points @ self.directions.rows.T * self.damping) @ self.directions.rows
+        return unit(points)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return named | self.directions.arrays("directions")
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> Self:
+        named = arrays | {"directions": Packed.among(arrays, "directions")}
+        return cls(*(named[field.name] for field in fields(cls)))  # type: ignore[arg-type]
+
+    def _standardised(self, counts: Counts) -> np.ndarray:
+        """Clipping softly keeps a name or a subject's word from outweighing the rest."""
+        points = np.empty((len(counts), len(self.columns)), np.float32)
+        for some, out in zip(chunks(counts, 16), chunks(points, 16), strict=True):
+            np.tanh(self._residuals(some) / (_CLIP * self.spread), out=out)
+            out *= _CLIP * self.scale
+        return points
+
+    def _residuals(self, counts: Counts) -> np.ndarray:
+        """The roots of the counts, less what a text of that length has by chance.
+
+        A short text lacks most n-grams, and two such texts would otherwise be alike in that.
+        """
+        roots = np.sqrt(counts.ngrams.take(self.columns, axis=1), dtype=np.float32)
+        return np.asarray(roots - self._expected(counts))
+
+    def _expected(self, counts: Counts) -> np.ndarray:
+        totals = _steps(np.maximum(counts.totals, 1)) - _LOWEST * _STEPS
+        return np.asarray(_roots().take(totals.repeat(self._sizes, 1) + self.rates, mode="clip"))
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.bincount(self.blocks, minlength=len(BLOCKS))
+
+
+def _steps(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.rint(np.log(values) * _STEPS), np.int64)
+
+
+@cache
+def _roots() -> np.ndarray:
+    """The mean square root of a Poisson count, for each step of its log mean."""
+    logs = np.arange(_LOWEST * _STEPS, _HIGHEST * _STEPS) / _STEPS
+    means, counts = np.exp(logs), np.arange(1, 120)
+    chances = np.exp(np.outer(logs, counts) - means[:, None] - np.log(counts).cumsum())
+    large = np.sqrt(np.maximum(means - 0.25, 0))
+    return np.where(means < 50, chances @ np.sqrt(counts), large).astype(np.float32)
+
+
+def _within_authors(points: np.ndarray, authors: np.ndarray) -> tuple[np.ndarray, int]:
+    """How each text differs from its author's mean, and the degrees of freedom in that."""
+    groups = [rows for name in np.unique(authors) if len(rows := points[authors == name]) > 1]
+    deviations = np.concatenate([rows - rows.mean(0) for rows in groups])
+    return deviations, len(deviations) - len(groups)
+
+
+def _principal(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leading directions, and the sum of squares along each. Rows are the fewer."""
+    squares, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
+    order = np.argsort(-squares)[:count]
+    return unit(mixes[:, order].T.astype(np.float32) @ rows), np.maximum(squares[order], 0)

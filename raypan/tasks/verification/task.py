@@ -1,0 +1,128 @@
+"""Verification, behind the interface that the rest of raypan uses."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.config.settings import Calibrate, Split
+from raypan.core.adaptation import AdaptableTask, Reference
+from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
+from raypan.core.scores import Scores
+from raypan.corpus import prepared_folder
+from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.reading.archives import is_zip
+from raypan.corpus.reading.authors import text_files
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.inventory import Inventory, NotRead
+from raypan.corpus.reading.tables import format_of
+from raypan.corpus.records import Record, Source, neighbours, owners
+from raypan.corpus.stager import Stager
+from raypan.tasks.verification import splits
+from raypan.tasks.verification.formats import answers, layout, reader
+from raypan.tasks.verification.measures import measures
+from raypan.tasks.verification.sampling import PairSampler, known_texts
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from raypan.utils.storage.uri import Uri
+
+_BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
+
+
+class Verification(AdaptableTask):
+    name = "verification"
+    unit = "pairs"
+    classes = "different authors", "same author"
+    headline = "overall"
+    splits = tuple(splits.METHODS)
+    answer_schema = answers.SCHEMA
+    pan_names = (answers.FILE,)
+    asks_of_pairs = True
+
+    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+        return reader.prepare(source, stager, labelled)
+
+    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+        return {name: [name] for name in files if format_of(name) or is_zip(name)}
+
+    def why_not_delivered(self, name: str) -> NotRead:
+        return NotRead(name, layout.NOT_A_TABLE)
+
+    def parse(self, row: Row) -> Record:
+        return reader.parse_pair(row)
+
+    def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
+        if len(corpus) or not len(corpus.known):
+            return corpus
+        texts = known_texts(corpus)
+        drawn = PairSampler(texts).balanced(count or 4 * len(texts), seeded_rng(seed, "pairs"))
+        return corpus.having(drawn)
+
+    def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
+        return splits.split(corpus, split, seed)
+
+    def measures(
+        self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
+    ) -> dict[str, float]:
+        return measures(labels, scores.values, weights)
+
+    def clusters(self, records: pa.Table) -> np.ndarray:
+        """Pairs that share an author stand or fall together. Without authors, each is its own."""
+        names = pa.array(neighbours(records, "authors").ravel(), pa.string()).dictionary_encode()
+        ranks = pc.rank(names.dictionary).cast(pa.int64()).take(names.indices)
+        numbers = pc.fill_null(ranks, 0).to_numpy().reshape(-1, 2)
+        return np.where(numbers, numbers - 1, len(names.dictionary) + owners(records)[:, None])
+
+    def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
+        plain = Calibration.platt(labels, raw)
+        if not settings.band:
+            return plain
+        bands = [(0.5 - below, 0.5 + above) for below, above in product(_BAND_EDGES, repeat=2)]
+        options = (plain.model_copy(update={"band": (float(a), float(b))}) for a, b in bands)
+        return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
+
+    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+        from raypan.tasks.verification.adaptation.reference import reference_texts, sampled
+        from raypan.tasks.verification.models.adapted import adapted
+
+        if not predictor.model.embedder():
+            raise UserError(
+                f"a {predictor.model.settings.name} model reads two texts together, and only one"
+                " that embeds each text alone can be adapted. Leave out -m to adapt the default"
+            )
+        texts = sampled(reference_texts(reference) if isinstance(reference, Source) else reference)
+        return adapted(predictor, [text for text, _ in texts], [author for _, author in texts])
+
+    def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
+        reasons = pa.array(scores.reasons, pa.string())
+        columns = [records["id"], scores.values, reasons, scores.likelihood_ratios()]
+        return pa.table(columns, schema=self.answer_schema)
+
+    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
+        return answers.write(tables, out)
+
+    def owns(self, truth: Uri) -> bool:
+        if not truth.is_folder() or prepared_folder.task_at(truth) == self.name:
+            return True
+        inventory = Inventory(truth)
+        return any(map(format_of, inventory.files)) or bool(text_files(inventory))
+
+    def read_labels(self, source: Source) -> pa.Table:
+        return reader.truth_records(source)
+
+    def read_answers(self, file: Uri, records: pa.Table) -> Scores:
+        values, ratios = answers.read_with_ratios(file, records["id"].to_pylist())
+        return Scores(values, [None] * len(records), log10_lr=ratios)
+
+    def subsets(self, records: pa.Table) -> dict[str, Any]:
+        topics = neighbours(records, "topics")
+        known = np.not_equal(topics, None).all(axis=1)  # type: ignore[call-overload]
+        same = topics[:, 0] == topics[:, 1]
+        return {"same topic": known & same, "cross topic": known & ~same}
+
+
+TASK = Verification()

@@ -1,0 +1,35 @@
+"""A model by its folder, or by its name in MLflow. A folder needs no MLflow."""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from raypan.core.catalog import DEFAULT_MODEL
+from raypan.core.predictor import MANIFEST, Predictor
+from raypan.tracking import location
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+
+def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
+    """The model, and a name for it that a moved alias does not change."""
+    if name is None:
+        log.info("Using the default model, which was trained on English books. -m names another")
+        return Predictor.load(Uri.of(DEFAULT_MODEL)), "default"
+    if not name.startswith(("models:/", "runs:/")):
+        return Predictor.load(Uri.of(name)), str(Uri.of(name))
+    from raypan.tracking.registry import download
+
+    uri = location.resolve(tracking_uri)
+    if (file := location.sqlite_file(uri)) and not file.exists():
+        raise UserError(
+            f"{name}: there is no MLflow store at {file}. Name one in MLFLOW_TRACKING_URI"
+        )
+    with TemporaryDirectory(prefix="raypan-") as copy:
+        exact = download(uri, name, copy)
+        found = sorted(Path(copy).rglob(MANIFEST), key=lambda path: len(path.parts))
+        if not found:
+            raise UserError(f"{name}: holds no raypan model")
+        return Predictor.load(Uri.of(found[0].parent)), exact

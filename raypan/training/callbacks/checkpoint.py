@@ -1,0 +1,36 @@
+"""Saves at intervals, before each validation, and when the job is asked to stop."""
+
+import time
+
+import torch.distributed as dist
+
+from raypan.training import distributed, events
+from raypan.training.trainer import Callback, Trainer
+
+_SECONDS_BETWEEN_CHECKPOINTS = 600
+
+
+class CheckpointCallback(Callback):
+    def __init__(self, trainer: Trainer) -> None:
+        super().__init__(trainer)
+        self._saved_at = time.monotonic()
+
+    def on_step_end(self, loss: float, rate: float) -> None:
+        trainer, done, every = self.trainer, self.state.done, self.settings.train.checkpoint_every
+        is_late = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        own = [trainer.context.wants_stop(), is_late]  # Any worker's wish holds for all.
+        trainer.should_stop, is_late = map(bool, distributed.largest(own, trainer.model.device))
+        is_due = done % every == 0 if every else is_late
+        if trainer.should_stop or is_due or trainer.schedule.validates(done):
+            self._save()
+
+    def _save(self) -> None:
+        trainer, state, engine = self.trainer, self.state, self.trainer.engine
+        checkpoints = trainer.job.checkpoints
+        folder = distributed.from_all(checkpoints.new_folder(state.step))[0]
+        state.save(folder, engine.weights(), engine.optimizer_state(), trainer.context.check_lock)
+        trainer.report(events.Saved(state.step, trainer.should_stop))
+        if dist.get_rank() == 0:
+            checkpoints.prune(folder, self.settings.train.keep_checkpoints)
+        dist.barrier()  # So that the time of saving does not count as a step.
+        self._saved_at = time.monotonic()

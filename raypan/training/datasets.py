@@ -1,0 +1,75 @@
+"""A training job's data: read, checked and split."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from raypan.config.settings import Data, Settings, Split
+from raypan.core.task import Task
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Source, flat
+from raypan.corpus.stager import Stager
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Datasets:
+    train: Corpus
+    validation: Corpus
+    calibration: Corpus | None = None
+    test: Corpus | None = None
+
+    def named(self) -> dict[str, Corpus]:
+        return {name: corpus for name, corpus in vars(self).items() if corpus is not None}
+
+    def held_out(self) -> dict[str, Corpus]:
+        return {name: corpus for name, corpus in self.named().items() if name != "train"}
+
+    def record(self) -> dict[str, Any]:
+        """Which records and authors were held out."""
+        return {
+            name: {
+                "ids": corpus.records["id"].to_pylist(),
+                "authors": sorted(set(flat(corpus.records, "authors")) - {None}),
+            }
+            for name, corpus in self.held_out().items()
+        }
+
+
+def read_datasets(
+    settings: Settings, task: Task, stager: Stager
+) -> tuple[Datasets, dict[str, str]]:
+    """The sets, and a fingerprint of each input."""
+    data, seed, read = settings.data, settings.seed, {}
+    for name in "train", "validation", "test":
+        if where := getattr(data, name):
+            source = _source(data, where, name)
+            log.info(f"Reading {source.uri}")
+            corpus = task.prepare(source, stager, labelled=True).load()
+            read[name] = task.with_problems(corpus, data.pairs if name == "train" else None, seed)
+            if not len(read[name].labels):
+                raise UserError(f"{source.uri}: holds no labels to learn from or to measure on")
+    fingerprints = {name: corpus.fingerprint() for name, corpus in read.items()}
+    if (labels := read["train"].labels).min() == labels.max():
+        raise UserError(
+            f"{Uri.of(data.train)}: has one class only:"
+            f" all {len(labels):,} labels are {'true' if labels[0] else 'false'}"
+        )
+    if "validation" not in read:
+        read["train"], read["validation"] = task.split(read["train"], data.split, seed)
+    if settings.calibration.enabled and (share := settings.calibration.holdout):
+        read["train"], read["calibration"] = task.split(read["train"], Split(fraction=share), seed)
+    for name, corpus in read.items():
+        if not len(corpus.labels):
+            raise UserError(f"too few {task.unit}: the split leaves {name} with no labels")
+    log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in read.items()))
+    return Datasets(**read), fingerprints
+
+
+def _source(data: Data, where: str, split: str) -> Source:
+    texts = Uri.of(data.texts).existing() if data.texts else None
+    reading = data.encoding, data.columns, split
+    return Source(Uri.of(where).existing(), texts, *reading, is_split_implied=True)

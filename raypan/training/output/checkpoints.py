@@ -1,0 +1,89 @@
+"""Checkpoints on storage. A folder is one only once its record, which is written last, is there."""
+
+import logging
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from raypan.utils.errors import UserError
+from raypan.utils.storage import owned_files, ownership
+from raypan.utils.storage.owned_files import checksum
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+FOLDER, RECORD = "checkpoints", "checkpoint.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Uri
+    state: Mapping[str, Any]
+    files: Mapping[str, str]  # Each file's checksum.
+
+    def read(self, name: str) -> bytes:
+        content = (self.folder / name).existing().read()
+        if checksum(content) != self.files[name]:
+            raise UserError(f"{self.folder / name}: it does not match its checksum")
+        return content
+
+    def complete(self) -> None:
+        record = {"format": FORMAT, "state": self.state, "files": self.files}
+        (self.folder / RECORD).write_json(record)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    output: Uri
+
+    @property
+    def root(self) -> Uri:
+        return self.output / FOLDER
+
+    def new_folder(self, step: int) -> Uri:
+        """A name of its own, so that a dying worker writes nothing into its successor's."""
+        return self.root / f"step-{step:08}-{uuid.uuid4().hex[:6]}"
+
+    def whole(self) -> list[Uri]:
+        """The newest first."""
+        return [each for each in self._folders() if (each / RECORD).exists()]
+
+    def latest(self) -> Checkpoint | None:
+        """The newest that is whole and undamaged."""
+        for folder in self.whole():
+            try:
+                record = (folder / RECORD).read_json()
+                if record["format"] != FORMAT:
+                    break
+                found = Checkpoint(folder, record["state"], record["files"])
+                for name in found.files:
+                    found.read(name)
+                return found
+            except (UserError, KeyError, TypeError) as error:
+                log.warning(f"passing over the damaged checkpoint {folder.name}: {error}")
+        else:
+            return None
+        raise UserError(f"{folder}: not in checkpoint format {FORMAT}; it may need a newer raypan")
+
+    def prune(self, newest: Uri, keep: int) -> None:
+        """Of the folders up to the newest one's step, only the last whole ones stay."""
+        step = newest.name.rpartition("-")[0]
+        kept = [newest, *[each for each in self.whole() if each.name < step][: keep - 1]]
+        for folder in self._folders():
+            if folder not in kept and folder.name[: len(step)] <= step:
+                _remove(folder)
+
+    def clear(self) -> None:
+        for folder in self._folders():
+            _remove(folder)
+
+    def _folders(self) -> list[Uri]:
+        names = filter(owned_files.CHECKPOINT.fullmatch, self.root.children())
+        return [self.root / name for name in names][::-1]
+
+
+def _remove(folder: Uri) -> None:
+    ownership.remove(folder, owned_files.checkpoint(folder), first=RECORD)
+    folder.remove_if_empty()

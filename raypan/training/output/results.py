@@ -1,0 +1,133 @@
+"""A training job's output folder."""
+
+import json
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from raypan.config.recipes import flatten
+from raypan.config.settings import Settings
+from raypan.core.predictor import MANIFEST
+from raypan.training.output import checkpoints
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
+from raypan.utils.redaction import cleaned
+from raypan.utils.storage import owned_files, ownership
+from raypan.utils.storage.locations import default_folder, persistent
+from raypan.utils.storage.uri import Uri, json_bytes
+
+MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
+UNFINISHED = "unfinished.json"
+
+_ASIDES = "output", "overwrite", "tracking"
+_TRAIN_ASIDES = "threads", "wait_seconds", "retries", "checkpoint_every", "keep_checkpoints"
+
+
+def folder_for(output: str | None, name: str) -> Uri:
+    new = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+    folder = persistent(Uri.of(output or default_folder() / "runs" / new), "output")
+    if folder.exists() and not folder.is_folder():
+        raise UserError(f"output={folder}: it is a file, not a folder")
+    return folder
+
+
+def shown(settings: Settings) -> dict[str, Any]:
+    """The settings, without the secrets that their URIs may hold."""
+    return dict(cleaned(settings.model_dump(mode="json")))
+
+
+def digest(settings: Settings) -> str:
+    return digest_of(json.dumps(_deciding(shown(settings)), sort_keys=True))
+
+
+def digests(settings: Settings) -> list[str]:
+    """A command that finished under an earlier release's defaults has still finished."""
+    former = settings.model_copy(update={"model": settings.model.as_formerly()})
+    return [digest(settings), digest(former)]
+
+
+def _deciding(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that decide the model."""
+    train = {key: value for key, value in tree["train"].items() if key not in _TRAIN_ASIDES}
+    return {key: value for key, value in tree.items() if key not in _ASIDES} | {"train": train}
+
+
+def changed_settings(
+    before: Mapping[str, Any], settings: Settings, free: Collection[str] = ()
+) -> list[str]:
+    old, new = flatten(_deciding(before)), flatten(_deciding(shown(settings)))
+    keys = (key for key in old | new if key not in free and old.get(key) != new.get(key))
+    return [
+        f"{key} was {json.dumps(old.get(key))} and is {json.dumps(new.get(key))}" for key in keys
+    ]
+
+
+def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str]:
+    names = (name for name in {**before, **data} if before.get(name) != data.get(name))
+    return [f"data.{name} has other content" for name in names]
+
+
+def metrics_in(folder: Uri) -> dict[str, Any]:
+    return owned_files.json_object(folder / METRICS)
+
+
+def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
+    """The metrics of a whole run with these settings, if the folder holds one."""
+    metrics = {} if (folder / UNFINISHED).exists() else metrics_in(folder)
+    return metrics if metrics.get("settings") in digests(settings) else None
+
+
+def check_writable(folder: Uri, settings: Settings) -> None:
+    """Nothing but raypan's own results is where a run writes. `overwrite` changes none of this."""
+    model, data = folder / MODEL, settings.data
+    models = getattr(settings.model, "backbone", None), *getattr(settings.model, "members", ())
+    given = data.train, data.validation, data.test, data.texts, *models
+    inputs = [Uri.of(each) for each in given if isinstance(each, str)]
+    ownership.check_apart(model, inputs)
+    for each in model, folder / checkpoints.FOLDER:
+        ownership.check_folder(each)
+    # A model's files are known only once it is trained, so any file there may be in their way.
+    in_model = [f"{MODEL}/{name}" for name in model.entries(True) if "/." not in f"/{name}"]
+    names = METRICS, SETTINGS, SPLIT, owned_files.WRITTEN, *owned_files.PAGES, *in_model
+    ownership.check(folder, names, owned_files.training(folder), inputs)
+
+
+def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None = None) -> None:
+    """A model from other settings or data is replaced only with `overwrite`."""
+    model = folder / MODEL
+    if settings.overwrite or not model.is_folder() or not model.files():
+        return
+    about = (model / MANIFEST).read_json().get("about", {}) if (model / MANIFEST).exists() else {}
+    if about.get("settings") not in digests(settings):
+        known = folder / SETTINGS
+        changes = changed_settings(known.read_json(), settings) if known.exists() else []
+    elif not (changes := changed_data(about["data"], data or about["data"])):
+        return
+    raise UserError(
+        f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.\n"
+        "Choose another output, or add overwrite=true"
+    )
+
+
+def replace_results(folder: Uri, files: Mapping[str, bytes]) -> None:
+    """An earlier run's model, figures and pages go, and these files are written in their order."""
+    ours = owned_files.training(folder)
+    _note(folder, files, ours)
+    ownership.remove(folder, ours.keys() & {METRICS})
+    ownership.remove(folder, ours.keys() - {owned_files.WRITTEN}, first=f"{MODEL}/{MANIFEST}")
+    for name, content in files.items():
+        (folder / name).write(content)
+
+
+def write_metrics(folder: Uri, metrics: Mapping[str, Any]) -> None:
+    content = json_bytes(metrics)
+    _note(folder, {METRICS: content}, owned_files.training(folder))
+    (folder / METRICS).write(content)
+
+
+def _note(folder: Uri, files: Mapping[str, bytes], ours: owned_files.Owned) -> None:
+    """Before the files are written, so that the next job knows whatever a kill leaves."""
+    ownership.check(folder, [*files, owned_files.WRITTEN], ours)
+    coming = {name: owned_files.checksum(content) for name, content in files.items()}
+    (folder / owned_files.WRITTEN).write_json(owned_files.note(ours, coming))

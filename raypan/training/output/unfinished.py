@@ -1,0 +1,75 @@
+"""The note that an unfinished run leaves in its output, and whether a job may go on from it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from raypan.config.settings import Settings
+from raypan.training.output import results
+from raypan.training.output.checkpoints import FORMAT, Checkpoints
+from raypan.utils.errors import UserError
+from raypan.utils.storage import owned_files, ownership
+from raypan.utils.storage.locations import default_folder
+from raypan.utils.storage.uri import Uri
+
+# These say where and how the same training runs. An input counts by its content, not its place.
+_FREE = (
+    *("data.train", "data.validation", "data.test", "data.texts"),
+    *("train.workers", "train.zero_stage", "train.device", "train.compile", "train.log_every"),
+)
+
+
+@dataclass(frozen=True)
+class UnfinishedRun:
+    run: str
+    settings: Mapping[str, Any]
+    data: Mapping[str, str]  # Each input's fingerprint.
+    overwrites: bool
+    files: Mapping[str, str] = field(default_factory=dict)  # Checksums of the tokenizer and so on.
+
+    @classmethod
+    def read(cls, folder: Uri) -> Self | None:
+        file = folder / results.UNFINISHED
+        if not file.exists():
+            return None
+        note = owned_files.json_object(file)
+        if not {"run", "settings", "data", "overwrites"} <= note.keys():
+            raise ownership.OutputConflict(file)
+        if note.pop("format", None) != FORMAT:
+            raise UserError(
+                f"{file}: not in checkpoint format {FORMAT}; it may need a newer raypan"
+            )
+        return cls(**note)
+
+    def write(self, folder: Uri) -> None:
+        (folder / results.UNFINISHED).write_json({"format": FORMAT, **asdict(self)})
+
+    def changed_settings(self, settings: Settings) -> list[str]:
+        return results.changed_settings(self.settings, settings, _FREE)
+
+    def changed_files(self, files: Mapping[str, str]) -> list[str]:
+        changed = [name for name, value in self.files.items() if files.get(name) != value]
+        return [f"the model's {name} has other content" for name in changed]
+
+    def allows(self, folder: Uri, settings: Settings, changes: list[str]) -> bool:
+        """False if the job starts afresh. It refuses where that would lose checkpoints unasked."""
+        if settings.overwrite:
+            return self.overwrites and not changes  # The same command, again.
+        if changes and Checkpoints(folder).whole():
+            raise UserError(
+                f"{folder} holds an unfinished run that cannot go on: {'; '.join(changes)}.\n"
+                "Undo that, choose another output, or add overwrite=true to start afresh"
+            )
+        return not changes
+
+
+def folder_for(settings: Settings) -> Uri:
+    """With no `output`, that of the last unfinished run of these settings, or else a new one."""
+    if not settings.output:
+        runs = Uri.of(default_folder() / "runs")
+        for folder in (runs / name for name in reversed(runs.children())):
+            is_namesake = folder.name.startswith(f"{settings.registered_name}-")
+            earlier = UnfinishedRun.read(folder) if is_namesake and folder.is_folder() else None
+            if earlier and not results.changed_settings(earlier.settings, settings):
+                return folder
+    return results.folder_for(settings.output, settings.registered_name)

@@ -1,0 +1,94 @@
+"""What a training job publishes about its model. It scores no set again."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from raypan.config.settings import Data
+from raypan.core.data_profile import dataset_facts
+from raypan.core.predictor import CARD, Predictor
+from raypan.core.scores import NO_ANSWER, Scores
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import owners, sizes
+from raypan.evaluation import page
+from raypan.evaluation.mistakes import worst
+from raypan.scoring.questions import comparison, segmentation
+from raypan.scoring.questions.pages import comparison_page, document_page
+from raypan.scoring.questions.prose import Paragraph
+from raypan.utils.errors import first_line
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+_PARAGRAPHS, _CHARACTERS = 12, 50_000  # Of an example.
+
+
+def documented(
+    predictor: Predictor,
+    data: Data,
+    sets: Mapping[str, Corpus],
+    scores: Mapping[str, Scores],
+    reports: Mapping[str, Mapping[str, Any]],
+) -> tuple[Predictor, dict[str, str]]:
+    """The predictor with the facts for its card, and each page's text by its path.
+
+    A page that cannot be made costs a warning, never the model.
+    """
+    sources = {name: Uri.of(where) for name in sets if (where := getattr(data, name, None))}
+    dataset_facts = {
+        name: dataset_facts(sets[name], sources.get(name), reports.get(name)) for name in sets
+    }
+    predictor = replace(predictor, about={**predictor.about, "sets": dataset_facts})
+    example = _comparison if predictor.task.name == "verification" else _document
+    makers: dict[str, Callable[[], str]] = {
+        f"{name}.html": partial(_evaluation, predictor, name, sets[name], scores[name], report)
+        for name, report in reports.items()
+    }
+    makers["example.html"] = partial(example, predictor, sets["validation"], scores["validation"])
+    made = {f"pages/{CARD}": predictor.card()}
+    for name, make in makers.items():
+        try:
+            made[f"pages/{name}"] = make()
+        except Exception as error:
+            log.warning(f"the page {name} could not be made: {first_line(error)}")
+    return predictor, made
+
+
+def _evaluation(
+    predictor: Predictor, name: str, corpus: Corpus, scores: Scores, report: Mapping[str, Any]
+) -> str:
+    system = page.System(
+        predictor.model.settings.name, scores.values, report, scores.likelihood_ratios()
+    )
+    mistakes = worst(corpus.records, scores, corpus.store)
+    return page.evaluation_page(
+        predictor.task, f"the {name} set", corpus.labels, [system], mistakes
+    )
+
+
+def _comparison(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
+    """The answered same-author pair with the median score: neither its best nor its worst."""
+    rows = np.flatnonzero((corpus.labels == 1) & (scores.values != NO_ANSWER))
+    row = rows[np.argsort(scores.values[rows])[len(rows) // 2]] if len(rows) else 0
+    (record,) = corpus.read(corpus.records.slice(row, 1))
+    text, other = (each[:_CHARACTERS] for each in record.texts)
+    finding = comparison.Finding(float(scores.values[row]), float(scores.likelihood_ratios()[row]))
+    known = {"text 2": {"text 2": other}}
+    result = comparison.concluded(predictor, "text 1", text, known, {"text 2": finding})
+    truth = predictor.task.classes[corpus.labels[row]]
+    return comparison_page(predictor, result, text, other, truth)
+
+
+def _document(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
+    """The beginning of the first document that is long enough to show something."""
+    row = int(sizes(corpus.records).clip(max=_PARAGRAPHS // 2).argmax())
+    (record,) = corpus.read(corpus.records.slice(row, 1))
+    texts = record.texts[:_PARAGRAPHS]
+    paragraphs = [Paragraph(n, n, text[:_CHARACTERS]) for n, text in enumerate(texts, 1)]
+    values = scores.values[owners(corpus.records) == row][: len(texts) - 1].tolist()
+    result = segmentation.concluded(predictor, record.id or "example", "lines", paragraphs, values)
+    return document_page(predictor, result, record.labels)

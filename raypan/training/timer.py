@@ -1,0 +1,55 @@
+"""How long a worker is blocked on its data loader."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from raypan.training import distributed
+
+T = TypeVar("T")
+
+
+@dataclass
+class StepTimer:
+    """In seconds. Training time is waiting and stepping, without validations and checkpoints."""
+
+    first: float = (
+        0  # For the first batch, which includes starting the loader. It is not in `waited`.
+    )
+    waited: float = 0
+    stepped: float = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.waited + self.stepped
+
+    def timed(self, loader: Iterable[T]) -> Iterator[T]:
+        asked = time.monotonic()
+        for number, item in enumerate(loader):
+            if number:
+                self.waited += time.monotonic() - asked
+            else:
+                self.first = max(self.first, time.monotonic() - asked)
+                dist.barrier()  # So that another worker's first wait does not count as a step.
+            yield item
+            asked = time.monotonic()
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.stepped += time.monotonic() - started
+
+    def since(self, earlier: "StepTimer") -> "StepTimer":
+        return StepTimer(self.first, self.waited - earlier.waited, self.stepped - earlier.stepped)
+
+    def worst(self, device: torch.device) -> dict[str, float]:
+        """Over the workers, and every worker must call it."""
+        share = self.waited / (self.seconds or 1)
+        share, first = distributed.largest([share, self.first], device)
+        return {"data_wait": round(share, 5), "first_batch_seconds": round(first, 2)}

@@ -1,0 +1,157 @@
+"""The loop that every worker runs, for every neural model. Callbacks do all but the steps."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import torch.distributed as dist
+
+from raypan.config.settings import Settings
+from raypan.core.model import Runtime
+from raypan.core.predictor import Predictor
+from raypan.core.scores import Scores
+from raypan.core.task import Task
+from raypan.corpus.corpus import Corpus
+from raypan.nn.model import NeuralModel
+from raypan.scoring.scorer import Scorer
+from raypan.training import distributed, events
+from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
+from raypan.training.datasets import Datasets
+from raypan.training.engine import Engine
+from raypan.training.events import Status
+from raypan.training.output.checkpoints import Checkpoint, Checkpoints
+from raypan.training.state import Tensors, TrainerState, optimizer_states_in, weights_in
+from raypan.utils.pipeline import Mapper
+from raypan.utils.storage.uri import Uri
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    settings: Settings
+    task: Task
+    model: NeuralModel
+    sets: Datasets
+    scratch: Uri
+    checkpoints: Checkpoints
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """What the trainer needs of whatever launched it."""
+
+    gpu: bool
+    mapper: Mapper
+    report: Callable[[events.Event], None]
+    wants_stop: Callable[[], bool] = lambda: False
+    check_lock: Callable[[], None] = lambda: None  # Raises if the output is no longer this job's.
+    node: str = ""
+
+
+class Callback:
+    """Every worker calls every hook. All see the same losses and scores, so they decide alike."""
+
+    def __init__(self, trainer: "Trainer") -> None:
+        self.trainer, self.state, self.settings = trainer, trainer.state, trainer.job.settings
+
+    def on_train_start(self) -> None:
+        """Also after each restart."""
+
+    def on_step_end(self, loss: float, rate: float) -> None:
+        """It may set `trainer.should_stop`."""
+
+    def on_evaluate(self) -> None:
+        """After `on_step_end`, and on resuming. Setting `trainer.status` ends the attempt."""
+
+    def on_train_end(self) -> None:
+        """Once, unless the run was stopped."""
+
+
+class Trainer:
+    engine: Engine
+    status: Status = "ok"
+    should_stop = False
+
+    def __init__(
+        self,
+        job: TrainingJob,
+        context: WorkerContext,
+        callbacks: Sequence[type[Callback]],
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.job, self.context, self.checkpoint = job, context, checkpoint
+        train, seed = job.settings.train, job.settings.seed
+        samples = draw_epoch(job.model, job.sets.train, seed, 0)
+        self.schedule = Schedule(train, len(samples), dist.get_world_size())
+        workload = self.schedule.steps * train.batch_size // self.schedule.workers
+        runtime = Runtime(context.gpu, train.precision, None, train.fast, train.compile, workload)
+        self.model = job.model.on(runtime)
+        weights = class_weights(samples, train.class_weights)
+        self.loader = DataLoader(self.model, job.sets.train, self.schedule, seed, weights)
+        self.state = TrainerState(train.learning_rate)
+        if checkpoint:
+            self.state = TrainerState.load(checkpoint)
+        self._callbacks = [each(self) for each in callbacks]
+
+    def fit(self) -> None:
+        """A run that collapses or diverges may start again, at a lower learning rate."""
+        collapse = self.job.settings.collapse
+        restarts = collapse.restarts if collapse.action == "restart" else 0
+        while True:
+            self.status, self.engine = "ok", self._new_engine()
+            with closing(self.engine):
+                self._train()
+            del self.engine
+            if self.should_stop:
+                return
+            if self.status == "ok" or self.state.restarts >= restarts:
+                break
+            self.state.restart(collapse.rate_factor)
+        self._call("on_train_end")
+
+    def _train(self) -> None:
+        state = self.state
+        self._call("on_train_start")
+        if state.done:  # A checkpoint is saved before its step's evaluation.
+            self._call("on_evaluate")
+        batches = state.timer.timed(
+            self.loader.steps(dist.get_rank(), self.context.mapper, state.done)
+        )
+        while self.status == "ok" and (examples := next(batches, None)):
+            with state.timer.stepping():
+                loss, rate = self.engine.step(state.done, examples)
+            state.step, state.done = state.step + 1, state.done + 1
+            if not math.isfinite(loss):
+                self.fail("non-finite")
+                return
+            self._call("on_step_end", loss, rate)
+            if self.should_stop:
+                return
+            self._call("on_evaluate")
+
+    def score(self, weights: Tensors, corpus: Corpus) -> Scores:
+        """On a plain copy of the network, so that workers may run unequal numbers of passes."""
+        self.model.network.load_state_dict(weights)
+        predictor = Predictor(self.job.task, self.model)
+        scorer = Scorer(predictor, distributed.map_on_ranks, shows_progress=False)
+        return scorer.score_corpus(corpus, self.job.scratch)
+
+    def fail(self, status: Status) -> None:
+        self.status = status
+        self.report(events.Trouble(status, self.state.done))
+
+    def report(self, event: events.Event) -> None:
+        if dist.get_rank() == 0:
+            self.context.report(event)
+
+    def _new_engine(self) -> Engine:
+        saved = self.checkpoint if self.state.done else None
+        settings = self.schedule, self.job.settings.seed, self.state.rate
+        engine = Engine(self.model, *settings, weights_in(saved) if saved else None)
+        for each in optimizer_states_in(saved) if saved else ():
+            engine.load_optimizer_state(each)
+        return engine
+
+    def _call(self, hook: str, *arguments: float) -> None:
+        for callback in self._callbacks:
+            getattr(callback, hook)(*arguments)

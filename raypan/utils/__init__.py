@@ -1,0 +1,1 @@
+"""Small parts that know nothing of authors: errors, hashes, pipelines and storage."""

@@ -1,0 +1,47 @@
+"""Hashes and random streams that are the same in every process, and a large set of hashes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+
+
+def key_of(text: str | bytes) -> int:
+    """A text's identity, as a non-negative int64."""
+    return xxhash.xxh3_64_intdigest(text.encode() if isinstance(text, str) else text) >> 1
+
+
+def keys_of(texts: Sequence[str]) -> np.ndarray:
+    """`key_of` for many short texts."""
+    hashes = map(xxhash.xxh3_64_intdigest, map(str.encode, texts))
+    return (np.fromiter(hashes, np.uint64, len(texts)) >> 1).view(np.int64)
+
+
+def digest_of(*parts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(repr(parts).encode())
+
+
+def seeded_rng(*path: int | str) -> np.random.Generator:
+    """The random numbers that belong to a path such as (seed, "order", epoch)."""
+    return np.random.default_rng(key_of("/".join(map(str, path))))
+
+
+class KeySet:
+    """Sorted arrays whose sizes halve, so that adding costs little however many it has."""
+
+    def __init__(self) -> None:
+        self._runs: list[np.ndarray] = []
+
+    def has(self, keys: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(keys), bool)
+        for run in self._runs:
+            found |= run.take(np.searchsorted(run, keys), mode="clip") == keys
+        return found
+
+    def add(self, keys: np.ndarray) -> np.ndarray:
+        """Of some sorted keys, the ones that are new."""
+        merged = keys = keys[~self.has(keys)]
+        while self._runs and len(self._runs[-1]) <= 2 * len(merged):
+            merged = np.sort(np.concatenate([self._runs.pop(), merged]))
+        self._runs += [merged] if len(merged) else []
+        return keys

@@ -1,0 +1,72 @@
+"""Creating a file only if it is absent, which the store itself decides."""
+
+import os
+import time
+import uuid
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage.uri import Uri
+
+_TRIES = 5
+
+
+def check_supported(place: Uri) -> None:
+    if not place.is_local and urlsplit(place.root).scheme != "s3":
+        raise UserError(f"{place}: a nightly output must be on a disk or on S3")
+
+
+def create_if_absent(file: Uri, content: bytes) -> bool:
+    """False if another writer was first. The file appears whole."""
+    return _linked(file, content) if file.is_local else _put(file, content)
+
+
+def _linked(file: Uri, content: bytes) -> bool:
+    draft = file.parent / f".{uuid.uuid4().hex}"
+    draft.write(content)
+    try:
+        with file.minding_space():
+            os.link(draft.path, file.path)
+    except FileExistsError:
+        return file.read() == content  # NFS says so too when it repeats a request that worked.
+    finally:
+        draft.remove()
+    return True
+
+
+def _put(file: Uri, content: bytes) -> bool:
+    """pyarrow has no conditional PUT."""
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    bucket, _, key = file.path.partition("/")
+    for attempt in range(1, _TRIES + 1):
+        try:
+            _client(file).put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
+            break
+        except (BotoCoreError, ClientError) as error:
+            code = getattr(error, "response", {}).get("Error", {}).get("Code")
+            if code == "PreconditionFailed":
+                return file.read() == content  # A repeated request may have met its own first try.
+            if code != "ConditionalRequestConflict" or attempt == _TRIES:
+                raise UserError(f"{file}: cannot be written: {first_line(error)}") from None
+            time.sleep(attempt)
+    return True
+
+
+def _client(file: Uri) -> Any:
+    """With the credentials and options that pyarrow takes from the same URI."""
+    import boto3
+
+    parts = urlsplit(file.root)
+    options = dict(parse_qsl(parts.query))
+    endpoint = options.get("endpoint_override")
+    if endpoint and "://" not in endpoint:
+        endpoint = f"{options.get('scheme', 'https')}://{endpoint}"
+    return boto3.Session().client(
+        "s3",
+        region_name=file.fs.region or None,
+        endpoint_url=endpoint,
+        aws_access_key_id=parts.username and unquote(parts.username),
+        aws_secret_access_key=parts.password and unquote(parts.password),
+    )

@@ -1,0 +1,32 @@
+"""Telling that files have not changed, without reading them."""
+
+import re
+from collections.abc import Iterable
+
+from raypan.utils.hashing import digest_of
+from raypan.utils.storage.listing import Entry
+from raypan.utils.storage.uri import Uri
+
+# A log or an MLflow store may lie in an input's folder, and changes all the time.
+_INPUT = re.compile(r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|gz|bz2|zst|zip)$")
+
+
+def stamp(*places: Uri | None) -> str:
+    """Of files, and of folders with all the input in them."""
+    return digest_of([stamp_of(_files(place)) for place in places if place])
+
+
+def stamp_of(files: Iterable[Entry]) -> str:
+    """A program can set a file's time of writing, but not the time that a disk adds to it."""
+    return digest_of([(file.path, file.size, file.mtime_ns, file.ctime_ns) for file in files])
+
+
+def may_be_input(name: str) -> bool:
+    return bool(_INPUT.search(name))
+
+
+def _files(place: Uri) -> list[Entry]:
+    if not place.is_folder():
+        return [place.entry()]
+    found = place.listing(recursive=True).items()
+    return [file for name, file in found if "/." not in f"/{name}" and may_be_input(name)]

@@ -1,0 +1,254 @@
+"""Files and folders, on a disk or at any URI that pyarrow opens."""
+
+import errno
+import json
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from tempfile import NamedTemporaryFile
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
+
+from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage.listing import Entry, in_store, on_disk, walk
+
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@cache
+def _filesystem(root: str) -> FileSystem:
+    return FileSystem.from_uri(root)[0] if root else LocalFileSystem()
+
+
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=2, allow_nan=False).encode() + b"\n"
+
+
+@dataclass(frozen=True, order=True)
+class Uri:
+    """An absolute location, so it means the same in every process."""
+
+    path: str
+    root: str = ""  # What opens the file system: scheme, bucket and options. Empty for a disk.
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Uri") -> "Uri":
+        if isinstance(where, Uri):
+            return where
+        text = os.fspath(where)
+        if not _SCHEME.match(text):
+            return cls(os.path.abspath(os.path.expanduser(text)))
+        parts = urlsplit(text)
+        root = "" if parts.scheme == "file" else parts._replace(path="").geturl()
+        try:
+            return cls(FileSystem.from_uri(text.replace(" ", "%20"))[1].rstrip("/"), root)
+        except (pa.ArrowException, OSError) as error:
+            cause = first_line(error).replace(text, "it")
+            raise UserError(f"{parts.scheme}://…{parts.path}: cannot be opened: {cause}") from None
+
+    def __str__(self) -> str:
+        """For people: without the credentials and options that a URI may carry."""
+        return f"{urlsplit(self.root).scheme}://{self.path}" if self.root else self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def fs(self) -> FileSystem:
+        return _filesystem(self.root)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.root
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, path=posixpath.dirname(self.path))
+
+    @property
+    def real(self) -> Self:
+        """With every link followed."""
+        return replace(self, path=os.path.realpath(self.path)) if self.is_local else self
+
+    @property
+    def _native(self) -> str | bytes:
+        """pyarrow takes a name that is not UTF-8 only as bytes."""
+        return os.fsencode(self.path) if self.is_local else self.path
+
+    def holds(self, other: "Uri") -> bool:
+        """Whether that is this place, or lies inside it, by whatever links."""
+        return f"{other.real}/".startswith(f"{str(self.real).rstrip('/')}/")
+
+    def is_link(self) -> bool:
+        return self.is_local and os.path.islink(self.path)
+
+    def info(self) -> FileInfo:
+        return self.fs.get_file_info([self._native])[0]
+
+    def entry(self) -> Entry:
+        return on_disk(self.path) if self.is_local else in_store(self.info())
+
+    def exists(self) -> bool:
+        return bool(self.info().type != FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == FileType.Directory)
+
+    def existing(self) -> Self:
+        if not self.exists():
+            cause = "is a link that leads nowhere" if self.is_link() else "no such file or folder"
+            raise UserError(f"{self}: {cause}")
+        return self
+
+    def files(self, recursive: bool = False) -> list[str]:
+        """The files in this folder, as sorted relative paths, without hidden ones."""
+        return [name for name in self.listing(recursive) if "/." not in f"/{name}"]
+
+    def listing(self, recursive: bool = False) -> dict[str, Entry]:
+        """Every file in this folder, by its relative path, sorted."""
+        return {name: each for name, each in self.entries(recursive).items() if each.is_file}
+
+    def entries(self, recursive: bool = False) -> dict[str, Entry]:
+        """`listing`, with what is neither a file nor a folder, such as a broken link."""
+        if self.is_local:
+            found = walk(self.path, recursive)
+        else:
+            selector = FileSelector(self.path, allow_not_found=True, recursive=recursive)
+            found = (in_store(each) for each in self.fs.get_file_info(selector) if each.is_file)
+        above = len(self.path.rstrip("/")) + 1
+        return {each.path[above:]: each for each in sorted(found, key=lambda each: each.path)}
+
+    def children(self) -> list[str]:
+        """The names of this folder's files and folders, hidden ones too, sorted."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if self.is_local:
+                return sorted(os.listdir(self.path))
+            found = self.fs.get_file_info(FileSelector(self.path, allow_not_found=True))
+            return sorted(each.base_name for each in found)
+        return []
+
+    def open(self) -> pa.NativeFile:
+        """For reading at any place."""
+        return self.fs.open_input_file(self._native)
+
+    def stream(self) -> pa.NativeFile:
+        """For reading from the start."""
+        return self.fs.open_input_stream(self._native, compression=None)
+
+    def read(self) -> bytes:
+        with self.stream() as file:
+            return bytes(file.read())
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read())
+        except json.JSONDecodeError as error:
+            raise UserError(f"{self}:{error.lineno}: not valid JSON: {error.msg}") from None
+        except UnicodeDecodeError:
+            raise UserError(f"{self}: not valid JSON: it is not UTF-8") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[pa.NativeFile]:
+        """A file that appears whole, or not at all."""
+        with self.minding_space(), self._drafted() if self.is_local else self._uploaded() as file:
+            yield file
+
+    @contextmanager
+    def minding_space(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _FULL:
+                raise
+            raise UserError(
+                f"{self}: cannot be written: the disk is full ({os.strerror(error.errno)})."
+                " Make room, and run the same command again"
+            ) from None
+
+    @contextmanager
+    def _drafted(self) -> Iterator[pa.NativeFile]:
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
+        os.makedirs(self.parent.path, exist_ok=True)
+        try:
+            with pa.OSFile(draft._native, "wb") as file, open(draft.path) as same:
+                yield file
+                os.fsync(same)  # Or a host that loses power could keep the name and not the bytes.
+            os.replace(draft.path, self.path)
+        finally:
+            with suppress(OSError):
+                os.remove(draft.path)
+
+    @contextmanager
+    def _uploaded(self) -> Iterator[pa.NativeFile]:
+        """pyarrow completes an upload that an error cuts short, so only a whole file goes up."""
+        with NamedTemporaryFile() as draft:
+            with pa.OSFile(draft.name, "wb") as file:
+                yield file
+            copy_files(draft.name, self.path, destination_filesystem=self.fs)
+
+    def move(self, target: "Uri") -> None:
+        """Within one store. The target appears whole."""
+        with target.minding_space():
+            if self.is_local:
+                os.makedirs(target.parent.path, exist_ok=True)
+                os.replace(self.path, target.path)
+            elif (self.info().size or 0) <= _LARGEST_COPY:
+                self.fs.move(self.path, target.path)
+            else:
+                with target.writing() as sink, self.open() as content:
+                    sink.upload(content, 2**24)
+                self.remove()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Self]:
+        """A hidden folder inside this one, where every node that can write here can reach it."""
+        folder = self / f".work-{uuid.uuid4().hex[:12]}"
+        folder.make()
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.remove()
+
+    def make(self) -> None:
+        """This folder, inside one that the user named."""
+        try:
+            with self.parent.minding_space():
+                self.fs.create_dir(self._native)
+        except OSError as error:
+            raise UserError(f"{self.parent}: cannot be written to: {first_line(error)}") from None
+
+    def write(self, content: bytes) -> None:
+        with self.writing() as file:
+            file.write(content)
+
+    def write_json(self, value: Any) -> None:
+        self.write(json_bytes(value))
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.is_folder():
+                self.fs.delete_dir(self._native)
+            elif self.exists():
+                self.fs.delete_file(self._native)
+
+    def remove_if_empty(self) -> None:
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.path)
+        elif self.is_folder() and not self.children():
+            self.remove()

@@ -1,1 +1,0 @@
-"""The parts of the stylometric verifier: n-gram profiles, a metric, and a judge of pairs."""

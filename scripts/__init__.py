@@ -1,0 +1,1 @@
+"""What contributors run to write the generated parts of the repository again."""

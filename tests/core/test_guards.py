@@ -1,0 +1,131 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
+from raypan.core.scores import logit
+from raypan.corpus.records import Record
+from raypan.scoring.scorer import Scorer
+from raypan.utils.pipeline import map_locally
+from raypan.utils.storage.uri import Uri
+from tests import corpora, trained
+
+RELEASED = Path(__file__).parents[1] / "released" / "format-1" / "models"
+NOTICE = corpora.prose(9, "notice", 150)
+
+
+def load(name):
+    return Predictor.load(Uri.of(trained.folder(f"verification/{name}")))
+
+
+def foreign(text):
+    return text.translate(str.maketrans("aeiouthns", "eiouasthn"))
+
+
+def strangers(change=str, words=500):
+    return [
+        [change(corpora.prose(n + side, "x", words)) for side in (0, 50)] for n in range(40, 48)
+    ]
+
+
+def score(predictor, pairs):
+    return predictor.score([Record(None, pair) for pair in pairs])
+
+
+@pytest.mark.parametrize("name", ["stylometric", "tetragram"])
+def test_another_language_gets_no_answer_but_keeps_its_ranking(name):
+    predictor, pairs = load(name), strangers(foreign)
+    doubted, unaware = score(predictor, pairs), score(replace(predictor, about={}), pairs)
+    assert (doubted.values == 0.5).all()
+    assert (doubted.doubted, unaware.doubted) == (len(pairs), 0)
+    assert np.abs(doubted.log10_lr).max() < 0.2
+    assert np.argsort(doubted.log10_lr).tolist() == np.argsort(unaware.log10_lr).tolist()
+
+
+@pytest.mark.parametrize("name", ["stylometric", "fusion", "siamese"])
+@pytest.mark.parametrize("change", [str.lower, str.upper, str.title])
+def test_a_released_model_is_not_sure_of_a_case_that_it_never_saw(name, change):
+    scores = score(Predictor.load(Uri.of(RELEASED / name)), strangers(change)[:2])
+    assert (scores.values.tolist(), scores.doubted) == ([0.5, 0.5], 2)
+
+
+def test_a_trait_that_the_calibration_had_is_no_cause_for_doubt():
+    predictor, pairs = load("tetragram"), strangers(str.lower)
+    seen = {"reference": predictor.about["reference"] | {"traits": ["lower case"]}}
+    assert score(predictor, pairs).doubted == len(pairs)
+    assert score(replace(predictor, about=seen), pairs).doubted == 0
+
+
+def test_neither_length_nor_a_title_page_is_cause_for_doubt():
+    title = "THE CONTENTS OF THIS BOOK. " * 300
+    pairs = [[f"{title}{text}" for text in pair[:1]] + pair[1:] for pair in strangers(words=9000)]
+    assert score(Predictor.load(Uri.of(RELEASED / "stylometric")), pairs).doubted <= 1
+
+
+def test_a_papers_model_stays_as_published():
+    pairs = [[f"{a} {NOTICE}".lower(), f"{b} {NOTICE}"] for a, b in strangers()]
+    predictor = load("tetragram").uncalibrated()
+    published = predictor.model.predict(predictor.model.encode([Record(None, p) for p in pairs]))
+    assert score(predictor, pairs).values.tolist() == published.tolist()
+
+
+@pytest.mark.parametrize("name", ["stylometric", "tetragram", "compression"])
+def test_bulk_scoring_guards_as_python_does_and_embeds_only_what_it_can_judge(
+    name, tmp_path, monkeypatch
+):
+    plain, odd = strangers()[:2], strangers(foreign)[0]
+    pairs = [*plain, odd, [f"{each} {NOTICE}" for each in plain[0]], ["", odd[0]], ["", ""]]
+    file = corpora.write_jsonl(tmp_path / "pairs.jsonl", [{"pair": p, "same": 0} for p in pairs])
+    predictor, corpus = load(name), corpora.load("verification", file, tmp_path / "staged")
+    kind, read = type(predictor.model), []
+    if predictor.model.embedder():
+        encode = kind.encode_texts
+        monkeypatch.setattr(kind, "encode_texts", lambda s, x: read.extend(x) or encode(s, x))
+    bulk = Scorer(predictor, map_locally).score_corpus(corpus, Uri.of(tmp_path))
+    assert len(read) == len(set(read)) and "" not in read
+    direct = predictor.score(corpus.read())
+    assert bulk.values == pytest.approx(direct.values)
+    assert bulk.log10_lr == pytest.approx(direct.log10_lr)
+    assert (bulk.reasons, bulk.doubted) == (direct.reasons, 1)
+    assert sorted(each[:10] for each in bulk.reasons if each) == [
+        *[f"text 1 {'has' if name == 'tetragram' else 'is '}"] * 2,
+        "the texts ",
+    ]
+    assert not bulk.log10_lr[[each is not None for each in bulk.reasons]].any()
+
+
+@pytest.mark.parametrize("name", ["stylometric", "tetragram", "compression"])
+def test_no_band_flattens_the_likelihood_ratio(name, monkeypatch):
+    predictor = load(name)
+    records = trained.corpus("verification").read()[:20]
+    expected = predictor.score(records).log10_lr
+    monkeypatch.setattr(type(predictor.model), "banded", lambda _, values: values * 0 + 0.5)
+    scores = replace(predictor, calibration=Calibration(slope=1.1, band=(0, 1))).score(records)
+    assert (scores.values == 0.5).all()
+    assert scores.log10_lr.tolist() == expected.tolist()
+    assert len(set(expected)) > 10
+
+
+def test_the_likelihood_ratio_leaves_out_the_calibrations_base_rate():
+    predictor = replace(load("stylometric"), calibration=Calibration(intercept=-2))
+    rare = replace(predictor, about={"sets": {"validation": {"positive": 0.1}}})
+    scores = score(rare, strangers())
+    assert scores.log10_lr == pytest.approx((logit(scores.values) + np.log(9)) / np.log(10))
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_answers_have_the_ratio_and_the_job_names_the_remedy(raypan, form):
+    pairs = [*strangers()[:2], *strangers(foreign)[:3]]
+    corpora.write_jsonl(Path("pairs.jsonl"), [{"pair": pair} for pair in pairs])
+    job = "score", "-m", trained.verifier(), "-i", "pairs.jsonl", "-o", "out", "--local"
+    said = raypan(*job, "--format", form).err
+    assert "3 of the pairs are unlike" in said and "--reference" in said
+    assert json.loads(Path("out/_manifest.json").read_text())["doubted"] == 3
+    found = getattr(pd, f"read_{form}")(f"out/answers.{form}")
+    assert list(found) == ["id", "value", "reason", "log10_lr"]
+    assert found["log10_lr"].tolist() == pytest.approx(score(load("stylometric"), pairs).log10_lr)

@@ -1,0 +1,27 @@
+"""Installs the services, then runs the tests where they cannot reach this machine's network."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import nodes, programs, s3
+from tests.deployment import ISOLATED, POSTGRESQL
+
+as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+if not nodes.possible(*as_root):
+    sys.exit(
+        "Error: the cluster tests need `ip`, `nsenter`, `unshare` and the right to make namespaces."
+        "\nRun them as root (in a container, with --privileged), or allow user namespaces."
+    )
+try:
+    for package in POSTGRESQL, s3.SEAWEEDFS:
+        programs.installed(package)
+except pytest.skip.Exception as reason:
+    sys.exit(f"Error: the cluster tests cannot start: each service {reason}")
+
+# Under a shell, which as the first process reaps the orphans.
+tests = "sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-m", "pytest", Path(__file__).parent
+kept = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+os.execvpe("unshare", [*nodes.UNSHARE, *as_root, *tests, *sys.argv[1:]], kept | {ISOLATED: "1"})

@@ -1,0 +1,70 @@
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+import pytest
+
+from raypan.tracking import location
+from raypan.tracking.loader import load_model
+from raypan.tracking.run import Run
+from raypan.utils.errors import UserError
+from tests.sockets import watching
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Four jobs create it at once."""
+    uri = location.resolve(str(tmp_path_factory.mktemp("store")))
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda n: Run.start(uri, "raypan", f"job {n}", "train"), range(4)))
+    assert len({run.id for run in runs}) == 4
+    return uri
+
+
+def test_a_deleted_experiment_does_not_block_its_name(store):
+    first = Run.start(store, "doomed", "one", "train")
+    first.client.delete_experiment(first.client.get_run(first.id).info.experiment_id)
+    second = Run.start(store, "doomed", "two", "train")
+    assert second.client.get_run(second.id).info.lifecycle_stage == "active"
+
+
+def test_a_run_holds_pans_measures_and_no_secret(store):
+    with Run.start(store, "raypan", "one", "train") as run:
+        run.metrics({"c@1": 0.75})
+        run.params({"data.train": "s3://user:hunter2@bucket/data?secret_key=hunter2"})
+    data = run.client.get_run(run.id).data
+    assert (data.metrics, data.params) == ({"c_at_1": 0.75}, {"data.train": "s3://bucket/data"})
+
+
+@pytest.mark.parametrize("name", ["models:/absent@candidate", "models:/absent", "runs:/0/model"])
+def test_an_unknown_model_gets_one_line(name, store):
+    with pytest.raises(UserError) as raised:
+        load_model(name, store)
+    assert "\n" not in str(raised.value)
+
+
+def test_the_ui_serves_the_store_on_loopback(store):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = sys.executable, "-m", "raypan", "ui", "--tracking-uri", store, "--port", str(port)
+    address = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=9"
+    server, answer = subprocess.Popen(command), b""
+    try:
+        with watching(server.pid) as sockets:
+            deadline = time.monotonic() + 180
+            while not answer and server.poll() is None and time.monotonic() < deadline:
+                with suppress(OSError):
+                    answer = build_opener(ProxyHandler({})).open(address, timeout=60).read()
+                time.sleep(2)
+    finally:
+        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+            process.kill()
+        server.wait()
+    assert b'"raypan"' in answer
+    assert sockets.listening
+    assert not sockets.beyond_loopback()
