@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo default-model genres results bench test test-cluster lint docs lock
+.PHONY: setup demo default-model genres results bench test test-fast test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -30,6 +30,9 @@ bench: setup
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+test-fast: setup
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 # PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
 test-cluster: setup

@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
         if "cluster" in item.fixturenames:
             item.add_marker("cluster")
         needs_ray = "cluster" in item.fixturenames or item.get_closest_marker("own_ray")
+        if needs_ray or "on_two_workers" in item.fixturenames:
+            item.add_marker("slow")
         item.add_marker(pytest.mark.xdist_group("ray" if needs_ray else "plain"))
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from raypan import plugins
 from raypan.cli.arguments import parse
 from raypan.config import recipes
 from raypan.core import catalog
@@ -13,7 +14,7 @@ from raypan.training.sweeps import grid
 from scripts import settings_page
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
 _COMMAND = r"^    (?:raypan |ray job submit .* jobs/)(\w+)(?:\.py)?(.*)$"
 
@@ -54,3 +55,9 @@ def test_the_tests_that_the_manual_cites_exist():
     cited = re.findall(r"`([\w/]+\.py)::(\w+)`", MANUAL)
     assert cited
     assert not [n for file, n in cited if f"def {n}(" not in (ROOT / "tests" / file).read_text()]
+
+
+def test_every_name_for_plug_ins_is_described():
+    page = (ROOT / "docs" / "plugins.md").read_text()
+    assert not [name for name in plugins.__all__ if f"`{name}`" not in page]
+    assert all(getattr(plugins, name) is not None for name in plugins.__all__)

@@ -15,6 +15,8 @@ from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained, trees
 
+pytestmark = pytest.mark.slow
+
 _WORK = (".scoring/input/mine.csv", ".scoring/withdrawn.json", ".scoring/1/a", ".work-mine/a")
 _ANSWERS = ("_manifest.json", "_rejects.jsonl", "answers.csv", "answers.jsonl", *_WORK)
 _SOLUTIONS = ("_manifest.json", "solution-problem-1.json", "solution-problem-99.json", *_WORK)

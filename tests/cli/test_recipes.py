@@ -12,7 +12,7 @@ from raypan.core import catalog
 
 def test_every_recipe_is_listed_with_its_purpose(raypan):
     listed = raypan("recipes").out
-    for name, file in recipes.shipped(*catalog.TASKS, "sweeps").items():
+    for name, file in (recipes.shipped() | recipes.shipped(sweeps=True)).items():
         assert name in listed.split() and len(recipes.purpose(file)) > 20
 
 

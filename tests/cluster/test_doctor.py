@@ -13,6 +13,8 @@ import pytest
 from raypan.cluster.doctor import gpu, storage, tracking
 from raypan.cluster.doctor.finding import Fault
 
+pytestmark = pytest.mark.slow
+
 
 def fault(check, *arguments):
     with pytest.raises(Fault) as caught:

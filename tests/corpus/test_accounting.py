@@ -245,6 +245,7 @@ def test_training_takes_stylos_folder_under_any_name(cluster, raypan):
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "csv", "json"])
+@pytest.mark.slow
 def test_a_packed_line_of_ten_gibibytes_is_refused_under_a_memory_cap(ending, tetragram, tmp_path):
     start = {"jsonl": '{"text1": "', "json": '[{"text1": "', "csv": "text1,text2\na,"}[ending]
     content = gzip.compress(start.encode()) + gzip.compress(b"a" * 2**24) * 640

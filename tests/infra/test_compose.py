@@ -8,6 +8,8 @@ import pytest
 from tests import programs
 from tests.infra import commands
 
+pytestmark = pytest.mark.slow
+
 FOLDER = programs.CHECKOUT / "infra" / "compose"
 NAMES = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "POSTGRES_PASSWORD", "RAY_AUTH_TOKEN"
 SECRETS = {name: f"the-{name}" for name in NAMES}

@@ -10,6 +10,8 @@ import pytest
 from tests import programs
 from tests.infra import commands
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = programs.CHECKOUT / "infra" / "slurm" / "train.sbatch"
 STAND_INS = {
     "scontrol": '[ "$1" = show ] && printf "a\\nb\\n" || echo "$*" >> requeued',

@@ -15,6 +15,8 @@ from raypan.utils.storage import uri
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting, killing
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def coin(tmp_path_factory):

@@ -90,6 +90,7 @@ def test_an_empty_input_fails(tetragram, raypan, tmp_path):
     assert not list(tmp_path.glob("out/*"))
 
 
+@pytest.mark.slow
 def test_local_scoring_imports_no_cluster_library(longformer, pairs, tmp_path):
     script = "import sys, raypan.cli; assert not raypan.cli.main(); print(*sys.modules)"
     job = "score", "-m", longformer, "-i", pairs, "-o", tmp_path, "--local"

@@ -19,6 +19,8 @@ from raypan.utils.storage import exclusive_write
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting, killing
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [corpora.prose(n, 0, 30) for n in range(11)]
 
 

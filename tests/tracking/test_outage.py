@@ -19,6 +19,8 @@ from raypan.training import job
 from raypan.utils.storage.uri import Uri
 from tests import corpora
 
+pytestmark = pytest.mark.slow
+
 
 class Server:
     def __init__(self, folder):

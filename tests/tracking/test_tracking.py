@@ -15,6 +15,8 @@ from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
 from tests.sockets import watching
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):

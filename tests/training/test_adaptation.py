@@ -12,6 +12,8 @@ from raypan.tasks.verification.adaptation.reference import reference_texts
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [corpora.prose(writer, 0, 150) for writer in range(24)]
 PAIR = corpora.prose(70, 0, 150), corpora.prose(70, 1, 150)
 

@@ -8,7 +8,7 @@ from raypan.training.dataloader import Schedule
 
 @settings(derandomize=True, deadline=None)
 @given(st.integers(1, 60), st.integers(1, 20), st.none() | st.integers(1, 6), st.integers(1, 5))
-def test_an_epoch_counts_each_lesson_once_and_workers_do_equal_work(samples, batch, micro, workers):
+def test_an_epoch_counts_each_sample_once_and_workers_do_equal_work(samples, batch, micro, workers):
     schedule, counted = (
         Schedule(Train(batch_size=batch, micro_batch_size=micro), samples, workers),
         [],

@@ -12,6 +12,8 @@ from raypan.tracking.run import Run
 from raypan.training import promotion
 from raypan.utils.storage.uri import Uri
 
+pytestmark = pytest.mark.slow
+
 POOR, GOOD, TWIN, COLLAPSED = (f"models:/m/{number}" for number in (1, 2, 3, 4))
 
 

@@ -2,9 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from botocore.exceptions import ClientError
 
 from raypan.utils.storage.uri import Uri
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_plain_uri_reaches_the_server_that_the_environment_names(bucket):

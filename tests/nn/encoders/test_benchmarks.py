@@ -32,7 +32,7 @@ def tiny(bench, monkeypatch):
 
 @pytest.mark.parametrize("name", COMPARED)
 def test_both_rows_are_measured_where_there_is_a_gpu(name, bench, monkeypatch):
-    sizes = dict.fromkeys(["text_batches", "lesson_batches", "paragraph_batches"], (3,))
+    sizes = dict.fromkeys(["text_batches", "sample_batches", "paragraph_batches"], (3,))
     stand_in = replace(encoders.GPU, runtime=Runtime(gpu=False, precision="bf16"), **sizes)
     monkeypatch.setattr(encoders, "GPU", stand_in)
     monkeypatch.setattr(encoders, "has_gpu", lambda: True)

@@ -18,6 +18,8 @@ from raypan.nn.encoders.longformer import Longformer
 from raypan.nn.encoders.packing import Packing
 from tests.backbones import batch_of, fetched, loaded, sharpened
 
+pytestmark = pytest.mark.slow
+
 CHANGES = {
     "bert": {},
     "roberta": {},

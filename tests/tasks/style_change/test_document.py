@@ -73,7 +73,7 @@ def test_it_learns_and_scores_the_same_from_its_folder(kind, make, corpus, tmp_p
     networks.assert_can_be_sharded(model, [networks.batch_of(model, [records[n]]) for n in (0, 2)])
 
 
-def test_a_lesson_has_the_labels_of_its_window(model):
+def test_a_sample_has_the_labels_of_its_window(model):
     record = document(*[8] * 12)
     record.labels = list(range(11))
     spans = {example["ids"].tobytes(): list(span) for span, example in model.encode([record])}
@@ -81,7 +81,7 @@ def test_a_lesson_has_the_labels_of_its_window(model):
     assert {each["ids"].tobytes(): each["labels"].tolist() for each in examples} == spans
 
 
-def test_documents_of_one_paragraph_are_no_lessons(model, corpus):
+def test_documents_of_one_paragraph_are_no_samples(model, corpus):
     samples = corpus.read(model.epoch_samples(corpus, seeded_rng(0)))
     assert len(samples) == len(corpus) - 1
     assert min(len(record.texts) for record in samples) == 2

@@ -83,12 +83,12 @@ def test_scores_stand_alone_and_the_network_can_be_sharded(kind, make, corpus):
     networks.assert_can_be_sharded(model, batches)
 
 
-def test_it_can_learn_its_lessons(make, corpus):
+def test_it_can_learn_its_samples(make, corpus):
     model, _ = networks.trained(make("bert"), corpus, 40, 15)
     assert np.array_equal(networks.scores(model, corpus.read()) > 0.5, corpus.labels)
 
 
-def test_lessons_are_all_boundaries_prepared_as_in_scoring(make, corpus):
+def test_samples_are_all_boundaries_prepared_as_in_scoring(make, corpus):
     model = make("roberta", max_tokens=24)
     samples = corpus.read(model.epoch_samples(corpus, seeded_rng(0)))
     examples = [model.example(record, seeded_rng(0)) for record in samples]

@@ -120,6 +120,7 @@ def test_whole_documents_are_held_out_whatever_their_names(folder, load):
         ("hard/validation", [2159, 1953]),
     ],
 )
+@pytest.mark.slow
 def test_pan_2023_fits_its_labels_despite_its_carriage_returns(where, counts):
     pieces = reader.pieces(Source(Uri.of(real.corpus(f"pan23/{where}"))), labelled=True)
     records = [record for piece in pieces for _, record in piece.records()]

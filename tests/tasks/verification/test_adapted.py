@@ -18,6 +18,8 @@ from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 from tests import corpora, real, trained
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[2] / "released" / "format-1" / "models"
 GREEK = str.maketrans("abcdefghijklmnopqrstuvwxy", "".join(map(chr, range(0x3B1, 0x3CA))))
 

@@ -46,7 +46,7 @@ def test_it_learns_to_verify_unseen_authors(model, corpus, tmp_path):
     networks.assert_scores_stand_alone(model, [pair(0, 1, 5), pair(1, 1), pair(2, 0, 60)])
 
 
-def test_lessons_are_new_pairs_across_works_among_rivals(model, corpus):
+def test_samples_are_new_pairs_across_works_in_runs_of_one_topic(model, corpus):
     rows, later = (model.epoch_samples(corpus, seeded_rng(epoch)).to_pylist() for epoch in (0, 1))
     assert len(rows) == len(later) == len(corpus)
     assert sorted(row["texts"] for row in rows) != sorted(row["texts"] for row in later)
