@@ -1,23 +1,33 @@
-"""Each step's examples, which follow from the seed and the step alone."""
+"""Each step's examples, which follow from the seed and the step alone.
 
-from collections.abc import Iterator
+A block is some steps of one worker. It starts as a table of samples, gets their texts, and becomes
+examples. `DataLoader` does all three in one process, and `ray_train.ingest` on Ray Data.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
+from cachetools import LRUCache
 
-from raypan.config.settings import Train
+from raypan.config.settings import Settings, Train
 from raypan.corpus.corpus import Corpus
-from raypan.corpus.records import flat
-from raypan.nn.batching import Example
-from raypan.nn.model import NeuralModel
+from raypan.corpus.records import Record, flat, sizes
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import Mapper, Stage, chunks
 
-_EXAMPLES_IN_A_TASK = 256
-_TASKS_IN_A_DATASET = 256
+if TYPE_CHECKING:  # Processes that only pass blocks on need no torch.
+    from raypan.nn.batching import Example
+    from raypan.nn.model import NeuralModel
+
+_FIELDS = ["id", "texts", "topics", "authors", "works", "labels"]  # Of a `Record`.
+_EXAMPLES_IN_A_BLOCK = 256
+_SAMPLES_KEPT = 2**17  # Workers read ahead by different amounts, which may span many short epochs.
 
 
 @dataclass(frozen=True)
@@ -69,52 +79,97 @@ class Schedule:
         places = start + rank * rows + np.arange(rows)
         return np.minimum(places, stop - 1), places < stop
 
+    def blocks(self, first: int = 0) -> list[range]:
+        """The steps from that one on."""
+        size = max(1, _EXAMPLES_IN_A_BLOCK // len(self.share(0, 0)[0]))
+        return chunks(range(first, self.steps), size)
+
+    def in_steps(self, examples: Iterable["Example"], first: int) -> Iterator[list["Example"]]:
+        """One worker's examples from that step on, regrouped by step."""
+        stream = iter(examples)
+        for step in range(first, self.steps):
+            yield list(islice(stream, len(self.share(step, 0)[0])))
+
 
 @dataclass(frozen=True)
-class _Block:
-    """What one task prepares: some steps of one worker."""
+class Feed:
+    """One worker's view of the training data."""
 
-    corpus: Corpus
-    draws: list[tuple[int, int, int, bool]]  # Step, epoch, place and whether it counts, by record.
+    schedule: Schedule
+    steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
 
 
 @dataclass(frozen=True)
 class DataLoader:
-    model: NeuralModel
+    model: "NeuralModel"
     corpus: Corpus
     schedule: Schedule
     seed: int
     class_weights: np.ndarray
 
-    def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list[Example]]:
+    @classmethod
+    def of(cls, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int) -> Self:
+        sampler = Sampler(model, corpus, settings.seed)
+        schedule, weights = sampler.plan(settings.train, workers)
+        return cls(model, corpus, schedule, settings.seed, weights)
+
+    def feed(self, rank: int, mapper: Mapper) -> Feed:
+        return Feed(self.schedule, partial(self.steps, rank, mapper))
+
+    def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list["Example"]]:
         """One worker's examples, step after step."""
-        prepare = Stage(
-            partial(_examples, self.model.without_weights(), self.seed, self.class_weights)
-        )
-        size = max(1, _EXAMPLES_IN_A_TASK // len(self.schedule.share(0, rank)[0]))
-        for spans in chunks(chunks(range(first, self.schedule.steps), size), _TASKS_IN_A_DATASET):
-            for prepared in mapper(list(self._blocks(spans, rank)), prepare):
-                yield from prepared
+        sampler = Sampler(self.model, self.corpus, self.seed)
 
-    def _blocks(self, spans: list[range], rank: int) -> Iterator[_Block]:
-        epoch, samples = -1, self.corpus.records
-        for span in spans:
-            tables, draws = [], []
-            for step in span:
-                if step // self.schedule.steps_in_epoch != epoch:
-                    epoch = step // self.schedule.steps_in_epoch
-                    samples = draw_epoch(self.model, self.corpus, self.seed, epoch)
-                places, counted = self.schedule.share(step, rank)
-                tables.append(samples.take(places))
-                draws += [(step, epoch, *two) for two in zip(places, counted, strict=True)]
-            records = pa.concat_tables(tables).combine_chunks()
-            yield _Block(Corpus(records, self.corpus.store.only(flat(records, "texts"))), draws)
+        def prepare(steps: range) -> Iterator[list["Example"]]:
+            samples = sampler.block(self.schedule, self.class_weights, rank, steps)
+            block = with_texts(samples, self.corpus.store.column(flat(samples, "texts")))
+            made = examples_of(block, self.model, self.seed)
+            return islice(self.schedule.in_steps(made, steps.start), len(steps))
+
+        for prepared in mapper(self.schedule.blocks(first), Stage(prepare)):
+            yield from prepared
 
 
-def draw_epoch(model: NeuralModel, corpus: Corpus, seed: int, epoch: int) -> pa.Table:
-    return model.epoch_samples(
-        corpus, seeded_rng(seed, "lessons", epoch)
-    )  # Released runs resume by this name.
+class Sampler:
+    """Draws each epoch once, in a thread, while the epoch before it is being read."""
+
+    def __init__(self, model: "NeuralModel", corpus: Corpus, seed: int) -> None:
+        self._draw = partial(draw_epoch, model, corpus, seed)
+        self._thread = ThreadPoolExecutor(1)
+        kept = min(max(_SAMPLES_KEPT // len(corpus), 3), 1024)
+        self._epochs: LRUCache[int, Future[pa.Table]] = LRUCache(kept)
+
+    def plan(self, settings: Train, workers: int) -> tuple[Schedule, np.ndarray]:
+        """The schedule and the class weights, which both follow from the first epoch."""
+        samples = self._epoch(0).result()
+        weights = class_weights(samples, settings.class_weights)
+        return Schedule(settings, len(samples), workers), weights
+
+    def block(self, schedule: Schedule, weights: np.ndarray, rank: int, steps: range) -> pa.Table:
+        """The records, each with its epoch, its place in that, and the weight of either label."""
+        tables = []
+        for epoch, own in groupby(steps, lambda step: step // schedule.steps_in_epoch):
+            shares = (schedule.share(step, rank) for step in own)
+            places, counted = map(np.concatenate, zip(*shares, strict=True))
+            table = self._epoch(epoch).result().select(_FIELDS).take(places)
+            if (epoch + 1) * schedule.steps_in_epoch < schedule.steps:
+                self._epoch(epoch + 1)
+            columns = {"epoch": np.full(len(places), epoch), "place": places}
+            columns |= {"weight_0": weights[0] * counted, "weight_1": weights[1] * counted}
+            for name, values in columns.items():
+                table = table.append_column(name, pa.array(values))
+            tables.append(table)
+        return pa.concat_tables(tables).combine_chunks()
+
+    def _epoch(self, number: int) -> Future[pa.Table]:
+        if number not in self._epochs:
+            self._epochs[number] = self._thread.submit(self._draw, number)
+        return self._epochs[number]
+
+
+def draw_epoch(model: "NeuralModel", corpus: Corpus, seed: int, epoch: int) -> pa.Table:
+    rng = seeded_rng(seed, "lessons", epoch)  # Released runs resume by this name.
+    return model.epoch_samples(corpus, rng)
 
 
 def class_weights(samples: pa.Table, balanced: bool) -> np.ndarray:
@@ -123,15 +178,17 @@ def class_weights(samples: pa.Table, balanced: bool) -> np.ndarray:
     return counts.sum() / (2 * counts) if balanced and counts.all() else np.ones(2)
 
 
-def _examples(
-    model: NeuralModel, seed: int, weights: np.ndarray, block: _Block
-) -> list[list[Example]]:
-    steps = []
-    for _, drawn in groupby(zip(block.draws, block.corpus.read(), strict=True), lambda x: x[0][0]):
-        examples: list[Example] = []
-        for (_, epoch, place, counts), record in drawn:
-            example = model.example(record, seeded_rng(seed, "example", epoch, place))
-            own = weights[example["labels"]] * counts
-            examples.append({**example, "weights": own.astype(np.float32)})
-        steps.append(examples)
-    return steps
+def with_texts(samples: pa.Table, texts: pa.Array) -> pa.Table:
+    """In place of their keys. The texts come end to end."""
+    lists = pa.LargeListArray.from_arrays(np.append(0, sizes(samples).cumsum()), texts)
+    return samples.set_column(samples.column_names.index("texts"), "texts", lists)
+
+
+def examples_of(block: pa.Table, model: "NeuralModel", seed: int) -> list["Example"]:
+    examples: list[Example] = []
+    for row in block.to_pylist():
+        record = Record(*(row[name] for name in _FIELDS))
+        example = model.example(record, seeded_rng(seed, "example", row["epoch"], row["place"]))
+        weights = np.array([row["weight_0"], row["weight_1"]], np.float32)
+        examples.append({**example, "weights": weights[example["labels"]]})
+    return examples

@@ -67,12 +67,19 @@ class Finished:
     summary: Mapping[str, Any]
 
 
-Event = Started | Stepped | Saved | Validating | Validated | Trouble | Finished
+@dataclass(frozen=True)
+class Warned:
+    """From any process of the run."""
+
+    message: str
+
+
+Event = Started | Stepped | Saved | Validating | Validated | Trouble | Finished | Warned
 
 
 def leaves_nothing_to_save(last: Event | None) -> bool:
     """A validation follows a checkpoint, or ends an attempt."""
-    return last is None or isinstance(last, Validating) or (isinstance(last, Saved) and last.stops)
+    return last is None or isinstance(last, Validating)
 
 
 class Reporter:
@@ -81,6 +88,7 @@ class Reporter:
     def __init__(self, run: "Run", task: Task, trivial: Mapping[str, float]) -> None:
         self._run, self._task, self._trivial = run, task, trivial
         self._progress = Progress("Step", 0)
+        self._warnings: set[str] = set()
         self.finished: Finished | None = None
 
     def handle_failure(self, what: str) -> None:
@@ -111,5 +119,8 @@ class Reporter:
                 self._run.tags({"trouble": f"{status} at step {step}"})
                 what = "it gives one answer" if status == "collapsed" else "it has diverged"
                 log.warning(f"the run is {status} at step {step:,}: {what}. {ADVICE}")
+            case Warned(message) if message not in self._warnings:
+                self._warnings.add(message)
+                log.warning(message)
             case Finished():
                 self.finished = event

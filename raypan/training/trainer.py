@@ -16,13 +16,12 @@ from raypan.corpus.corpus import Corpus
 from raypan.nn.model import NeuralModel
 from raypan.scoring.scorer import Scorer
 from raypan.training import distributed, events
-from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
+from raypan.training.dataloader import Feed
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.events import Status
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.state import Tensors, TrainerState, optimizer_states_in, weights_in
-from raypan.utils.pipeline import Mapper
 from raypan.utils.storage.uri import Uri
 
 
@@ -41,7 +40,7 @@ class WorkerContext:
     """What the trainer needs of whatever launched it."""
 
     gpu: bool
-    mapper: Mapper
+    feed: Feed
     report: Callable[[events.Event], None]
     wants_stop: Callable[[], bool] = lambda: False
     check_lock: Callable[[], None] = lambda: None  # Raises if the output is no longer this job's.
@@ -80,14 +79,10 @@ class Trainer:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         self.job, self.context, self.checkpoint = job, context, checkpoint
-        train, seed = job.settings.train, job.settings.seed
-        samples = draw_epoch(job.model, job.sets.train, seed, 0)
-        self.schedule = Schedule(train, len(samples), dist.get_world_size())
+        train, self.schedule = job.settings.train, context.feed.schedule
         workload = self.schedule.steps * train.batch_size // self.schedule.workers
         runtime = Runtime(context.gpu, train.precision, None, train.fast, train.compile, workload)
         self.model = job.model.on(runtime)
-        weights = class_weights(samples, train.class_weights)
-        self.loader = DataLoader(self.model, job.sets.train, self.schedule, seed, weights)
         self.state = TrainerState(train.learning_rate)
         if checkpoint:
             self.state = TrainerState.load(checkpoint)
@@ -114,9 +109,7 @@ class Trainer:
         self._call("on_train_start")
         if state.done:  # A checkpoint is saved before its step's evaluation.
             self._call("on_evaluate")
-        batches = state.timer.timed(
-            self.loader.steps(dist.get_rank(), self.context.mapper, state.done)
-        )
+        batches = state.timer.timed(self.context.feed.steps(state.done))
         while self.status == "ok" and (examples := next(batches, None)):
             with state.timer.stepping():
                 loss, rate = self.engine.step(state.done, examples)

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from raypan.config import recipes
 from raypan.core import catalog
 from raypan.training.callbacks import CALLBACKS
+from raypan.training.dataloader import DataLoader
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.output.checkpoints import Checkpoints
@@ -62,10 +63,15 @@ def slow_on_one(items, *stages):
     return map(trickle, map_locally(items, *stages))
 
 
+def feed_of(job, mapper=map_locally):
+    loader = DataLoader.of(job.model, job.sets.train, job.settings, dist.get_world_size())
+    return loader.feed(dist.get_rank(), mapper)
+
+
 def loop(job, mapper=map_locally, saved=None):
     """What this worker tells the driver."""
     events = []
-    Trainer(job, WorkerContext(False, mapper, events.append), CALLBACKS, saved).fit()
+    Trainer(job, WorkerContext(False, feed_of(job, mapper), events.append), CALLBACKS, saved).fit()
     return events
 
 
@@ -79,7 +85,7 @@ def stopped(job, steps):
     Trainer(
         job,
         WorkerContext(
-            False, map_locally, events.append, lambda: dist.get_rank() and next(asked) >= steps
+            False, feed_of(job), events.append, lambda: dist.get_rank() and next(asked) >= steps
         ),
         CALLBACKS,
     ).fit()

@@ -1,1 +1,1 @@
-"""Running the trainer on Ray Train's workers, and starting them again when they fail."""
+"""Running the trainer on Ray Train's workers, fed by Ray Data."""

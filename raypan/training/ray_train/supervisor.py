@@ -1,74 +1,145 @@
-"""Keeps training going when workers die, and has it save when the job is told to stop."""
+"""The driver's part in a run: it shows events, rules on failures, and passes on signals."""
 
 import logging
+import pickle
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, closing, contextmanager
+from queue import Empty
 from typing import Any
 
 import ray
 import ray.train
+from ray.util.placement_group import placement_group, remove_placement_group
 
 from raypan.cluster.resources import WorkerSpec
 from raypan.training.events import Reporter
 from raypan.training.output.lock import OutputLock
-from raypan.training.ray_train.launcher import launch
+from raypan.training.ray_train.ingest import Ingest
+from raypan.training.ray_train.launcher import torch_trainer
+from raypan.training.ray_train.reporting import POLL_SECONDS, DriverLink
 from raypan.training.trainer import TrainingJob
 from raypan.utils.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
 
+_SECONDS_TO_ANSWER = 5
+
 
 def supervise(job: TrainingJob, wanted: WorkerSpec, reporter: Reporter) -> None:
-    """Returns once training has finished."""
-    train, worker_spec, failures = job.settings.train, wanted, 0
-    is_crowded, saved = wanted.places() < wanted.count, job.checkpoints.latest()
+    """Returns once training has finished.
+
+    Ray Train restarts the workers on the nodes that it has. A lost node takes a new `fit`.
+    """
+    train, spec, retries = job.settings.train, wanted, _Retries(job, reporter)
+    is_crowded = wanted.places() < wanted.count
     while True:
-        device = "a GPU" if worker_spec.gpu else f"{worker_spec.threads} CPU thread(s)"
-        log.info(
-            f"Starting {worker_spec.count} ZeRO-{train.zero_stage} worker(s), each on {device}"
-        )
-        cause: BaseException = RuntimeError("the workers ended early")
+        device = "a GPU" if spec.gpu else f"{spec.threads} CPU thread(s)"
+        log.info(f"Starting {spec.count} ZeRO-{train.zero_stage} worker(s), each on {device}")
         with _noting_signals() as stop:
-            try:
-                launch(job, saved, worker_spec, reporter.handle, stop)
-            except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
-                cause = _cause(error)
+            _fit(job, spec, reporter, retries.count, stop)
         if stop.is_set():
             log.info("Stopped. The same command goes on from the last checkpoint")
             raise KeyboardInterrupt
         if reporter.finished:
             return
+        spec = wanted.after_failure(train.wait_seconds, is_crowded)
+
+
+def _fit(
+    job: TrainingJob,
+    spec: WorkerSpec,
+    reporter: Reporter,
+    count_failure: Callable[[Iterable[BaseException]], None],
+    stop: threading.Event,
+) -> None:
+    nodes = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
+    result, is_ending = Future[Any](), False
+    with ExitStack() as stack:
+        stack.callback(wait, [result], _SECONDS_TO_ANSWER)
+        link = stack.enter_context(closing(DriverLink.open()))
+        data = job.model, job.sets.train, job.settings
+        ingest = stack.enter_context(closing(Ingest(*data, spec, link)))
+        _start(stack.enter_context(torch_trainer(job, spec, ingest, link)), result)
+        while not (result.done() and link.inbox.empty()):
+            if stop.is_set() and not is_ending:
+                is_ending = True
+                link.orders.put(False)
+            try:
+                message = pickle.loads(link.inbox.get(timeout=POLL_SECONDS))
+            except Empty:
+                continue
+            if isinstance(message, list):
+                for event in message:
+                    reporter.handle(event)
+            elif not is_ending:
+                count_failure(message.values())
+                is_ending = not (_all_answer(nodes) and ingest.is_alive())
+                link.orders.put(not is_ending)
+    if not (error := result.exception()):
+        if finished := result.result().return_value:
+            reporter.handle(finished)
+    elif not isinstance(error, ray.train.TrainingFailedError | ray.exceptions.RayError):
+        raise error
+    elif not is_ending:
+        count_failure([getattr(error, "controller_failure", error)])
+
+
+def _start(trainer: Any, result: Future[Any]) -> None:
+    """In the main thread, `fit` would take Ctrl-C over, save nothing, and exit with status 0."""
+
+    def fit() -> None:
+        try:
+            result.set_result(trainer.fit())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=fit, daemon=True).start()
+
+
+class _Retries:
+    """`train.retries` counts from the last checkpoint, and a user's mistake gets none."""
+
+    def __init__(self, job: TrainingJob, reporter: Reporter) -> None:
+        self._job, self._reporter = job, reporter
+        self._failures, self._newest = 0, job.checkpoints.whole()[:1]
+
+    def count(self, errors: Iterable[BaseException]) -> None:
+        """Raises unless the job may go on. When one worker fails, others fail for want of it."""
+        job, most = self._job, self._job.settings.train.retries
+        cause = max(errors, key=lambda each: (isinstance(each, UserError | OSError), _died(each)))
         OutputLock(job.scratch).check()
         if isinstance(cause, UserError):
             raise cause
-        before, saved = saved, job.checkpoints.latest()
-        failures = failures + 1 if saved == before else 1
-        what = "a worker died" if _is_death(cause) else f"a worker failed: {first_line(cause)}"
-        reporter.handle_failure(what)
-        if failures > train.retries:
-            log.warning(f"{what}, and train.retries={train.retries} allows no more tries")
-            if _is_death(cause):
+        before, self._newest = self._newest, job.checkpoints.whole()[:1]
+        self._failures = self._failures + 1 if self._newest == before else 1
+        why = first_line(getattr(cause, "cause", None) or cause)
+        what = "a worker died" if _died(cause) else f"a worker failed: {why}"
+        self._reporter.handle_failure(what)
+        if self._failures > most:
+            log.warning(f"{what}, and train.retries={most} allows no more tries")
+            if _died(cause):
                 raise UserError(f"{what}. The same command goes on from the last checkpoint")
             raise cause
-        step = saved.state["step"] if saved else 0
-        log.warning(f"{what}. Going on from step {step:,}: retry {failures} of {train.retries}")
-        worker_spec = wanted.after_failure(train.wait_seconds, is_crowded)
+        log.warning(f"{what}. Going on from the last checkpoint: retry {self._failures} of {most}")
 
 
-def _cause(error: Exception) -> BaseException:
-    """When one worker fails or dies, the others fail for want of it."""
-    causes: list[BaseException] = list(getattr(error, "worker_failures", {}).values())
-    causes = causes or [getattr(error, "controller_failure", error)]
-    return max(causes, key=lambda each: (isinstance(each, UserError | OSError), _is_death(each)))
-
-
-def _is_death(error: BaseException) -> bool:
+def _died(error: BaseException) -> bool:
     lost = ray.exceptions.RayActorError, ray.exceptions.NodeDiedError
     # gloo tells the other workers of a lost node before Ray does.
     is_cut_off = isinstance(error, RuntimeError) and "by peer" in str(error)
     return is_cut_off or isinstance(error, lost) or hasattr(error, "health_check_failure")
+
+
+def _all_answer(nodes: list[str]) -> bool:
+    """Ray counts a lost node as alive for some time, but such a node grants no reservation."""
+    group = placement_group([{f"node:{address}": 0.001} for address in nodes])
+    try:
+        return bool(group.wait(_SECONDS_TO_ANSWER))
+    finally:
+        remove_placement_group(group)
 
 
 @contextmanager

@@ -1,0 +1,242 @@
+"""The training data on Ray Data: one ordered stream of Arrow blocks for each worker.
+
+    ReadSamples -> MapBatches(read_texts) -> MapBatches(MakeExamples) -> get_dataset_shard
+
+One actor draws the samples for all workers. The rest runs on the node of the worker that it feeds.
+"""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+import ray
+import ray.data
+import ray.train
+from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources
+from ray.data.block import BlockMetadata
+from ray.data.datasource import Datasource, ReadTask
+
+from raypan.cluster import resources
+from raypan.cluster.resources import WorkerSpec
+from raypan.config.settings import Settings
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import flat
+from raypan.corpus.text_cache import TextCache
+from raypan.training.dataloader import Feed, Sampler, Schedule, examples_of, with_texts
+from raypan.training.ray_train.example_blocks import from_block, to_block
+from raypan.training.ray_train.reporting import DriverLink, WarningForwarder
+from raypan.utils.errors import UserError
+
+if TYPE_CHECKING:
+    from raypan.nn.batching import Example
+    from raypan.nn.model import NeuralModel
+
+_DATASET, _SHARE, _NODE = "train", "raypan.share", "ray.io/node-id"
+_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
+_MOST_ACTORS_FOR_A_GPU, _MOST_ACTORS_FOR_A_CPU = 8, 2
+_BLOCKS_FOR_AN_ACTOR = 8  # Fewer would not repay its start.
+_BYTES_AHEAD = 2**27  # For each worker. Beyond this, back-pressure holds the stream.
+
+
+class Ingest(ray.train.DataConfig):
+    """Ray's own split deals blocks out as they come, so it would not repeat a step's batch."""
+
+    def __init__(
+        self,
+        model: "NeuralModel",
+        corpus: Corpus,
+        settings: Settings,
+        spec: WorkerSpec,
+        link: DriverLink,
+    ) -> None:
+        super().__init__(datasets_to_split=[])
+        model = model.without_weights()
+        self._model, self._store = ray.put(model), ray.put(corpus.store)
+        self._seed, self._link, self._actors = settings.seed, link, _actors_for(spec)
+        # The share of the store that the reads of one sample would fetch.
+        store, texts = corpus.store, len(flat(corpus.records, "texts")) / len(corpus)
+        whole = max(int(store.index["length"].sum()), 1)
+        self._share_read = 0 if store.is_local else store.bytes_to_look_up(1) * texts / whole
+        # An actor that reserves nothing could land on a node that offers no CPUs.
+        nodes = (n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU"))
+        actor = ray.remote(num_cpus=0, label_selector={_NODE: f"in({','.join(nodes)})"})
+        self._sampler = actor(SampleServer).remote(model, corpus, settings, spec.count, link)
+        self._sampler.schedule.remote()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Ray Train copies it, and Ray never frees an object whose reference was copied so."""
+        return copy.copy(self)
+
+    def datasets(self) -> dict[str, Any]:
+        source = Samples(self._sampler)
+        return {_DATASET: ray.data.read_datasource(source, num_cpus=0, override_num_blocks=1)}
+
+    def is_alive(self) -> bool:
+        try:
+            return bool(ray.get(self._sampler.schedule.remote()))
+        except ray.exceptions.RayError:
+            return False
+
+    def close(self) -> None:
+        ray.kill(self._sampler)
+
+    def configure(
+        self,
+        datasets: dict[str, Any],
+        world_size: int,
+        worker_handles: Any,
+        worker_node_ids: list[str],
+        **kwargs: Any,
+    ) -> list[dict[str, Any]]:
+        """Ray Train calls it for each new group of workers."""
+        schedule = ray.get(self._sampler.schedule.remote())
+        samples = schedule.steps * schedule.settings.batch_size / world_size
+        actors = min(self._actors, -(-len(schedule.blocks()) // _BLOCKS_FOR_AN_ACTOR))
+        self._caches = {
+            node: ray.remote(TextCache)
+            .options(num_cpus=0, max_concurrency=16, label_selector={_NODE: node})
+            .remote(self._store)
+            for node in set(worker_node_ids)
+            if samples * worker_node_ids.count(node) * self._share_read > 1
+        }
+        shards = []
+        for rank, node in enumerate(worker_node_ids):
+            dataset = self._examples(datasets[_DATASET], self._caches.get(node), actors)
+            dataset.set_name(f"{_DATASET}-{rank}")
+            shards.append({_DATASET: dataset.iterator()})
+        return shards
+
+    def feed(self) -> Feed:
+        """In a worker."""
+        with _unwrapping_errors():
+            schedule = ray.get(self._sampler.schedule.remote())
+        shard = ray.train.get_dataset_shard(_DATASET)
+        _configure(shard.get_context())
+        return Feed(schedule, partial(_steps, shard, schedule))
+
+    def _examples(self, samples: Any, cache: Any, actors: int) -> Any:
+        """Ray Data fuses the three operators into one pool of actors."""
+        pool = ActorPoolStrategy(
+            size=actors,
+            max_tasks_in_flight_per_actor=4,
+            # An actor then waits for one block's texts while it tokenises another's.
+            max_concurrent_calls_per_actor=2 if self._share_read else 1,
+        )
+        options = {"num_cpus": 0, **_WHOLE_BLOCKS}
+        return samples.map_batches(read_texts, fn_args=[self._store, cache], **options).map_batches(
+            MakeExamples,
+            fn_constructor_args=[self._model, self._seed, self._link],
+            compute=pool,
+            max_restarts=0,  # A death restarts the workers, and with them their streams.
+            **options,
+        )
+
+
+class SampleServer:
+    """An actor. It starts before the workers do, and draws the first epoch in the meantime."""
+
+    def __init__(
+        self, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int, link: Any
+    ) -> None:
+        WarningForwarder(link)
+        self._sampler = Sampler(model, corpus, settings.seed)
+        self._settings, self._workers = settings.train, workers
+
+    @cached_property
+    def _plan(self) -> tuple[Schedule, np.ndarray]:
+        return self._sampler.plan(self._settings, self._workers)
+
+    def schedule(self) -> Schedule:
+        return self._plan[0]
+
+    def block(self, rank: int, steps: range) -> pa.Table:
+        return self._sampler.block(*self._plan, rank, steps)
+
+
+class Samples(Datasource):
+    """A read task for each block of the share that a worker has named in its `DataContext`."""
+
+    def __init__(self, sampler: Any) -> None:
+        super().__init__()
+        self._sampler = sampler
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[Any]:
+        rank, blocks = data_context.get_config(_SHARE, (0, [])) if data_context else (0, [])
+        unknown = BlockMetadata(None, None, None, None)
+        return [ReadTask(partial(_drawn, self._sampler, rank, each), unknown) for each in blocks]
+
+
+def read_texts(samples: pa.Table, store: Any, cache: Any) -> pa.Table:
+    keys = flat(samples, "texts")
+    texts = ray.get(cache.column.remote(keys)) if cache else _fetched(store).column(keys)
+    return with_texts(samples, texts)
+
+
+class MakeExamples:
+    def __init__(self, model: Any, seed: int, link: DriverLink) -> None:
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each actor has one core.
+        WarningForwarder(link)
+        self._model, self._seed = model, seed
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return to_block(examples_of(block, _fetched(self._model), self._seed))
+
+
+def _steps(shard: Any, schedule: Schedule, first: int) -> Iterator[list["Example"]]:
+    rank = ray.train.get_context().get_world_rank()
+    shard.get_context().set_config(_SHARE, (rank, schedule.blocks(first)))
+    blocks = shard.iter_batches(prefetch_batches=1, **_WHOLE_BLOCKS)
+    with _unwrapping_errors():
+        yield from schedule.in_steps((each for own in blocks for each in from_block(own)), first)
+
+
+def _drawn(sampler: Any, rank: int, steps: range) -> list[pa.Table]:
+    return [ray.get(sampler.block.remote(rank, steps))]
+
+
+@lru_cache(maxsize=2)
+def _fetched(reference: Any) -> Any:
+    return ray.get(reference)
+
+
+def _actors_for(spec: WorkerSpec) -> int:
+    """They reserve no CPU, as they run on the cores that their worker has to itself."""
+    cores = resources.total("CPU") // spec.count
+    if spec.gpu:
+        return min(max(cores - spec.threads, 1), _MOST_ACTORS_FOR_A_GPU)
+    return min(max(cores, 1), _MOST_ACTORS_FOR_A_CPU)
+
+
+def _configure(context: Any) -> None:
+    """Each worker runs the executor of its own stream."""
+    context.execution_options = ExecutionOptions(
+        resource_limits=ExecutionResources.for_limits(object_store_memory=_BYTES_AHEAD),
+        preserve_order=True,
+        label_selector={_NODE: ray.get_runtime_context().get_node_id()},
+    )
+    context.target_max_block_size = None
+    context.raise_original_map_exception = True
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_no_progress_timeout_s = -1  # A long validation holds the stream.
+
+
+@contextmanager
+def _unwrapping_errors() -> Iterator[None]:
+    """What a user can mend arrives as it was raised."""
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        cause = error.cause
+        while isinstance(cause, ray.exceptions.RayTaskError):
+            cause = cause.cause
+        raise (cause if isinstance(cause, UserError | OSError) else error) from None
