@@ -17,7 +17,7 @@ from raypan.core.calibration import fit_logistic
 from raypan.core.metrics import auc, cllr
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
-from raypan.tasks.verification.adaptation import population
+from raypan.tasks.verification import adaptation
 from raypan.tracking.loader import load_model
 
 _SURE = np.log10(0.95 / 0.05)
@@ -56,7 +56,7 @@ def tuned(predictor: Predictor, sets: dict[str, Problems]) -> str:
     sets = {name: each for name, each in sets.items() if name != "comments"}
     labels = np.concatenate([each.labels for each in sets.values()])
     found = np.concatenate([ratios(adapted(predictor, p.reference), p) for p in sets.values()])
-    terms = (np.log(10) * found - population.INTERCEPT) / population.SLOPE
+    terms = (np.log(10) * found - adaptation.INTERCEPT) / adaptation.SLOPE
     (slope,), intercept = fit_logistic(terms[found != 0, None], labels[found != 0])
     return f"SLOPE, INTERCEPT = {slope:.2f}, {intercept:.2f}"
 

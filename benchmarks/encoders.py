@@ -18,7 +18,7 @@ from raypan.corpus.records import Record
 from raypan.nn.batching import Example, collate
 from raypan.nn.encoders import tokens
 from raypan.nn.model import NeuralModel
-from raypan.tasks.style_change.measures import macro_f1
+from raypan.tasks.style_change.task import macro_f1
 from raypan.training.engine import adamw
 from raypan.utils.environment import variables
 

@@ -22,11 +22,15 @@ _MODULES = {
     "seeds": ("utils.hashing",),
     "settings": ("config.settings",),
     "storage": ("utils.storage.uri",),
+    "style_change.measures": ("tasks.style_change.task",),
+    "style_change.stop_words": ("tasks.style_change.paragraph_features",),
     "task": ("core.task",),
+    "verification.adaptation.population": ("tasks.verification.adaptation",),
     "verification.explaining": ("tasks.verification.explanation",),
     "verification.fitting_sample": ("tasks.verification.sampling",),
     "verification.joint": ("tasks.verification.joint_model",),
     "verification.screening": ("tasks.verification.screen",),
+    "verification.stylometry.selection": ("tasks.verification.stylometry.estimator",),
 }
 _PACKAGES = {
     "encoders": "nn.encoders",

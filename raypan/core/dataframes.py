@@ -11,8 +11,7 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.core.task import Task
 from raypan.corpus.reading.authors import first_spellings
-from raypan.corpus.reading.columns import plain_name, row_of
-from raypan.corpus.reading.fields import Row, name, optional_tag, text
+from raypan.corpus.reading.fields import Row, name, optional_tag, plain_name, row_of, text
 from raypan.corpus.reading.parquet import cells_of, range_indexes
 from raypan.corpus.reading.tables import listed
 from raypan.corpus.records import Record, table_of

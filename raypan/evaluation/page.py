@@ -8,8 +8,8 @@ import numpy as np
 
 from raypan.core.task import Task
 from raypan.corpus.records import flat
-from raypan.evaluation.evaluate import ONE_CLASS, Evaluation
-from raypan.evaluation.mistakes import Mistake
+from raypan.evaluation.job import ONE_CLASS, Evaluation
+from raypan.evaluation.report import Mistake
 from raypan.utils.rendering import render
 
 

@@ -1,5 +1,6 @@
-"""Measures with their trivial baseline, intervals and slices; and two systems compared."""
+"""The parts of a report: measures with intervals and slices, a paired test, the worst mistakes."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +10,12 @@ import pyarrow as pa
 from raypan.core.metrics import cllr, expected_calibration_error
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.task import Task
-from raypan.corpus.records import flat
+from raypan.corpus.records import flat, neighbours, owners
+from raypan.corpus.store import Store
 from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
 
 _LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
+_SHOWN = 5  # Of each class.
 
 
 def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
@@ -107,3 +110,30 @@ def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
         "intervals": {name: estimate.interval(name, 0, top) for name, top in highest.items()},
         **own,
     }
+
+
+@dataclass(frozen=True)
+class Mistake:
+    id: str | None
+    place: int  # Which of its record's labels, from 1.
+    label: int
+    value: float
+    texts: list[str]  # On its two sides, where they are known.
+
+
+def worst(records: pa.Table, scores: Scores, store: Store | None) -> list[Mistake]:
+    labels, values, rows = flat(records, "labels"), scores.values, owners(records)
+    wrong = np.flatnonzero(((values > scores.threshold) != labels) & (values != NO_ANSWER))
+    wrong = wrong[np.argsort(-np.abs(values - labels)[wrong], kind="stable")]
+    chosen = [n for label in (0, 1) for n in wrong[labels[wrong] == label][:_SHOWN]]
+    keys = neighbours(records)
+    return [
+        Mistake(
+            records["id"][rows[n]].as_py(),
+            int(n - rows.searchsorted(rows[n])) + 1,
+            int(labels[n]),
+            float(values[n]),
+            store.texts(keys[n]) if store else [],
+        )
+        for n in chosen
+    ]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from raypan.utils.errors import UserError
 from raypan.utils.redaction import remember
 from raypan.utils.storage.locations import default_folder, persistent
 from raypan.utils.storage.uri import Uri
@@ -24,6 +25,14 @@ def resolve(uri: str | None) -> str:
     file = Path(persistent(Uri.of(uri.removeprefix(_SQLITE)), "the MLflow store").path)
     is_file = uri.startswith(_SQLITE) or file.suffix in (".db", ".sqlite")
     return f"{_SQLITE}{file if is_file else file / 'mlflow.db'}"
+
+
+def existing(given: str | None) -> str:
+    """`resolve`, for a command that must not create a store."""
+    uri = resolve(given)
+    if (file := sqlite_file(uri)) and not file.exists():
+        raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
+    return uri
 
 
 def sqlite_file(uri: str) -> Path | None:

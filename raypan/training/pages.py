@@ -15,9 +15,9 @@ from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import owners, sizes
 from raypan.evaluation import page
-from raypan.evaluation.mistakes import worst
+from raypan.evaluation.report import worst
 from raypan.scoring.questions import comparison, segmentation
-from raypan.scoring.questions.pages import comparison_page, document_page
+from raypan.scoring.questions.display import comparison_page, document_page
 from raypan.scoring.questions.prose import Paragraph
 from raypan.utils.errors import first_line
 from raypan.utils.storage.uri import Uri
@@ -39,10 +39,8 @@ def documented(
     A page that cannot be made costs a warning, never the model.
     """
     sources = {name: Uri.of(where) for name in sets if (where := getattr(data, name, None))}
-    dataset_facts = {
-        name: dataset_facts(sets[name], sources.get(name), reports.get(name)) for name in sets
-    }
-    predictor = replace(predictor, about={**predictor.about, "sets": dataset_facts})
+    facts = {name: dataset_facts(sets[name], sources.get(name), reports.get(name)) for name in sets}
+    predictor = replace(predictor, about={**predictor.about, "sets": facts})
     example = _comparison if predictor.task.name == "verification" else _document
     makers: dict[str, Callable[[], str]] = {
         f"{name}.html": partial(_evaluation, predictor, name, sets[name], scores[name], report)

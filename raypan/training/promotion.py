@@ -15,8 +15,8 @@ from raypan.corpus.records import Source
 from raypan.corpus.stager import Stager
 from raypan.scoring.scorer import Scorer
 from raypan.tracking import location
-from raypan.tracking.aliases import Alias
 from raypan.tracking.loader import load_model
+from raypan.tracking.registry import Alias
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Mapper, map_locally
@@ -39,10 +39,7 @@ class Promotion:
 def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
     if not (found := re.match(r"models:/([^/@]+)", model)):
         raise UserError(f"-m {model}: only a registered model, models:/NAME…, can hold an alias")
-    uri = location.resolve(tracking_uri)
-    if (file := location.sqlite_file(uri)) and not file.exists():
-        raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
-    return Alias(uri, found[1], name)
+    return Alias(location.existing(tracking_uri), found[1], name)
 
 
 def promote(

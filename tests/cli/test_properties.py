@@ -10,7 +10,7 @@ import pytest
 
 from raypan.cli import main
 from raypan.corpus.records import Source
-from raypan.tasks.verification.adaptation.reference import reference_texts
+from raypan.tasks.verification.formats.reference import reference_texts
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained, trees

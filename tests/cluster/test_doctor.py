@@ -10,21 +10,18 @@ from threading import Thread
 
 import pytest
 
-from raypan.cluster.doctor import gpu, storage, tracking
-from raypan.cluster.doctor.finding import Fault
+from raypan.cluster import doctor
 
 
 def fault(check, *arguments):
-    with pytest.raises(Fault) as caught:
+    with pytest.raises(doctor.Fault) as caught:
         check(*arguments)
     return caught.value
 
 
 def about_the_cluster(**variables):
     """In a process of its own, since Ray reads its token once."""
-    code = (
-        "from raypan.cluster.doctor import cluster as c, runner; print(*runner._outcome(c.check))"
-    )
+    code = "from raypan.cluster import doctor; print(*doctor._outcome(doctor.check_cluster))"
     environment = os.environ | variables
     return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
 
@@ -89,13 +86,13 @@ def test_a_refusing_tracking_server(status, body, fix, monkeypatch):
         monkeypatch.setenv(f"MLFLOW_HTTP_REQUEST_{name}", "3")
     with HTTPServer(("127.0.0.1", 0), Refusal) as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        assert fix in fault(tracking.check, f"http://127.0.0.1:{server.server_port}").fix
+        assert fix in fault(doctor.check_tracking, f"http://127.0.0.1:{server.server_port}").fix
         server.shutdown()
 
 
 def test_a_file_that_is_no_store(tmp_path):
     (tmp_path / "mlflow.db").write_text("Not a database, though it is long enough for a header.")
-    assert "is no MLflow store" in fault(tracking.check, str(tmp_path)).found
+    assert "is no MLflow store" in fault(doctor.check_tracking, str(tmp_path)).found
 
 
 @pytest.mark.parametrize(("status", "found"), [(0, "there is a GPU"), (9, "nvidia-smi fails")])
@@ -108,14 +105,14 @@ def test_a_gpu_that_torch_cannot_use(status, found, tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert found in fault(gpu.check).found
+    assert found in fault(doctor.check_gpu).found
 
 
 def test_s3(s3, bucket):
-    assert storage.writable(bucket) == f"{bucket} can be written to"
-    assert storage.readable(bucket).endswith("holds 0 file(s)")
+    assert doctor.check_writable(bucket) == f"{bucket} can be written to"
+    assert doctor.check_readable(bucket).endswith("holds 0 file(s)")
     wrong_key = bucket.replace("://", "://nobody:wrong@")
-    assert "AWS_ACCESS_KEY_ID" in fault(storage.readable, wrong_key).fix
+    assert "AWS_ACCESS_KEY_ID" in fault(doctor.check_readable, wrong_key).fix
 
 
 def test_a_cluster_and_its_token(cluster):

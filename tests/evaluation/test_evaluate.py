@@ -7,9 +7,9 @@ import pytest
 from sklearn.metrics import f1_score
 
 from raypan.corpus.records import Source
-from raypan.evaluation.evaluate import evaluate
+from raypan.evaluation.job import evaluate
 from raypan.evaluation.tables import render
-from raypan.tasks.style_change.measures import macro_f1
+from raypan.tasks.style_change.task import macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri

@@ -12,8 +12,7 @@ from raypan.core.metrics import expected_calibration_error
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation import plots
-from raypan.evaluation.mistakes import worst
-from raypan.evaluation.report import report
+from raypan.evaluation.report import report, worst
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri

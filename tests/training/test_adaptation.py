@@ -8,7 +8,7 @@ import pytest
 import raypan as package
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.corpus.records import Source
-from raypan.tasks.verification.adaptation.reference import reference_texts
+from raypan.tasks.verification.formats.reference import reference_texts
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 

@@ -22,7 +22,7 @@ def define(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan.core.adaptation import adapted_to
-    from raypan.scoring.questions import files, tables
+    from raypan.scoring.questions import display, files
     from raypan.scoring.questions.comparison import compare
     from raypan.tracking.loader import load_model
 
@@ -34,9 +34,9 @@ def run(arguments: Namespace) -> None:
         predictor = adapted_to(predictor, reference)
     result = compare(predictor, files.shown(arguments.text), text, known)
     if page:
-        from raypan.scoring.questions.pages import comparison_page
+        from raypan.scoring.questions.display import comparison_page
 
         best = result.candidates[0]
         nearest = known[best.name][best.texts[0].name]
         output.write(page, comparison_page(predictor, result, text, nearest))
-    output.show(arguments, result, tables.comparison)
+    output.show(arguments, result, display.comparison_text)

@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
     import json
     from dataclasses import asdict
 
-    from raypan.cluster.doctor.runner import examine
+    from raypan.cluster.doctor import examine
 
     places = arguments.input, arguments.output or ["."]
     findings = examine(*places, arguments.tracking_uri, arguments.timeout)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from raypan.cli import options, output
 
 if TYPE_CHECKING:
-    from raypan.evaluation.evaluate import Evaluation
+    from raypan.evaluation.job import Evaluation
 
 HELP = "give PAN's measures of some answers"
 
@@ -23,7 +23,7 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.evaluation.evaluate import read
+    from raypan.evaluation.job import read
     from raypan.evaluation.tables import render
     from raypan.utils.storage.uri import Uri
 

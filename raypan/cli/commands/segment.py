@@ -19,7 +19,7 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.scoring.questions import files, tables
+    from raypan.scoring.questions import display, files
     from raypan.scoring.questions.segmentation import segment
     from raypan.tracking.loader import load_model
 
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
     result = segment(predictor, files.shown(arguments.document), text, arguments.paragraphs)
     if page:
-        from raypan.scoring.questions.pages import document_page
+        from raypan.scoring.questions.display import document_page
 
         output.write(page, document_page(predictor, result))
-    output.show(arguments, result, tables.segmentation)
+    output.show(arguments, result, display.segmentation_text)

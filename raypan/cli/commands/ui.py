@@ -1,6 +1,11 @@
+import os
+import sys
 from argparse import ArgumentParser, Namespace
+from typing import NoReturn
 
 from raypan.cli import options
+from raypan.utils.errors import UserError
+from raypan.utils.redaction import redacted
 
 HELP = "serve MLflow's pages on this machine"
 
@@ -10,7 +15,15 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=options.count, default=5000)
 
 
-def run(arguments: Namespace) -> None:
-    from raypan.tracking.ui import serve
+def run(arguments: Namespace) -> NoReturn:
+    """This process becomes MLflow's server, on loopback."""
+    from raypan.tracking import location
 
-    serve(arguments.tracking_uri, arguments.port)
+    uri, port = location.existing(arguments.tracking_uri), arguments.port
+    if uri.startswith(("http://", "https://")):
+        raise UserError(f"{redacted(uri)} is a server already: open it in a browser")
+    print(f"Open http://127.0.0.1:{port}", flush=True)
+    flags = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, *flags]
+    os.execve(sys.executable, command, environment)

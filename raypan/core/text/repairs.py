@@ -4,13 +4,14 @@ A stray `&amp;` or ` ,` may be the author's own, so most repairs wait until thei
 """
 
 import quopri
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 from urllib.parse import unquote
 
 import regex
-
-from raypan.core.text import wrapping
 
 _ROUNDS = 4  # A text may have been escaped twice, or escaped and then wrapped.
 _RAREST = 1 / 2000  # Marks for each character.
@@ -38,6 +39,18 @@ _SPACED = [
     (regex.compile(r'" +([^"]{1,2000}?) +"'), r'"\1"'),
     (regex.compile(r"(?<=-) +(?=-)"), ""),
 ]
+# Scripts that put no spaces between words, so that a line may end anywhere.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+
+_WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60]"
+_UNSPACED_WRAP = regex.compile(rf"(?<={_WIDE})[ \t\r]*\n[ \t]*(?={_WIDE})")
+_SOFT_HYPHEN = regex.compile(r"\xad[ \t\r]*\n\s*")
+_BREAK = r"[-\u2010](?:[ \t\r]*(?P<end>\n)[ \t\r\n]{0,80}| )"
+_BROKEN_WORD = regex.compile(rf"\b(?P<head>\p{{L}}+){_BREAK}(?P<tail>\p{{L}}+)")
+_HYPHEN_AND_GAP = regex.compile(r"[-\u2010](?<=\p{L}.)\s")
+_WORD = regex.compile(r"\p{L}+(?:-\p{L}+)*")
+_FEWEST_HYPHENS = 3
+_WORD_WIDTH = 8  # A line of 80 characters ends at about one in ten of a text's own hyphens.
 
 
 @dataclass(frozen=True)
@@ -93,7 +106,7 @@ def visible(text: str) -> str:
 
 
 def _invisibles(text: str) -> str:
-    return visible(wrapping.without_soft_hyphens(text))
+    return visible(_SOFT_HYPHEN.sub("", text) if "\xad" in text else text)
 
 
 def _quoted_lines(text: str) -> str:
@@ -118,6 +131,53 @@ def _spaced_punctuation(text: str) -> str:
     return text if has_hyphens else regex.sub(r"(?<=\w) +- +(?=\w)", "-", text)
 
 
+def without_unspaced_wraps(text: str) -> str:
+    """Without the line ends inside a script that has no spaces."""
+    return text if text.isascii() else _UNSPACED_WRAP.sub("", text)
+
+
+def _rejoined(text: str) -> str:
+    """Without the line ends that stand for no space."""
+    if "\n" not in text:
+        return text
+    text = without_unspaced_wraps(text)
+    lines = text.replace("\r\n", "\n").split("\n")
+    width = max(map(len, lines))
+    full = [(line, after) for line, after in pairwise(lines) if len(line) == width]
+    if len(full) < max(2 * _FEWEST_HYPHENS, len(lines) // 3) or width < 20:
+        return text
+    # Justified lines are as wide as each other too, but none of them ends in a space.
+    if not 0 < sum(line.endswith(" ") for line, _ in full) < len(full) / 2:
+        return text
+    return "".join(line if len(line) == width else f"{line}\n" for line in lines)
+
+
+def _dehyphenated(text: str) -> str:
+    """Without a typesetter's hyphens. The text's other words say which hyphens are its own."""
+    if len(_HYPHEN_AND_GAP.findall(text)) < _FEWEST_HYPHENS:
+        return text
+    broken = list(_BROKEN_WORD.finditer(text))
+    words = Counter(_WORD.findall(_BROKEN_WORD.sub(" ", text).lower()))
+    attested = sum((each["head"] + each["tail"]).lower() in words for each in broken)
+    at_ends = sum(bool(each["end"]) for each in broken)
+    hyphens = at_ends + sum(count * word.count("-") for word, count in words.items())
+    width = median(len(line) for line in text.split("\n") if line)
+    by_chance = hyphens * min(_WORD_WIDTH / width, 0.3)
+    is_typeset = at_ends >= max(_FEWEST_HYPHENS, by_chance + 2 * by_chance**0.5)
+    is_flattened = attested >= max(_FEWEST_HYPHENS, len(broken) / 5)
+
+    def mended(match: regex.Match[str]) -> str:
+        head, tail = match["head"], match["tail"]
+        if not (is_flattened or (is_typeset and match["end"])):
+            return match[0]
+        parts = head.lower(), tail.lower()
+        is_compound = "-".join(parts) in words or all(len(p) > 3 and p in words for p in parts)
+        is_compound |= head[-1].islower() and tail[0].isupper()
+        return f"{head}-{tail}" if is_compound and "".join(parts) not in words else head + tail
+
+    return _BROKEN_WORD.sub(mended, text)
+
+
 REPAIRS = (
     Repair("transfer codes", _transfer_codes, "had mail or URL codes, which were decoded"),
     Repair("backslashes", _backslashes, "had backslash escapes, which were decoded"),
@@ -126,8 +186,8 @@ REPAIRS = (
     Repair("invisibles", _invisibles),
     Repair("tags", _tags, "had HTML tags, which were left out"),
     Repair("quoted lines", _quoted_lines, "quotes other text with >, which was left out"),
-    Repair("wrapping", wrapping.rejoined),
-    Repair("hyphenation", wrapping.dehyphenated),
+    Repair("wrapping", _rejoined),
+    Repair("hyphenation", _dehyphenated),
     Repair("spacing", _spaced_punctuation, "had spaces around its punctuation, which were removed"),
 )
 

@@ -9,8 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from raypan.corpus.reading import archives, lines
-from raypan.corpus.reading.columns import row_of
-from raypan.corpus.reading.fields import shown
+from raypan.corpus.reading.fields import row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
 from raypan.utils.errors import BadRecord, UserError, first_line
 from raypan.utils.storage.listing import Entry

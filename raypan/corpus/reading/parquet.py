@@ -11,8 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan.corpus.reading.columns import plain_name, repeated, row_of
-from raypan.corpus.reading.fields import Unusable
+from raypan.corpus.reading.fields import Unusable, plain_name, repeated, row_of
 from raypan.corpus.reading.slices import Block, Rows, Slice
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.storage.listing import printable

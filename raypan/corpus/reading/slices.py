@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from raypan.corpus.reading import lines
-from raypan.corpus.reading.columns import our_name, repeated, row_of
-from raypan.corpus.reading.fields import Row, shown
+from raypan.corpus.reading.fields import Row, our_name, repeated, row_of, shown
 from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.uri import Uri

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.corpus.reading import archives, lines, loaded_tables, parquet
-from raypan.corpus.reading.columns import fitted, plain_name, renaming, repeated
-from raypan.corpus.reading.fields import Row, shown
+from raypan.corpus.reading.fields import Row, fitted, plain_name, renaming, repeated, shown
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
 from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
 from raypan.utils.errors import BadRecord, UserError, first_line

@@ -15,7 +15,7 @@ from raypan.corpus.reading.archives import is_zip
 from raypan.corpus.reading.inventory import NotRead, by_name, is_notice
 from raypan.corpus.reading.lines import unpacked_name
 from raypan.corpus.records import Source
-from raypan.scoring.nightly.history import History
+from raypan.scoring.nightly.ledger import History
 from raypan.utils.storage import owned_files
 from raypan.utils.storage.listing import Entry, printable
 from raypan.utils.storage.stamps import stamp_of

@@ -20,8 +20,7 @@ from raypan.corpus.records import Reject
 from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.nightly.arrivals import Arrival
-from raypan.scoring.nightly.history import History
-from raypan.scoring.nightly.ledger import Entry, Ledger
+from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.nightly.row_hashes import RowHashes, Rows, answered_among
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed

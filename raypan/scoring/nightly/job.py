@@ -14,8 +14,7 @@ from raypan.corpus.reading.inventory import ReadReport
 from raypan.scoring.job import ScoringJob, open_scorer
 from raypan.scoring.nightly import arrivals, drift
 from raypan.scoring.nightly.batch import Batch, Outcome, note_unread
-from raypan.scoring.nightly.history import History
-from raypan.scoring.nightly.ledger import Ledger
+from raypan.scoring.nightly.ledger import History, Ledger
 from raypan.scoring.scorer import Scorer
 from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run

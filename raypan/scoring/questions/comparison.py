@@ -9,11 +9,15 @@ import numpy as np
 from raypan.core import data_profile, guards
 from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection
-from raypan.core.model import Feature
+from raypan.core.model import Feature, Model
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.core.text import passages
+from raypan.core.text.repairs import repair
+from raypan.core.text.traits import is_table
+from raypan.corpus.reading.fields import as_text
 from raypan.corpus.records import Record
-from raypan.scoring.questions import preprocessing
+from raypan.scoring.questions.prose import unwrapped
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import chunks
 
@@ -25,6 +29,7 @@ _FEATURES_EACH_WAY = 10
 _WARNINGS_OF_A_KIND = 3
 _CLEAR_LEAD = 3  # The odds of a candidate who is named, over those of the next.
 _TOO_MUCH_SHARED = "shares so much with {} that too little is left to compare"
+_LEAST_SHARED = 0.01  # Of either text. Less is a stock phrase, and changes nothing.
 
 
 @dataclass(frozen=True)
@@ -59,9 +64,6 @@ class Comparison:
     log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
 
 
-Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
-
-
 @dataclass(frozen=True)
 class Finding:
     """What the model makes of the questioned text and one known text."""
@@ -71,14 +73,23 @@ class Finding:
     reason: str | None = None  # Why it cannot judge them, if each alone could be judged.
 
 
+@dataclass(frozen=True)
+class TextPair:
+    texts: tuple[str, str]
+    shared: int  # How many characters were left out of the questioned text, as being in both.
+
+
+Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
+
+
 def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
     if predictor.task.name != "verification":
         raise UserError("this model finds style changes, and cannot compare texts. Use segment")
     if not known or not all(known.values()):
         raise UserError("a comparison takes at least one known text for each candidate")
-    own, notes = preprocessing.prepared(predictor.model, {name: text})
-    texts, more = preprocessing.prepared(predictor.model, _all_texts(known))
-    pairs, findings = preprocessing.apart(own[name], texts), {}
+    own, notes = _repaired(predictor.model, {name: text})
+    texts, more = _repaired(predictor.model, _all_texts(known))
+    pairs, findings = _without_shared(own[name], texts), {}
     for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
         encoded = predictor.encode([Record(None, pairs[key].texts) for key in keys])
         scores = predictor.predict(encoded, has_band=False)
@@ -102,7 +113,7 @@ def concluded(
     text: str,
     known: Known,
     findings: Mapping[str, Finding],
-    pairs: Mapping[str, preprocessing.Pair] | None = None,
+    pairs: Mapping[str, TextPair] | None = None,
 ) -> Comparison:
     texts, band = _all_texts(known), Calibration(band=predictor.calibration.band)
     seen = {key: predictor.inspect(each) for key, each in {name: text, **texts}.items()}
@@ -253,3 +264,31 @@ def _heaviest(features: Sequence[Feature]) -> list[Feature]:
     alike = [each for each in ordered if each.weight > 0]
     apart = [each for each in ordered if each.weight < 0]
     return alike[:_FEATURES_EACH_WAY] + apart[:_FEATURES_EACH_WAY]
+
+
+def _repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Each text on one line, and notes on what was done to it. A table stays one, to be refused."""
+    found, notes = {}, list[str]()
+    for name, text in texts.items():
+        text, repairs = repair(as_text(text, "text"), model.familiar_traits)
+        notes += (f"{name} {each.note}" for each in repairs if each.note)
+        own = model.repair(text)
+        if len(own) < len(text):
+            notes.append(f"{name} shares passages with the reference texts, which were left out")
+        found[name] = own if is_table(own) else unwrapped(own)
+    return found, notes
+
+
+def _without_shared(text: str, others: Mapping[str, str]) -> dict[str, TextPair]:
+    """The questioned text with each known one, without the passages that those two share."""
+    own, pairs = passages.distinct(text), {}
+    for name, other in others.items():
+        shared = passages.both(own, passages.distinct(other))
+        first, second = (passages.without(each, shared) for each in (text, other))
+        if (
+            max(1 - len(a) / (len(b) or 1) for a, b in ((first, text), (second, other)))
+            < _LEAST_SHARED
+        ):
+            first, second = text, other
+        pairs[name] = TextPair((first, second), len(text) - len(first))
+    return pairs

@@ -9,7 +9,7 @@ from typing import Literal
 
 import regex
 
-from raypan.core.text import wrapping
+from raypan.core.text import repairs
 from raypan.core.text.repairs import visible
 from raypan.corpus.reading.fields import as_text
 
@@ -33,7 +33,9 @@ class Paragraph:
 
 def unwrapped(text: str) -> str:
     """One line, with single spaces."""
-    return " ".join(_WRAPPED_IN_A_WORD.sub("", wrapping.unspaced(_plain(text))).split())
+    return " ".join(
+        _WRAPPED_IN_A_WORD.sub("", repairs.without_unspaced_wraps(_plain(text))).split()
+    )
 
 
 def reading_of(text: str) -> Reading:

@@ -20,12 +20,19 @@ from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
 from raypan.corpus.stager import Stager
 from raypan.tasks.style_change.formats import reader, solutions
-from raypan.tasks.style_change.measures import macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
 # Nearest to a half first, so that a tie keeps the plainer threshold.
 _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(value - 0.5))
+
+
+def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Over all boundaries pooled. As in scikit-learn, a class that never occurs is left out."""
+    counts = np.bincount(2 * labels.astype(int) + changes, weights, minlength=4)
+    wrong = counts[1] + counts[2]
+    scores = [2 * right / (2 * right + wrong) for right in counts[[0, 3]] if right + wrong]
+    return float(np.mean(scores)) if scores else 0.0
 
 
 class StyleChange(Task):

@@ -86,7 +86,7 @@ class Verification(AdaptableTask):
         return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
 
     def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
-        from raypan.tasks.verification.adaptation.reference import reference_texts, sampled
+        from raypan.tasks.verification.formats.reference import reference_texts, sampled
         from raypan.tasks.verification.models.adapted import adapted
 
         if not predictor.model.embedder():

@@ -8,8 +8,7 @@ from raypan.corpus.records import Record
 from raypan.tasks.style_change import kernel
 from raypan.tasks.style_change.boundaries import adjacent
 from raypan.tasks.style_change.models.tfidf_svc import probabilities
-from raypan.tasks.style_change.paragraph_features import Featurizer, counts
-from raypan.tasks.style_change.stop_words import STOP_WORDS
+from raypan.tasks.style_change.paragraph_features import STOP_WORDS, Featurizer, counts
 from tests import corpora
 from tests.fitting import fit, values
 

@@ -11,7 +11,7 @@ from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.metrics import auc
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
-from raypan.tasks.verification.adaptation import reference
+from raypan.tasks.verification.formats import reference
 from raypan.tasks.verification.task import TASK
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError

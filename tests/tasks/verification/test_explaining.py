@@ -9,7 +9,7 @@ from raypan.core.model import as_json
 from raypan.core.predictor import Predictor
 from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.models.fusion import BLEND, Fusion, FusionSettings
-from raypan.tasks.verification.stylometry.decoder import NgramDecoder
+from raypan.tasks.verification.stylometry.ngram_model import NgramDecoder
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
 from raypan.utils.storage.uri import Uri

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
 from raypan.tasks.verification.sampling import AuthoredText
-from raypan.tasks.verification.stylometry import embedding, selection
+from raypan.tasks.verification.stylometry import embedding, estimator
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
@@ -129,10 +129,10 @@ def test_it_learns_from_pairs_without_authors(tmp_path, unseen):
 def test_selection_prefers_authors_with_several_works_and_folds_keep_them_whole():
     several = [AuthoredText(n, f"a{n % 8}", f"work{n // 8 % 2}", None) for n in range(200)]
     single = [AuthoredText(200 + n, f"b{n}", None, None) for n in range(100)]
-    chosen = selection.select(several + single, 20, seeded_rng(0))
+    chosen = estimator.select_texts(several + single, 20, seeded_rng(0))
     assert len(chosen) == 20
     assert len({(text.author, text.work) for text in chosen if text in several}) == 16
-    folds = selection.folds(chosen, seeded_rng(0))
+    folds = estimator.author_folds(chosen, seeded_rng(0))
     places = {(text.author, fold) for text, fold in zip(chosen, folds, strict=True)}
     assert len(places) == len({text.author for text in chosen})
     assert sorted(fold for author, fold in places if author[0] == "a") == [0, 0, 1, 1, 2, 2, 3, 3]

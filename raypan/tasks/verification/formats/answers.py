@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from raypan.core.scores import NO_ANSWER, logit
 from raypan.corpus.reading import fields
-from raypan.corpus.reading.columns import plain_name
-from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.fields import Row, plain_name
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
 from raypan.utils.errors import BadRecord, UserError

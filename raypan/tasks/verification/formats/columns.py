@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from raypan.corpus.reading.columns import plain_name
+from raypan.corpus.reading.fields import plain_name
 from raypan.corpus.reading.tables import Shape, Table, listed
 from raypan.corpus.records import Source
 from raypan.tasks.verification.formats.layout import (

@@ -18,8 +18,8 @@ from raypan.core.predictor import Predictor
 from raypan.core.text import passages
 from raypan.core.text.repairs import repaired
 from raypan.core.text.traits import is_table
-from raypan.tasks.verification.adaptation import estimator
-from raypan.tasks.verification.adaptation.population import TRAITS, Population
+from raypan.tasks.verification import adaptation
+from raypan.tasks.verification.adaptation import TRAITS, Population
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import windows
@@ -108,14 +108,14 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
     texts, authors = [texts[row] for row in rows], [authors[row] for row in rows]
     canonical = list(map(folded, texts))
     width = windows.width_for(list(map(len, canonical)))
-    sample = estimator.Sample([text[:width] for text in canonical], _numbered(authors), None)
+    sample = adaptation.Sample([text[:width] for text in canonical], _numbered(authors), None)
 
     first_windows = [text[:width] for text in texts]
     share = _share_of(bases[0], first_windows, sample) if bases else 0.0
     members = [_as_member(each) for each in bases if share]
     for each in members:
-        sample = replace(sample, vectors=estimator.vectors_of(_embedder(each), first_windows))
-    vocabulary, population = estimator.fit(sample, share)
+        sample = replace(sample, vectors=adaptation.vectors_of(_embedder(each), first_windows))
+    vocabulary, population = adaptation.fit(sample, share)
     files = {
         **packed(members),
         SCREEN: as_json(screen.model_dump()),
@@ -132,14 +132,14 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
     return Predictor(predictor.task, Adapted(settings, files), Calibration(band=_BAND), about)
 
 
-def _share_of(base: Predictor, texts: Sequence[str], sample: estimator.Sample) -> float:
+def _share_of(base: Predictor, texts: Sequence[str], sample: adaptation.Sample) -> float:
     """Away from home, an n-gram model has only the same n-grams, around the wrong centre."""
     embedder, is_at_home = _embedder(base), data_profile.are_alike(base.about, texts)
     if isinstance(embedder, NgramModel) and not is_at_home and "reference" in base.about:
         return 0.0
     if sum(not embedder.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
         return 0.0
-    return estimator.share_for(embedder, texts, sample, is_at_home)
+    return adaptation.share_for(embedder, texts, sample, is_at_home)
 
 
 def _as_member(base: Predictor) -> Predictor:

@@ -14,7 +14,7 @@ from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry import classifier, estimator, selection, windows
+from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
 from raypan.tasks.verification.stylometry.legacy import LegacyStylometric
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
@@ -46,7 +46,7 @@ class Stylometric(ClassicalModel, NgramModel):
     @classmethod
     def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
         rng = seeded_rng(job.seed, "fitting sample")
-        known = selection.select(selection.authored(corpus), settings.sample, rng)
+        known = estimator.select_texts(estimator.authored_texts(corpus), settings.sample, rng)
         texts = [
             repaired(text[: 2 * windows.LONGEST])
             for keys in chunks(np.array([each.key for each in known]), _TEXTS_AT_ONCE)

@@ -7,12 +7,15 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
-from raypan.tasks.verification.sampling import AuthoredText, PairSampler
-from raypan.tasks.verification.stylometry import selection, windows
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import neighbours
+from raypan.tasks.verification.sampling import AuthoredText, PairSampler, by_source, known_texts
+from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
 from raypan.tasks.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
+from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import chunks
 from raypan.utils.progress import Progress
@@ -24,6 +27,8 @@ _COHORT = 128  # Authors.
 _AUTHORS_FOR_TRAITS = 16
 _PAIRS_OF_A_FOLD = 3000
 _CUT_SHARE = 0.4
+_FOLDS = 4
+_FEWEST_AUTHORS = 4  # Two folds, each with pairs of both kinds.
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,52 @@ class Weights:
         )
 
 
+def authored_texts(corpus: Corpus) -> list[AuthoredText]:
+    """Where no author is named, the texts that same-author pairs link count as one author's."""
+    if named := known_texts(corpus):
+        return named
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    keys, rows = np.unique(neighbours(corpus.records), return_inverse=True)
+    links = rows.reshape(-1, 2)[corpus.labels == 1]
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(keys), len(keys)))
+    groups = connected_components(graph, directed=False)[1]
+    return [AuthoredText(int(key), str(n), None, None) for key, n in zip(keys, groups, strict=True)]
+
+
+def select_texts(
+    texts: Sequence[AuthoredText], most: int, rng: np.random.Generator
+) -> list[AuthoredText]:
+    """Whole authors, first those with several works. None gets over a twentieth of the places."""
+    if len(texts) <= most:
+        return list(texts)
+    authors = list(by_source(texts).values())
+    shuffled = [authors[n] for n in rng.permutation(len(authors))]
+    chosen: list[AuthoredText] = []
+    for sources in sorted(shuffled, key=lambda own: (len(own) < 2, sum(map(len, own)) < 2)):
+        turns = [(turn, text) for source in sources for turn, text in enumerate(source)]
+        turns.sort(key=lambda each: each[0])
+        chosen += [text for _, text in turns[: max(2, most // 20)]]
+    return chosen[:most]
+
+
+def author_folds(texts: Sequence[AuthoredText], rng: np.random.Generator) -> np.ndarray:
+    """Each text's fold. An author is in one fold, and each fold can make pairs of both kinds."""
+    authors = by_source(texts)
+    able = sum(sum(map(len, sources)) > 1 for sources in authors.values())
+    if able < _FEWEST_AUTHORS:
+        raise UserError(
+            f"too few authors: the stylometric model takes {_FEWEST_AUTHORS} with two usable texts"
+            f" each, and {able} of the {len(authors)} that it trains on have that many"
+        )
+    names = list(authors)
+    names = [names[n] for n in rng.permutation(len(names))]
+    names.sort(key=lambda name: (len(authors[name]) < 2, sum(map(len, authors[name])) < 2))
+    fold_of = {name: n % min(_FOLDS, able // 2) for n, name in enumerate(names)}
+    return np.array([fold_of[text.author] for text in texts])
+
+
 def fit(
     known: Sequence[AuthoredText], texts: Sequence[str], shortest: int, seed: int
 ) -> tuple[Vocabulary, Weights]:
@@ -72,7 +123,7 @@ def fit(
     them, which is how the final encoder will see new authors.
     """
     rng = seeded_rng(seed, "stylometry")
-    folds = selection.folds(known, rng)
+    folds = author_folds(known, rng)
     authors = np.unique([text.author for text in known], return_inverse=True)[1]
     progress, trials = Progress("Stylometry steps", int(folds.max()) + 2), []
     for fold in np.unique(folds):

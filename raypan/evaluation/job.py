@@ -17,8 +17,7 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
 from raypan.corpus.stager import Staged, Stager
-from raypan.evaluation.mistakes import Mistake, worst
-from raypan.evaluation.report import has_cllr, paired, report
+from raypan.evaluation.report import Mistake, has_cllr, paired, report, worst
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 

@@ -1,15 +1,20 @@
-"""Answers for the terminal."""
+"""How a comparison or a segmentation is shown: as text for the terminal, and as a page."""
 
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
 from tabulate import tabulate
 
+from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
+from raypan.scoring.questions import prose
 from raypan.scoring.questions.comparison import Candidate, Comparison, KnownText
 from raypan.scoring.questions.segmentation import Segmentation
+from raypan.utils.rendering import render
 
 _OPENING = 48
+_SHOWN_CHARACTERS = 20_000
 
 
 def percent(value: float) -> str:
@@ -28,7 +33,7 @@ def ratio(log10_lr: float) -> str:
     return f"{odds} to 1 for {side} (log10 {log10_lr:+.2f})"
 
 
-def comparison(result: Comparison) -> str:
+def comparison_text(result: Comparison) -> str:
     best, *others = result.candidates
     lines = [_inert(result.summary)]
     if not others:
@@ -47,7 +52,7 @@ def comparison(result: Comparison) -> str:
     return "\n".join(lines)
 
 
-def segmentation(result: Segmentation) -> str:
+def segmentation_text(result: Segmentation) -> str:
     rows = [
         [
             str(each.line),
@@ -76,3 +81,42 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: str) -
 def _inert(text: str) -> str:
     """A terminal would obey the control characters in a text."""
     return "".join(each if each.isprintable() else "?" for each in text)
+
+
+def comparison_page(
+    predictor: Predictor, result: Comparison, text: str, nearest: str, truth: str | None = None
+) -> str:
+    """`nearest` is the known text that the result's features are from."""
+    return render(
+        "scoring/questions/comparison.html",
+        result=result,
+        texts=[_reflowed(text), _reflowed(nearest)],
+        truth=truth,
+        band=predictor.calibration.band or (0.5, 0.5),
+        model=predictor.model.settings.name,
+        answer=answer,
+        ratio=ratio,
+    )
+
+
+def document_page(
+    predictor: Predictor, result: Segmentation, truth: Sequence[int] | None = None
+) -> str:
+    from raypan.evaluation import plots
+
+    lines = np.array([each.line for each in result.boundaries])
+    values = np.array([each.probability for each in result.boundaries])
+    return render(
+        "scoring/questions/document.html",
+        result=result,
+        truth=truth,
+        overview=plots.boundaries(lines, values, result.threshold) if len(lines) else None,
+        model=predictor.model.settings.name,
+        percent=percent,
+    )
+
+
+def _reflowed(text: str) -> str:
+    shown = text[:_SHOWN_CHARACTERS]
+    paragraphs = (each.text for each in prose.paragraphs(shown, prose.reading_of(shown)))
+    return "\n\n".join(paragraphs) + " …" * (len(shown) < len(text))

@@ -1,1 +1,0 @@
-"""`raypan doctor`. A check starts nothing, and contacts only what the user has named."""

@@ -1,1 +1,0 @@
-"""Judging a pair against other texts of its kind, which need no labels."""
