@@ -33,6 +33,14 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+def add_experiment(parser: ArgumentParser) -> None:
+    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+
+
+def add_output(parser: ArgumentParser, what: str, metavar: str = "OUT") -> None:
+    parser.add_argument("-o", "--output", required=True, metavar=metavar, help=what)
+
+
 def add_local(parser: ArgumentParser) -> None:
     parser.add_argument("--local", action="store_true", help="in this process, without Ray")
 
@@ -41,8 +49,10 @@ def add_encoding(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the input's text files")
 
 
-def add_input(parser: ArgumentParser, what: str, has_splits: bool = True) -> None:
-    parser.add_argument("-i", "--input", required=True, help=what)
+def add_input(
+    parser: ArgumentParser, what: str, has_splits: bool = True, required: bool = True
+) -> None:
+    parser.add_argument("-i", "--input", required=required, help=what)
     parser.add_argument("--texts", help="a table of id and text, for pairs given as id1 and id2")
     add_encoding(parser)
     parser.add_argument(
@@ -78,7 +88,7 @@ def add_scoring(parser: ArgumentParser) -> None:
         metavar="N",
         help="how many bad records an input may have; they go to a rejects file",
     )
-    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    add_experiment(parser)
 
 
 def scoring(arguments: Namespace, form: "Format") -> "ScoringJob":

@@ -15,8 +15,9 @@ from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
 
 KEY = "reference"  # The profile's name in a model folder's `about`.
+UNLIKE = "is unlike the texts that the model was calibrated on, in its use of common words"
+BINS = 10
 
-_BINS = 10
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
 _COMMON_WORDS = 100
 _USUAL_SHARE = 0.975  # Of the profile's own texts, those that count as like it.
@@ -31,7 +32,7 @@ def of(about: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def histogram(values: np.ndarray) -> list[int]:
-    return list(np.histogram(values, _BINS, (0, 1))[0].tolist())
+    return list(np.histogram(values, BINS, (0, 1))[0].tolist())
 
 
 def describe(
@@ -39,10 +40,8 @@ def describe(
 ) -> dict[str, Any]:
     """The profile. `values` are a model's calibrated scores on the corpus."""
     keys = flat(corpus.records, "texts")
-    sample = corpus.store.texts(
-        seeded_rng("reference").permutation(np.unique(keys))[:_SAMPLED_TEXTS]
-    )
-    texts = [repair(text[: 2 * _SAMPLED_CHARACTERS]) for text in sample]
+    chosen = seeded_rng("reference").permutation(np.unique(keys))[:_SAMPLED_TEXTS]
+    texts = [repair(text[: 2 * _SAMPLED_CHARACTERS]) for text in corpus.store.texts(chosen)]
     return {
         "scores": histogram(values),
         **describe_texts(texts, corpus.store.lengths(keys)),
@@ -94,12 +93,8 @@ def are_alike(about: Mapping[str, Any], texts: Sequence[str]) -> bool:
     """Whether these texts, taken together, are of the profile's kind."""
     if not (seen := of(about).get("words")):
         return False
-    return (
-        _divergence(sum(map(_words, texts[:_COMMON_WORDS]), Counter()), seen["rates"]) < _OF_A_KIND
-    )
-
-
-UNLIKE = "is unlike the texts that the model was calibrated on, in its use of common words"
+    words = sum(map(_words, texts[:_COMMON_WORDS]), Counter[str]())
+    return _divergence(words, seen["rates"]) < _OF_A_KIND
 
 
 def unlike(about: Mapping[str, Any], text: str) -> str | None:

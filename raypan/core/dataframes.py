@@ -75,10 +75,8 @@ def by_author(known: Any) -> Mapping[Any, Any] | None:
         pairs = [(str(author), each) for author, each in known.items()]
     else:
         return known if isinstance(known, Mapping) else None
-    spelling, texts = (
-        first_spellings(author for author, _ in pairs),
-        defaultdict[str, list[Any]](list),
-    )
+    spelling = first_spellings(author for author, _ in pairs)
+    texts = defaultdict[str, list[Any]](list)
     for author, each in pairs:
         texts[spelling[author]] += each if isinstance(each, list | tuple) else [each]
     return texts
@@ -99,12 +97,10 @@ def texts_of(data: Any) -> list[tuple[str, str | None]]:
 def _is_indexed_by_author(given: Any) -> bool:
     """Row numbers and dates name nobody."""
     index = getattr(given, "index", None)
-    if not hasattr(index, "inferred_type"):
+    if index is None or not hasattr(index, "inferred_type"):
         return False
-    assert index is not None
-    return (
-        index.inferred_type in ("string", "categorical") or plain_name(str(index.name)) == "author"
-    )
+    holds_names = index.inferred_type in ("string", "categorical")
+    return holds_names or plain_name(str(index.name)) == "author"
 
 
 def _lacks_columns(task: Task, row: Row) -> bool:

@@ -28,9 +28,8 @@ def cllr(labels: np.ndarray, log10_lr: np.ndarray, weights: np.ndarray | None = 
     """The cost of likelihood ratios, in bits. Saying nothing costs 1. It takes both classes."""
     weights = np.ones(len(labels)) if weights is None else weights
     costs = np.logaddexp2(0, np.where(labels == 1, -1, 1) * np.log2(10) * log10_lr)
-    return (
-        sum(ratio(own @ costs, own.sum()) for own in (weights * labels, weights * (1 - labels))) / 2
-    )
+    by_class = weights * labels, weights * (1 - labels)
+    return sum(ratio(own @ costs, own.sum()) for own in by_class) / 2
 
 
 def expected_calibration_error(

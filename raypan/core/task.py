@@ -45,9 +45,9 @@ class Task(ABC):
     def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
         """Of the files below a folder: each file or folder that is an input, with its files."""
 
+    @abstractmethod
     def why_not_delivered(self, name: str) -> NotRead:
         """For a file that is in none of the `deliveries`."""
-        return NotRead(name, f"holds no {self.unit}")
 
     @abstractmethod
     def parse(self, row: Row) -> Record:
@@ -108,6 +108,6 @@ class Task(ABC):
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
         """A system's answers, in the records' order."""
 
+    @abstractmethod
     def subsets(self, records: pa.Table) -> dict[str, Any]:
         """The task's own groups of labels to report on, each as a mask."""
-        return {}

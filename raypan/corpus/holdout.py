@@ -20,8 +20,7 @@ def hold_out_records(strata: np.ndarray, fraction: float, seed: int) -> np.ndarr
     """A mask with that share of each stratum. A loaded corpus's order follows from its content."""
     held = np.zeros(len(strata), bool)
     for stratum in np.unique(strata):
-        rows = seeded_rng(seed, "hold out", int(stratum)).permutation(
-            np.flatnonzero(strata == stratum)
-        )
+        rng = seeded_rng(seed, "hold out", int(stratum))
+        rows = rng.permutation(np.flatnonzero(strata == stratum))
         held[rows[: min(max(round(fraction * len(rows)), 1), len(rows) - 1)]] = True
     return held

@@ -28,11 +28,7 @@ _LEAKING = 0.02  # Of the validation texts. Stock phrases and quotations make up
 _REPETITIVE = 0.5  # Pairs drawn at random from a few texts repeat less than this.
 _RARE_CLASS = 0.05
 _SHORTCUT_AUC = 0.6
-_SHORTCUTS = {
-    "topic": "Topic",
-    "length": "Text length",
-    "author": "Recognising one author",
-}
+_SHORTCUTS = {"topic": "Topic", "length": "Text length", "author": "Recognising one author"}
 
 
 def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[str, Any]:

@@ -73,12 +73,6 @@ def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def evaluate(
-    truth: Source, answers: Uri, against: Uri | None = None, details: bool = False
-) -> dict[str, Any]:
-    return read(truth, answers, against, details).result(details)
-
-
 def read(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
     task = task_of(truth.uri)
     records = task.read_truth(truth)

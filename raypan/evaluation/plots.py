@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec, cast
 
 import matplotlib.style
 import numpy as np
@@ -35,21 +35,18 @@ _MOST_POINTS = 400
 _SQUARE, _STRIP = (3.2, 3.0), (9.6, 1.5)
 
 
-def _plot(
-    size: tuple[float, float],
-) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, Markup]]:
-    def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
-        @wraps(draw)
-        def svg(*arguments: P.args, **options: P.kwargs) -> Markup:
-            with matplotlib.style.context(["default", _STYLE]):
-                figure, out = Figure(size, layout="constrained"), io.StringIO()
-                draw(figure.subplots(), *arguments, **options)
-                figure.savefig(out, format="svg", metadata=_NO_METADATA)
-            return Markup(out.getvalue()[out.getvalue().index("<svg") :])
+def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
+    """Turns a function that draws on some axes into one that returns SVG."""
 
-        return svg
+    @wraps(draw)
+    def svg(*arguments: P.args, **options: P.kwargs) -> Markup:
+        with matplotlib.style.context(["default", _STYLE]):
+            figure, out = Figure(_SQUARE, layout="constrained"), io.StringIO()
+            draw(figure.subplots(), *arguments, **options)
+            figure.savefig(out, format="svg", metadata=_NO_METADATA)
+        return Markup(out.getvalue()[out.getvalue().index("<svg") :])
 
-    return decorate
+    return svg
 
 
 def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,14 +80,14 @@ def reliability_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarr
     return said / counts, seen / counts, counts
 
 
-@_plot(_SQUARE)
+@_plot
 def roc(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray]) -> None:
     _unit_square(axes, "False positive rate", "True positive rate")
     for values, colour in zip(systems, SYSTEMS, strict=False):
         axes.plot(*roc_points(labels, values), color=colour, clip_on=False)
 
 
-@_plot(_SQUARE)
+@_plot
 def log_roc(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray]) -> None:
     for values, colour in zip(systems, SYSTEMS, strict=False):
         axes.step(*log_roc_points(labels, values), where="post", color=colour, clip_on=False)
@@ -102,7 +99,7 @@ def log_roc(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray]) -> No
     axes.xaxis.set_minor_formatter("")
 
 
-@_plot(_SQUARE)
+@_plot
 def tippett(
     axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray], classes: Sequence[str]
 ) -> None:
@@ -118,7 +115,7 @@ def tippett(
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.8)
 
 
-@_plot(_SQUARE)
+@_plot
 def reliability(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray], yes: str) -> None:
     _unit_square(axes, "Probability given", f"Share of {yes}")
     for values, colour in zip(systems, SYSTEMS, strict=False):
@@ -127,7 +124,7 @@ def reliability(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray], y
         axes.scatter(said, seen, 6 + 200 * counts / len(labels), colour, clip_on=False)
 
 
-@_plot(_SQUARE)
+@_plot
 def by_class(axes: Axes, labels: np.ndarray, values: np.ndarray, classes: Sequence[str]) -> None:
     edges = np.linspace(-0.05, 1.05, 12)  # No answer is in the middle of a bin.
     groups = [values[labels == label] for label in (0, 1)]
@@ -137,9 +134,10 @@ def by_class(axes: Axes, labels: np.ndarray, values: np.ndarray, classes: Sequen
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.8)
 
 
-@_plot(_STRIP)
+@_plot
 def boundaries(axes: Axes, lines: np.ndarray, values: np.ndarray, threshold: float) -> None:
     """In a long document, each stem is the highest of a run of boundaries."""
+    cast(Figure, axes.figure).set_size_inches(_STRIP)
     runs = np.array_split(np.arange(len(lines)), min(len(lines), _MOST_POINTS))
     kept = [run[values[run].argmax()] for run in runs]
     lines, values = lines[kept], values[kept]

@@ -1,7 +1,5 @@
 """How well the label can be guessed without reading the texts."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +33,7 @@ def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | Non
         held = [np.arange(len(labels)) >= len(train.labels)]
     held = [mask for mask in held if _has_both(labels[mask]) and _has_both(labels[~mask])]
     found: dict[str, float | None] = {}
-    for name, clues_of in _CLUES.items():
+    for name, clues_of in ("topic", _topic), ("length", _length), ("author", _author):
         clues = clues_of(sides) if held else []
         each = [auc(labels[mask], _guess(clues, labels, mask)) for mask in held if clues]
         found[name] = float(np.mean(each)) if each else None
@@ -82,10 +80,3 @@ def _author(sides: list[Corpus]) -> Clues:
     """Each side's author counts alone: comparing the two names would be the label itself."""
     authors = _names(sides, "authors")
     return [authors] if authors.any() else []
-
-
-_CLUES: dict[str, Callable[[list[Corpus]], Clues]] = {
-    "topic": _topic,
-    "length": _length,
-    "author": _author,
-}

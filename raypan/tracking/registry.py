@@ -119,9 +119,8 @@ class Alias:
     def earlier(self, holder: str) -> list[str]:
         """The oldest first."""
         with exclusive(self.uri) as client:
-            return list(
-                client.get_model_version(self.model, holder).tags.get(self._tag, "").split()
-            )
+            tags = client.get_model_version(self.model, holder).tags
+        return list(tags.get(self._tag, "").split())
 
     def move(self, holder: str | None, to: str, earlier: list[str], run: str) -> None:
         """MLflow has no conditional write. This is as near as a check can come to the move."""

@@ -59,9 +59,8 @@ def documented(
 def _evaluation(
     predictor: Predictor, name: str, corpus: Corpus, scores: Scores, report: Mapping[str, Any]
 ) -> str:
-    system = page.System(
-        predictor.model.settings.name, scores.values, report, scores.likelihood_ratios()
-    )
+    model = predictor.model.settings.name
+    system = page.System(model, scores.values, report, scores.likelihood_ratios())
     mistakes = worst(corpus.records, scores, corpus.store)
     return page.evaluation_page(
         predictor.task, f"the {name} set", corpus.labels, [system], mistakes
@@ -74,9 +73,10 @@ def _comparison(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
     row = rows[np.argsort(scores.values[rows])[len(rows) // 2]] if len(rows) else 0
     (record,) = corpus.read(corpus.records.slice(row, 1))
     text, other = (each[:_CHARACTERS] for each in record.texts)
-    finding = comparison.Finding(float(scores.values[row]), float(scores.likelihood_ratios()[row]))
+    value, ratio = float(scores.values[row]), float(scores.likelihood_ratios()[row])
+    scored = {"text 2": comparison.KnownText("text 2", value, None, ratio)}
     known = {"text 2": {"text 2": other}}
-    result = comparison.concluded(predictor, "text 1", text, known, {"text 2": finding})
+    result = comparison.concluded(predictor, "text 1", text, known, scored)
     truth = predictor.task.classes[corpus.labels[row]]
     return comparison_page(predictor, result, text, other, truth)
 

@@ -26,6 +26,13 @@ def seeded_rng(*path: int | str) -> np.random.Generator:
     return np.random.default_rng(key_of("/".join(map(str, path))))
 
 
+def isin_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`np.isin` by binary search, in an array that is sorted already."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
 class KeySet:
     """Sorted arrays whose sizes halve, so that adding costs little however many it has."""
 
@@ -35,7 +42,7 @@ class KeySet:
     def has(self, keys: np.ndarray) -> np.ndarray:
         found = np.zeros(len(keys), bool)
         for run in self._runs:
-            found |= run.take(np.searchsorted(run, keys), mode="clip") == keys
+            found |= isin_sorted(keys, run)
         return found
 
     def add(self, keys: np.ndarray) -> np.ndarray:

@@ -8,15 +8,17 @@ HELP = "fit a model to unlabelled texts of your own kind"
 
 def define(parser: ArgumentParser) -> None:
     options.add_model(parser, has_default=True)
-    options.add_input(parser, "a table of texts or of pairs, or a folder of text files", False)
-    parser.add_argument("-o", "--output", required=True, metavar="NEW", help="a new model folder")
+    options.add_input(
+        parser, "a table of texts or of pairs, or a folder of text files", has_splits=False
+    )
+    options.add_output(parser, "a new model folder", "NEW")
     parser.add_argument(
         "--name",
         help="register it in MLflow under this name; with a tracking URI, by default"
         " verification-adapted",
     )
     parser.add_argument("--alias", default="candidate", help="for the registered version")
-    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    options.add_experiment(parser)
     parser.add_argument("--local", action="store_true", help="it always works without Ray")
     options.add_runtime(parser)
     options.add_json(parser)

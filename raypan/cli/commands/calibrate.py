@@ -9,7 +9,7 @@ HELP = "refit a model's probabilities to your own labels"
 def define(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_input(parser, "labelled data that the model did not train on")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a new model folder")
+    options.add_output(parser, "a new model folder")
     parser.add_argument("--no-band", action="store_true", help="answer doubtful pairs too")
     options.add_local(parser)
     options.add_json(parser)

@@ -34,9 +34,7 @@ def run(arguments: Namespace) -> None:
         predictor = adapted_to(predictor, reference)
     result = compare(predictor, files.shown(arguments.text), text, known)
     if page:
-        from raypan.scoring.questions.display import comparison_page
-
         best = result.candidates[0]
         nearest = known[best.name][best.texts[0].name]
-        output.write(page, comparison_page(predictor, result, text, nearest))
+        output.write(page, display.comparison_page(predictor, result, text, nearest))
     output.show(arguments, result, display.comparison_text)

@@ -19,7 +19,7 @@ def define(parser: ArgumentParser) -> None:
     output.add_html(parser)
     what = "an MLflow store, to keep the page in a run; by default MLFLOW_TRACKING_URI, or none"
     parser.add_argument("--tracking-uri", help=what)
-    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    options.add_experiment(parser)
 
 
 def run(arguments: Namespace) -> None:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def define(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_input(parser, "the folder in which tables or documents arrive")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the data set")
+    options.add_output(parser, "the data set")
     parser.add_argument("--date", type=_date, help="to publish under; by default today, in UTC")
     parser.add_argument(
         "--settle",
@@ -33,7 +33,7 @@ def define(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from raypan.scoring.nightly import drift
-    from raypan.scoring.nightly.job import NightlyJob, run_night
+    from raypan.scoring.nightly.job import run_night
 
     def report(night: dict[str, Any]) -> None:
         counts = "{records:,} answers and {rejects:,} rejects from {inputs:,} inputs"
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
 
     job = options.scoring(arguments, "parquet")
     day = arguments.date or datetime.now(UTC).date()
-    night = run_night(NightlyJob(job, day.isoformat(), arguments.settle), report)
+    night = run_night(job, day.isoformat(), arguments.settle, report)
     limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
     if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
         return 0

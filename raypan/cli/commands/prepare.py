@@ -7,7 +7,7 @@ HELP = "store a corpus as Parquet, with each distinct text once"
 
 def define(parser: ArgumentParser) -> None:
     options.add_input(parser, "a PAN folder or file, a table, or a folder for each author")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a new folder")
+    options.add_output(parser, "a new folder")
     options.add_local(parser)
 
 

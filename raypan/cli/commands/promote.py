@@ -16,12 +16,11 @@ def define(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--alias", default="champion", help="the alias to move; by default champion"
     )
-    options.add_input(parser, "labelled data that neither model trained on")
-    parser._option_string_actions["--input"].required = False
+    options.add_input(parser, "labelled data that neither model trained on", required=False)
     parser.add_argument("--rollback", action="store_true", help="undo the last promotion")
     options.add_local(parser)
     parser.add_argument("--scratch", help="a folder that all the nodes share, to score on them")
-    parser.add_argument("--experiment", default="raypan", help="the MLflow experiment")
+    options.add_experiment(parser)
     options.add_json(parser)
 
 

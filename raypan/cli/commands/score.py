@@ -8,7 +8,7 @@ HELP = "write one answer for every pair or document"
 def define(parser: ArgumentParser) -> None:
     options.add_model(parser, has_default=True)
     options.add_input(parser, "a PAN folder or file, a table, or a prepared corpus")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the answers' folder")
+    options.add_output(parser, "the answers' folder")
     parser.add_argument("--format", choices=["pan", "parquet", "csv"], default="pan")
     options.add_reference(parser)
     options.add_scoring(parser)

@@ -28,7 +28,5 @@ def run(arguments: Namespace) -> None:
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
     result = segment(predictor, files.shown(arguments.document), text, arguments.paragraphs)
     if page:
-        from raypan.scoring.questions.display import document_page
-
-        output.write(page, document_page(predictor, result))
+        output.write(page, display.document_page(predictor, result))
     output.show(arguments, result, display.segmentation_text)

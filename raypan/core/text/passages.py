@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 
 LENGTH = 48
@@ -38,17 +39,12 @@ def distinct(text: str) -> np.ndarray:
     return _sorted_once(shingles(text)[0])
 
 
-def both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of two texts' sorted shingles."""
-    return np.asarray(second[_among(second, first)])
-
-
 def without(text: str, unwanted: np.ndarray) -> str:
     """Without the passages that have these sorted shingles."""
     if not len(unwanted):
         return text
     hashes, places = shingles(text)
-    starts = np.flatnonzero(_among(hashes, unwanted))
+    starts = np.flatnonzero(isin_sorted(hashes, unwanted))
     if not len(starts):
         return text
     is_first = np.diff(starts, prepend=-2 * LENGTH) > LENGTH
@@ -82,7 +78,7 @@ def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
     if len(repeated):
         from scipy.sparse import csr_array
 
-        kept = np.flatnonzero(_among(every, repeated))
+        kept = np.flatnonzero(isin_sorted(every, repeated))
         cells = sizes.cumsum().searchsorted(kept, "right"), repeated.searchsorted(every[kept])
         holds = csr_array((np.ones(len(kept), bool), cells), shape=(len(sizes), len(repeated)))
         both = (holds[a] * holds[b] for a, b in (p.T for p in chunks(pairs, _PAIRS_AT_ONCE)))
@@ -95,12 +91,6 @@ def _sorted_once(values: np.ndarray) -> np.ndarray:
     """`np.unique` hashes first, which takes ten times as long."""
     ordered = np.sort(values)
     return np.asarray(ordered[np.diff(ordered, prepend=~ordered[:1]) != 0])
-
-
-def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    if not len(ordered):
-        return np.zeros(len(values), bool)
-    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
 
 
 def _edge(text: str, place: int, step: int) -> int:

@@ -40,23 +40,24 @@ def text_files(inventory: Inventory) -> list[str]:
 
 def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authorship:
     """It looks inside a folder that holds all the texts, if it finds several authors there."""
-    plain = Authorship(_alike({name: name.partition("/")[0] for name in names if "/" in name}))
+    plain = Authorship(_by_folder({name: name for name in names}))
     texts, above = [name for name in names if not is_notice(name)], ""
     while True:
         inside = {name: name.removeprefix(above) for name in names if name.startswith(above)}
-        folders = _alike(
-            {name: own.partition("/")[0] for name, own in inside.items() if "/" in own}
-        )
+        folders = _by_folder(inside)
         if len(set(folders.values())) > 1:
             return Authorship(folders, above)
         if not folders:
-            named = _by_name(
-                [name for name in texts if name in inside], may_be_one_author or bool(above)
-            )
+            own = [name for name in texts if name in inside]
+            named = _by_name(own, may_be_one_author or bool(above))
             return Authorship(named, above, True) if named else plain
         if not set(texts) <= folders.keys():
             return plain
         above += f"{next(iter(folders.values()))}/"
+
+
+def _by_folder(paths: dict[str, str]) -> dict[str, str]:
+    return _alike({name: path.partition("/")[0] for name, path in paths.items() if "/" in path})
 
 
 def _by_name(names: list[str], may_be_one_author: bool) -> dict[str, str]:

@@ -24,12 +24,8 @@ _FEW, _MANY = 5, 100  # The most files that a line of the log names.
 _NESTED = "is a zip file inside another"
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
 _OWN_FILES = ("MODEL_CARD.md", owned_files.MANIFEST, owned_files.WRITTEN, "_rejects.jsonl")
-_OWN_FOLDERS = (
-    "raypan.json",
-    "_corpus.json",
-    owned_files.PREPARING,
-    "MLmodel",
-)  # By a file in them.
+# A folder with one of these files is a model or a prepared corpus.
+_FOLDER_MARKERS = ("raypan.json", "_corpus.json", owned_files.PREPARING, "MLmodel")
 
 
 @dataclass(frozen=True)
@@ -164,7 +160,7 @@ class Inventory:
 
     def _leave_by_name(self) -> None:
         split = [posixpath.split(name) for name in self.files]
-        own = {folder for folder, name in split if folder and name in _OWN_FOLDERS}
+        own = {folder for folder, name in split if folder and name in _FOLDER_MARKERS}
         for name in list(self.files):
             if left := by_name(name):
                 self.leave([name], left.reason, left.is_usual)

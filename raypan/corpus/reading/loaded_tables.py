@@ -23,15 +23,12 @@ _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 @dataclass(frozen=True)
 class JsonArray(Slice):
     def rows(self) -> Rows:
-        for number, item in enumerate(self.items(), 1):
+        for number, item in enumerate(_array(self.uri, self.uri.entry(), self.encoding), 1):
             if isinstance(item, dict) and item:
                 yield number, row_of(list(map(self.column, item)), item.values())
             else:
                 cause = f"each item must be a JSON object with fields, not {shown(item)}"
                 yield number, BadRecord(cause)
-
-    def items(self) -> list[Any]:
-        return _array(self.uri, self.uri.entry(), self.encoding)
 
     def where(self, position: int) -> str:
         return f"{self.uri}: item {position}"

@@ -1,7 +1,7 @@
 """Opening a table: its format, its header and its shape. It comes back cut into slices."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading import archives, lines, loaded_tables, parquet
 from raypan.corpus.reading.fields import Row, fitted, plain_name, renaming, repeated, shown
+from raypan.corpus.reading.pieces import Parsed
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
 from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
 from raypan.utils.errors import BadRecord, UserError, first_line
@@ -26,28 +27,10 @@ Shape = tuple[str, ...]  # The columns that a kind of table must have.
 
 
 @dataclass(frozen=True)
-class Parsed:
-    """A slice with the function that makes records of its rows: a `Piece`."""
-
-    slice: Slice
-    parse: Callable[[Row], Record]
-
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        for position, row in self.slice.rows():
-            try:
-                yield position, row if isinstance(row, BadRecord) else self.parse(row)
-            except BadRecord as error:
-                yield position, error
-
-    def where(self, position: int) -> str:
-        return self.slice.where(position)
-
-
-@dataclass(frozen=True)
 class Table:
-    shape: Shape | None  # None for an empty file, or one that has none of the shapes.
-    columns: Sequence[str]  # By our names.
-    slices: Sequence[Slice]
+    shape: Shape | None = None  # None for an empty file, or one that has none of the shapes.
+    columns: Sequence[str] = ()  # By raypan's names.
+    slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
     other_sheets: Sequence[str] = ()  # Those of a workbook that hold something else.
 
@@ -112,7 +95,7 @@ def look_into(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     if kind is None or (size := uri.entry().size) is None:
         raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
     file = JsonLines(uri, source.encoding, renaming(source.columns))
-    return _OPENERS[kind](file, shapes) if size else Table(None, [], [])
+    return _OPENERS[kind](file, shapes) if size else Table()
 
 
 def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
@@ -122,7 +105,7 @@ def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -
         if (part := open_table(file, [parts[0].shape or ()] if parts else shapes, source)).shape:
             parts.append(part)
     slices = [each for part in parts for each in part.slices]
-    return replace(parts[0], slices=slices) if parts else Table(None, [], [])
+    return replace(parts[0], slices=slices) if parts else Table()
 
 
 class _Header(NamedTuple):
@@ -186,9 +169,8 @@ def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
         return _open_jsonl(file, shapes)
     if start[1:].lstrip()[:1] not in "{]":
         raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
-    header = _header_of_objects(
-        loaded_tables.JsonArray(file.uri, file.encoding, file.renamed), shapes
-    )
+    array = loaded_tables.JsonArray(file.uri, file.encoding, file.renamed)
+    header = _header_of_objects(array, shapes)
     return header.table([header.file])
 
 
@@ -223,10 +205,10 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
             if header.shape:
                 break
         if name not in found and any(map(any, rows)):
-            found[name] = Table(None, [], [])
+            found[name] = Table()
     ranks = {shape: rank for rank, shape in enumerate(shapes)}
     tables = sorted(found.values(), key=lambda each: ranks.get(each.shape or (), len(ranks)))
-    best = tables[0] if tables else Table(None, [], [])
+    best = tables[0] if tables else Table()
     slices = [each for table in tables if table.shape == best.shape for each in table.slices]
     others = [name for name, table in found.items() if table.shape != best.shape]
     return replace(best, slices=slices, other_sheets=others)

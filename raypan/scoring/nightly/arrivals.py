@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from posixpath import basename, dirname, join
@@ -22,8 +22,11 @@ from raypan.utils.storage.stamps import stamp_of
 from raypan.utils.storage.uri import Uri
 
 _ABANDONED_SECONDS = 3600  # After this long without a write, a file is as whole as it will get.
-_ENDINGS = {".parquet": (b"PAR1",), ".jsonl": (b"\n", b"}"), ".ndjson": (b"\n", b"}")}
-_ENDINGS[".json"] = b"\n", b"}", b"]"
+_ENDINGS = {  # How a complete file ends.
+    ".parquet": (b"PAR1",),
+    ".json": (b"\n", b"}", b"]"),
+    **dict.fromkeys((".jsonl", ".ndjson"), (b"\n", b"}")),
+}
 _DRAFTS = ".part", ".partial", ".filepart", ".crdownload", ".tmp", ".temp", "~"
 
 
@@ -50,6 +53,10 @@ class Arrival:
             return join(dirname(self.name), name)
         return name if self.name == "." else join(self.name, name)
 
+    def located(self, unread: Sequence[NotRead]) -> list[NotRead]:
+        """With their paths in the inbox."""
+        return [replace(each, file=self.in_inbox(each.file)) for each in unread]
+
     def _place(self, file: Entry) -> Uri:
         return replace(self.source.uri, path=file.path)
 
@@ -65,16 +72,10 @@ class Arrival:
         return True
 
 
-@dataclass(frozen=True)
-class Inbox:
-    """What a night finds."""
-
-    arrivals: list[Arrival]  # To read now.
-    waiting: list[str]  # The files that are left for the next run.
-    not_read: list[NotRead]
-
-
-def find(task: Task, folder: Source, out: Uri, history: History, settle: float) -> Inbox:
+def find(
+    task: Task, folder: Source, out: Uri, history: History, settle: float
+) -> tuple[list[Arrival], list[str], list[NotRead]]:
+    """The inputs to read now, the files that wait for the next run, and those never read."""
     listing, left = _listing(folder, out)
     every = _arrivals(task, folder, listing)
     delivered = {name for each in every for name in each.files}
@@ -94,7 +95,7 @@ def find(task: Task, folder: Source, out: Uri, history: History, settle: float) 
         or (held and os.path.realpath(file.path) in held)
     }
     calm = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
-    return Inbox([each for each in calm if not history.is_done(each.stamp)], sorted(busy), left)
+    return [each for each in calm if not history.is_done(each.stamp)], sorted(busy), left
 
 
 def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:

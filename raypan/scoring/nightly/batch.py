@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raypan import __version__
 from raypan.core import data_profile
-from raypan.core.predictor import Predictor
 from raypan.core.task import Task
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
@@ -21,7 +19,7 @@ from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.nightly.arrivals import Arrival
 from raypan.scoring.nightly.ledger import Entry, History, Ledger
-from raypan.scoring.nightly.row_hashes import RowHashes, Rows, answered_among
+from raypan.scoring.nightly.row_hashes import NO_HASHES, RowHashes, Rows, answered_among
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
 from raypan.utils.errors import UserError
@@ -41,9 +39,7 @@ class Outcome:
     waiting: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
-    scores: np.ndarray = field(
-        default_factory=lambda: np.array(data_profile.histogram(np.empty(0)))
-    )
+    scores: np.ndarray = field(default_factory=lambda: np.zeros(data_profile.BINS, int))
     resumed: int = 0
     doubted: int = 0
     not_read: list[NotRead] = field(default_factory=list)  # All that the inbox holds of them.
@@ -53,25 +49,19 @@ class Outcome:
     def total(self, count: str) -> int:
         return sum(each[count] for each in self.inputs.values())
 
+    def entry(self, header: Entry) -> Entry:
+        return {**header, "inputs": self.inputs, "not_read": self.news, "waiting": self.waiting}
 
-def note_unread(
-    ledger: Ledger, outcome: Outcome, predictor: Predictor, date: str, model: str, run: str
-) -> bool:
+
+def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
     """For a night that has read nothing. False if another run has published in the meantime.
 
     A data set begins with its first rows, or a model of the wrong task would claim it.
     """
     is_worth_an_entry = any("stamp" in each or not each["usual"] for each in outcome.news)
     if ledger.entries and is_worth_an_entry:
-        return ledger.commit(_entry(outcome, predictor, date, model, run), {})
+        return ledger.commit(outcome.entry(header), {})
     return not ledger.is_overtaken()
-
-
-def _entry(outcome: Outcome, predictor: Predictor, date: str, model: str, run: str) -> Entry:
-    about = {"raypan": __version__, "task": predictor.task.name, "date": date, "run": run}
-    models = {"model": predictor.fingerprint(), "model_version": model}
-    lists = {"inputs": outcome.inputs, "not_read": outcome.news, "waiting": outcome.waiting}
-    return about | models | lists
 
 
 def _schema(task: Task) -> pa.Schema:
@@ -79,10 +69,6 @@ def _schema(task: Task) -> pa.Schema:
     later = [each for each in task.answer_schema if each.name in _ADDED]
     first = [each for each in task.answer_schema if each.name not in _ADDED]
     return pa.schema([*first, *_ORIGIN.items(), *later])
-
-
-def _in_inbox(arrival: Arrival, left: NotRead) -> NotRead:
-    return replace(left, file=arrival.in_inbox(left.file))
 
 
 class Batch:
@@ -125,7 +111,7 @@ class Batch:
                 self.outcome.waiting.append(arrival.name)
             elif isinstance(error, NothingToRead):
                 whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
-                self._leave(arrival, [_in_inbox(arrival, e) for e in error.not_read] or [whole])
+                self._leave(arrival, arrival.located(error.not_read) or [whole])
             else:
                 self._fail(arrival, error)
             return None
@@ -133,7 +119,7 @@ class Batch:
         if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished(is_read=True)):
             self.outcome.waiting.append(arrival.name)
             return None
-        self._leave(arrival, [_in_inbox(arrival, each) for each in prepared.read_report.not_read])
+        self._leave(arrival, arrival.located(prepared.read_report.not_read))
         return prepared
 
     def _fail(self, arrival: Arrival, error: Exception) -> None:
@@ -148,13 +134,14 @@ class Batch:
         self.outcome.not_read += left
         self.outcome.news += (each.as_json() | {"stamp": stamp} for each in left)
 
-    def publish(self, date: str, model: str, run: str) -> bool:
+    def publish(self, header: Entry) -> bool:
         """False if another run has published this batch."""
         ledger, outcome, drafts = self._ledger, self.outcome, {}
         if not outcome.inputs:
-            return note_unread(ledger, outcome, self._scorer.predictor, date, model, run)
+            return commit_unread(ledger, outcome, header)
         # A run's own scratch folder goes when it ends, and a draft must outlive that.
-        folder, (answers, rejects) = ledger.work / f"drafts{self._scratch.name}", ledger.names(date)
+        folder = ledger.work / f"drafts{self._scratch.name}"
+        answers, rejects = ledger.names(header["date"])
         if self._sources:
             prepared = Prepared(list(self._sources), self._stager.store)
             shards = self._scorer.shard(prepared, ledger.work)
@@ -163,18 +150,20 @@ class Batch:
             schema = _schema(self._scorer.predictor.task)
             ledger.announce(schema)
             drafts[answers] = draft = folder / "answers"
-            formats.write_parquet(self._tables(shards, model, schema), schema, draft)
+            formats.write_parquet(
+                self._tables(shards, header["model_version"], schema), schema, draft
+            )
         if self._rejects:
             drafts[rejects] = draft = folder / "rejects"
             formats.write_rejects(self._rejects, draft)
         outcome.files = list(drafts)
-        return ledger.commit(_entry(outcome, self._scorer.predictor, date, model, run), drafts)
+        return ledger.commit(outcome.entry(header), drafts)
 
     def _sift(
         self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
     ) -> dict[str, Any]:
         """Keeps the rows to score: the changed ones, and the new ones that have no answer."""
-        seen = RowHashes.read(self._ledger.seen / earlier["seen"]) if earlier else RowHashes()
+        seen = RowHashes.read(self._ledger.seen / earlier["seen"]) if earlier else NO_HASHES
         is_new, is_changed = seen.compare(rows)
         file = earlier["seen"] if earlier else ""
         if not earlier or is_new.any() or is_changed.any():

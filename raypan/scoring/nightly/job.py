@@ -4,17 +4,18 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from raypan import __version__
 from raypan.core import data_profile, guards
 from raypan.core.predictor import Predictor
+from raypan.core.task import Task
 from raypan.corpus.reading.inventory import ReadReport
 from raypan.scoring.job import ScoringJob, open_scorer
 from raypan.scoring.nightly import arrivals, drift
-from raypan.scoring.nightly.batch import Batch, Outcome, note_unread
-from raypan.scoring.nightly.ledger import History, Ledger
+from raypan.scoring.nightly.batch import Batch, Outcome, commit_unread
+from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.scorer import Scorer
 from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
@@ -25,16 +26,13 @@ from raypan.utils.storage.locations import persistent
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class NightlyJob:
-    scoring: ScoringJob
-    date: str
-    settle: float  # The seconds for which a file must have stood still.
+def run_night(
+    job: ScoringJob, date: str, settle: float, report: Callable[[dict[str, Any]], None]
+) -> dict[str, Any]:
+    """Scores the files that have been unchanged for `settle` seconds.
 
-
-def run_night(night: NightlyJob, report: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
-    """Inputs that cannot be read make it fail, after the others are published and reported."""
-    job = night.scoring
+    Inputs that cannot be read make it fail, after the others are published and reported.
+    """
     exclusive_write.check_supported(persistent(job.out, "-o"))
     if not job.source.uri.is_folder():
         raise UserError(f"{job.source.uri}: a nightly input must be a folder")
@@ -42,28 +40,26 @@ def run_night(night: NightlyJob, report: Callable[[dict[str, Any]], None]) -> di
         raise UserError(f"{job.out}: the output must not be the input's own folder, or hold it")
     ownership.check_folder(job.out)
     predictor, model = load_model(job.model, job.tracking_uri)
-    names = job.experiment, f"nightly {night.date}", "nightly"
+    names = job.experiment, f"nightly {date}", "nightly"
     with Run.start(job.tracking_uri, *names, keep=job.out) as run, ExitStack() as stack:
-        run.params(job.params(model) | {"date": night.date})
-        run.tags({"model": predictor.fingerprint()})
+        run.params(job.params(model) | {"date": date})
+        header = {"raypan": __version__, "task": predictor.task.name, "date": date}
+        header |= {"run": run.id, "model": predictor.fingerprint(), "model_version": model}
+        run.tags({"model": header["model"]})
 
         @cache
         def scorer() -> Scorer:
             return stack.enter_context(open_scorer(job, predictor))
 
         began = time.monotonic()
-        while (outcome := _attempt(night, predictor, scorer, model, run.id)) is None:
+        while (outcome := _attempt(job, settle, predictor.task, scorer, header)) is None:
             log.info("Another run has published first. Looking for what it left")
         figures = _figures(outcome, predictor, time.monotonic() - began)
-        named: dict[str, Any] = {
-            "files": outcome.files,
-            "waiting": outcome.waiting,
-            "failed": outcome.failed,
-        }
         news = {each["file"] for each in outcome.news}
         left = [each for each in outcome.not_read if each.file in news or not each.is_usual]
-        named["not_read"] = {each.file: each.reason for each in left}
-        summary = {"date": night.date, "model": model, "run": run.id, **figures, **named}
+        named: dict[str, Any] = {"files": outcome.files, "waiting": outcome.waiting}
+        named |= {"failed": outcome.failed, "not_read": {each.file: each.reason for each in left}}
+        summary = {"date": date, "model": model, "run": run.id, **figures, **named}
         run.metrics(figures | {key: len(named[key]) for key in ("waiting", "failed", "not_read")})
         run.json("night.json", summary | {"inputs": outcome.inputs})
         for each in outcome.waiting:
@@ -83,27 +79,26 @@ def run_night(night: NightlyJob, report: Callable[[dict[str, Any]], None]) -> di
 
 
 def _attempt(
-    night: NightlyJob, predictor: Predictor, scorer: Callable[[], Scorer], model: str, run: str
+    job: ScoringJob, settle: float, task: Task, scorer: Callable[[], Scorer], header: Entry
 ) -> Outcome | None:
     """None if another run was first."""
-    job, task = night.scoring, predictor.task
-    ledger = Ledger.read(job.out)
+    ledger, run = Ledger.read(job.out), header["run"]
     if ledger.entries and ledger.entries[-1]["task"] != task.name:
         raise UserError(f"{job.out}: holds answers for {ledger.entries[-1]['task']}")
     ledger.complete()
-    ledger.check(night.date)
+    ledger.check(header["date"])
     history = History(ledger, job.source)
-    inbox = arrivals.find(task, job.source, job.out, history, night.settle)
-    news = [each.as_json() for each in inbox.not_read if history.is_news(each)]
-    outcome = Outcome(waiting=inbox.waiting, not_read=inbox.not_read, news=news)
+    arrived, waiting, not_read = arrivals.find(task, job.source, job.out, history, settle)
+    news = [each.as_json() for each in not_read if history.is_news(each)]
+    outcome = Outcome(waiting=waiting, not_read=not_read, news=news)
     try:
-        if inbox.arrivals:
+        if arrived:
             with ledger.work.scratch() as scratch:
                 batch = Batch(ledger, history, scorer(), scratch, outcome)
-                batch.read(inbox.arrivals, job.max_rejects)
-                is_first = batch.publish(night.date, model, run)
+                batch.read(arrived, job.max_rejects)
+                is_first = batch.publish(header)
         else:
-            is_first = note_unread(ledger, outcome, predictor, night.date, model, run)
+            is_first = commit_unread(ledger, outcome, header)
     except Exception:
         # The run that won has cleared away the work that the two shared.
         if ledger.is_overtaken() and Ledger.read(job.out).entries[ledger.batch - 1]["run"] != run:
@@ -124,11 +119,9 @@ def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str
         "records_per_second": (figures["records"] - outcome.resumed) / seconds,
     }
     profile = data_profile.of(predictor.about)
-    expected = profile.get("scores")
+    expected, positives = profile.get("scores"), profile.get("true_scores")
     if outcome.scores.any() and expected:
-        figures["drift"] = drift.drift(
-            outcome.scores.tolist(), expected, profile.get("true_scores")
-        )
+        figures["drift"] = drift.drift(outcome.scores.tolist(), expected, positives)
         figures["drift_sample"] = min(int(outcome.scores.sum()), sum(expected))
     elif outcome.scores.any():
         log.warning("drift is not measured: the model has no record of its validation scores")

@@ -1,6 +1,5 @@
 """What has been published: a numbered entry for each batch. Whoever creates an entry publishes."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.storage import exclusive_write, owned_files, ownership
 from raypan.utils.storage.stamps import stamp
-from raypan.utils.storage.uri import Uri
+from raypan.utils.storage.uri import Uri, json_bytes
 
 FORMAT = 1
 FOLDER = "_nightly"
@@ -68,9 +67,7 @@ class Ledger:
         inside = len(self.out.path) + 1
         files = {name: draft.path[inside:] for name, draft in drafts.items()}
         entry = {"format": FORMAT, "batch": self.batch, **content, "files": files}
-        if not exclusive_write.create_if_absent(
-            self._file(self.batch), json.dumps(entry, indent=2).encode() + b"\n"
-        ):
+        if not exclusive_write.create_if_absent(self._file(self.batch), json_bytes(entry)):
             return False
         Ledger(self.out, [*self.entries, entry]).complete()
         return True
@@ -109,12 +106,10 @@ class Ledger:
         if not (first := next((each for each in batches if each.exists()), None)):
             return
         empty = first.parent / _COLUMNS
-        if (
-            not empty.exists()
-            and pq.read_schema(first.path, filesystem=first.fs).names != schema.names
-        ):
-            with empty.writing() as sink:
-                pq.write_table(schema.empty_table(), sink)
+        if empty.exists() or pq.read_schema(first.path, filesystem=first.fs).names == schema.names:
+            return
+        with empty.writing() as sink:
+            pq.write_table(schema.empty_table(), sink)
 
     def check(self, date: str) -> None:
         """Nothing is in the way of the next batch, unless another run has just published it."""

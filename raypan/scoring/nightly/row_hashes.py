@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from raypan.utils.hashing import KeySet, keys_of
 from raypan.utils.storage.uri import Uri
 
 _FILES_AT_ONCE = 4
+_EMPTY = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Rows:
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Self:
-        ids, contents, are_numbered = [_none()], [_none()], False
+        ids, contents, are_numbered = [_EMPTY], [_EMPTY], False
         for part in parts:
             table = part.as_given()
             are_numbered |= bool(table["id"].null_count)
@@ -67,8 +68,8 @@ class Rows:
 class RowHashes:
     """For each id that one input has had, what it last held."""
 
-    ids: np.ndarray = field(default_factory=lambda: _none())  # Sorted.
-    contents: np.ndarray = field(default_factory=lambda: _none())
+    ids: np.ndarray  # Sorted.
+    contents: np.ndarray
 
     @classmethod
     def read(cls, file: Uri) -> Self:
@@ -93,10 +94,13 @@ class RowHashes:
         return RowHashes(every, np.concatenate([rows.contents, self.contents])[latest])
 
 
+NO_HASHES = RowHashes(_EMPTY, _EMPTY)
+
+
 def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
     """Of tonight's rows, those that these files have. It holds only a few files at a time."""
     wanted, found = KeySet(), KeySet()
-    wanted.add(np.unique(np.concatenate([_none(), *(each.keys for each in tonight)])))
+    wanted.add(np.unique(np.concatenate([_EMPTY, *(each.keys for each in tonight)])))
 
     def shared(file: Uri) -> np.ndarray:
         seen = RowHashes.read(file)
@@ -107,10 +111,6 @@ def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
         for keys in pool.map(shared, files):
             found.add(keys)
     return found
-
-
-def _none() -> np.ndarray:
-    return np.empty(0, np.int64)
 
 
 def _keys(ids: np.ndarray, contents: np.ndarray) -> np.ndarray:

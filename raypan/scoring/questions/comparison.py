@@ -19,9 +19,11 @@ from raypan.corpus.reading.fields import as_text
 from raypan.corpus.records import Record
 from raypan.scoring.questions.prose import unwrapped
 from raypan.utils.errors import UserError
+from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
+Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
 
 _LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
 _PAIRS_AT_ONCE = 256
@@ -64,24 +66,6 @@ class Comparison:
     log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
 
 
-@dataclass(frozen=True)
-class Finding:
-    """What the model makes of the questioned text and one known text."""
-
-    probability: float  # Without the band.
-    log10_lr: float
-    reason: str | None = None  # Why it cannot judge them, if each alone could be judged.
-
-
-@dataclass(frozen=True)
-class TextPair:
-    texts: tuple[str, str]
-    shared: int  # How many characters were left out of the questioned text, as being in both.
-
-
-Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
-
-
 def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
     if predictor.task.name != "verification":
         raise UserError("this model finds style changes, and cannot compare texts. Use segment")
@@ -89,20 +73,20 @@ def compare(predictor: Predictor, name: str, text: str, known: Known) -> Compari
         raise UserError("a comparison takes at least one known text for each candidate")
     own, notes = _repaired(predictor.model, {name: text})
     texts, more = _repaired(predictor.model, _all_texts(known))
-    pairs, findings = _without_shared(own[name], texts), {}
+    pairs, scored = _without_shared(own[name], texts), {}
     for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
-        encoded = predictor.encode([Record(None, pairs[key].texts) for key in keys])
+        encoded = predictor.encode([Record(None, pairs[key]) for key in keys])
         scores = predictor.predict(encoded, has_band=False)
         each = scores.values.tolist(), scores.likelihood_ratios().tolist(), scores.reasons
         for key, value, ratio, reason in zip(keys, *each, strict=True):
-            findings[key] = Finding(value, ratio, reason and _TOO_MUCH_SHARED.format(name))
+            scored[key] = KnownText(key, value, reason and _TOO_MUCH_SHARED.format(name), ratio)
     left_out = [
-        f"{key} shares {pair.shared:,} characters of text with {name}, which were left out"
-        for key, pair in pairs.items()
-        if pair.shared
+        f"{key} shares {shared:,} characters of text with {name}, which were left out"
+        for key, (rest, _) in pairs.items()
+        if (shared := len(own[name]) - len(rest))
     ]
     known = {who: {key: texts[key] for key in keys} for who, keys in known.items()}
-    result = concluded(predictor, name, own[name], known, findings, pairs)
+    result = concluded(predictor, name, own[name], known, scored, pairs)
     notes = _few(left_out, "share passages too") + _few(notes + more, "were repaired too")
     return replace(result, warnings=[*notes, *result.warnings])
 
@@ -112,23 +96,22 @@ def concluded(
     name: str,
     text: str,
     known: Known,
-    findings: Mapping[str, Finding],
-    pairs: Mapping[str, TextPair] | None = None,
+    scored: Mapping[str, KnownText],
+    pairs: Mapping[str, tuple[str, str]] | None = None,
 ) -> Comparison:
+    """From each known text's score before the band, and the pairs as the model read them."""
     texts, band = _all_texts(known), Calibration(band=predictor.calibration.band)
     seen = {key: predictor.inspect(each) for key, each in {name: text, **texts}.items()}
     faults = {key: each.fault for key, each in seen.items()}
     if not faults[name]:
-        faults |= {key: faults[key] or findings[key].reason for key in texts}
-    judged = {who: [findings[key] for key in own if not faults[key]] for who, own in known.items()}
+        faults |= {key: faults[key] or scored[key].reason for key in texts}
+    judged = {who: [scored[key] for key in own if not faults[key]] for who, own in known.items()}
     joint = {who: combined([each.probability for each in own]) for who, own in judged.items()}
 
     def candidate(who: str) -> Candidate:
-        keys = sorted(known[who], key=lambda key: (bool(faults[key]), *_descending(findings[key])))
-        own = [
-            KnownText(k, _banded(band, findings[k].probability), faults[k], findings[k].log10_lr)
-            for k in keys
-        ]
+        own = [replace(scored[key], reason=faults[key]) for key in known[who]]
+        own.sort(key=lambda each: (bool(each.reason), -each.probability, -each.log10_lr))
+        own = [replace(each, probability=_banded(band, each.probability)) for each in own]
         ratio = float(np.mean([each.log10_lr for each in judged[who]] or 0))
         return Candidate(who, _banded(band, joint[who]), verdict_on([joint[who]], band), own, ratio)
 
@@ -139,7 +122,7 @@ def concluded(
     unjudged = next((f"{key} {faults[key]}" for key in (name, nearest) if faults[key]), None)
     warnings = _warnings(predictor, seen, faults) + _conflicts(ranked)
     summary = _summary(name, verdict, ranked, bool(warnings))
-    read = pairs[nearest].texts if pairs else (text, texts[nearest])
+    read = pairs[nearest] if pairs else (text, texts[nearest])
     return Comparison(
         name,
         best.probability,
@@ -216,11 +199,10 @@ def _warnings(
         key: each.remark if predictor.is_guarded else data_profile.unlike(about, each.text)
         for key, each in judged.items()
     }
+    short = {key: data_profile.too_short(about, each.text) for key, each in judged.items()}
     kinds = {
         "cannot be judged": faults,
-        "are much shorter too": {
-            k: data_profile.too_short(about, e.text) for k, e in judged.items()
-        },
+        "are much shorter too": short,
         "are unlike them too": unlike,
     }
     found = data_profile.model_warnings(about, predictor.is_calibrated)
@@ -238,10 +220,6 @@ def _warnings(
 def _few(warnings: list[str], kind: str) -> list[str]:
     more = len(warnings) - _WARNINGS_OF_A_KIND
     return warnings[:_WARNINGS_OF_A_KIND] + [f"{more:,} more of the texts {kind}"] * (more > 0)
-
-
-def _descending(finding: Finding) -> tuple[float, float]:
-    return -finding.probability, -finding.log10_lr
 
 
 def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
@@ -279,16 +257,15 @@ def _repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], l
     return found, notes
 
 
-def _without_shared(text: str, others: Mapping[str, str]) -> dict[str, TextPair]:
+def _without_shared(text: str, others: Mapping[str, str]) -> dict[str, tuple[str, str]]:
     """The questioned text with each known one, without the passages that those two share."""
     own, pairs = passages.distinct(text), {}
     for name, other in others.items():
-        shared = passages.both(own, passages.distinct(other))
+        theirs = passages.distinct(other)
+        shared = theirs[isin_sorted(theirs, own)]
         first, second = (passages.without(each, shared) for each in (text, other))
-        if (
-            max(1 - len(a) / (len(b) or 1) for a, b in ((first, text), (second, other)))
-            < _LEAST_SHARED
-        ):
+        kept = min(len(a) / (len(b) or 1) for a, b in ((first, text), (second, other)))
+        if 1 - kept < _LEAST_SHARED:
             first, second = text, other
-        pairs[name] = TextPair((first, second), len(text) - len(first))
+        pairs[name] = first, second
     return pairs

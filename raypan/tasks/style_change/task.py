@@ -112,7 +112,7 @@ class StyleChange(Task):
         problems = reader.find(source, inventory)
         for problem in problems:
             if problem.truth is None:
-                raise UserError(f"{problem.text}: has no truth file beside it")
+                raise UserError(f"{problem.file}: has no truth file beside it")
             labels = reader.read_changes(problem.truth)
             rows.append({"id": problem.id, "texts": [0] * (len(labels) + 1), "labels": labels})
         reader.read_report(inventory, problems, texts=False, truths=True).warn(source.uri)

@@ -37,31 +37,23 @@ _TEXTS_AN_AUTHOR_IS_WORTH = 5
 
 
 @dataclass(frozen=True)
-class Blend:
-    """The vectors of the model that was adapted, which go beside the n-grams."""
-
-    centre: np.ndarray
-    share: float  # Of the cosine.
-
-    def placed(self, vectors: np.ndarray) -> np.ndarray:
-        return unit(vectors.astype(np.float64) - self.centre)
-
-
-@dataclass(frozen=True)
 class Population:
     space: FeatureSpace
-    blend: Blend
+    centre: np.ndarray  # The mean of the base model's vectors, which go beside the n-grams.
+    share: float  # Those vectors' share of the cosine.
     cohort: Packed  # The vectors of some of the texts.
     bias: float = 0.0  # How alike two strangers seem, because few texts misplace the centre.
     trust: float = 1.0  # What the log-odds are multiplied by.
+
+    def centred(self, base_vectors: np.ndarray) -> np.ndarray:
+        return unit(base_vectors.astype(np.float64) - self.centre)
 
     def placed(self, counts: Counts, sizes: np.ndarray, others: np.ndarray | None) -> np.ndarray:
         """From the counts of the texts' windows, how many each has, and the blend's vectors."""
         own = windows.pooled(self.space.place(counts), sizes)
         if others is None:
             return own
-        share = self.blend.share
-        return np.hstack([own * np.sqrt(1 - share), others * np.sqrt(share)])
+        return np.hstack([own * np.sqrt(1 - self.share), others * np.sqrt(self.share)])
 
     def rows(self, vectors: np.ndarray) -> np.ndarray:
         """Quantiles are little moved by the few reference texts that are by the same author."""
@@ -72,9 +64,8 @@ class Population:
         levels = np.nanquantile(np.where(is_itself, np.nan, cosines), [0.16, 0.5, 0.84], axis=1)
         # The mean of many windows is shorter than one. It is judged by one window's spread.
         spread = np.maximum((levels[2] - levels[0]) / 2 / sizes, _LEAST_SPREAD)
-        return rows_of(
-            vectors, levels[1] + np.where(is_itself.any(1), 0, self.bias * spread), spread
-        )
+        usual = levels[1] + np.where(is_itself.any(1), 0, self.bias * spread)
+        return rows_of(vectors, usual, spread)
 
     def deviations(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Each pair's cosine in standard deviations from either text's usual one: S-norm."""
@@ -86,17 +77,17 @@ class Population:
         return sigmoid(self.trust * (SLOPE * evened(self.deviations(rows, pairs)) + INTERCEPT))
 
     def serialised(self) -> bytes:
-        numbers = np.array([self.blend.share, self.bias, self.trust])
+        numbers = np.array([self.share, self.bias, self.trust])
         arrays = self.space.arrays() | self.cohort.arrays("cohort")
-        arrays |= {"centre": self.blend.centre, "numbers": numbers}
+        arrays |= {"centre": self.centre, "numbers": numbers}
         return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
     @classmethod
     def load(cls, content: bytes) -> Self:
         arrays = load(content)
         share, bias, trust = arrays["numbers"].tolist()
-        blend, cohort = Blend(arrays["centre"], share), Packed.among(arrays, "cohort")
-        return cls(FeatureSpace.of(arrays), blend, cohort, bias, trust)
+        cohort = Packed.among(arrays, "cohort")
+        return cls(FeatureSpace.of(arrays), arrays["centre"], share, cohort, bias, trust)
 
 
 def evened(deviations: np.ndarray) -> np.ndarray:
@@ -162,14 +153,14 @@ def _fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
     if len(np.unique(authors)) < len(authors):
         space = space.steadied(counts, authors, _CAUTION)
     space = space.levelled(counts)
-    blend = Blend(np.empty(0) if sample.vectors is None else sample.vectors.mean(0), share)
-    population = Population(space, blend, Packed.of(np.empty((0, 0))))
+    centre = np.empty(0) if sample.vectors is None else sample.vectors.mean(0)
+    population = Population(space, centre, share, Packed.of(np.empty((0, 0))))
     cohort = _placed(vocabulary, population, sample[np.arange(min(len(counts), _COHORT))])
     return vocabulary, replace(population, cohort=Packed.of(cohort))
 
 
 def _placed(vocabulary: Vocabulary, population: Population, sample: Sample) -> np.ndarray:
-    others = None if sample.vectors is None else population.blend.placed(sample.vectors)
+    others = None if sample.vectors is None else population.centred(sample.vectors)
     return population.placed(vocabulary.counts(sample.texts), np.ones_like(sample.authors), others)
 
 

@@ -115,7 +115,7 @@ class Verification(AdaptableTask):
         return reader.truth_records(source)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
-        values, ratios = answers.read_with_ratios(file, records["id"].to_pylist())
+        values, ratios = answers.read(file, records["id"].to_pylist())
         return Scores(values, [None] * len(records), log10_lr=ratios)
 
     def subsets(self, records: pa.Table) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from raypan.config import recipes
+from raypan.config.recipes import Tree
 from raypan.config.settings import Section, Settings
 from raypan.core import catalog
 from raypan.training.output.results import folder_for
@@ -17,7 +18,6 @@ from raypan.utils.errors import UserError, suggestion
 from raypan.utils.hashing import digest_of
 from raypan.utils.storage.uri import Uri
 
-Tree = recipes.Tree
 _CELL_DEFAULTS: Tree = {"train.workers": 1, "tracking.alias": None, "overwrite": True}
 _FORMS = "a list of the key's values, or names that each have settings"
 

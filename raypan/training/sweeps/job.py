@@ -100,12 +100,8 @@ def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
         share, threads = workers / resources.total("GPU"), train.threads or 1
     else:
         share = workers * threads / max(cores, 1)
-    changed = {
-        "train": train.model_copy(update={"threads": threads}),
-        "tracking": settings.tracking.model_copy(
-            update={"uri": location.resolve(settings.tracking.uri)}
-        ),
-    }
+    tracking = settings.tracking.model_copy(update={"uri": location.resolve(settings.tracking.uri)})
+    changed = {"train": train.model_copy(update={"threads": threads}), "tracking": tracking}
     return settings.model_copy(update=changed), min(share, 1)
 
 

@@ -6,6 +6,7 @@ import pytest
 from raypan.config.settings import Split
 from raypan.core.scores import Scores
 from raypan.corpus.corpus import identities
+from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.records import Source
 from raypan.tasks.style_change import boundaries
 from raypan.tasks.style_change.formats import reader
@@ -121,7 +122,8 @@ def test_whole_documents_are_held_out_whatever_their_names(folder, load):
     ],
 )
 def test_pan_2023_fits_its_labels_despite_its_carriage_returns(where, counts):
-    pieces = reader.pieces(Source(Uri.of(real.corpus(f"pan23/{where}"))), labelled=True)
+    source = Source(Uri.of(real.corpus(f"pan23/{where}")))
+    pieces = reader.pieces(source, True, reader.find(source, Inventory(source.uri)))
     records = [record for piece in pieces for _, record in piece.records()]
     assert np.bincount([label for each in records for label in each.labels]).tolist() == counts
     assert sum(len(record.texts) - 1 for record in records) == sum(counts)

@@ -88,7 +88,7 @@ def test_answers_read_back_as_written(tmp_path_factory, form, values):
         for id_, value in values.items()
     ]
     (name,) = formats.write(TASK, [pa.Table.from_pylist(rows, answers.SCHEMA)], folder, form)
-    assert answers.read(folder, list(values)).tolist() == list(values.values())
+    assert answers.read(folder, list(values))[0].tolist() == list(values.values())
     if form == "csv":
         with open((folder / name).path, encoding="utf-8-sig", newline="") as file:
             assert not [cell for row in csv.reader(file) for cell in row if cell[:1] in set("=+-@")]

@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from raypan.corpus.reading import fields, lines, split_names
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
-from raypan.corpus.records import Record, Source
+from raypan.corpus.reading.pieces import Files
+from raypan.corpus.records import Piece, Record, Source
 from raypan.utils.errors import BadRecord, NoLabels, UserError
 from raypan.utils.pipeline import chunks
 from raypan.utils.storage.listing import printable
@@ -24,7 +26,7 @@ _FILES_IN_A_PIECE = 1024
 @dataclass(frozen=True)
 class Problem:
     id: str  # "problem-7", or "LEVEL/problem-7" where the input has levels.
-    text: Uri | None
+    file: Uri | None
     truth: Uri | None
 
 
@@ -33,9 +35,8 @@ def units(text: str) -> list[str]:
     return [unit.removesuffix("\r") for unit in text.rstrip("\r\n").split("\n")]
 
 
-def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
+def find(source: Source, inventory: Inventory) -> list[Problem]:
     """The problems of one folder, or of one folder for each level."""
-    inventory = inventory or Inventory(source.uri, source.files)
     if inventory.is_one_file:
         return _one_problem(source, inventory)
     folders = defaultdict(list)
@@ -119,7 +120,7 @@ def read_report(
     """Of a job that reads the documents, their labels, or both."""
     names = {file: name for name, file in inventory.files.items()}
     for each in problems:
-        for file, is_read, kind in (each.text, texts, "a document"), (each.truth, truths, "labels"):
+        for file, is_read, kind in (each.file, texts, "a document"), (each.truth, truths, "labels"):
             if file and is_read:
                 inventory.take(names[file])
             elif file:
@@ -152,55 +153,31 @@ def _line_of_changes(file: Uri) -> int:
     return content[: max(content.find(b'"changes"'), 0)].count(b"\n") + 1
 
 
-@dataclass(frozen=True)
-class Documents:
-    """A `Piece` of problems."""
-
-    problems: Sequence[Problem]
-    encoding: str
-    labelled: bool
-
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        for position, problem in enumerate(self.problems, 1):
-            try:
-                yield position, self._read(problem)
-            except BadRecord as error:
-                yield position, error
-
-    def where(self, position: int) -> str:
-        return str(self.problems[position - 1].text)
-
-    def _read(self, problem: Problem) -> Record:
-        assert problem.text
-        record = Record(problem.id, units(lines.read_text(problem.text, self.encoding)))
-        if self.labelled:
-            if problem.truth is None:
-                raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
-            record.labels = read_changes(problem.truth)
-            count = len(record.texts)
-            if len(record.labels) != count - 1:
-                blank = sum(not unit.strip() for unit in record.texts)
-                detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
-                raise UserError(
-                    misfit(problem.truth, len(record.labels), count - 1, problem.text) + detail
-                )
+def _read(problem: Problem, encoding: str, labelled: bool) -> Record:
+    assert problem.file
+    record = Record(problem.id, units(lines.read_text(problem.file, encoding)))
+    if not labelled:
         return record
+    if problem.truth is None:
+        raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
+    record.labels, count = read_changes(problem.truth), len(record.texts)
+    if len(record.labels) != count - 1:
+        blank = sum(not unit.strip() for unit in record.texts)
+        detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
+        raise UserError(misfit(problem.truth, len(record.labels), count - 1, problem.file) + detail)
+    return record
 
 
-def pieces(
-    source: Source, labelled: bool, problems: list[Problem] | None = None
-) -> list[Documents]:
-    problems = find(source) if problems is None else problems
+def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[Piece]:
     for problem in problems:
-        if labelled and problem.text is None:
+        if labelled and problem.file is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
-    present = [problem for problem in problems if problem.text]
+    present = [problem for problem in problems if problem.file]
     if not present:
         raise NothingToRead(f"{source.uri}: holds no {_EXPECTED}s")
     if labelled and not any(problem.truth for problem in present):
         first = present[0]
         name = first.id.rpartition("/")[2]
-        raise NoLabels(f"{first.text}: no labels: truth-{name}.json is missing")
-    return [
-        Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)
-    ]
+        raise NoLabels(f"{first.file}: no labels: truth-{name}.json is missing")
+    read = partial(_read, encoding=source.encoding, labelled=labelled)
+    return [Files(some, read) for some in chunks(present, _FILES_IN_A_PIECE)]

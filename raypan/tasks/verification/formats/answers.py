@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from raypan.core.scores import NO_ANSWER, logit
 from raypan.corpus.reading import fields
-from raypan.corpus.reading.fields import Row, plain_name
+from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
 from raypan.utils.errors import BadRecord, UserError
@@ -46,13 +46,11 @@ def _quoted(texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(_joined('"', texts, '"'), odd, escaped)
 
 
-def read(answers: Uri, ids: list[str]) -> np.ndarray:
-    """A value for each id. As in PAN, a missing id is no answer."""
-    return read_with_ratios(answers, ids)[0]
+def read(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each id's value and log10_lr, which defaults to the value's log odds.
 
-
-def read_with_ratios(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each id's value and log10_lr. Where the answers lack that, it is the value's log odds."""
+    As in PAN's evaluator, a missing id counts as no answer.
+    """
     if answers.existing().is_folder():
         names = [name for name in answers.files() if name.startswith("answers.")]
         if not names:
@@ -65,10 +63,8 @@ def read_with_ratios(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarr
         id_ = fields.as_typed(id_) if answers.name == "answers.csv" else id_
         if id_ not in wanted:
             raise BadRecord(f"the id {id_!r} is not in the truth")
-        return id_, (
-            _probability(fields.required(row, "value")),
-            _ratio(row.get(plain_name("log10_lr"))),
-        )
+        value = _probability(fields.required(row, "value"))
+        return id_, (value, _ratio(row.get(fields.plain_name("log10_lr"))))
 
     found = open_table(answers, [("id", "value")], Source(answers)).read(parse)
     if len(found) < len(ids):

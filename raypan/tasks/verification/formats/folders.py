@@ -3,8 +3,7 @@
 import logging
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
 from raypan.corpus.reading import authors, lines, split_names
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
+from raypan.corpus.reading.pieces import Files
 from raypan.corpus.records import Record, Source, flat, table_of
 from raypan.corpus.scanner import PART_ROWS
 from raypan.corpus.stager import Stager
-from raypan.utils.errors import BadRecord, UserError
+from raypan.utils.errors import UserError
 from raypan.utils.pipeline import chunks
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
@@ -67,12 +67,11 @@ def find(inventory: Inventory, source: Source) -> Texts | None:
         Text(printable(name), inventory.take(name), printable(author), printable(found.work(name)))
         for name, author in found.authors.items()
     ]
-    nobodys = [name for name in names if name not in found.authors]
-    lack = (
-        "has no author before a `_` in its name" if found.is_by_name else "is in no author's folder"
-    )
-    inventory.leave(filter(is_notice, nobodys), lack, is_usual=True)
-    inventory.leave((name for name in nobodys if not is_notice(name)), lack)
+    lack = "is in no author's folder"
+    if found.is_by_name:
+        lack = "has no author before a `_` in its name"
+    for name in (name for name in names if name not in found.authors):
+        inventory.leave([name], lack, is_usual=is_notice(name))
     return Texts(texts, inventory.close(authors.NOT_TEXT))
 
 
@@ -96,30 +95,17 @@ def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[st
     return [name for name in names if name not in others]
 
 
-@dataclass(frozen=True)
-class _Files:
-    """A `Piece`."""
-
-    texts: Sequence[Text]
-    encoding: str
-
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        for position, each in enumerate(self.texts, 1):
-            try:
-                text = lines.read_text(each.file, self.encoding).replace("\r\n", "\n")
-                yield position, Record(each.id, [text], [None], [each.author], [each.work], [])
-            except BadRecord as error:
-                yield position, error
-
-    def where(self, position: int) -> str:
-        return str(self.texts[position - 1].file)
+def _read(each: Text, encoding: str) -> Record:
+    text = lines.read_text(each.file, encoding).replace("\r\n", "\n")
+    return Record(each.id, [text], [None], [each.author], [each.work], [])
 
 
 def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Prepared:
     """To train on, texts of known authorship. To score, every pair of them."""
     if not labelled:
         _check_count(source, texts.found)
-    pieces = [_Files(some, source.encoding) for some in chunks(texts.found, _FILES_IN_A_PIECE)]
+    read = partial(_read, encoding=source.encoding)
+    pieces = [Files(some, read) for some in chunks(texts.found, _FILES_IN_A_PIECE)]
     staged = stager.stage_shared((source.uri, *texts.read_report.read), pieces)
     if labelled:
         return Prepared([], stager.store, staged.parts, read_report=texts.read_report)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from raypan.corpus.parts import Part, joined
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.pieces import parsed
 from raypan.corpus.reading.slices import Block, Slice
 from raypan.corpus.records import SCHEMA, Record
 from raypan.utils.errors import BadRecord
@@ -52,7 +53,7 @@ def _texts(parts: tuple[Part, ...]) -> _Texts:
 
 @dataclass(frozen=True)
 class IdPairs:
-    """A `Piece`. A block with anything odd in it is read row by row, to name what is wrong."""
+    """A `Piece`. A block with anything unusual in it is read row by row, to name the fault."""
 
     slice: Slice
     texts: tuple[Part, ...]
@@ -63,12 +64,8 @@ class IdPairs:
         for block in self.slice.blocks():
             if block.columns and not self.label and (table := _at_once(block, texts)) is not None:
                 yield block.positions[0], table
-                continue
-            for position, row in block.rows:
-                try:
-                    yield position, row if isinstance(row, BadRecord) else self._one(row, texts)
-                except BadRecord as error:
-                    yield position, error
+            else:
+                yield from parsed(block.rows, lambda row: self._one(row, texts))
 
     def where(self, position: int) -> str:
         return self.slice.where(position)

@@ -183,7 +183,7 @@ def _look(name: str, file: Uri, source: Source) -> FoundTable:
             raise UserError(f"{file}:1: {table.misfit(shapes)}")
         return FoundTable(name, file, look_into(file, [AUTHORED, TEXTS, *LABELS, ANSWERS], source))
     except UserError as error:
-        return FoundTable(name, file, Table(None, [], []), error)
+        return FoundTable(name, file, Table(), error)
 
 
 def _shapes_of_pairs(source: Source) -> Sequence[Shape]:
@@ -217,10 +217,8 @@ def _in_split(inventory: Inventory, source: Source, tables: list[FoundTable]) ->
     others = [each.name for each in tables if each.name not in names]
     in_sets = [name for name in others if split_names.sets_in(name)]
     inventory.leave(in_sets, split_names.other_split(source), is_usual=True)
-    inventory.leave(
-        (n for n in others if n in inventory.files and _stem(n) != "texts"),
-        split_names.other_split(source),
-    )
+    rest = [name for name in others if name in inventory.files and _stem(name) != "texts"]
+    inventory.leave(rest, split_names.other_split(source))
     return chosen
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +12,9 @@ import pyarrow as pa
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
 from raypan.corpus.reading import fields
-from raypan.corpus.reading.bundles import Sliced, bundled
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory
+from raypan.corpus.reading.pieces import Sliced, bundled
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.reading.tables import Table, format_of, open_table, open_tables
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
@@ -149,9 +149,8 @@ def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> folde
 
 def _is_empty(inventory: Inventory, found: Layout) -> bool:
     tables = found.looked_into
-    return 0 < len(tables) == len(inventory.files) and not any(
-        e.fault or e.table.given for e in tables
-    )
+    has_content = any(each.fault or each.table.given for each in tables)
+    return 0 < len(tables) == len(inventory.files) and not has_content
 
 
 def parse_pair(row: Row, labelled: bool = False) -> Record:
@@ -202,7 +201,7 @@ def _staged_texts(place: Uri, tables: list[Table], stager: Stager) -> tuple[Part
 
 def read_truth(files: Sequence[Uri], source: Source) -> Truth:
     table = open_tables(files, LABELS, source)
-    numbers = iter(range(1, 2**62))
+    numbers = count(1)
 
     def parse(row: Row) -> tuple[str, Any]:
         id_ = fields.name(row, "id") if table.shape == TRUTH else str(next(numbers))

@@ -80,7 +80,7 @@ class Adapted(NgramModel):
         population, others, rows = self._population, None, []
         if self._base:
             vectors = self._base.vectors(self._base.embed(for_base[0]))
-            others = windows.pooled(population.blend.placed(vectors), for_base[1])
+            others = windows.pooled(population.centred(vectors), for_base[1])
         for texts, own in windows.groups(sizes):
             beside = None if others is None else others[texts]
             rows.append(population.rows(population.placed(counts[own], sizes[texts], beside)))

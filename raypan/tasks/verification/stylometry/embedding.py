@@ -28,7 +28,7 @@ class Packed:
         return cls(arrays[name], arrays[f"{name}.sizes"])
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        return {name: np.ascontiguousarray(self.steps), f"{name}.sizes": self.sizes}
+        return {name: self.steps, f"{name}.sizes": self.sizes}
 
     @cached_property
     def rows(self) -> np.ndarray:

@@ -63,9 +63,8 @@ class Weights:
     def load(cls, content: bytes) -> Self:
         arrays = load(content)
         own = (arrays[f"classifier.{field.name}"] for field in fields(PairClassifier))
-        return cls(
-            Encoder(FeatureSpace.of(arrays), Packed.among(arrays, "cohort")), PairClassifier(*own)
-        )
+        encoder = Encoder(FeatureSpace.of(arrays), Packed.among(arrays, "cohort"))
+        return cls(encoder, PairClassifier(*own))
 
 
 def authored_texts(corpus: Corpus) -> list[AuthoredText]:

@@ -100,9 +100,8 @@ class LegacyStylometric(NgramModel):
 
     def _placed(self, roots: np.ndarray) -> np.ndarray:
         weights = self._weights
-        points = (roots.reshape(-1, roots.shape[-1]) - weights["mean"]) / (
-            _CLIP * weights["spread"]
-        )
+        centred = roots.reshape(-1, roots.shape[-1]) - weights["mean"]
+        points = centred / (_CLIP * weights["spread"])
         points = np.tanh(points, out=points) * (_CLIP * weights["scale"])
         points -= (points @ weights["directions"].T * weights["damping"]) @ weights["directions"]
         return np.asarray(points.reshape(roots.shape))

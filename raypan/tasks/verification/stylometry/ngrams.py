@@ -7,6 +7,8 @@ from functools import cache
 
 import numpy as np
 
+from raypan.utils.hashing import isin_sorted
+
 BITS = 22
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _SPACE, _MARK, _LOWER, _UPPER, _DIGIT = range(5)
@@ -63,8 +65,7 @@ def streams(text: str) -> dict[str, np.ndarray]:
 def hashed(text: str, common: np.ndarray) -> list[np.ndarray]:
     """Each block's n-grams, as numbers of `BITS` bits. Masking leaves only `common` tokens."""
     found = streams(text)
-    ordered, tokens = np.sort(common), found["tokens"]
-    found["masked"] = tokens * (ordered.take(ordered.searchsorted(tokens), mode="clip") == tokens)
+    found["masked"] = found["tokens"] * isin_sorted(found["tokens"], np.sort(common))
     return [_ngrams(found[block.stream], block.orders, n) for n, block in enumerate(BLOCKS, 1)]
 
 

@@ -1,7 +1,7 @@
 """The n-grams that a model counts, and their counts in texts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -67,7 +67,7 @@ class Vocabulary:
         return cls(**load(content))
 
     def serialised(self) -> bytes:
-        return save({field.name: getattr(self, field.name) for field in fields(self)})
+        return save(asdict(self))
 
     def count(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """How often each kept n-gram occurs, and how many n-grams each block has in all."""

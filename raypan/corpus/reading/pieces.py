@@ -1,18 +1,58 @@
-"""Small tables are read many to a piece, or each would cost a task and two files of its own."""
+"""The kinds of `Piece`: a slice of a table, some text files, and a bundle of small pieces."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.records import SCHEMA, Piece, Record
 from raypan.utils.errors import BadRecord
 
 _MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
 _POSITIONS = 2**40  # That each piece of a bundle has for itself.
+
+
+def parsed(
+    items: Iterable[tuple[int, Any]], parse: Callable[[Any], Record]
+) -> Iterator[tuple[int, Record | BadRecord]]:
+    """Each position with its record, or with what is wrong with it."""
+    for position, item in items:
+        try:
+            yield position, item if isinstance(item, BadRecord) else parse(item)
+        except BadRecord as error:
+            yield position, error
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A slice of a table, with a record for each row."""
+
+    slice: Slice
+    parse: Callable[[Row], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        return parsed(self.slice.rows(), self.parse)
+
+    def where(self, position: int) -> str:
+        return self.slice.where(position)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Text files, with a record for each. Each item has a `file`."""
+
+    items: Sequence[Any]
+    read: Callable[[Any], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        return parsed(enumerate(self.items, 1), self.read)
+
+    def where(self, position: int) -> str:
+        return str(self.items[position - 1].file)
 
 
 class Sliced(Piece, Protocol):
@@ -22,7 +62,7 @@ class Sliced(Piece, Protocol):
 
 @dataclass(frozen=True)
 class Bundle:
-    """A `Piece`."""
+    """Small tables as one piece. Alone, each would cost a task and two files."""
 
     pieces: Sequence[Piece]
 
