@@ -1,4 +1,4 @@
-"""raypan from Python. Its names are at the top of the package: `raypan.load`, and so on."""
+"""The Python API. Import its names from the top of the package: `raypan.load`, and so on."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +30,7 @@ Texts = Path | Iterable[Any]
 
 
 class TrainedModel:
-    """What `raypan.load` returns. It works in this process."""
+    """What `raypan.load` returns. It runs in this process, without Ray."""
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -60,8 +60,8 @@ class TrainedModel:
         and a list give a list. Exactly 0.5 is no answer.
 
         Style change: a document gives a probability for each boundary, and a list of documents a
-        list of those. A document is a list of paragraphs, or a string: blank lines part its
-        paragraphs, or else each line is one.
+        list of those. A document is a list of paragraphs, or a string. In a string, blank lines
+        separate the paragraphs; without any, each line is one.
 
         A data frame of `text1` and `text2`, or of `text`, gives a frame with the same index.
         """
@@ -94,12 +94,12 @@ class TrainedModel:
         return comparison.compare(self._predictor, "the text", text, named)
 
     def adapt(self, texts: Texts) -> "TrainedModel":
-        """A model that judges against these texts: a path, a list, texts by author, or a frame."""
+        """A model adapted to these texts: a path, a list, texts by author, or a frame."""
         adapted = adapted_to(self._predictor, _reference(texts))
         return TrainedModel(adapted.on(self._predictor.model.runtime))
 
     def segment(self, text: str, paragraphs: prose.Reading | None = None) -> Segmentation:
-        """As `raypan segment`. `paragraphs` says what parts them, if the text leaves a doubt."""
+        """As `raypan segment`. `paragraphs` says what separates them; by default it is guessed."""
         return segmentation.segment(self._predictor, "the text", text, paragraphs)
 
     def _document(self, given: Any) -> Record:

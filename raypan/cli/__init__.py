@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _mend_streams() -> None:
-    """A closed stream's number would go to the next file that is opened, which may be a result."""
+    """Reopens closed standard streams, or the next file opened would get their descriptor."""
     for name in "stdin", "stdout", "stderr":
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+", errors="backslashreplace"))  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and what they stand for."""
+"""The flags that several commands share, and the objects that are built from them."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING

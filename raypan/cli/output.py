@@ -1,4 +1,4 @@
-"""How a command gives its answer: in words, as JSON, and as a page."""
+"""How a command gives its answer: as text, as JSON, and as an HTML page."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ def add_html(parser: ArgumentParser) -> None:
 
 
 def page_file(arguments: Namespace) -> "Uri | None":
-    """`--html a.txt b.txt` must not cost the user a text, nor `--html index.html` a page."""
+    """The file of `--html`, after checking that it replaces no input and no foreign file."""
     from raypan.utils.storage import ownership
     from raypan.utils.storage.uri import Uri
 

@@ -55,7 +55,7 @@ class Finding:
 
 
 def _reach(uri: str, fix: str) -> None:
-    """Libraries retry a closed port for minutes."""
+    """Tries the port first, because client libraries retry a closed one for minutes."""
     parts = urlsplit(uri)
     try:
         port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)

@@ -1,4 +1,4 @@
-"""From a model's raw probabilities to ones that mean what they say."""
+"""Calibration: Platt scaling, a decision threshold, and a band of non-answers."""
 
 from typing import Self
 
@@ -46,7 +46,7 @@ class Calibration(Section):
         weights, intercept = fit_logistic(logits[:, None], labels)
         if weights[0] > 0:
             return cls(slope=float(weights[0]), intercept=intercept)
-        # No better than chance: answer near the base rate, and never turn the ranking round.
+        # No better than chance: stay near the base rate, and never reverse the ranking.
         slope = 0.01 / (1 + float(logits.std()))
         return cls(slope=slope, intercept=float(np.log(yes / no) - slope * logits.mean()))
 

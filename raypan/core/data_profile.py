@@ -20,10 +20,10 @@ BINS = 10
 
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
 _COMMON_WORDS = 100
-_USUAL_SHARE = 0.975  # Of the profile's own texts, those that count as like it.
+_USUAL_SHARE = 0.975  # This share of the profile's own texts must count as in its domain.
 _LEAST_LIMIT = 0.12  # About what books differ by. Short texts are too noisy to show it.
-_OF_A_KIND = 0.025  # Many texts together have little chance in them.
-_FAMILIAR_SHARE = 0.01  # Of the profile's texts, those that must have a trait.
+_SAME_DOMAIN_DIVERGENCE = 0.025  # Lower than for one text, since pooled counts are less noisy.
+_FAMILIAR_SHARE = 0.01  # A trait is familiar if this share of the profile's texts has it.
 
 
 def of(about: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -55,7 +55,7 @@ def describe_texts(texts: Sequence[str], lengths: Sequence[int] | np.ndarray) ->
     least = max(_FAMILIAR_SHARE * len(texts), 2)
     return {
         "lengths": {"short": short, "usual": usual, "long": long},
-        "words": _word_habits(list(map(_words, texts))),
+        "words": _word_profile(list(map(_words, texts))),
         "traits": sorted(trait for trait, count in traits.items() if count >= least),
     }
 
@@ -66,7 +66,7 @@ def shortest_usual(about: Mapping[str, Any]) -> int:
 
 
 def too_short(about: Mapping[str, Any], text: str) -> str | None:
-    """A warning that reads after the text's name."""
+    """A warning to follow the text's name, or None."""
     if len(text) >= shortest_usual(about):
         return None
     return (
@@ -76,7 +76,7 @@ def too_short(about: Mapping[str, Any], text: str) -> str | None:
 
 
 def distance(about: Mapping[str, Any], text: str) -> float:
-    """Another genre or language uses the commonest words at other rates. Up to 1 is usual.
+    """How far a text's rates of common words are from the profile's. Up to 1 is in its domain.
 
     A longer text than the profile's would show more of its author's own rates, so it is cut.
     """
@@ -90,11 +90,11 @@ def _distance(about: Mapping[str, Any], text: str) -> float:
 
 
 def are_alike(about: Mapping[str, Any], texts: Sequence[str]) -> bool:
-    """Whether these texts, taken together, are of the profile's kind."""
+    """Whether these texts, pooled, are in the profile's domain."""
     if not (seen := of(about).get("words")):
         return False
     words = sum(map(_words, texts[:_COMMON_WORDS]), Counter[str]())
-    return _divergence(words, seen["rates"]) < _OF_A_KIND
+    return _divergence(words, seen["rates"]) < _SAME_DOMAIN_DIVERGENCE
 
 
 def unlike(about: Mapping[str, Any], text: str) -> str | None:
@@ -119,7 +119,7 @@ def _words(text: str) -> Counter[str]:
     return Counter(re.findall(r"\w+", plain.lower()))
 
 
-def _word_habits(texts: Sequence[Counter[str]]) -> dict[str, Any]:
+def _word_profile(texts: Sequence[Counter[str]]) -> dict[str, Any]:
     every = Counter[str]()
     for counts in texts:
         every.update(counts)
@@ -129,9 +129,9 @@ def _word_habits(texts: Sequence[Counter[str]]) -> dict[str, Any]:
 
 
 def _divergence(counts: Counter[str], rates: Mapping[str, float]) -> float:
-    """Kullback-Leibler, with all other words as one, less twice what chance alone would give.
+    """KL divergence over the common words and one bin for the rest, less twice its sampling bias.
 
-    Chance drowns that in a short text, but not the lack of common words as a whole.
+    In a short text noise hides that, so the total share of common words is tested too.
     """
     total = max(counts.total(), 1)
     own, usual = np.array([counts[word] for word in rates]) / total, np.array([*rates.values()])

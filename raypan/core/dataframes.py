@@ -95,7 +95,7 @@ def texts_of(data: Any) -> list[tuple[str, str | None]]:
 
 
 def _is_indexed_by_author(given: Any) -> bool:
-    """Row numbers and dates name nobody."""
+    """An index of row numbers or dates does not count."""
     index = getattr(given, "index", None)
     if index is None or not hasattr(index, "inferred_type"):
         return False

@@ -1,7 +1,7 @@
-"""Keeps a verifier from being sure for the wrong reasons.
+"""Guards against a verifier being confident for the wrong reasons.
 
-Two texts look alike when they share passages, or when both differ in one way from all that the
-model knows. The first kind of pair gets no answer. The second gets a doubt, which caps its odds.
+Two texts look alike if they share passages, or if both are outside the model's domain. The first
+kind of pair gets no answer. The second gets a "doubt": a number whose inverse caps its log-odds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from raypan.core.model import Model
 from raypan.core.text import passages
 from raypan.core.text.traits import CASES, REMARKS, is_table, traits_of
 
-REVISION = 1  # Of what the guards do to a score. Answers from another one are not reused.
+REVISION = 1  # Raise it when the guards change scores, so that stored answers are not reused.
 ADVICE = "For a firmer answer, give --reference or `raypan adapt` other texts of the same kind"
 UNKNOWN_SCRIPT = "is in a script that the model never saw"
 DOUBTFUL_BAND = 0.4, 0.6  # In doubt, a probability inside it is no answer.
@@ -30,8 +30,8 @@ class Inspection:
 
     text: str  # Repaired.
     fault: str | None  # Why it cannot be judged.
-    distance: float = 0.0  # From the model's own texts. Up to 1 is usual.
-    remark: str | None = None  # How it is unlike the model's texts. It reads after its name.
+    distance: float = 0.0  # From the model's domain. Up to 1 is inside it.
+    remark: str | None = None  # How it is out of domain, worded to follow its name.
     sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
 
@@ -51,14 +51,14 @@ def inspect(model: Model, about: Mapping[str, Any], text: str) -> Inspection:
 
 
 def doubts_for(distances: Sequence[float] | np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """One author's odd habits are evidence. It takes two odd texts, or one that is far out."""
+    """Each pair's doubt, from its mean distance: one mildly unusual text causes none."""
     return np.interp(np.asarray(distances)[pairs].mean(1), _DISTANCES, (0, _MOST_DOUBT))
 
 
 def reasons_for(
     faults: Sequence[str | None], sketches: Sequence[np.ndarray] | None, pairs: np.ndarray
 ) -> np.ndarray:
-    """Why each pair of texts' numbers gets no answer, or None."""
+    """For each pair of text indices, why it gets no answer, or None."""
     reasons = np.full(len(pairs), None)
     if sketches is not None:
         shared = passages.overlaps(sketches, pairs)
@@ -78,7 +78,7 @@ def reason_for(faults: Sequence[str | None]) -> str | None:
 
 
 def capped(log_odds: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-    """They keep their sign and their order, and stay below one over the doubt."""
+    """Squashes log-odds below 1 / doubt in size, keeping their sign and order."""
     return np.asarray(log_odds / (1 + doubts * np.abs(log_odds)))
 
 

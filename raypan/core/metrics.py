@@ -25,7 +25,7 @@ def auc(labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = Non
 
 
 def cllr(labels: np.ndarray, log10_lr: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The cost of likelihood ratios, in bits. Saying nothing costs 1. It takes both classes."""
+    """The log-likelihood-ratio cost, in bits. Ratios of 1 cost 1. It needs both classes."""
     weights = np.ones(len(labels)) if weights is None else weights
     costs = np.logaddexp2(0, np.where(labels == 1, -1, 1) * np.log2(10) * log10_lr)
     by_class = weights * labels, weights * (1 - labels)
@@ -42,7 +42,7 @@ def expected_calibration_error(
 
 
 def gives_one_answer(labels: np.ndarray, scores: Scores) -> bool:
-    """Apart from a few stray ones, on labels of both classes."""
+    """Whether a model has collapsed: both classes occur, but it nearly always predicts one."""
     judged = scores.values != 0.5
     yes = (scores.values[judged] > scores.threshold).mean() if judged.any() else 0.0
     rarer = min(labels.mean(), 1 - labels.mean())

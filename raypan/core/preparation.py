@@ -1,4 +1,4 @@
-"""Reading an input once, for every later job."""
+"""`raypan prepare`: reads an input once, and stores it for later jobs."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -19,7 +19,7 @@ _UNFINISHED = owned_files.PREPARING
 def prepare(
     task: Task, source: Source, out: Uri, where: AbstractContextManager[Mapper]
 ) -> dict[str, Any]:
-    """With its labels, if it has any. Returns the manifest. A second call does nothing."""
+    """Stores the input, with any labels, and returns the manifest. A second call does nothing."""
     if prepared_folder.manifest_at(source.uri):
         raise UserError(f"{source.uri}: is a prepared corpus already")
     about = {"task": task.name, "input": str(source.uri), "stamp": source.stamp(labels=True)}

@@ -42,19 +42,19 @@ class Task(ABC):
         """Read and check one of the task's own formats."""
 
     @abstractmethod
-    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
-        """Of the files below a folder: each file or folder that is an input, with its files."""
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
+        """Groups a folder's files into inputs: each file or subfolder to score, with its files."""
 
     @abstractmethod
-    def why_not_delivered(self, name: str) -> NotRead:
-        """For a file that is in none of the `deliveries`."""
+    def why_ignored(self, name: str) -> NotRead:
+        """Why a file that `group_inputs` left out is not read."""
 
     @abstractmethod
     def parse(self, row: Row) -> Record:
         """A record from one row of a data frame."""
 
     def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
-        """Make labelled records, for a corpus that came without any."""
+        """Draws labelled records, for a corpus that has only texts and their authors."""
         return corpus
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Task(ABC):
 
     @abstractmethod
     def clusters(self, records: pa.Table) -> np.ndarray:
-        """For each label, the numbers of the two sources of chance that it shares with others."""
+        """For each label, the ids of its two bootstrap clusters, such as authors or a document."""
 
     @abstractmethod
     def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:

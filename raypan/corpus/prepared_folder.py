@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from raypan import __version__
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
-from raypan.corpus.reading.inventory import NotRead, ReadReport, by_name
+from raypan.corpus.reading.inventory import NotRead, ReadReport, skipped_by_name
 from raypan.corpus.records import Reject
 from raypan.corpus.store import INDEX, Store
 from raypan.utils.errors import NoLabels, UserError
@@ -27,7 +27,7 @@ _INDEX = "index.parquet"
 
 
 def save(prepared: Prepared, folder: Uri, about: Mapping[str, Any]) -> dict[str, Any]:
-    """Its files are in the folder already. `about` has `task` and `labelled`."""
+    """Writes the index and the manifest, for parts that are in the folder already."""
 
     def inside(file: Uri) -> str:
         return file.path.removeprefix(f"{folder.path}/")
@@ -111,9 +111,9 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
 
 
 def _read_report(manifest: Mapping[str, Any], present: Iterable[str]) -> ReadReport:
-    """That of the input that it was prepared from, with the files that were put in it since."""
+    """The original input's report, plus any files that were added to the folder since."""
     source = ReadReport.in_manifest(manifest)
     added = (name for name in present if not owned_files.is_of_corpus(name))
     reason = "is no part of the prepared corpus"
-    left = [by_name(name) or NotRead(printable(name), reason) for name in added]
+    left = [skipped_by_name(name) or NotRead(printable(name), reason) for name in added]
     return ReadReport(source.read, [*source.not_read, *left])

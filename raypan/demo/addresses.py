@@ -58,7 +58,7 @@ def _passage(address: list[str], count: int, rng: np.random.Generator) -> list[s
 
 
 def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
-    """Every other pair has one president, in two different addresses."""
+    """Every second pair is by one president, from two different addresses."""
     rng, pairs, truth = seeded_rng("pairs", folder.name), [], []
     for number in range(count):
         first, second = rng.choice(list(addresses), 2, replace=False).tolist()

@@ -1,4 +1,4 @@
-"""Looks through a corpus, or a split of one, for what would flatter a validation figure."""
+"""Checks a corpus, or a split, for leaks and shortcuts that would inflate validation scores."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -39,7 +39,7 @@ def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[s
         theirs = Contents.of(validation)
         result |= {"validation": _counts(validation, theirs), "both": _shared(ours, theirs)}
     result["shortcuts"] = shortcuts(train, validation)
-    warnings = [*_leaks(result), *_flaws(result), *_tempting(result)]
+    warnings = [*_leak_warnings(result), *_label_warnings(result), *_shortcut_warnings(result)]
     return result | {"warnings": warnings}
 
 
@@ -127,7 +127,7 @@ def _shared(train: Contents, validation: Contents) -> dict[str, int]:
     }
 
 
-def _leaks(result: Result) -> Iterator[str]:
+def _leak_warnings(result: Result) -> Iterator[str]:
     if "both" not in result:
         return
     both, validation = result["both"], result["validation"]
@@ -148,7 +148,7 @@ def _leaks(result: Result) -> Iterator[str]:
         yield f"{both['conflicts']:,} {result['unit']} are on both sides with conflicting labels."
 
 
-def _flaws(result: Result) -> Iterator[str]:
+def _label_warnings(result: Result) -> Iterator[str]:
     unit = result["unit"]
     for name in (name for name in SIDES if name in result):
         side = result[name]
@@ -163,7 +163,7 @@ def _flaws(result: Result) -> Iterator[str]:
             yield f"{side['identical']:,} {name} labels are between a text and its exact copy."
 
 
-def _tempting(result: Result) -> Iterator[str]:
+def _shortcut_warnings(result: Result) -> Iterator[str]:
     """An AUC counts when it is also three standard errors above chance."""
     side = result.get("validation", result["train"])
     yes, no = side["positive"], side["labels"] - side["positive"]

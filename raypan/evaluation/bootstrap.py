@@ -1,4 +1,4 @@
-"""How far a figure would move if other authors, or other documents, had been drawn."""
+"""Confidence intervals and p-values from a cluster bootstrap over authors or documents."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from raypan.utils.hashing import seeded_rng
 
 Figures = dict[str, float]
-Statistic = Callable[[np.ndarray], Figures]  # Of a weight for each label.
+Statistic = Callable[[np.ndarray], Figures]  # It takes a weight for each label.
 
 MOST_RESAMPLES, FEWEST_RESAMPLES = 1000, 100
 _LABELS_IN_ALL_RESAMPLES = 20_000_000
@@ -33,7 +33,7 @@ def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
 
 
 class Estimate:
-    """A statistic on some of the labels, and its spread over the resamples that it is shown."""
+    """A statistic's value on some labels, and its distribution over the resamples added."""
 
     def __init__(self, statistic: Statistic, labels: np.ndarray) -> None:
         self.figures = statistic(np.ones(len(labels)))
@@ -42,12 +42,12 @@ class Estimate:
         self._draws: list[Figures] = []
 
     def add(self, weights: np.ndarray) -> None:
-        """A resample that has lost a class has no AUC, and is passed over."""
+        """A resample that lacks a class has no AUC, and is skipped."""
         if all(weights @ members for members in self._classes):
             self._draws.append(self._statistic(weights))
 
     def interval(self, name: str, lowest: float = 0.0, highest: float = 1.0) -> list[float]:
-        """95%, by percentiles."""
+        """The 95% percentile interval."""
         return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, highest).tolist()
 
     def p_value(self, name: str) -> float:
@@ -57,6 +57,6 @@ class Estimate:
         return float(min(1, 2 * (beyond + 1) / (len(spread) + 1)))
 
     def _spread(self, name: str) -> np.ndarray:
-        """Centred on the figure, since resampling alone raises one such as calibration error."""
+        """Centred on the estimate, because resampling biases some measures, such as ECE."""
         values = np.array([draw[name] for draw in self._draws or [self.figures]])
         return np.asarray(self.figures[name] + (values - np.median(values)))

@@ -1,4 +1,4 @@
-"""From files of labels and answers to measures."""
+"""`raypan evaluate`: reads files of labels and answers, and computes the measures."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
 from raypan.corpus.stager import Staged, Stager
-from raypan.evaluation.report import Mistake, has_cllr, paired, report, worst
+from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, worst_mistakes
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
@@ -37,7 +37,7 @@ class Evaluation:
     mistakes: Sequence[Mistake] = ()
 
     def result(self, details: bool = False) -> dict[str, Any]:
-        """PAN's measures. `details` adds the rest of a `report`, and a rival a `paired` test."""
+        """PAN's measures. `details` adds a full `report`, and a rival adds a paired test."""
         labels = flat(self.records, "labels")
         result: dict[str, Any] = self.task.measures(labels, self.scores)
         if has_cllr(self.task, labels):
@@ -55,25 +55,25 @@ class Evaluation:
 
     @cached_property
     def paired(self) -> dict[str, Any] | None:
-        return paired(self.task, self.records, self.scores, self.rival) if self.rival else None
+        return paired_test(self.task, self.records, self.scores, self.rival) if self.rival else None
 
     def report_on(self, scores: Scores) -> dict[str, Any]:
         result = report(self.task, self.records, scores, self.lengths)
-        if np.isin(scores.values, (0, 1)).all():  # Verdicts: it would be just the error rate.
+        if np.isin(scores.values, (0, 1)).all():  # Then ECE is only the error rate.
             for part in result, *result["slices"].values():
                 del part["ece"], part["intervals"]["ece"]
         return result
 
 
 def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
-    """With null for each figure that rests on the AUC, at any depth."""
+    """Sets each figure that depends on the AUC to None, at any depth."""
     return {
         key: None if key in _WITH_AUC else _without_auc(part) if isinstance(part, dict) else part
         for key, part in result.items()
     }
 
 
-def read(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
+def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
     task = task_of(truth.uri)
     records = task.read_truth(truth)
     if not len(flat(records, "labels")):
@@ -87,11 +87,11 @@ def read(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> 
         return _with_texts(plain, truth)
     except UserError as error:
         log.warning(f"no figures by topic or length, which need the texts: {error}")
-        return replace(plain, mistakes=worst(records, scores, None))
+        return replace(plain, mistakes=worst_mistakes(records, scores, None))
 
 
 def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
-    """With the records' topics, the lengths on both sides of each label, and the worst texts."""
+    """Adds what needs the texts: topics, lengths, and the texts of the worst mistakes."""
     records = plain.records
     with TemporaryDirectory(prefix="raypan-") as scratch:
         prepared = plain.task.prepare(truth, Stager(Uri.of(scratch)), labelled=False)
@@ -106,6 +106,6 @@ def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
             raise UserError(f"{truth.uri}: no texts fit the labels of {id_}")
         for name in "texts", "topics":
             records = records.set_column(SCHEMA.get_field_index(name), name, found[name])
-        mistakes = worst(records, plain.scores, prepared.store)
+        mistakes = worst_mistakes(records, plain.scores, prepared.store)
     lengths = prepared.store.lengths(neighbours(records))
     return replace(plain, records=records, lengths=lengths, mistakes=mistakes)

@@ -1,4 +1,4 @@
-"""What one side of a split holds, as hashes that the other side's can be compared with."""
+"""Hashes of one side of a split, to find what it shares with the other side."""
 
 from collections import defaultdict
 from collections.abc import Iterator

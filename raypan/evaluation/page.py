@@ -1,4 +1,4 @@
-"""The page of an evaluation."""
+"""The HTML page of an evaluation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def evaluation_page(
     mistakes: Sequence[Mistake],
     paired: Mapping[str, Any] | None = None,
 ) -> str:
-    """Of one system or two. The mistakes are the first's."""
+    """For one system or two. The mistakes shown are those of the first."""
     from raypan.evaluation import plots
 
     classes, values = task.classes, [each.values for each in systems]
@@ -55,7 +55,7 @@ def evaluation_page(
 
 
 def evaluation_page_of(found: Evaluation, data: str, name: str, rival: str = "") -> str:
-    """A system is named by what tells its path from the other's."""
+    """Each system is named by the part of its path that differs from the other's."""
     paths = [each.removesuffix("/answers.jsonl").split("/") for each in (name, rival or name)]
     while min(map(len, paths)) > 1 and paths[0][0] == paths[1][0]:
         paths = [each[1:] for each in paths]

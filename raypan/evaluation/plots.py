@@ -1,4 +1,4 @@
-"""Plots as inline SVG. No user's text enters one: the pages name the systems, by colour."""
+"""Plots as inline SVG. They hold no user text, so they need no escaping."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -59,7 +59,7 @@ def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def log_roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False alarm rates from one in all up to 1, and the share of true pairs found within each."""
+    """False alarm rates on a log scale, and the true positive rate at each."""
     no, yes = (np.sort(values[labels == label]) for label in (0, 1))
     alarms = np.unique(np.geomspace(1, len(no), _MOST_POINTS).round().astype(int))
     highest_passed = np.r_[no[::-1], -np.inf][alarms]
@@ -126,7 +126,7 @@ def reliability(axes: Axes, labels: np.ndarray, systems: Sequence[np.ndarray], y
 
 @_plot
 def by_class(axes: Axes, labels: np.ndarray, values: np.ndarray, classes: Sequence[str]) -> None:
-    edges = np.linspace(-0.05, 1.05, 12)  # No answer is in the middle of a bin.
+    edges = np.linspace(-0.05, 1.05, 12)  # This puts the non-answer 0.5 in mid-bin.
     groups = [values[labels == label] for label in (0, 1)]
     axes.hist(groups, edges.tolist(), color=[NO, YES], label=list(classes))
     axes.set(xlabel="Score", ylabel="Count", xticks=[0, 0.25, NO_ANSWER, 0.75, 1])

@@ -15,7 +15,7 @@ from raypan.corpus.store import Store
 from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
 
 _LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
-_SHOWN = 5  # Of each class.
+_SHOWN = 5  # Mistakes of each class.
 
 
 def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
@@ -45,13 +45,13 @@ def report(
     return parts.pop("") | {"unanswered": int((scores.values == NO_ANSWER).sum()), "slices": parts}
 
 
-def paired(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
+def paired_test(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
     """By measure: `first`, `second`, their `difference`, its 95% `interval` and its `p_value`.
 
-    Both systems are measured on the same resamples, so the luck that they share cancels.
+    Both systems are measured on the same resamples, so their shared sampling noise cancels.
     """
     labels = flat(records, "labels")
-    one, other = _weighed(task, labels, first), _weighed(task, labels, second)
+    one, other = _statistic(task, labels, first), _statistic(task, labels, second)
 
     def difference(weights: np.ndarray) -> Figures:
         theirs = other(weights)
@@ -74,14 +74,14 @@ def paired(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict
 
 
 def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
-    """By the characters of the shorter text."""
+    """A mask for each range of lengths, by the characters of the shorter text."""
     names = [f"length {low}-{high - 1}" for low, high in pairwise(_LENGTH_EDGES)]
     names.append(f"length {_LENGTH_EDGES[-1]} and up")
     bins = np.digitize(lengths.min(axis=1), _LENGTH_EDGES[1:])
     return {name: bins == number for number, name in enumerate(names)}
 
 
-def _weighed(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
+def _statistic(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
     order = np.argsort(scores.values, kind="stable")
     labels, scores = labels[order], scores[order]
     return lambda weights: task.measures(labels, scores, weights[order])
@@ -115,13 +115,13 @@ def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Mistake:
     id: str | None
-    place: int  # Which of its record's labels, from 1.
+    place: int  # The label's position in its record, from 1.
     label: int
     value: float
-    texts: list[str]  # On its two sides, where they are known.
+    texts: list[str]  # The two texts that the label is between, if they were read.
 
 
-def worst(records: pa.Table, scores: Scores, store: Store | None) -> list[Mistake]:
+def worst_mistakes(records: pa.Table, scores: Scores, store: Store | None) -> list[Mistake]:
     labels, values, rows = flat(records, "labels"), scores.values, owners(records)
     wrong = np.flatnonzero(((values > scores.threshold) != labels) & (values != NO_ANSWER))
     wrong = wrong[np.argsort(-np.abs(values - labels)[wrong], kind="stable")]

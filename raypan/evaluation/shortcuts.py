@@ -10,12 +10,12 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours, owners
 from raypan.utils.hashing import seeded_rng
 
-# A clue numbers the categories of each label: a row with one number, or one for each side.
-Clues = list[np.ndarray]
+# Categorical features. Each has a row for each label: one category, or one for each side.
+Features = list[np.ndarray]
 
 _FOLDS = 5
 _BINS = 10
-_PRIOR_LABELS = 10  # How many labels' worth of the base rate each category starts with.
+_PRIOR_LABELS = 10  # Smoothing: each category starts with this many labels at the base rate.
 
 
 def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | None]:
@@ -33,9 +33,9 @@ def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | Non
         held = [np.arange(len(labels)) >= len(train.labels)]
     held = [mask for mask in held if _has_both(labels[mask]) and _has_both(labels[~mask])]
     found: dict[str, float | None] = {}
-    for name, clues_of in ("topic", _topic), ("length", _length), ("author", _author):
-        clues = clues_of(sides) if held else []
-        each = [auc(labels[mask], _guess(clues, labels, mask)) for mask in held if clues]
+    for name, features_of in ("topic", _topic), ("length", _length), ("author", _author):
+        features = features_of(sides) if held else []
+        each = [auc(labels[m], _naive_bayes(features, labels, m)) for m in held if features]
         found[name] = float(np.mean(each)) if each else None
     return found
 
@@ -44,13 +44,13 @@ def _has_both(labels: np.ndarray) -> bool:
     return bool(0 < labels.sum() < len(labels))
 
 
-def _guess(clues: Clues, labels: np.ndarray, held: np.ndarray) -> np.ndarray:
+def _naive_bayes(features: Features, labels: np.ndarray, held: np.ndarray) -> np.ndarray:
     rate, total = labels[~held].mean(), np.zeros(held.sum())
-    for clue in clues:
-        seen, size = clue[~held].ravel(), clue.max() + 1
-        yes = np.bincount(seen, np.repeat(labels[~held], clue.shape[1]), size)
+    for feature in features:
+        seen, size = feature[~held].ravel(), feature.max() + 1
+        yes = np.bincount(seen, np.repeat(labels[~held], feature.shape[1]), size)
         rates = (yes + _PRIOR_LABELS * rate) / (np.bincount(seen, None, size) + _PRIOR_LABELS)
-        total += logit(rates)[clue[held]].mean(axis=1)
+        total += logit(rates)[feature[held]].mean(axis=1)
     return total.round(9)
 
 
@@ -61,14 +61,14 @@ def _names(sides: list[Corpus], column: str) -> np.ndarray:
     return np.asarray(pc.fill_null(numbers, -1).to_numpy() + 1).reshape(-1, 2)
 
 
-def _topic(sides: list[Corpus]) -> Clues:
+def _topic(sides: list[Corpus]) -> Features:
     """Which topics they are, and whether they are the same."""
     topics = _names(sides, "topics")
     agreement = topics.all(axis=1) * (1 + (topics[:, 0] == topics[:, 1]))
     return [topics, agreement[:, None]] if topics.any() else []
 
 
-def _length(sides: list[Corpus]) -> Clues:
+def _length(sides: list[Corpus]) -> Features:
     """The two lengths, and how unlike they are."""
     lengths = np.log1p(np.concatenate([s.store.lengths(neighbours(s.records)) for s in sides]))
     columns = lengths[:, 0], lengths[:, 1], np.abs(lengths[:, 0] - lengths[:, 1])
@@ -76,7 +76,7 @@ def _length(sides: list[Corpus]) -> Clues:
     return [np.digitize(each, np.quantile(each, shares), right=True)[:, None] for each in columns]
 
 
-def _author(sides: list[Corpus]) -> Clues:
-    """Each side's author counts alone: comparing the two names would be the label itself."""
+def _author(sides: list[Corpus]) -> Features:
+    """Each author is a feature alone. Comparing the two would give away the label."""
     authors = _names(sides, "authors")
     return [authors] if authors.any() else []

@@ -8,14 +8,14 @@ from tabulate import tabulate
 Result = Mapping[str, Any]
 
 _NOT_MEASURES = {"against", "baseline", "count", "intervals", "slices", "unanswered"}
-_BESIDE = "ece", "cllr", "note"
+_EXTRAS = "ece", "cllr", "note"
 _HEADLINES = ("overall", "f1_score", "c@1")
 
 
 def render(result: Result) -> str:
     """A result of `evaluate` or of `report`."""
     measures = result.get("measures") or {
-        name: value for name, value in result.items() if name not in {*_NOT_MEASURES, *_BESIDE}
+        name: value for name, value in result.items() if name not in {*_NOT_MEASURES, *_EXTRAS}
     }
     measures = {name: value for name, value in measures.items() if value is not None}
     if "baseline" in result:
@@ -37,7 +37,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, header, disable_numparse=True, colalign=aligned)
 
 
-def _beside(name: str, measures: Result, part: Result) -> list[str]:
+def _cells(name: str, measures: Result, part: Result) -> list[str]:
     low, high = part["intervals"][name]
     baseline = f"{part['baseline'][name]:.3f}" if name in part["baseline"] else ""
     return [f"{measures[name]:.3f}", f"{low:.3f} to {high:.3f}", baseline]
@@ -51,7 +51,7 @@ def _detailed(measures: Result, result: Result) -> str:
     if result.get("cllr") is not None:
         figures["cllr"] = result["cllr"]
         legend += "; cllr is 1 for silence, and lower is better"
-    rows = [[name, *_beside(name, figures, result)] for name in figures]
+    rows = [[name, *_cells(name, figures, result)] for name in figures]
     return (
         f"{table(['measure', 'value', '95% interval', 'trivial'], rows)}\n"
         f"{result['count']:,} labels, {result['unanswered']:,} unanswered. {legend}."
@@ -60,7 +60,7 @@ def _detailed(measures: Result, result: Result) -> str:
 
 def _slices(slices: Result, headline: str) -> str:
     rows = [
-        [name, f"{part['count']:,}", *_beside(headline, part["measures"], part)]
+        [name, f"{part['count']:,}", *_cells(headline, part["measures"], part)]
         for name, part in slices.items()
     ]
     return table(["slice", "labels", headline, "95% interval", "trivial"], rows)

@@ -27,12 +27,12 @@ _KIND = {"mlflow.experimentKind": "custom_model_development"}
 
 
 class Unreachable(UserError):
-    """The store gave no answer, where it might have given a refusal."""
+    """The store did not answer, as opposed to refusing the request."""
 
 
 @contextmanager
 def exclusive(uri: str) -> Iterator[MlflowClient]:
-    """A client, while no other job creates the same SQLite store or names in it."""
+    """A client. For a SQLite store it holds a file lock, so that jobs do not race to create it."""
     file = sqlite_file(uri)
     try:
         with FileLock(f"{file}.lock") if file else nullcontext():
@@ -49,7 +49,7 @@ def experiment_id(client: MlflowClient, name: str) -> str:
     if experiment is None:
         file = sqlite_file(client.tracking_uri)
         artifacts = (file.parent / "mlartifacts").as_uri() if file else None
-        with existing_is_fine():
+        with ignore_existing():
             client.create_experiment(name, artifacts, _KIND)
         experiment = client.get_experiment_by_name(name)
     if experiment.lifecycle_stage == "deleted":
@@ -58,7 +58,7 @@ def experiment_id(client: MlflowClient, name: str) -> str:
 
 
 @contextmanager
-def existing_is_fine() -> Iterator[None]:
+def ignore_existing() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:

@@ -8,7 +8,7 @@ from raypan.utils.redaction import remember
 from raypan.utils.storage.locations import default_folder, persistent
 from raypan.utils.storage.uri import Uri
 
-KEPT = "_mlflow-"  # Names what a job could not send. pyarrow.dataset passes over such files.
+KEPT = "_mlflow-"  # The prefix of files of unsent results. pyarrow.dataset ignores such names.
 _SQLITE = "sqlite:///"
 
 

@@ -1,4 +1,4 @@
-"""What a run has yet to tell MLflow. A thread sends it, so that the job never waits."""
+"""A queue of writes to MLflow. A background thread sends them, so that the job never waits."""
 
 import logging
 import threading
@@ -68,7 +68,7 @@ class Outbox:
 
     def close(self) -> bool:
         if self._is_down:
-            self._keep()  # Whoever is stopping the job may not wait for the last try.
+            self._keep()  # Now, because the job may be killed before the last try ends.
         try:
             return self.flush()
         finally:
@@ -111,7 +111,7 @@ class Outbox:
         return True
 
     def _keep(self) -> bool:
-        """Whether the file now holds what is unsent."""
+        """Saves the unsent entries to the file. False if there are none, or saving failed."""
         with self._writing, suppress(OSError, UserError):
             with self._changed:
                 entries = list(self._entries)
@@ -133,7 +133,7 @@ class Outbox:
 
 
 def send_kept(uri: str, folder: Uri, but: str | None = None) -> None:
-    """Sends what earlier jobs kept in a folder for this store, `but` for one run."""
+    """Sends the results that earlier jobs left unsent in a folder, except those of run `but`."""
     for name in filter(lambda name: name.startswith(KEPT), folder.files()):
         with suppress(OSError, UserError):  # Another job may have sent and removed it.
             kept = json_object(folder / name)
@@ -154,7 +154,7 @@ def _send(client: MlflowClient, run: str, kind: str, content: Any) -> None:
             client.log_text(run, content["text"], content["name"])
         case "status":
             if content[0] == "FINISHED" and ERROR in client.get_run(run).data.tags:
-                client.delete_tag(run, ERROR)  # It is that of an earlier try.
+                client.delete_tag(run, ERROR)  # An earlier attempt set it.
             client.set_terminated(run, *content)
         case "reopening":
             client.restore_run(run)

@@ -12,7 +12,7 @@ from mlflow.artifacts import download_artifacts
 from raypan import __version__
 from raypan.config.settings import is_reserved_alias
 from raypan.core.predictor import Predictor
-from raypan.tracking.client import exclusive, existing_is_fine
+from raypan.tracking.client import exclusive, ignore_existing
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked
@@ -45,7 +45,7 @@ def _register(run: Run, predictor: Predictor, name: str, alias: str | None, stat
     same = [each for each in earlier if each.name == name and tags.items() <= each.tags.items()]
     source = None if same else _upload(run, predictor)
     with exclusive(run.uri) as client:
-        with existing_is_fine():
+        with ignore_existing():
             client.create_registered_model(name)
         version = same[0] if same else client.create_model_version(name, source, run.id, tags)
         if alias:
@@ -95,7 +95,7 @@ def download(tracking_uri: str, name: str, folder: str) -> str:
 
 @dataclass(frozen=True)
 class Alias:
-    """Each holder has a tag with the holders before it. It is set before the alias moves."""
+    """An alias. A tag on each holder lists the earlier holders, for rolling back."""
 
     uri: str
     model: str
@@ -117,13 +117,13 @@ class Alias:
         return str(number) if number else None
 
     def earlier(self, holder: str) -> list[str]:
-        """The oldest first."""
+        """The versions that held the alias before this one, oldest first."""
         with exclusive(self.uri) as client:
             tags = client.get_model_version(self.model, holder).tags
         return list(tags.get(self._tag, "").split())
 
     def move(self, holder: str | None, to: str, earlier: list[str], run: str) -> None:
-        """MLflow has no conditional write. This is as near as a check can come to the move."""
+        """MLflow has no conditional write, so the holder is checked just before the move."""
         with exclusive(self.uri) as client:
             if str(client.get_registered_model(self.model).aliases.get(self.name)) != str(holder):
                 raise UserError(f"{self} was moved while this command ran. Run it again")

@@ -40,7 +40,7 @@ class Run:
         parent: str | None = None,
         keep: Uri | None = None,
     ) -> Self:
-        """The store must answer now. What it misses later is kept in the folder `keep`."""
+        """The store must be up now. If it goes down later, results wait in the folder `keep`."""
         tags = {"raypan.job": job, "raypan.version": __version__, **provenance.tags()}
         if parent:
             tags["mlflow.parentRunId"] = parent
@@ -65,12 +65,12 @@ class Run:
 
     @classmethod
     def untracked(cls, uri: str | None) -> Self:
-        """It has no id, and drops what it is given."""
+        """A run without an id, which discards everything logged to it."""
         return cls(location.resolve(uri), "", None)
 
     @property
     def client(self) -> MlflowClient:
-        """Calls through it do wait, and do raise."""
+        """Unlike the other methods, calls through it block and may raise."""
         return self._outbox.client
 
     def __enter__(self) -> Self:

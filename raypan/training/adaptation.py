@@ -56,7 +56,7 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
 
 
 def _holds(folder: Uri, predictor: Predictor) -> bool:
-    """The same job may be submitted again."""
+    """Whether the folder has this model already, as when a job is submitted again."""
     try:
         return Predictor.load(folder).fingerprint() == predictor.fingerprint()
     except UserError:

@@ -1,4 +1,4 @@
-"""What a training job publishes about its model. It scores no set again."""
+"""The model card and HTML pages of a training job, from scores that it has already."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import owners, sizes
 from raypan.evaluation import page
-from raypan.evaluation.report import worst
+from raypan.evaluation.report import worst_mistakes
 from raypan.scoring.questions import comparison, segmentation
 from raypan.scoring.questions.display import comparison_page, document_page
 from raypan.scoring.questions.prose import Paragraph
@@ -36,7 +36,7 @@ def documented(
 ) -> tuple[Predictor, dict[str, str]]:
     """The predictor with the facts for its card, and each page's text by its path.
 
-    A page that cannot be made costs a warning, never the model.
+    A page that fails gives a warning, so that the model is still saved.
     """
     sources = {name: Uri.of(where) for name in sets if (where := getattr(data, name, None))}
     facts = {name: dataset_facts(sets[name], sources.get(name), reports.get(name)) for name in sets}
@@ -61,7 +61,7 @@ def _evaluation(
 ) -> str:
     model = predictor.model.settings.name
     system = page.System(model, scores.values, report, scores.likelihood_ratios())
-    mistakes = worst(corpus.records, scores, corpus.store)
+    mistakes = worst_mistakes(corpus.records, scores, corpus.store)
     return page.evaluation_page(
         predictor.task, f"the {name} set", corpus.labels, [system], mistakes
     )
@@ -76,7 +76,7 @@ def _comparison(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
     value, ratio = float(scores.values[row]), float(scores.likelihood_ratios()[row])
     scored = {"text 2": comparison.KnownText("text 2", value, None, ratio)}
     known = {"text 2": {"text 2": other}}
-    result = comparison.concluded(predictor, "text 1", text, known, scored)
+    result = comparison.from_scores(predictor, "text 1", text, known, scored)
     truth = predictor.task.classes[corpus.labels[row]]
     return comparison_page(predictor, result, text, other, truth)
 
@@ -88,5 +88,6 @@ def _document(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
     texts = record.texts[:_PARAGRAPHS]
     paragraphs = [Paragraph(n, n, text[:_CHARACTERS]) for n, text in enumerate(texts, 1)]
     values = scores.values[owners(corpus.records) == row][: len(texts) - 1].tolist()
-    result = segmentation.concluded(predictor, record.id or "example", "lines", paragraphs, values)
+    name = record.id or "example"
+    result = segmentation.from_scores(predictor, name, "lines", paragraphs, values)
     return document_page(predictor, result, record.labels)

@@ -1,4 +1,4 @@
-"""Giving an alias to a model that is no worse than its holder, and taking it back."""
+"""Moving an alias to a model that is no worse than its current holder, and rolling back."""
 
 import logging
 import re
@@ -56,7 +56,7 @@ def promote(
         status = candidate.about.get("status", "ok")
         verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
         if status == "ok":
-            with _workplace(local, scratch) as (mapper, folder):
+            with _mapper_and_scratch(local, scratch) as (mapper, folder):
                 verdict = _compare(verdict, models, source, mapper, folder)
         if verdict.decision == "promoted":
             earlier = [*alias.earlier(holder), holder] if holder else []
@@ -117,7 +117,7 @@ def _recorded(verdict: Promotion, run: Run) -> Promotion:
 
 
 @contextmanager
-def _workplace(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
+def _mapper_and_scratch(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
     """Where to score, and a folder that every process there can reach."""
     with ExitStack() as stack:
         mapper = stack.enter_context(open_mapper(local))

@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend."""
+"""Errors that a user can fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 class BadRecord(UserError):
-    """One record cannot be read. Whoever knows its file and line adds them."""
+    """One record cannot be read. The caller adds its file and line."""
 
 
 class NoLabels(UserError):

@@ -22,7 +22,7 @@ def digest_of(*parts: object) -> str:
 
 
 def seeded_rng(*path: int | str) -> np.random.Generator:
-    """The random numbers that belong to a path such as (seed, "order", epoch)."""
+    """A generator that depends only on a path such as (seed, "order", epoch)."""
     return np.random.default_rng(key_of("/".join(map(str, path))))
 
 
@@ -34,7 +34,7 @@ def isin_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 
 
 class KeySet:
-    """Sorted arrays whose sizes halve, so that adding costs little however many it has."""
+    """A set of int64 keys, kept as sorted arrays of halving sizes so that adding stays cheap."""
 
     def __init__(self) -> None:
         self._runs: list[np.ndarray] = []
@@ -46,7 +46,7 @@ class KeySet:
         return found
 
     def add(self, keys: np.ndarray) -> np.ndarray:
-        """Of some sorted keys, the ones that are new."""
+        """Adds sorted keys, and returns those that were new."""
         merged = keys = keys[~self.has(keys)]
         while self._runs and len(self._runs[-1]) <= 2 * len(merged):
             merged = np.sort(np.concatenate([self._runs.pop(), merged]))

@@ -16,12 +16,12 @@ _VARIABLES = (
 )
 _SHORTEST_WORD = 4  # Masking a shorter one would garble every line.
 
-_parts: dict[str, str] = {}  # Of the URIs that the user gave, each with what stands in for it.
+_parts: dict[str, str] = {}  # Secret parts of the user's URIs, each with its replacement.
 _words: set[str] = set()
 
 
 def remember(values: Iterable[str]) -> None:
-    """In a message, a URI's end is a guess, and a library may quote just a piece of it."""
+    """Records the secrets in these URIs, because a library's message may quote only a part."""
     for value in values:
         if not (rest := value.partition("://")[2]) or _bare(rest) == rest:
             continue
@@ -80,7 +80,7 @@ class MaskedStream:
     def write(self, text: str) -> int:
         try:
             self._stream.write(masked(text) if isinstance(text, str) else text)
-        except OSError:  # Nobody reads it any more, which is no reason for a job to fail.
+        except OSError:  # The reader has gone, which must not fail the job.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
         return len(text)
 

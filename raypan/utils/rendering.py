@@ -1,4 +1,4 @@
-"""The templates. In a page every value is escaped, unless it is one of our own plots."""
+"""Renders the Jinja templates. In HTML, every value is escaped except raypan's own plots."""
 
 from functools import cache
 from importlib.resources import files

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from raypan.corpus.records import Source
-from raypan.evaluation.job import read
+from raypan.evaluation.job import evaluate
 from raypan.evaluation.tables import render
 from raypan.tasks.style_change.task import macro_f1
 from raypan.utils.errors import UserError
@@ -19,7 +19,7 @@ KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020", "cllr"
 
 
 def run(truth, answers, against=None, details=False):
-    found = read(Source(Uri.of(truth)), Uri.of(answers), against and Uri.of(against), details)
+    found = evaluate(Source(Uri.of(truth)), Uri.of(answers), against and Uri.of(against), details)
     return found.result(details)
 
 

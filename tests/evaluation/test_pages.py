@@ -12,7 +12,7 @@ from raypan.core.metrics import expected_calibration_error
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation import plots
-from raypan.evaluation.report import report, worst
+from raypan.evaluation.report import report, worst_mistakes
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
@@ -138,7 +138,7 @@ def test_the_curves_agree_with_the_measures():
 def test_a_mistake_has_the_paragraphs_of_its_own_boundary():
     corpus = trained.corpus("style-change")
     values = seeded_rng("mistakes").random(len(corpus.labels))
-    found = worst(corpus.records, Scores(values, (), 0.4), corpus.store)
+    found = worst_mistakes(corpus.records, Scores(values, (), 0.4), corpus.store)
     records = {each.id: each for each in corpus.read()}
     assert found[0].value == values[corpus.labels == 0].max()
     for each in found:

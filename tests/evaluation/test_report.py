@@ -7,7 +7,7 @@ from raypan.core import catalog
 from raypan.core.scores import Scores, sigmoid
 from raypan.corpus.records import table_of
 from raypan.evaluation import bootstrap
-from raypan.evaluation.report import paired, report, trivial
+from raypan.evaluation.report import paired_test, report, trivial
 from raypan.evaluation.tables import render
 from raypan.utils.hashing import seeded_rng
 
@@ -105,13 +105,13 @@ def test_the_paired_test_finds_a_gain_that_is_smaller_than_either_interval():
     rng, labels = seeded_rng("paired"), np.arange(600) % 2
     logits, records = rng.normal(labels - 0.5, 1), pairs(labels)
     worse, better = scores(sigmoid(logits)), scores(sigmoid(logits + 0.05 * (labels - 0.5)))
-    test = paired(VERIFICATION, records, better, worse)["auc"]
+    test = paired_test(VERIFICATION, records, better, worse)["auc"]
     assert 0 < test["interval"][0] < test["difference"] < test["interval"][1]
     assert test["difference"] < width(report(VERIFICATION, records, worse), "auc") / 2
     assert test["p_value"] < 0.02
-    swapped = paired(VERIFICATION, records, worse, better)["auc"]
+    swapped = paired_test(VERIFICATION, records, worse, better)["auc"]
     assert (swapped["difference"], swapped["p_value"]) == (-test["difference"], test["p_value"])
-    same = paired(VERIFICATION, records, worse, worse)["auc"]
+    same = paired_test(VERIFICATION, records, worse, worse)["auc"]
     assert (same["interval"], same["p_value"]) == ([0, 0], 1)
 
 
@@ -119,5 +119,7 @@ def test_the_paired_test_seldom_parts_equal_systems():
     labels, alarms = np.arange(200) % 2, 0
     for seed in range(20):
         two = sigmoid(seeded_rng("equal", seed).normal(labels - 0.5, 1, (2, 200)))
-        alarms += paired(VERIFICATION, pairs(labels), *map(scores, two))["auc"]["p_value"] < 0.05
+        alarms += (
+            paired_test(VERIFICATION, pairs(labels), *map(scores, two))["auc"]["p_value"] < 0.05
+        )
     assert alarms <= 3

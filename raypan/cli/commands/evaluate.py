@@ -23,13 +23,14 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.evaluation.job import read
+    from raypan.evaluation.job import evaluate
     from raypan.evaluation.tables import render
     from raypan.utils.storage.uri import Uri
 
     truth, file = options.source(arguments), output.page_file(arguments)
     against = Uri.of(arguments.against) if arguments.against else None
-    evaluation = read(truth, Uri.of(arguments.answers), against, arguments.details or bool(file))
+    needs_texts = arguments.details or bool(file)
+    evaluation = evaluate(truth, Uri.of(arguments.answers), against, needs_texts)
     result = evaluation.result(arguments.details)
     print(json.dumps(result) if arguments.json else render(result))
     if file:

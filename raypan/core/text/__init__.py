@@ -1,1 +1,1 @@
-"""What a text holds besides its author's style: a pipeline's marks, and passages by others."""
+"""What a text holds besides its author's style: processing artefacts, and copied passages."""

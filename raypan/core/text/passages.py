@@ -14,8 +14,8 @@ from raypan.utils.pipeline import chunks
 
 LENGTH = 48
 _STEPS = 1, 2, 4, 8, 16, 16  # Each makes the shingles that much longer.
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_SKETCHED = 16  # A sketch has one shingle in so many.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_SKETCHED = 16  # A sketch keeps one shingle in this many.
 _PAIRS_AT_ONCE = 4096
 
 
@@ -29,18 +29,17 @@ def shingles(text: str) -> tuple[np.ndarray, np.ndarray]:
     places = np.flatnonzero(letters)
     hashes = letters[places]
     for step in _STEPS:
-        hashes = (hashes[:-step] * _ODD + hashes[step:]) * _ODD
+        hashes = (hashes[:-step] * _MULTIPLIER + hashes[step:]) * _MULTIPLIER
         hashes ^= hashes >> 32
     return hashes, places
 
 
-def distinct(text: str) -> np.ndarray:
-    """Its shingles, sorted."""
-    return _sorted_once(shingles(text)[0])
+def unique_shingles(text: str) -> np.ndarray:
+    return _unique(shingles(text)[0])
 
 
 def without(text: str, unwanted: np.ndarray) -> str:
-    """Without the passages that have these sorted shingles."""
+    """The text without the passages that contain these sorted shingles."""
     if not len(unwanted):
         return text
     hashes, places = shingles(text)
@@ -58,22 +57,22 @@ def without(text: str, unwanted: np.ndarray) -> str:
 
 def boilerplate(texts: Sequence[str], fewest: float) -> np.ndarray:
     """The sorted shingles that at least `fewest` of the texts have."""
-    every = np.concatenate([np.empty(0, np.uint64), *(distinct(text) for text in texts)])
+    every = np.concatenate([np.empty(0, np.uint64), *(unique_shingles(text) for text in texts)])
     hashes, counts = np.unique(every, return_counts=True)
     return np.asarray(hashes[counts >= fewest])
 
 
 def sketch(text: str) -> np.ndarray:
-    """A sample of its shingles. Any text that has one of them has it in its sketch too."""
+    """A sample of a text's shingles, chosen by hash so that all texts sample the same ones."""
     hashes = shingles(text)[0]
-    return _sorted_once(hashes[hashes % _SKETCHED == 0])
+    return _unique(hashes[hashes % _SKETCHED == 0])
 
 
 def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    """For each pair of sketches' numbers, the share of the smaller one that both have."""
+    """For each pair of sketch indices, the share of the smaller sketch that both have."""
     sizes, every = np.array(list(map(len, sketches))), np.concatenate(sketches)
     ordered = np.sort(every)
-    repeated = _sorted_once(ordered[1:][ordered[1:] == ordered[:-1]])
+    repeated = _unique(ordered[1:][ordered[1:] == ordered[:-1]])
     shared = np.zeros(len(pairs))
     if len(repeated):
         from scipy.sparse import csr_array
@@ -87,14 +86,14 @@ def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
     return np.where(pairs[:, 0] == pairs[:, 1], 1, shares)
 
 
-def _sorted_once(values: np.ndarray) -> np.ndarray:
+def _unique(values: np.ndarray) -> np.ndarray:
     """`np.unique` hashes first, which takes ten times as long."""
     ordered = np.sort(values)
     return np.asarray(ordered[np.diff(ordered, prepend=~ordered[:1]) != 0])
 
 
 def _edge(text: str, place: int, step: int) -> int:
-    """The first place from here, that way, that is not in this word or the marks on it."""
+    """The nearest index towards `step` that is outside this word and its punctuation."""
     for there in range(place, place + 30 * step, step):
         if not 0 <= there < len(text) or text[there].isspace():
             return there

@@ -1,4 +1,4 @@
-"""Undoes what a pipeline did to a text. Two texts that it did the same to would look alike.
+"""Undoes escaping, markup and line wrapping, which would make unrelated texts look alike.
 
 A stray `&amp;` or ` ,` may be the author's own, so most repairs wait until their mark is common.
 """
@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import regex
 
 _ROUNDS = 4  # A text may have been escaped twice, or escaped and then wrapped.
-_RAREST = 1 / 2000  # Marks for each character.
+_RAREST = 1 / 2000  # The least rate of a mark, per character, that triggers its repair.
 
 _INVISIBLE = regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}]")
 _ENTITY = regex.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z][a-zA-Z\d]{1,30});")
@@ -57,7 +57,7 @@ _WORD_WIDTH = 8  # A line of 80 characters ends at about one in ten of a text's 
 class Repair:
     name: str
     undo: Callable[[str], str]  # Gives the same text where there is nothing to undo.
-    note: str | None = None  # What to tell the user. It reads after the text's name.
+    note: str | None = None  # What to tell the user, worded to follow the text's name.
 
 
 def _has_many(mark: regex.Pattern[str], sign: str, text: str, rarest: float = _RAREST) -> bool:
@@ -110,7 +110,7 @@ def _invisibles(text: str) -> str:
 
 
 def _quoted_lines(text: str) -> str:
-    """They go with the line that introduces them. A text that is all quoted keeps its words."""
+    """Removes quoted lines and the line that introduces them. A fully quoted text is unquoted."""
     if ">" not in text or not _QUOTE_MARKS.search(text):
         return text
     own = _QUOTED_LINES.sub("", text)
@@ -137,7 +137,7 @@ def without_unspaced_wraps(text: str) -> str:
 
 
 def _rejoined(text: str) -> str:
-    """Without the line ends that stand for no space."""
+    """Joins lines that were cut at a fixed width, even inside a word."""
     if "\n" not in text:
         return text
     text = without_unspaced_wraps(text)
@@ -153,7 +153,7 @@ def _rejoined(text: str) -> str:
 
 
 def _dehyphenated(text: str) -> str:
-    """Without a typesetter's hyphens. The text's other words say which hyphens are its own."""
+    """Removes end-of-line hyphenation. The text's other words show which hyphens are real."""
     if len(_HYPHEN_AND_GAP.findall(text)) < _FEWEST_HYPHENS:
         return text
     broken = list(_BROKEN_WORD.finditer(text))

@@ -1,4 +1,4 @@
-"""What a pipeline may have done to a text that cannot be undone, and texts that are no prose."""
+"""Detects damage that cannot be repaired, such as lost case, and texts that are not prose."""
 
 import csv
 import json
@@ -7,7 +7,7 @@ from io import StringIO
 
 import regex
 
-REMARKS = {  # Each reads after a text's name.
+REMARKS = {  # Each is worded to follow a text's name.
     "lower case": "has no capital letters",
     "upper case": "is in capital letters",
     "title case": "has a capital letter on nearly every word",
@@ -26,7 +26,7 @@ _ROWS = 30
 
 
 def middle(text: str, length: int) -> str:
-    """A long text begins with a title page, or a list of contents."""
+    """The middle of a text, which avoids a title page or a list of contents."""
     start = max(len(text) - length, 0) // 2
     return text[start : start + length]
 
@@ -47,7 +47,7 @@ def traits_of(text: str) -> set[str]:
 
 
 def is_table(text: str) -> bool:
-    """Rows of cells, or of JSON. Two tables look alike whoever wrote what is in them."""
+    """Whether it is delimited rows or JSON. Any two tables look alike, whoever wrote them."""
     start = text[: 20 * _SAMPLED].lstrip("\ufeff \t\r\n")
     if regex.match(r'[\[\s]*\{\s*"', start) and (key := regex.search(r'\{\s*(".*?")\s*:', start)):
         return _is_json(key[1])

@@ -18,13 +18,13 @@ from raypan.utils.errors import UserError, first_line
 from raypan.utils.storage.listing import Entry
 from raypan.utils.storage.uri import Uri
 
-# Prose packs to a third. Past both of these, an archive is damaged or is meant to do harm.
+# Prose compresses about threefold. An archive over both limits is damaged or a zip bomb.
 MOST_UNPACKED, MOST_RATIO = 256 * 2**20, 200
 
 
 @dataclass(frozen=True, order=True)
 class Member(Uri):
-    """Its path is that of its archive, and then its own."""
+    """A file inside a zip file. Its path is the archive's, followed by its own."""
 
     archive: Uri = Uri("")  # noqa: RUF009
     inner: str = ""
@@ -46,7 +46,7 @@ class Member(Uri):
         return pa.PythonFile(_Unpacking(self, content), "r")
 
     def open(self) -> pa.NativeFile:
-        """Going back in a packed file means unpacking it again, so this is a copy."""
+        """Opens a temporary copy, because seeking back in a compressed file is slow."""
         with NamedTemporaryFile(prefix="raypan-") as copy, self.stream() as content:
             copyfileobj(content, copy, 2**20)
             copy.flush()
@@ -106,7 +106,7 @@ def _as_os_error(member: Uri | None) -> Iterator[None]:
 
 
 class _Unpacking(io.RawIOBase):
-    """A member's bytes, which fail as those of any other file do."""
+    """A member's bytes. Damage raises OSError, as for any other file."""
 
     def __init__(self, member: Uri, content: Any) -> None:
         self._member, self._content = member, content

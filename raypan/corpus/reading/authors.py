@@ -16,11 +16,11 @@ _AUTHOR_TITLE = re.compile(r"([^_/]+)_([^/]+)")
 
 @dataclass(frozen=True)
 class Authorship:
-    """Each file's author. A file that is missing here is nobody's, such as a README."""
+    """Each file's author. Files without one, such as a README, are missing from it."""
 
     authors: dict[str, str]
-    above: str = ""  # The folders that hold all the authors, with a last slash.
-    is_by_name: bool = False  # And not by folder.
+    above: str = ""  # The path above the authors' folders, with a trailing slash.
+    is_by_name: bool = False  # Authors come from file names, not from folders.
 
     def work(self, name: str) -> str:
         """A file is one work, unless it is in a work's folder: AUTHOR/WORK/NAME."""
@@ -34,12 +34,12 @@ def text_files(inventory: Inventory) -> list[str]:
     loose = [name for name in names if not isinstance(inventory.files[name], archives.Member)]
     if all(map(is_notice, loose)):
         return names
-    inventory.leave(set(names) - set(loose), "is in a zip file, beside texts that are not")
+    inventory.skip(set(names) - set(loose), "is in a zip file, beside texts that are not")
     return loose
 
 
 def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authorship:
-    """It looks inside a folder that holds all the texts, if it finds several authors there."""
+    """Finds the authors, descending through folders that hold all the texts."""
     plain = Authorship(_by_folder({name: name for name in names}))
     texts, above = [name for name in names if not is_notice(name)], ""
     while True:
@@ -57,16 +57,16 @@ def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authors
 
 
 def _by_folder(paths: dict[str, str]) -> dict[str, str]:
-    return _alike({name: path.partition("/")[0] for name, path in paths.items() if "/" in path})
+    return _unified({name: path.partition("/")[0] for name, path in paths.items() if "/" in path})
 
 
 def _by_name(names: list[str], may_be_one_author: bool) -> dict[str, str]:
-    """`essay_1.txt` beside `letter_2.txt` is not two authors, where it could be one."""
+    """Authors from `Author_Title` names. `essay_1.txt` and `letter_2.txt` may be by one author."""
     stems = (posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0] for name in names)
     found = {
         n: m for n, stem in zip(names, stems, strict=True) if (m := _AUTHOR_TITLE.fullmatch(stem))
     }
-    authors = _alike({name: match[1] for name, match in found.items()})
+    authors = _unified({name: match[1] for name, match in found.items()})
     if may_be_one_author:
         is_likely = len(found) == len(names) and all(map(_is_author_and_title, found.values()))
     else:
@@ -79,12 +79,12 @@ def _is_author_and_title(match: re.Match[str]) -> bool:
     return author[0].isalpha() and (not author[0].islower() or any(map(str.isalpha, title)))
 
 
-def _alike(authors: dict[str, str]) -> dict[str, str]:
+def _unified(authors: dict[str, str]) -> dict[str, str]:
     spelling = first_spellings(authors.values())
     return {name: spelling[author] for name, author in authors.items()}
 
 
 def first_spellings(names: Iterable[str]) -> dict[str, str]:
-    """An accent may be one character or two, as macOS writes it: the name is the same."""
+    """Maps each name to its first spelling, since accents may be composed or not (as on macOS)."""
     first: dict[str, str] = {}
     return {name: first.setdefault(normalize("NFC", name), name) for name in names}

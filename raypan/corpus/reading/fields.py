@@ -14,7 +14,7 @@ from raypan.utils.errors import BadRecord
 
 Row = Mapping[str, Any]
 
-# What a spreadsheet runs as a formula, after any apostrophes that keep it from doing so.
+# The start of a spreadsheet formula, after any escaping apostrophes.
 FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -25,7 +25,7 @@ _TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
 
 @dataclass(frozen=True)
 class Unusable:
-    """In place of a cell. It fails the check of a field that a record needs, and of no other."""
+    """Stands in for an unreadable cell. It causes an error only if a record needs that field."""
 
     why: str
 
@@ -64,7 +64,7 @@ def as_name(value: object, name: str) -> str | None:
 
 
 def as_tag(value: object, name: str) -> str | None:
-    """A name that a record can do without, such as a topic. It may be a number or a date too."""
+    """An optional name, such as a topic. It may also be a number or a date."""
     if isinstance(value, Unusable):
         return None
     if isinstance(value, float):
@@ -103,7 +103,7 @@ def name(row: Row, column: str) -> str:
 
 
 def as_typed(cell: str) -> str:
-    """A cell of a CSV file that raypan wrote, without the apostrophe that made it inert."""
+    """A cell of a CSV file that raypan wrote, without the apostrophe that escapes a formula."""
     return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
 
 
@@ -132,7 +132,7 @@ def renaming(columns: Mapping[str, str]) -> dict[str, str]:
     return {plain_name(theirs): plain_name(ours) for ours, theirs in columns.items()}
 
 
-def fitted(renamed: Mapping[str, str], given: Iterable[str]) -> dict[str, str]:
+def renaming_for(renamed: Mapping[str, str], given: Iterable[str]) -> dict[str, str]:
     """The part of a renaming that is for a table with these columns."""
     names = set(map(plain_name, given))
     return {theirs: ours for theirs, ours in renamed.items() if theirs in names}

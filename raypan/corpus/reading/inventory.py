@@ -31,8 +31,8 @@ _FOLDER_MARKERS = ("raypan.json", "_corpus.json", owned_files.PREPARING, "MLmode
 @dataclass(frozen=True)
 class NotRead:
     file: str
-    reason: str  # It reads after the file's name.
-    is_usual: bool = False  # Such as labels beside pairs to score: no cause for a warning.
+    reason: str  # Worded to follow the file's name.
+    is_usual: bool = False  # No cause for a warning, such as labels beside pairs to score.
 
     def __str__(self) -> str:
         return f"{self.file} {self.reason}"
@@ -61,7 +61,7 @@ class ReadReport:
         return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
 
     def warn(self, place: Uri) -> None:
-        """A line for each reason. A usual one, such as labels beside pairs, is no warning."""
+        """Logs a line for each reason: a warning, unless the reason is a usual one."""
         by_reason = defaultdict(list)
         for each in self.not_read:
             by_reason[each.is_usual, each.reason].append(each.file)
@@ -84,7 +84,7 @@ class NothingToRead(UserError):
 
 
 class Inventory:
-    """`files` are those that a reader has neither taken nor left yet, by their sorted paths.
+    """`files` are those that a reader has neither taken nor skipped yet, by their sorted paths.
 
     A zip file counts as a folder. `only` narrows a folder to some of its files.
     """
@@ -93,7 +93,7 @@ class Inventory:
         self.place, self.files = place.existing(), dict[str, Uri]()
         self.is_one_file = not place.is_folder() and not archives.is_zip(place.name)
         self._read: list[str] = []
-        self._left: dict[str, NotRead] = {}
+        self._skipped: dict[str, NotRead] = {}
         if not place.is_folder() and (fault := place.entry().fault):
             raise UserError(f"{place}: {fault}. Save the input in a file")
         if self.is_one_file:
@@ -105,22 +105,22 @@ class Inventory:
             self._walk()
         else:
             self.files = archives.members(place)
-        self._leave_by_name()
+        self._skip_by_name()
         self._open_archives()
-        self._leave_copies()
+        self._skip_copies()
 
     def take(self, name: str) -> Uri:
-        """A file that is read."""
+        """Marks a file as read."""
         self._read.append(name)
         return self.files.pop(name)
 
-    def leave(self, names: Iterable[str], reason: str, is_usual: bool = False) -> None:
+    def skip(self, names: Iterable[str], reason: str, is_usual: bool = False) -> None:
         for name in list(names):
             self.files.pop(name, None)
-            self._left[name] = NotRead(printable(name), reason, is_usual)
+            self._skipped[name] = NotRead(printable(name), reason, is_usual)
 
     def take_all_of(self, other: "Inventory", reason: str) -> None:
-        """Of a second place that the input needs, such as `--texts`. It may lie inside this one."""
+        """Adds the report of a second input, such as `--texts`, which may lie inside this one."""
         own, place, outer = other.close(reason), other.place.real, self.place.real
         if self.is_one_file or not outer.holds(place):
             path = str(other.place)
@@ -129,21 +129,21 @@ class Inventory:
         above = posixpath.dirname(path) if other.is_one_file else path.removesuffix(".")
         for name in (posixpath.join(above, each) for each in own.read):
             self.files.pop(name, None)
-            self._left.pop(name, None)
+            self._skipped.pop(name, None)
             self._read.append(name)
         for each in own.not_read:
             if (name := posixpath.join(above, each.file)) not in self.files:
-                self._left.setdefault(name, replace(each, file=printable(name)))
+                self._skipped.setdefault(name, replace(each, file=printable(name)))
 
     def close(self, reason: str) -> ReadReport:
-        """`reason` is for the files that remain."""
-        self.leave(filter(is_notice, self.files), reason, is_usual=True)
-        self.leave(self.files, reason)
-        left = [self._left[name] for name in sorted(self._left)]
+        """The final report. Files that remain are skipped for `reason`."""
+        self.skip(filter(is_notice, self.files), reason, is_usual=True)
+        self.skip(self.files, reason)
+        left = [self._skipped[name] for name in sorted(self._skipped)]
         return ReadReport(sorted(set(map(printable, self._read))), left)
 
-    def nothing(self, lack: str, reason: str) -> NothingToRead:
-        """The refusal of an input that gave nothing to read."""
+    def refusal(self, lack: str, reason: str) -> NothingToRead:
+        """The error for an input that has nothing to read."""
         left = sorted(self.close(reason).not_read, key=lambda each: each.is_usual)
         more = f", and {len(left) - 1:,} more" * (len(left) > 1)
         instead = f".\nNot read: {left[0]}{more}" if left else ""
@@ -154,48 +154,48 @@ class Inventory:
             if owned_files.WORK.search(name):
                 continue
             if entry.fault:
-                self.leave([name], entry.fault)
+                self.skip([name], entry.fault)
             else:
                 self.files[name] = self.place / name
 
-    def _leave_by_name(self) -> None:
+    def _skip_by_name(self) -> None:
         split = [posixpath.split(name) for name in self.files]
         own = {folder for folder, name in split if folder and name in _FOLDER_MARKERS}
         for name in list(self.files):
-            if left := by_name(name):
-                self.leave([name], left.reason, left.is_usual)
+            if left := skipped_by_name(name):
+                self.skip([name], left.reason, left.is_usual)
             elif own and not own.isdisjoint(_folders_above(name)):
-                self.leave([name], "is part of a model or a prepared corpus", is_usual=True)
+                self.skip([name], "is part of a model or a prepared corpus", is_usual=True)
 
     def _open_archives(self) -> None:
         zips = [name for name in self.files if archives.is_zip(name)]
         for name in zips:
             if isinstance(file := self.files.pop(name), archives.Member):
-                self.leave([name], _NESTED)
+                self.skip([name], _NESTED)
                 continue
             try:
                 inside = archives.members(file)
             except UserError as error:
-                self.leave([name], cause_in(error, file))
+                self.skip([name], cause_in(error, file))
                 continue
             self.files |= {f"{name}/{inner}": member for inner, member in inside.items()}
-            self.leave([name] * (not inside), "is empty")
-            self.leave([f"{name}/{each}" for each in inside if archives.is_zip(each)], _NESTED)
+            self.skip([name] * (not inside), "is empty")
+            self.skip([f"{name}/{each}" for each in inside if archives.is_zip(each)], _NESTED)
         if zips:
             self.files = dict(sorted(self.files.items()))
-            self._leave_by_name()
+            self._skip_by_name()
 
-    def _leave_copies(self) -> None:
-        """Packing or unpacking a file leaves the same rows twice."""
+    def _skip_copies(self) -> None:
+        """Skips a compressed file whose uncompressed copy is here too."""
         for name, file in list(self.files.items()):
             for twin in _unpacked_names(name):
                 if twin in self.files and lines.are_alike(file, self.files[twin]):
-                    self.leave([name], "is a packed copy of another file here", is_usual=True)
+                    self.skip([name], "is a packed copy of another file here", is_usual=True)
                     break
 
 
-def by_name(name: str) -> NotRead | None:
-    """What no reader looks into."""
+def skipped_by_name(name: str) -> NotRead | None:
+    """Why every reader skips a file of this name, or None."""
     parts = name.split("/")
     if parts[-1] in _CLUTTER or "__MACOSX" in parts or parts[-1].startswith(("._", "~$")):
         return NotRead(printable(name), "is a file that a program keeps for itself", True)
@@ -207,7 +207,7 @@ def by_name(name: str) -> NotRead | None:
 
 
 def names_in(place: Uri) -> str:
-    """Changes when any file comes or goes, also one that no reader takes."""
+    """A hash of all file names, including those that no reader takes."""
     names = place.entries(recursive=True) if place.is_folder() else ()
     return digest_of([name for name in names if not owned_files.WORK.search(name)])
 
@@ -217,7 +217,7 @@ def is_notice(name: str) -> bool:
 
 
 def cause_in(error: Exception, file: Uri) -> str:
-    """An error's message, to read after the file's name."""
+    """An error's message, reworded to follow the file's name."""
     if (rest := str(error).removeprefix(str(file))) == str(error) or rest.startswith("/"):
         return f"cannot be read: {error}"
     return rest[2:] if rest.startswith(": ") else f"cannot be read: line {rest.lstrip(':')}"

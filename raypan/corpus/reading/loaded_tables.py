@@ -108,7 +108,7 @@ def _extents(parts: dict[str, Uri]) -> Iterator[tuple[int, int]]:
 
 
 def _as_text(cell: Any) -> str:
-    """Excel keeps every number as a fraction, also an id."""
+    """Excel stores every number as a float, even an id."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n")
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -21,14 +21,15 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOST = Unusable("a pandas index that partitioning has lost")
 _UNREADABLE = Unusable("a value that Python cannot hold")
 
-Outside = Mapping[str, range | str | Unusable | None]  # By name: a value for each row, or for all.
+# Columns kept outside a file. By name: a value for each row, or one for all.
+ExtraColumns = Mapping[str, range | str | Unusable | None]
 
 
 @dataclass(frozen=True)
 class RowGroup(Slice):
     groups: range = range(0)
     rows_before: int = 0
-    outside: Outside = field(default_factory=dict)
+    extra: ExtraColumns = field(default_factory=dict)
 
     def rows(self) -> Rows:
         for block in self._blocks(256):
@@ -48,15 +49,15 @@ class RowGroup(Slice):
             raise UserError(f"{self.where(first)}: cannot be read: {first_line(error)}") from None
 
     def _block(self, positions: range, batch: pa.RecordBatch) -> Block:
-        names = list(map(self.column, [*batch.schema.names, *self.outside]))
+        names = list(map(self.column, [*batch.schema.names, *self.extra]))
         more = [
             each[positions.start - 1 : positions.stop - 1]
             if isinstance(each, range)
             else [each] * len(batch)
-            for each in self.outside.values()
+            for each in self.extra.values()
         ]
         columns = None
-        if not repeated(names) and _LOST not in self.outside.values():
+        if not repeated(names) and _LOST not in self.extra.values():
             columns = dict(zip(names, [*batch.columns, *map(pa.array, more)], strict=True))
         return Block(positions, _rows(positions, names, batch, more), columns)
 
@@ -64,7 +65,7 @@ class RowGroup(Slice):
         return f"{self.uri}: row {position}"
 
 
-def outside_columns(uri: Uri, schema: pa.Schema, rows: int) -> Outside:
+def extra_columns(uri: Uri, schema: pa.Schema, rows: int) -> ExtraColumns:
     """From the folders `NAME=VALUE` above a file, and from its pandas index."""
     found: dict[str, range | str | Unusable | None] = {}
     for folder in takewhile(lambda name: "=" in name, reversed(uri.path.split("/")[:-1])):

@@ -13,7 +13,7 @@ from raypan.corpus.records import SCHEMA, Piece, Record
 from raypan.utils.errors import BadRecord
 
 _MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
-_POSITIONS = 2**40  # That each piece of a bundle has for itself.
+_POSITIONS = 2**40  # Each piece of a bundle gets a range of this many positions.
 
 
 def parsed(
@@ -81,7 +81,7 @@ class Bundle:
 
 
 def bundled(pieces: Iterable[Sliced]) -> list[Piece]:
-    """In their order. The slices of one file stay apart."""
+    """Groups small pieces, keeping their order. Slices of one file are never grouped."""
     groups: list[list[Sliced]] = []
     total = 0
     for piece in pieces:

@@ -41,13 +41,13 @@ class Slice(ABC):
     uri: Uri
     encoding: str
     renamed: Mapping[str, str]
-    keeps_names: bool = field(default=False, kw_only=True)  # As the file has them, for messages.
+    keeps_names: bool = field(default=False, kw_only=True)  # Unmapped, for messages.
 
     @abstractmethod
     def rows(self) -> Rows: ...
 
     def blocks(self) -> Iterator[Block]:
-        """The same rows. For short ones, columns are many times quicker."""
+        """The same rows in blocks. Short rows are read many times faster as columns."""
         yield Block((), self.rows(), None)
 
     def where(self, position: int) -> str:
@@ -74,7 +74,7 @@ class JsonLines(Slice):
         return enumerate(lines.lines(self.uri, self.encoding, self.start, self.end), 1)
 
     def _columns(self, some: list[bytes]) -> Mapping[str, pa.Array] | None:
-        """With the first line's types: left to guess, Arrow would turn some ids into dates."""
+        """Parses with the first line's types, or Arrow would turn some ids into dates."""
         try:
             first = json.loads(some[0])
             schema = pa.schema({name: _JSON_TYPES[type(cell)] for name, cell in first.items()})

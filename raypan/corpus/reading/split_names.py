@@ -1,4 +1,4 @@
-"""The training, validation and test sets of a download, which go by their names."""
+"""Recognising training, validation and test sets by the names of their files and folders."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ _SETS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
 
 
 def sets_in(path: str) -> tuple[str, ...]:
-    """Those that a path names: `train`, `validation` or `test`."""
+    """The sets that a path names: `train`, `validation` or `test`."""
     return tuple(_SETS[word] for word in re.findall("[a-z]+", path.lower()) if word in _SETS)
 
 
@@ -30,7 +30,7 @@ def fits(path: str, split: str) -> bool:
 
 
 def check_absent_split(source: Source, paths: Collection[str]) -> None:
-    """None of these paths of an input fits its split. Another set must not stand in for it."""
+    """For when no path matches the split asked for: refuses to read another set instead."""
     found = sorted({name for path in paths for name in sets_in(path)})
     if not source.split:
         return

@@ -1,4 +1,4 @@
-"""Opening a table: its format, its header and its shape. It comes back cut into slices."""
+"""Opening a table: finds its format, header and shape, and cuts it into slices."""
 
 import csv
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.corpus.reading import archives, lines, loaded_tables, parquet
-from raypan.corpus.reading.fields import Row, fitted, plain_name, renaming, repeated, shown
+from raypan.corpus.reading.fields import Row, plain_name, renaming, renaming_for, repeated, shown
 from raypan.corpus.reading.pieces import Parsed
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
 from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
@@ -32,13 +32,13 @@ class Table:
     columns: Sequence[str] = ()  # By raypan's names.
     slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
-    other_sheets: Sequence[str] = ()  # Those of a workbook that hold something else.
+    other_sheets: Sequence[str] = ()  # A workbook's sheets that have other columns.
 
     def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
         return [Parsed(piece, parse) for piece in self.slices]
 
     def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
-        """A small table in this process: by id, each row's value and place."""
+        """Reads a small table in this process. By id: each row's value, slice and position."""
         found: dict[str, tuple[Any, Slice, int]] = {}
         for piece in self.slices:
             for position, row in piece.rows():
@@ -54,7 +54,7 @@ class Table:
                 found[id_] = value, piece, position
         return found
 
-    def misfit(self, shapes: Sequence[Shape]) -> str:
+    def mismatch(self, shapes: Sequence[Shape]) -> str:
         wanted = "; or ".join(", ".join(shape) for shape in shapes)
         return (
             f"found the columns {listed(self.given)}, but needs {wanted}."
@@ -67,7 +67,7 @@ class Table:
 
 
 class NotATable(UserError):
-    """JSON that holds something else."""
+    """A JSON file that is not a table."""
 
 
 def format_of(name: str) -> str | None:
@@ -82,15 +82,15 @@ def listed(columns: Iterable[str]) -> str:
 
 def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     """Find which of the shapes a file has, and cut it into slices."""
-    table = look_into(uri, shapes, source)
+    table = inspect_table(uri, shapes, source)
     if table.given and not table.shape:
-        raise UserError(f"{uri}:1: {table.misfit(shapes)}")
+        raise UserError(f"{uri}:1: {table.mismatch(shapes)}")
     table.check_header(uri)
     return table
 
 
-def look_into(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
-    """`open_table` for a file that may well have none of the shapes."""
+def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
+    """As `open_table`, but a file with none of the shapes is not an error."""
     kind = format_of(uri.name)
     if kind is None or (size := uri.entry().size) is None:
         raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
@@ -119,13 +119,13 @@ class _Header(NamedTuple):
 
     @property
     def common(self) -> tuple[Uri, str, Mapping[str, str]]:
-        """What every kind of slice starts with."""
+        """The first arguments of every kind of slice."""
         return self.file.uri, self.file.encoding, self.file.renamed
 
 
 def _header(file: Slice, given: Iterable[str], shapes: Sequence[Shape]) -> _Header:
     names = list(given)
-    own = replace(file, renamed=fitted(file.renamed, names))
+    own = replace(file, renamed=renaming_for(file.renamed, names))
     columns = list(map(own.column, names))
     return _Header(own, names, columns, next((s for s in shapes if set(s) <= set(columns)), None))
 
@@ -221,8 +221,8 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
     except pa.ArrowException as error:
         raise UserError(f"{file.uri}: not a Parquet file: {first_line(error)}") from None
     schema = metadata.schema.to_arrow_schema().with_metadata(metadata.metadata or {})
-    outside = parquet.outside_columns(file.uri, schema, metadata.num_rows)
-    header = _header(file, [*schema.names, *outside], shapes)
+    extra = parquet.extra_columns(file.uri, schema, metadata.num_rows)
+    header = _header(file, [*schema.names, *extra], shapes)
     most = float("inf") if isinstance(file.uri, archives.Member) else PIECE_BYTES
     slices: list[Slice] = []
     first = rows_before = rows = size = 0
@@ -231,7 +231,7 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
         size += metadata.row_group(group).total_byte_size
         if size >= most or group == metadata.num_row_groups - 1:
             groups = range(first, group + 1)
-            slices.append(parquet.RowGroup(*header.common, groups, rows_before, outside))
+            slices.append(parquet.RowGroup(*header.common, groups, rows_before, extra))
             first, rows_before, size = group + 1, rows, 0
     return header.table(slices)
 

@@ -12,7 +12,7 @@ import psutil
 
 from raypan.core.task import Task
 from raypan.corpus.reading.archives import is_zip
-from raypan.corpus.reading.inventory import NotRead, by_name, is_notice
+from raypan.corpus.reading.inventory import NotRead, is_notice, skipped_by_name
 from raypan.corpus.reading.lines import unpacked_name
 from raypan.corpus.records import Source
 from raypan.scoring.nightly.ledger import History
@@ -21,7 +21,7 @@ from raypan.utils.storage.listing import Entry, printable
 from raypan.utils.storage.stamps import stamp_of
 from raypan.utils.storage.uri import Uri
 
-_ABANDONED_SECONDS = 3600  # After this long without a write, a file is as whole as it will get.
+_ABANDONED_SECONDS = 3600  # A file that is unchanged for this long counts as finished.
 _ENDINGS = {  # How a complete file ends.
     ".parquet": (b"PAR1",),
     ".json": (b"\n", b"}", b"]"),
@@ -43,12 +43,15 @@ class Arrival:
         return stamp_of(self._place(each).entry() for each in self.files.values()) != self.stamp
 
     def may_be_unfinished(self, is_read: bool = False) -> bool:
-        """Of one with a fault: its writer may only have paused. What unpacks is whole."""
+        """Whether a fault may only mean that the writer has paused.
+
+        A compressed file that could be read to its end is complete.
+        """
         files = (e for e in self.files.values() if not is_read or unpacked_name(e.path) == e.path)
-        return any(_age(file) < _ABANDONED_SECONDS and not self._ends(file) for file in files)
+        return any(_age(file) < _ABANDONED_SECONDS and not self._is_whole(file) for file in files)
 
     def in_inbox(self, name: str) -> str:
-        """From a file's path in this input."""
+        """A file's path in the inbox, from its path in this input."""
         if self.name == printable(next(iter(self.files))) and not is_zip(self.name):
             return join(dirname(self.name), name)
         return name if self.name == "." else join(self.name, name)
@@ -60,7 +63,7 @@ class Arrival:
     def _place(self, file: Entry) -> Uri:
         return replace(self.source.uri, path=file.path)
 
-    def _ends(self, file: Entry) -> bool:
+    def _is_whole(self, file: Entry) -> bool:
         suffix = os.path.splitext(file.path)[1].lower()
         if suffix == ".txt":
             return True
@@ -78,9 +81,9 @@ def find(
     """The inputs to read now, the files that wait for the next run, and those never read."""
     listing, left = _listing(folder, out)
     every = _arrivals(task, folder, listing)
-    delivered = {name for each in every for name in each.files}
-    left += (_not_delivered(task, name) for name in listing if name not in delivered)
-    left += (own for each in every for own in history.left_of(each.stamp))
+    grouped = {name for each in every for name in each.files}
+    left += (_ignored(task, name) for name in listing if name not in grouped)
+    left += (own for each in every for own in history.unread_in(each.stamp))
     changed = [name for each in every if not history.is_done(each.stamp) for name in each.files]
     young = {name: listing[name] for name in changed if _age(listing[name]) < _ABANDONED_SECONDS}
     before = {name: (folder.uri / name).entry() for name in young}
@@ -94,12 +97,12 @@ def find(
         or before[name].size != file.size
         or (held and os.path.realpath(file.path) in held)
     }
-    calm = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
-    return [each for each in calm if not history.is_done(each.stamp)], sorted(busy), left
+    settled = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
+    return [each for each in settled if not history.is_done(each.stamp)], sorted(busy), left
 
 
 def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:
-    """The files that may be inputs, and those that are not. The job's own places are neither."""
+    """The files that may be inputs, and the others. The output and `--texts` are in neither."""
     own = tuple(f"{each.real}/" for each in (out, folder.texts) if each)
     listing, left = {}, []
     for name, file in folder.uri.entries(recursive=True).items():
@@ -107,7 +110,7 @@ def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]
             continue
         if file.fault:
             left.append(NotRead(printable(name), file.fault))
-        elif known := by_name(name):
+        elif known := skipped_by_name(name):
             left.append(replace(known, is_usual=True))
         elif "/_" in f"/{name}" or name.lower().endswith(_DRAFTS):
             left.append(NotRead(printable(name), "has the name of a draft", is_usual=True))
@@ -116,14 +119,14 @@ def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]
     return listing, left
 
 
-def _not_delivered(task: Task, name: str) -> NotRead:
-    left = task.why_not_delivered(printable(name))
+def _ignored(task: Task, name: str) -> NotRead:
+    left = task.why_ignored(printable(name))
     return replace(left, is_usual=left.is_usual or is_notice(name))
 
 
 def _arrivals(task: Task, folder: Source, listing: Mapping[str, Entry]) -> list[Arrival]:
     found = []
-    for name, paths in task.deliveries(list(listing)).items():
+    for name, paths in task.group_inputs(list(listing)).items():
         inside = None if is_zip(name) and name in listing else list(map(basename, paths))
         source = replace(folder, uri=folder.uri / name if name else folder.uri, files=inside)
         files = {path: listing[path] for path in paths}
@@ -137,7 +140,7 @@ def _age(file: Entry) -> float:
 
 
 def _open_for_writing() -> set[str]:
-    """By the processes of this machine that this one may look at."""
+    """The files that any visible process on this machine has open for writing."""
     paths = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

@@ -42,26 +42,27 @@ class Outcome:
     scores: np.ndarray = field(default_factory=lambda: np.zeros(data_profile.BINS, int))
     resumed: int = 0
     doubted: int = 0
-    not_read: list[NotRead] = field(default_factory=list)  # All that the inbox holds of them.
-    news: list[dict[str, Any]] = field(default_factory=list)  # Those that the ledger lacks.
-    is_in_vain: bool = False  # Files have come, and none could be read.
+    not_read: list[NotRead] = field(default_factory=list)  # Every such file in the inbox.
+    new_unread: list[dict[str, Any]] = field(default_factory=list)  # Not in the ledger yet.
+    is_all_unreadable: bool = False  # New files came, and none could be read.
 
     def total(self, count: str) -> int:
         return sum(each[count] for each in self.inputs.values())
 
     def entry(self, header: Entry) -> Entry:
-        return {**header, "inputs": self.inputs, "not_read": self.news, "waiting": self.waiting}
+        lists = {"inputs": self.inputs, "not_read": self.new_unread, "waiting": self.waiting}
+        return {**header, **lists}
 
 
 def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
-    """For a night that has read nothing. False if another run has published in the meantime.
+    """Records a night that read nothing. False if another run has published meanwhile.
 
-    A data set begins with its first rows, or a model of the wrong task would claim it.
+    The first entry must have rows, or a model of the wrong task could claim an empty output.
     """
-    is_worth_an_entry = any("stamp" in each or not each["usual"] for each in outcome.news)
-    if ledger.entries and is_worth_an_entry:
+    needs_entry = any("stamp" in each or not each["usual"] for each in outcome.new_unread)
+    if ledger.entries and needs_entry:
         return ledger.commit(outcome.entry(header), {})
-    return not ledger.is_overtaken()
+    return not ledger.is_stale()
 
 
 def _schema(task: Task) -> pa.Schema:
@@ -82,7 +83,7 @@ class Batch:
         self._rejects: list[Reject] = []
 
     def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
-        """One input's fault keeps no other from being scored."""
+        """A fault in one input does not stop the others from being scored."""
         with self._stager.deferring():
             staged = [(each, self._stage(each, allowance)) for each in arrivals]
         read = [(each, prepared) for each, prepared in staged if prepared is not None]
@@ -93,14 +94,14 @@ class Batch:
         for (arrival, prepared), own in zip(read, rows, strict=True):
             name = self._history.source_of(arrival.name)
             earlier = known.get(name) or copies.get(prepared.fingerprint())
-            taken = self._sift(name, arrival, own, earlier, own.among(answered))
+            taken = self._select_rows(name, arrival, own, earlier, own.answered_in(answered))
             taken |= self._about(arrival, prepared)
             self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
             self._rejects += prepared.rejects
             answered.add(np.unique(own.keys))
 
     def _stage(self, arrival: Arrival, allowance: int) -> Prepared | None:
-        # A table that is read again for new texts has had its rejects, and old texts may be gone.
+        # A table that is reread for new texts has reported its rejects, and old texts may be gone.
         is_again = self._history.has_other_texts(arrival.stamp)
         self._stager.allowance = sys.maxsize if is_again else allowance
         try:
@@ -111,7 +112,7 @@ class Batch:
                 self.outcome.waiting.append(arrival.name)
             elif isinstance(error, NothingToRead):
                 whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
-                self._leave(arrival, arrival.located(error.not_read) or [whole])
+                self._skip(arrival, arrival.located(error.not_read) or [whole])
             else:
                 self._fail(arrival, error)
             return None
@@ -119,20 +120,20 @@ class Batch:
         if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished(is_read=True)):
             self.outcome.waiting.append(arrival.name)
             return None
-        self._leave(arrival, arrival.located(prepared.read_report.not_read))
+        self._skip(arrival, arrival.located(prepared.read_report.not_read))
         return prepared
 
     def _fail(self, arrival: Arrival, error: Exception) -> None:
-        """The ledger names it without a stamp, so that each night tries it again."""
+        """It goes in the ledger without a stamp, so that every night tries it again."""
         self.outcome.failed[arrival.name] = str(error)
         left = NotRead(arrival.name, cause_in(error, arrival.source.uri))
-        if self._history.is_news(left):
-            self.outcome.news.append(left.as_json())
+        if self._history.is_new(left):
+            self.outcome.new_unread.append(left.as_json())
 
-    def _leave(self, arrival: Arrival, left: list[NotRead]) -> None:
-        stamp = self._history.stamp_of_reading(arrival.stamp)
+    def _skip(self, arrival: Arrival, left: list[NotRead]) -> None:
+        stamp = self._history.full_stamp(arrival.stamp)
         self.outcome.not_read += left
-        self.outcome.news += (each.as_json() | {"stamp": stamp} for each in left)
+        self.outcome.new_unread += (each.as_json() | {"stamp": stamp} for each in left)
 
     def publish(self, header: Entry) -> bool:
         """False if another run has published this batch."""
@@ -148,7 +149,7 @@ class Batch:
             self._scorer.score_shards(shards, prepared, ledger.work)
             outcome.resumed = resumed(shards)
             schema = _schema(self._scorer.predictor.task)
-            ledger.announce(schema)
+            ledger.publish_schema(schema)
             drafts[answers] = draft = folder / "answers"
             formats.write_parquet(
                 self._tables(shards, header["model_version"], schema), schema, draft
@@ -159,7 +160,7 @@ class Batch:
         outcome.files = list(drafts)
         return ledger.commit(outcome.entry(header), drafts)
 
-    def _sift(
+    def _select_rows(
         self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
     ) -> dict[str, Any]:
         """Keeps the rows to score: the changed ones, and the new ones that have no answer."""

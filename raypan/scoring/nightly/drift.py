@@ -1,4 +1,4 @@
-"""How far a night's scores are from those on the model's validation data."""
+"""Drift: how far a night's scores are from the model's validation scores."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,10 @@ _SHARES = np.linspace(0, 1, 201)
 
 
 def drift(found: Sequence[int], expected: Sequence[int], true: Sequence[int] | None) -> float:
-    """What is left of the stability index under the class balance that fits the night best.
+    """The lowest stability index over all class balances, so that a new balance is not drift.
 
-    `true` is the part of `expected` whose labels are true. Without it, the scores tell: each is
-    taken as the chance that its label is true, as a surer one, or as a verdict.
+    `true` is the histogram of `expected`'s positive labels. Without it, that is estimated from
+    the scores, which are read as probabilities at several degrees of sharpness.
     """
     counts = np.array(expected, float)
     if true is not None and len(true) == len(counts) and (np.array(true) <= counts).all():

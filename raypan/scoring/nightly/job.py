@@ -1,4 +1,4 @@
-"""A night: its model, its attempts at publishing, and its MLflow run."""
+"""`raypan nightly`: loads the model, publishes the next batch, and logs an MLflow run."""
 
 import logging
 import time
@@ -55,8 +55,8 @@ def run_night(
         while (outcome := _attempt(job, settle, predictor.task, scorer, header)) is None:
             log.info("Another run has published first. Looking for what it left")
         figures = _figures(outcome, predictor, time.monotonic() - began)
-        news = {each["file"] for each in outcome.news}
-        left = [each for each in outcome.not_read if each.file in news or not each.is_usual]
+        new_unread = {each["file"] for each in outcome.new_unread}
+        left = [each for each in outcome.not_read if each.file in new_unread or not each.is_usual]
         named: dict[str, Any] = {"files": outcome.files, "waiting": outcome.waiting}
         named |= {"failed": outcome.failed, "not_read": {each.file: each.reason for each in left}}
         summary = {"date": date, "model": model, "run": run.id, **figures, **named}
@@ -72,7 +72,7 @@ def run_night(
             for each in failed[1:]:
                 log.warning(each)
             raise UserError(f"{len(failed):,} of the inputs could not be scored: {failed[0]}")
-        if outcome.is_in_vain:
+        if outcome.is_all_unreadable:
             unit = predictor.task.unit
             raise UserError(f"{job.source.uri}: nothing was read: no new file holds {unit}")
     return summary
@@ -81,7 +81,7 @@ def run_night(
 def _attempt(
     job: ScoringJob, settle: float, task: Task, scorer: Callable[[], Scorer], header: Entry
 ) -> Outcome | None:
-    """None if another run was first."""
+    """One try at the next batch. None if another run published it first."""
     ledger, run = Ledger.read(job.out), header["run"]
     if ledger.entries and ledger.entries[-1]["task"] != task.name:
         raise UserError(f"{job.out}: holds answers for {ledger.entries[-1]['task']}")
@@ -89,8 +89,8 @@ def _attempt(
     ledger.check(header["date"])
     history = History(ledger, job.source)
     arrived, waiting, not_read = arrivals.find(task, job.source, job.out, history, settle)
-    news = [each.as_json() for each in not_read if history.is_news(each)]
-    outcome = Outcome(waiting=waiting, not_read=not_read, news=news)
+    new_unread = [each.as_json() for each in not_read if history.is_new(each)]
+    outcome = Outcome(waiting=waiting, not_read=not_read, new_unread=new_unread)
     try:
         if arrived:
             with ledger.work.scratch() as scratch:
@@ -100,12 +100,12 @@ def _attempt(
         else:
             is_first = commit_unread(ledger, outcome, header)
     except Exception:
-        # The run that won has cleared away the work that the two shared.
-        if ledger.is_overtaken() and Ledger.read(job.out).entries[ledger.batch - 1]["run"] != run:
+        # The run that published first has deleted the shared work folder.
+        if ledger.is_stale() and Ledger.read(job.out).entries[ledger.batch - 1]["run"] != run:
             return None
         raise
-    has_come = any(not each["usual"] for each in outcome.news) and history.has_lists
-    outcome.is_in_vain = has_come and not (outcome.inputs or outcome.waiting)
+    has_new_files = any(not each["usual"] for each in outcome.new_unread) and history.lists_unread
+    outcome.is_all_unreadable = has_new_files and not (outcome.inputs or outcome.waiting)
     return outcome if is_first else None
 
 

@@ -1,4 +1,7 @@
-"""What has been published: a numbered entry for each batch. Whoever creates an entry publishes."""
+"""The record of what has been published: one numbered entry for each batch.
+
+Creating an entry is atomic, and the run that creates it publishes the batch.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +22,7 @@ from raypan.utils.storage.uri import Uri, json_bytes
 
 FORMAT = 1
 FOLDER = "_nightly"
-_COLUMNS = "all-columns"  # It sorts before the batches, and a search for *.parquet passes it over.
+_COLUMNS = "all-columns"  # It sorts before the batches, and does not match *.parquet.
 
 Entry = Mapping[str, Any]
 
@@ -47,19 +50,19 @@ class Ledger:
 
     @property
     def batch(self) -> int:
-        """The number of the next one."""
+        """The number of the next batch."""
         return len(self.entries) + 1
 
     @property
     def work(self) -> Uri:
-        """Shared by all attempts at the next batch."""
+        """The work folder that all attempts at the next batch share."""
         return self._work(self.batch)
 
     def inputs(self) -> dict[str, Entry]:
-        """By name, the last that is known of each input."""
+        """The latest record of each input, by name."""
         return {name: each for entry in self.entries for name, each in entry["inputs"].items()}
 
-    def is_overtaken(self) -> bool:
+    def is_stale(self) -> bool:
         return self._file(self.batch).exists()
 
     def commit(self, content: Entry, drafts: Mapping[str, Uri]) -> bool:
@@ -73,7 +76,7 @@ class Ledger:
         return True
 
     def complete(self) -> None:
-        """Does what the last entry's run may have died before doing. Any number of runs may."""
+        """Finishes publishing the last entry, in case its run died. It is safe to repeat."""
         if not self.entries:
             return
         for name, draft in self.entries[-1]["files"].items():
@@ -94,11 +97,11 @@ class Ledger:
                 self._work(batch).remove_if_empty()
 
     def names(self, date: str) -> tuple[str, str]:
-        """Of the next batch's answers, and of its rejects."""
+        """The file names of the next batch's answers and rejects."""
         stem = f"{self.batch:08}"
         return f"date={date}/batch-{stem}.parquet", f"_rejects/{date}-{stem}.jsonl"
 
-    def announce(self, schema: pa.Schema) -> None:
+    def publish_schema(self, schema: pa.Schema) -> None:
         """Readers take a data set's columns from its first file. Where an earlier release wrote
         that one, a file without rows goes before it, so that they see the newer columns too."""
         names = sorted(name for entry in self.entries for name in entry["files"])
@@ -112,13 +115,13 @@ class Ledger:
             pq.write_table(schema.empty_table(), sink)
 
     def check(self, date: str) -> None:
-        """Nothing is in the way of the next batch, unless another run has just published it."""
+        """Refuses files that block the next batch, unless another run has just published it."""
         for each in self.seen, self._file(self.batch).parent, self.work:
             ownership.check_folder(each)
         try:
             ownership.check(self.out, self.names(date), ())
         except ownership.OutputConflict:
-            if not self.is_overtaken():
+            if not self.is_stale():
                 raise
 
     def _check_free(self, name: str, draft: Uri) -> None:
@@ -143,7 +146,7 @@ class History:
         self.inputs = ledger.inputs()
         self.inbox = str(inbox.uri.real)
         self.texts = stamp(inbox.texts) if inbox.texts else None
-        self.has_lists = not ledger.entries or "not_read" in ledger.entries[-1]
+        self.lists_unread = not ledger.entries or "not_read" in ledger.entries[-1]
         self._reading = inbox.encoding, sorted(inbox.columns.items())
         self._exists = cache(lambda place: "://" in place or Uri.of(place).exists())
         self._read = {
@@ -157,34 +160,34 @@ class History:
             own += {NotRead.from_json(each)} - set(own)
 
     def is_done(self, files: str) -> bool:
-        """By the stamp of an input's files."""
+        """`files` is the stamp of an input's files."""
         if files not in self._read:
-            return self.stamp_of_reading(files) in self._left
+            return self.full_stamp(files) in self._left
         return not self.has_other_texts(files)
 
     def has_other_texts(self, files: str) -> bool:
-        """An input was read as it is now, but with other `--texts`. An old entry does not say."""
+        """Whether these files were read with other `--texts`. Old entries do not record that."""
         earlier = self._read.get(files)
         return bool(earlier and self.texts and earlier.get("texts", "") not in (None, self.texts))
 
-    def left_of(self, files: str) -> list[NotRead]:
-        """What an earlier night found in an input that it does not read."""
-        return self._left.get(self.stamp_of_reading(files), [])
+    def unread_in(self, files: str) -> list[NotRead]:
+        """The files of this input that an earlier night could not read."""
+        return self._left.get(self.full_stamp(files), [])
 
-    def stamp_of_reading(self, files: str) -> str:
-        """Under another `--column`, a table may hold pairs after all."""
+    def full_stamp(self, files: str) -> str:
+        """With the reading options: under another `--column`, a table may be readable."""
         return digest_of(files, self._reading)
 
-    def is_news(self, left: NotRead) -> bool:
+    def is_new(self, left: NotRead) -> bool:
         return left.file not in self._named
 
     def source_of(self, name: str) -> str:
-        """An input's name in the data set. One that another inbox uses is given in full."""
+        """An input's name in the output. If another inbox uses that name, it is the full path."""
         full, earlier = f"{self.inbox}/{name}", self.inputs.get(name)
         is_taken = earlier and not self._is_from_here(earlier)
         return full if is_taken or full in self.inputs else name
 
     def _is_from_here(self, earlier: Entry) -> bool:
-        """An inbox that is gone has moved here."""
+        """An inbox that no longer exists is assumed to have moved here."""
         inbox = earlier.get("inbox", self.inbox)
         return inbox == self.inbox or not self._exists(inbox)

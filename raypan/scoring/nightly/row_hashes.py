@@ -1,4 +1,4 @@
-"""The rows that have been answered, as hashes: a changed, renamed or copied table doubles none."""
+"""Hashes of the answered rows, so that no row of a changed or copied table is scored twice."""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ _EMPTY = np.empty(0, np.int64)
 
 @dataclass(frozen=True)
 class Rows:
-    """Those of an input as it is now, in its order."""
+    """The hashes of an input's current rows, in order."""
 
     parts: Sequence[Part]
     ids: np.ndarray
@@ -42,11 +42,11 @@ class Rows:
     def keys(self) -> np.ndarray:
         return _keys(self.ids, self.contents)
 
-    def among(self, answered: KeySet) -> np.ndarray:
+    def answered_in(self, answered: KeySet) -> np.ndarray:
         """Which were answered under another input's name.
 
-        Two tables without ids may share a numbered row by chance. One is the other's successor
-        only if they begin alike, or are mostly alike.
+        Two tables without ids may share a numbered row by chance. One counts as a copy of the other
+        only if their first rows match, or most of their rows do.
         """
         found = answered.has(self.keys)
         is_chance = self.are_numbered and not found[0] and found.mean() <= 0.5
@@ -66,7 +66,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class RowHashes:
-    """For each id that one input has had, what it last held."""
+    """For each id that an input has ever had, the hash of its latest content."""
 
     ids: np.ndarray  # Sorted.
     contents: np.ndarray
@@ -98,7 +98,7 @@ NO_HASHES = RowHashes(_EMPTY, _EMPTY)
 
 
 def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
-    """Of tonight's rows, those that these files have. It holds only a few files at a time."""
+    """Those of tonight's rows that are in these files. It loads only a few files at a time."""
     wanted, found = KeySet(), KeySet()
     wanted.add(np.unique(np.concatenate([_EMPTY, *(each.keys for each in tonight)])))
 

@@ -29,9 +29,9 @@ _LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
 _PAIRS_AT_ONCE = 256
 _FEATURES_EACH_WAY = 10
 _WARNINGS_OF_A_KIND = 3
-_CLEAR_LEAD = 3  # The odds of a candidate who is named, over those of the next.
+_LEAST_ODDS_RATIO = 3  # To be named, a candidate needs this many times the odds of the next.
 _TOO_MUCH_SHARED = "shares so much with {} that too little is left to compare"
-_LEAST_SHARED = 0.01  # Of either text. Less is a stock phrase, and changes nothing.
+_LEAST_SHARED = 0.01  # Of either text. A smaller share is a stock phrase, and is kept.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Comparison:
     candidates: Sequence[Candidate]  # The likeliest first.
     warnings: Sequence[str]
     features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
-    log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, also inside the band.
 
 
 def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
@@ -86,12 +86,12 @@ def compare(predictor: Predictor, name: str, text: str, known: Known) -> Compari
         if (shared := len(own[name]) - len(rest))
     ]
     known = {who: {key: texts[key] for key in keys} for who, keys in known.items()}
-    result = concluded(predictor, name, own[name], known, scored, pairs)
-    notes = _few(left_out, "share passages too") + _few(notes + more, "were repaired too")
+    result = from_scores(predictor, name, own[name], known, scored, pairs)
+    notes = _capped(left_out, "share passages too") + _capped(notes + more, "were repaired too")
     return replace(result, warnings=[*notes, *result.warnings])
 
 
-def concluded(
+def from_scores(
     predictor: Predictor,
     name: str,
     text: str,
@@ -131,28 +131,28 @@ def concluded(
         f"Undecided: {unjudged}." if unjudged else summary,
         ranked,
         warnings,
-        [] if unjudged else _heaviest(predictor.model.explain(*read)),
+        [] if unjudged else _top_features(predictor.model.explain(*read)),
         best.log10_lr,
     )
 
 
 def combined(values: Sequence[float]) -> float:
-    """One author's texts are far from independent witnesses: their log-odds are averaged."""
+    """One author's texts are not independent evidence, so their log-odds are averaged."""
     if len(values) < 2:
         return values[0] if values else NO_ANSWER
     return float(sigmoid(_logits(values).mean()))
 
 
 def verdict_on(values: Sequence[float], band: Calibration) -> Verdict:
-    """From each candidate's probability.
+    """The verdict, from each candidate's probability.
 
-    Among many, one may fit by chance. So naming the first takes mean odds that pass the band,
-    and a clear lead over the second.
+    Among many candidates, one may fit by chance. So the best is named only if the mean of all the
+    odds is above the band, and its own odds are well above those of the second.
     """
     if all(_banded(band, value) < NO_ANSWER for value in values):
         return "different authors" if len(values) == 1 else "none of these"
     odds = np.sort(np.exp(_logits(values)))
-    if len(odds) > 1 and odds[-1] < _CLEAR_LEAD * odds[-2]:
+    if len(odds) > 1 and odds[-1] < _LEAST_ODDS_RATIO * odds[-2]:
         return "undecided"
     among = values[0] if len(values) == 1 else odds.mean() / (1 + odds.mean())
     return "same author" if _banded(band, among) > NO_ANSWER else "undecided"
@@ -207,7 +207,7 @@ def _warnings(
     }
     found = data_profile.model_warnings(about, predictor.is_calibrated)
     for kind, remarks in kinds.items():
-        found += _few([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
+        found += _capped([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
     is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
     with_each = np.array([(0, number) for number in range(len(seen))])[1:]
     if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
@@ -217,7 +217,7 @@ def _warnings(
     return found
 
 
-def _few(warnings: list[str], kind: str) -> list[str]:
+def _capped(warnings: list[str], kind: str) -> list[str]:
     more = len(warnings) - _WARNINGS_OF_A_KIND
     return warnings[:_WARNINGS_OF_A_KIND] + [f"{more:,} more of the texts {kind}"] * (more > 0)
 
@@ -237,7 +237,7 @@ def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
     return found
 
 
-def _heaviest(features: Sequence[Feature]) -> list[Feature]:
+def _top_features(features: Sequence[Feature]) -> list[Feature]:
     ordered = sorted(features, key=lambda each: -abs(each.weight))
     alike = [each for each in ordered if each.weight > 0]
     apart = [each for each in ordered if each.weight < 0]
@@ -245,7 +245,7 @@ def _heaviest(features: Sequence[Feature]) -> list[Feature]:
 
 
 def _repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Each text on one line, and notes on what was done to it. A table stays one, to be refused."""
+    """Each text repaired and unwrapped, with notes for the user. Tables are kept, to be refused."""
     found, notes = {}, list[str]()
     for name, text in texts.items():
         text, repairs = repair(as_text(text, "text"), model.familiar_traits)
@@ -259,9 +259,9 @@ def _repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], l
 
 def _without_shared(text: str, others: Mapping[str, str]) -> dict[str, tuple[str, str]]:
     """The questioned text with each known one, without the passages that those two share."""
-    own, pairs = passages.distinct(text), {}
+    own, pairs = passages.unique_shingles(text), {}
     for name, other in others.items():
-        theirs = passages.distinct(other)
+        theirs = passages.unique_shingles(other)
         shared = theirs[isin_sorted(theirs, own)]
         first, second = (passages.without(each, shared) for each in (text, other))
         kept = min(len(a) / (len(b) or 1) for a, b in ((first, text), (second, other)))

@@ -27,7 +27,7 @@ def answer(value: float) -> str:
 
 
 def ratio(log10_lr: float) -> str:
-    """Two digits are all that a likelihood ratio is good for."""
+    """A likelihood ratio, to two significant digits."""
     size, side = abs(log10_lr), "one author" if log10_lr > 0 else "two authors"
     odds = "over 1,000,000" if size > 6 else f"{float(f'{10**size:.2g}'):,.7g}"
     return f"{odds} to 1 for {side} (log10 {log10_lr:+.2f})"
@@ -35,7 +35,7 @@ def ratio(log10_lr: float) -> str:
 
 def comparison_text(result: Comparison) -> str:
     best, *others = result.candidates
-    lines = [_inert(result.summary)]
+    lines = [_printable(result.summary)]
     if not others:
         note = " (no answer)" if best.probability == NO_ANSWER else ""
         lines.append(f"Probability of one author: {percent(best.probability)}{note}")
@@ -74,12 +74,12 @@ def _figures(found: Candidate | KnownText) -> tuple[str, str]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: str) -> str:
-    cells = [list(map(_inert, row)) for row in rows]
+    cells = [list(map(_printable, row)) for row in rows]
     return tabulate(cells, header, disable_numparse=True, colalign=aligned.split())
 
 
-def _inert(text: str) -> str:
-    """A terminal would obey the control characters in a text."""
+def _printable(text: str) -> str:
+    """Replaces control characters, which a terminal would act on."""
     return "".join(each if each.isprintable() else "?" for each in text)
 
 

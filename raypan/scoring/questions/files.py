@@ -34,8 +34,8 @@ def shown(name: str) -> str:
 def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str, dict[str, str]]:
     """Each candidate's texts by name.
 
-    A file is a candidate, and so is a folder of files. In a folder of folders, each one is, and
-    among files named `Author_Title.txt` each author.
+    A file is one candidate, and so is a folder of files. In a folder of folders, each inner folder
+    is one. Files named `Author_Title.txt` are grouped by author.
     """
     found: dict[str, dict[str, str]] = {}
     for name in names:
@@ -50,13 +50,13 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     inventory, texts = Inventory(Uri.of(name)), {}
     for path in authors.text_files(inventory):
         if inventory.files[path].real == questioned.real:
-            inventory.leave([path], "is the questioned text, so it is not a known one")
+            inventory.skip([path], "is the questioned text, so it is not a known one")
         elif (text := _text(inventory.files[path], encoding)).strip():
             texts[path] = text
         else:
-            inventory.leave([path], "is empty")
+            inventory.skip([path], "is empty")
     if not texts:
-        raise inventory.nothing("holds no .txt or .md files with text in them", authors.NOT_TEXT)
+        raise inventory.refusal("holds no .txt or .md files with text in them", authors.NOT_TEXT)
     found, folder = authors.authorship(list(texts), may_be_one_author=True), shown(name)
     if found.is_by_name:
         log.warning(
@@ -66,7 +66,7 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     known: dict[str, dict[str, str]] = defaultdict(dict)
     for path, text in texts.items():
         if found.authors and path not in found.authors and is_notice(path):
-            inventory.leave([path], "is nobody's text", is_usual=True)
+            inventory.skip([path], "is nobody's text", is_usual=True)
             continue
         own = found.above + found.authors[path] if path in found.authors else path
         inventory.take(path)

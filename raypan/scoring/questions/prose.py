@@ -1,4 +1,4 @@
-"""Ordinary prose: its paragraphs, and its text without what wrapping did to it."""
+"""Splitting prose into paragraphs, and undoing line wrapping."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def unwrapped(text: str) -> str:
 
 
 def reading_of(text: str) -> Reading:
-    """Blank lines part paragraphs, unless the other line ends cannot be wraps.
+    """Guesses what separates paragraphs: blank lines, unless the lines are too long to be wrapped.
 
     Without blank lines each line is a paragraph, unless most lines end inside a sentence.
     """

@@ -46,17 +46,18 @@ def segment(
     if not paragraphs:
         raise UserError(f"{name}: is empty")
     records = [Record(None, [each.text for each in paragraphs])] if paragraphs[1:] else []
-    return concluded(predictor, name, reading, paragraphs, predictor.score(records).values.tolist())
+    values = predictor.score(records).values.tolist()
+    return from_scores(predictor, name, reading, paragraphs, values)
 
 
-def concluded(
+def from_scores(
     predictor: Predictor,
     name: str,
     reading: Reading,
     paragraphs: Sequence[Paragraph],
     values: Sequence[float],
 ) -> Segmentation:
-    """From each boundary's probability."""
+    """The answer, from each boundary's probability."""
     threshold, least = predictor.calibration.threshold, data_profile.shortest_usual(predictor.about)
     boundaries = [
         Boundary(

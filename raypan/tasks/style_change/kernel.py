@@ -49,7 +49,7 @@ class Vectors:
 
 
 class Kernel:
-    """Against a fixed set of vectors."""
+    """The kernel between any vectors and a fixed set, such as the support vectors."""
 
     def __init__(self, fixed: Vectors, gamma: float) -> None:
         self._gamma, self._size = gamma, len(fixed)

@@ -1,4 +1,4 @@
-"""What the second paper's TF-IDF baseline reads in a paragraph."""
+"""A paragraph's features in the TF-IDF baseline of Kucukkaya, Sahin and Toraman (2023)."""
 
 import math
 import re

@@ -50,7 +50,7 @@ class StyleChange(Task):
         read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
         return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=read_report)
 
-    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         folders: dict[str, list[str]] = {}
         for path in files:
             folder, _, name = path.rpartition("/")
@@ -60,7 +60,7 @@ class StyleChange(Task):
                 folders[path] = [path]
         return folders
 
-    def why_not_delivered(self, name: str) -> NotRead:
+    def why_ignored(self, name: str) -> NotRead:
         if reader.TRUTH.fullmatch(name.rpartition("/")[2]):
             return NotRead(name, "holds labels", is_usual=True)
         return NotRead(name, reader.NOT_A_PROBLEM)

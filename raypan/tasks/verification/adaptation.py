@@ -13,24 +13,24 @@ from raypan.core.model import Embedder
 from raypan.core.scores import sigmoid
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.stylometry import windows
-from raypan.tasks.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary, halves_of
 from raypan.tasks.verification.stylometry.windows import LONGEST
 from raypan.utils.pipeline import chunks
 
-TRAITS = 2  # The cosine that a text can expect with a stranger's, and the spread of that.
+TRAITS = 2  # After a row's vector: its median cosine with the cohort, and their spread.
 
 # `python -m benchmarks.adaptation DATA --tune` fits these two.
 SLOPE, INTERCEPT = 2.37, -1.01
-_ITSELF = 0.9  # A reference text with a higher cosine is the text itself.
+_SELF_COSINE = 0.9  # A reference text with a higher cosine is the text itself.
 _LEAST_SPREAD = 1e-3
 _COHORT = 256
 _HELD_OUT, _FOLDS = 40, 5
-# A questioned text may be among the reference under the name of someone who did not write it.
-# Learning the authors closely would then make it look like theirs.
-_CAUTION = 500
-_FEWEST_TRIED, _TRIED = 30, 100  # Pairs that are matched, to weigh the model's own vectors.
+# The questioned text may be among the reference texts, under the wrong author's name.
+# A strong prior keeps the weights from fitting it to that author.
+_PRIOR_TEXTS = 500
+_FEWEST_TRIALS, _MOST_TRIALS = 30, 100  # Pairs used to weigh the base model's vectors.
 _SHARES = 0.33, 0.6  # Below the first, those vectors cost more time than they are worth.
 _HALF_TRUSTED, _FULLY_TRUSTED = 8, 200  # Reference texts. The first halves the log-odds.
 _TEXTS_AN_AUTHOR_IS_WORTH = 5
@@ -41,25 +41,25 @@ class Population:
     space: FeatureSpace
     centre: np.ndarray  # The mean of the base model's vectors, which go beside the n-grams.
     share: float  # Those vectors' share of the cosine.
-    cohort: Packed  # The vectors of some of the texts.
-    bias: float = 0.0  # How alike two strangers seem, because few texts misplace the centre.
+    cohort: Int8Matrix  # The vectors of some of the texts.
+    bias: float = 0.0  # The mean score of different authors, which few reference texts inflate.
     trust: float = 1.0  # What the log-odds are multiplied by.
 
     def centred(self, base_vectors: np.ndarray) -> np.ndarray:
         return unit(base_vectors.astype(np.float64) - self.centre)
 
-    def placed(self, counts: Counts, sizes: np.ndarray, others: np.ndarray | None) -> np.ndarray:
-        """From the counts of the texts' windows, how many each has, and the blend's vectors."""
-        own = windows.pooled(self.space.place(counts), sizes)
-        if others is None:
+    def embed(self, counts: Counts, sizes: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+        """Vectors, from the windows' counts, each text's number of windows, and `base` vectors."""
+        own = windows.pooled(self.space.transform(counts), sizes)
+        if base is None:
             return own
-        return np.hstack([own * np.sqrt(1 - self.share), others * np.sqrt(self.share)])
+        return np.hstack([own * np.sqrt(1 - self.share), base * np.sqrt(self.share)])
 
     def rows(self, vectors: np.ndarray) -> np.ndarray:
-        """Quantiles are little moved by the few reference texts that are by the same author."""
+        """Appends the cohort statistics. Quantiles resist reference texts by the same author."""
         cosines = vectors @ self.cohort.rows.T
         sizes = np.sqrt(np.vecdot(vectors, vectors)) + 1e-12
-        is_itself = cosines > _ITSELF * sizes[:, None]
+        is_itself = cosines > _SELF_COSINE * sizes[:, None]
         is_itself &= ~is_itself.all(1, keepdims=True)
         levels = np.nanquantile(np.where(is_itself, np.nan, cosines), [0.16, 0.5, 0.84], axis=1)
         # The mean of many windows is shorter than one. It is judged by one window's spread.
@@ -67,16 +67,16 @@ class Population:
         usual = levels[1] + np.where(is_itself.any(1), 0, self.bias * spread)
         return rows_of(vectors, usual, spread)
 
-    def deviations(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Each pair's cosine in standard deviations from either text's usual one: S-norm."""
+    def s_norm(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Each pair's cosine in standard deviations from each text's cohort median, averaged."""
         usual, spread = rows[:, -TRAITS:].astype(np.float64).T
         cosines = dot_products(rows[:, :-TRAITS], pairs)[:, None] / 0.99**2
         return np.asarray(((cosines - usual[pairs]) / spread[pairs]).mean(1))
 
     def probabilities(self, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return sigmoid(self.trust * (SLOPE * evened(self.deviations(rows, pairs)) + INTERCEPT))
+        return sigmoid(self.trust * (SLOPE * _compressed(self.s_norm(rows, pairs)) + INTERCEPT))
 
-    def serialised(self) -> bytes:
+    def to_safetensors(self) -> bytes:
         numbers = np.array([self.share, self.bias, self.trust])
         arrays = self.space.arrays() | self.cohort.arrays("cohort")
         arrays |= {"centre": self.centre, "numbers": numbers}
@@ -86,12 +86,12 @@ class Population:
     def load(cls, content: bytes) -> Self:
         arrays = load(content)
         share, bias, trust = arrays["numbers"].tolist()
-        cohort = Packed.among(arrays, "cohort")
-        return cls(FeatureSpace.of(arrays), arrays["centre"], share, cohort, bias, trust)
+        cohort = Int8Matrix.from_arrays(arrays, "cohort")
+        return cls(FeatureSpace.from_arrays(arrays), arrays["centre"], share, cohort, bias, trust)
 
 
-def evened(deviations: np.ndarray) -> np.ndarray:
-    """Strangers' likeness has a long tail, so each further deviation counts for less."""
+def _compressed(deviations: np.ndarray) -> np.ndarray:
+    """Scores of different authors have a long tail, so large scores count for less."""
     return np.asarray(np.arcsinh(deviations / 2))
 
 
@@ -99,7 +99,7 @@ def evened(deviations: np.ndarray) -> np.ndarray:
 class Sample:
     texts: Sequence[str]  # Folded, and no longer than a window.
     authors: np.ndarray  # Numbers. A text of no known author has its own.
-    vectors: np.ndarray | None  # Those of the model that is adapted, if it has a share.
+    vectors: np.ndarray | None  # The base model's, if it has a share.
 
     def __getitem__(self, rows: np.ndarray) -> "Sample":
         vectors = None if self.vectors is None else self.vectors[rows]
@@ -119,22 +119,22 @@ def fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
     return vocabulary, replace(population, bias=_bias(sample, share), trust=trust)
 
 
-def share_for(model: Embedder, texts: Sequence[str], sample: Sample, is_at_home: bool) -> float:
-    """How much the model's vectors should count beside the n-grams, by which errs less.
+def share_for(model: Embedder, texts: Sequence[str], sample: Sample, is_in_domain: bool) -> float:
+    """The share of the base model's vectors beside the n-grams, from the errors of both.
 
     The test is to match two texts of one author, or without authors the two halves of one text.
-    Halves flatter a model that knows nothing of such texts' authors. `texts` are not folded.
+    Halves overrate a model that is out of its domain, so it is discounted. `texts` are not folded.
     """
     own = [np.flatnonzero(sample.authors == name) for name in np.unique(sample.authors)]
-    pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_TRIED]
+    pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_MOST_TRIALS]
     discount = 1.0
-    if len(pairs) < _FEWEST_TRIED:
-        pairs, discount = list(map(halves_of, texts[:_TRIED])), 1 if is_at_home else 0.5
+    if len(pairs) < _FEWEST_TRIALS:
+        pairs, discount = list(map(halves_of, texts[:_MOST_TRIALS])), 1 if is_in_domain else 0.5
     sides = list(zip(*pairs, strict=True))
     vocabulary, population = _fit(replace(sample, authors=np.arange(len(texts))), 0)
     counts = (vocabulary.counts([folded(text)[:LONGEST] for text in side]) for side in sides)
     vectors = np.stack([vectors_of(model, side) for side in sides])
-    ours = _error(*map(population.space.place, counts))
+    ours = _error(*map(population.space.transform, counts))
     theirs = _error(*unit(vectors - vectors.mean((0, 1))))
     share = discount * ours**2 / (ours**2 + theirs**2)
     return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
@@ -151,21 +151,21 @@ def _fit(sample: Sample, share: float) -> tuple[Vocabulary, Population]:
     counts = vocabulary.counts(sample.texts)
     space, authors = FeatureSpace.fit(counts, vocabulary.blocks), sample.authors
     if len(np.unique(authors)) < len(authors):
-        space = space.steadied(counts, authors, _CAUTION)
-    space = space.levelled(counts)
+        space = space.fisher_weighted(counts, authors, _PRIOR_TEXTS)
+    space = space.pca_damped(counts)
     centre = np.empty(0) if sample.vectors is None else sample.vectors.mean(0)
-    population = Population(space, centre, share, Packed.of(np.empty((0, 0))))
-    cohort = _placed(vocabulary, population, sample[np.arange(min(len(counts), _COHORT))])
-    return vocabulary, replace(population, cohort=Packed.of(cohort))
+    population = Population(space, centre, share, Int8Matrix.of(np.empty((0, 0))))
+    cohort = _embed(vocabulary, population, sample[np.arange(min(len(counts), _COHORT))])
+    return vocabulary, replace(population, cohort=Int8Matrix.of(cohort))
 
 
-def _placed(vocabulary: Vocabulary, population: Population, sample: Sample) -> np.ndarray:
-    others = None if sample.vectors is None else population.centred(sample.vectors)
-    return population.placed(vocabulary.counts(sample.texts), np.ones_like(sample.authors), others)
+def _embed(vocabulary: Vocabulary, population: Population, sample: Sample) -> np.ndarray:
+    base = None if sample.vectors is None else population.centred(sample.vectors)
+    return population.embed(vocabulary.counts(sample.texts), np.ones_like(sample.authors), base)
 
 
 def _bias(sample: Sample, share: float) -> float:
-    """The usual deviation between two texts that a population was fitted without."""
+    """The median S-norm score of held-out pairs by different authors."""
     if len(sample.texts) > _COHORT:
         return 0.0
     count = len(sample.texts)
@@ -174,8 +174,8 @@ def _bias(sample: Sample, share: float) -> float:
         rows = np.arange(start, start + size)
         vocabulary, population = _fit(sample[np.setdiff1d(np.arange(count), rows)], share)
         held = sample[rows]
-        vectors = _placed(vocabulary, population, held)
+        vectors = _embed(vocabulary, population, held)
         pairs = np.array(list(combinations(range(size), 2)))
-        deviations = population.deviations(population.rows(vectors), pairs)
+        deviations = population.s_norm(population.rows(vectors), pairs)
         found += deviations[held.authors[pairs[:, 0]] != held.authors[pairs[:, 1]]].tolist()
     return max(float(np.median(found or [0])), 0) * (1 - size / count)

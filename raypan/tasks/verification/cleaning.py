@@ -21,17 +21,17 @@ _QUOTES = regex.compile("''+")
 _DOTS = regex.compile(r"\.(?: ?\.)+")
 _DASHES = regex.compile(r" ?-[ -]*")
 _ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
-_REMEMBERED_TEXTS, _REMEMBERED_LENGTH = 256, 50_000
+_CACHED_TEXTS, _CACHED_LENGTH = 256, 50_000
 _SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
 
 
-def _remembered(change: Callable[[str], str]) -> Callable[[str], str]:
+def _cached(change: Callable[[str], str]) -> Callable[[str], str]:
     """A batch's texts are cleaned for screening, and again for each model that reads them."""
-    recent = lru_cache(_REMEMBERED_TEXTS)(change)
-    return wraps(change)(lambda text: (recent if len(text) < _REMEMBERED_LENGTH else change)(text))
+    recent = lru_cache(_CACHED_TEXTS)(change)
+    return wraps(change)(lambda text: (recent if len(text) < _CACHED_LENGTH else change)(text))
 
 
-@_remembered
+@_cached
 def clean(text: str) -> str:
     """One line, with `'` for every quote, ` -- ` for every dash and `...` for every ellipsis.
 
@@ -53,11 +53,11 @@ def _hyphen_or_dash(match: regex.Match[str]) -> str:
     return "-" if match[0] in ("-", "- ") else " -- "
 
 
-@_remembered
+@_cached
 def folded(text: str) -> str:
     """Cleaned, without capitals, and with a space on each side of a mark or a run of one mark.
 
-    A pipeline may change case and spacing beyond repair, so nothing may rest on them. In a script
+    Processing can destroy case and spacing, so a model must not depend on them. In a script
     without spaces each character becomes a word.
     """
     text = clean(text).casefold().replace("\u0131", "i").replace("i\u0307", "i")

@@ -1,4 +1,4 @@
-"""From a weight for each counted feature to the ones worth showing."""
+"""Choosing the features that best explain a score."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,7 @@ def top_features(
     texts: Sequence[str],
     spell: Callable[[int], tuple[str, str]],
 ) -> list[Feature]:
-    """Of the features that either text has. `spell` gives a column's kind and spelling."""
+    """The heaviest of the features that either text has. `spell` names a column's feature."""
     order = np.argsort(-np.abs(weights), kind="stable")
     order = order[counts[:, order].any(0)]
     chosen = [*order[weights[order] > 0][:_EACH_WAY], *order[weights[order] < 0][:_EACH_WAY]]

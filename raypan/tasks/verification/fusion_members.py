@@ -38,7 +38,7 @@ class Recipe:
 
 
 def resolve(name: str, job: FitContext) -> Predictor | Recipe:
-    """A trained member loses its calibration: its non-answers would hide what it knows."""
+    """A trained member loses its calibration, whose non-answers would discard information."""
     if not _is_recipe(name):
         return load_member(name, "verification", job).uncalibrated()
     settings = catalog.load_recipe(name, {"data.train": "the fusion's"})

@@ -1,5 +1,5 @@
-"""What the two models of Ordoñez, Rivera Soto and Chen share: random windows, fandom embeddings,
-a head for author and one for topic, and their joint loss."""
+"""What the two models of Ordoñez, Rivera Soto and Chen (2020) share: random windows, fandom
+embeddings, a head for author and one for topic, and their joint loss."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -105,7 +105,7 @@ class JointModel(NeuralModel):
         return None if text.strip() else "is empty"
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        """A text's windows follow from the text alone."""
+        """A text's windows are seeded by its content, so that its score is repeatable."""
         draws, windows = range(self.settings.draws), {}
         for text in {text for record in records for text in record.texts}:
             rng = seeded_rng("windows", key_of(text))

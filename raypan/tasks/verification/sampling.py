@@ -30,7 +30,7 @@ def known_texts(corpus: Corpus) -> list[AuthoredText]:
 
 
 def known_in(table: pa.Table) -> list[AuthoredText]:
-    """The first row that has a text says whose it is."""
+    """A text's author comes from the first row that has the text."""
     found: dict[int, AuthoredText] = {}
     for row in table.filter(table["authors"].is_valid()).to_pylist():
         blank = [None] * len(row["texts"])
@@ -56,7 +56,7 @@ def by_source(texts: Iterable[AuthoredText]) -> dict[str, list[list[AuthoredText
 
 
 class PairSampler:
-    """One author across works or topics, and two authors within a topic.
+    """Draws positive pairs across works or topics, and negative pairs within a topic.
 
     Both kinds of pair draw evenly on the same authors, so an author says nothing of the label.
     """

@@ -46,7 +46,7 @@ class Screen(Section):
         return self.model_copy(update={"shortest": max(self.shortest, min(setting, _FLOOR))})
 
     def fault(self, text: str) -> str | None:
-        """A reason that reads after "text 1"."""
+        """Why a text cannot be judged, worded to follow its name. None if it can."""
         text = clean(text)
         if not text:
             return "is empty"

@@ -1,4 +1,4 @@
-"""Ways to hold pairs out. Each follows from the seed and the content, never from file order."""
+"""Train/validation splits. Each depends on the seed and the content, never on file order."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def by_pairs(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 
 def as_in_paper(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """Section 4.2, which fixes its own shares: 30% of the negatives, and 15% of the authors.
+    """Ordoñez et al. (2020), section 4.2: 30% of the negatives, and 15% of the authors.
 
     Such an author's one positive pair is held out; of several, half are.
     """
@@ -82,11 +82,11 @@ def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
         )
     held = choose(several, fraction, seed, at_least=2)
     held |= choose(authors.keys() - several, fraction, seed, at_least=0)
-    return _apart(corpus, texts, lambda text: text.author in held, seed)
+    return _partition(corpus, texts, lambda text: text.author in held, seed)
 
 
 def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """Section 5: authors may be on both sides, but never with the same fandom.
+    """Ordoñez et al. (2020), section 5: an author may be on both sides, but not in one fandom.
 
     The two (author, fandom) cells of a positive pair are held out together, or few would survive.
     """
@@ -100,7 +100,7 @@ def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
     for link in sorted(links, key=lambda link: key_of(f"{seed}/{sorted(map(repr, link))}")):
         if len(held) < enough:
             held |= link
-    return _apart(corpus, texts, lambda text: cell_of[text.key] in held, seed)
+    return _partition(corpus, texts, lambda text: cell_of[text.key] in held, seed)
 
 
 def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
@@ -114,10 +114,10 @@ def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
     return texts
 
 
-def _apart(
+def _partition(
     corpus: Corpus, texts: list[AuthoredText], is_held: Callable[[AuthoredText], bool], seed: int
 ) -> Sides:
-    """Pairs that straddle the line are dropped. As most of them are negative, new negative pairs
+    """Pairs with a text on each side are dropped. As most of them are negative, new negative pairs
     are drawn on each side until it has the whole corpus's balance.
 
     They keep to one topic only as often as the corpus's own do, so as to add no shortcut.

@@ -46,10 +46,10 @@ class Verification(AdaptableTask):
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         return reader.prepare(source, stager, labelled)
 
-    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         return {name: [name] for name in files if format_of(name) or is_zip(name)}
 
-    def why_not_delivered(self, name: str) -> NotRead:
+    def why_ignored(self, name: str) -> NotRead:
         return NotRead(name, layout.NOT_A_TABLE)
 
     def parse(self, row: Row) -> Record:
@@ -71,7 +71,7 @@ class Verification(AdaptableTask):
         return measures(labels, scores.values, weights)
 
     def clusters(self, records: pa.Table) -> np.ndarray:
-        """Pairs that share an author stand or fall together. Without authors, each is its own."""
+        """Pairs that share an author are correlated. Without authors, each is its own cluster."""
         names = pa.array(neighbours(records, "authors").ravel(), pa.string()).dictionary_encode()
         ranks = pc.rank(names.dictionary).cast(pa.int64()).take(names.indices)
         numbers = pc.fill_null(ranks, 0).to_numpy().reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""From a sweep file and overrides to checked cells."""
+"""Expands a sweep file and overrides into cells: one checked training job for each point."""
 
 import re
 from collections.abc import Mapping

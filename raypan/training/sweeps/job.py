@@ -95,7 +95,7 @@ def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
     most = int(max(resources.on_nodes("CPU")))
     threads = train.threads or max(min(cores // (cells * workers), most), 1)
     if issubclass(catalog.model(settings.task, settings.model.name), ClassicalModel):
-        share = 1 / max(most, 1)  # It fits itself in its driver.
+        share = 1 / max(most, 1)  # It is fitted in its driver, on one CPU.
     elif train.device != "cpu" and resources.total("GPU"):
         share, threads = workers / resources.total("GPU"), train.threads or 1
     else:

@@ -1,4 +1,4 @@
-"""Creating a file only if it is absent, which the store itself decides."""
+"""Creating a file only if it is absent, atomically, on a disk or on S3."""
 
 import os
 import time
@@ -29,7 +29,7 @@ def _linked(file: Uri, content: bytes) -> bool:
         with file.minding_space():
             os.link(draft.path, file.path)
     except FileExistsError:
-        return file.read() == content  # NFS says so too when it repeats a request that worked.
+        return file.read() == content  # NFS also raises this when it retries a successful link.
     finally:
         draft.remove()
     return True
@@ -47,7 +47,7 @@ def _put(file: Uri, content: bytes) -> bool:
         except (BotoCoreError, ClientError) as error:
             code = getattr(error, "response", {}).get("Error", {}).get("Code")
             if code == "PreconditionFailed":
-                return file.read() == content  # A repeated request may have met its own first try.
+                return file.read() == content  # A retry may have hit its own first write.
             if code != "ConditionalRequestConflict" or attempt == _TRIES:
                 raise UserError(f"{file}: cannot be written: {first_line(error)}") from None
             time.sleep(attempt)

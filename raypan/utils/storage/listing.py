@@ -12,13 +12,13 @@ from pyarrow.fs import FileInfo
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A file, or with a `fault` something else that is not a folder to look into."""
+    """A file. With a `fault`, it is something unreadable, such as a broken link."""
 
     path: str
     size: int | None = None
     mtime_ns: int | None = None
     ctime_ns: int | None = None  # Only a disk has it.
-    fault: str | None = None  # It reads after the name.
+    fault: str | None = None  # Worded to follow the name.
 
     @property
     def is_file(self) -> bool:

@@ -1,7 +1,7 @@
 """Which files of a folder raypan can show that it wrote.
 
-A result is raypan's if a record of raypan's has its checksum. Records of format 1 need not have
-checksums, and then sizes and content decide. Unfinished work goes by its names, which hold a hash.
+A result is raypan's if one of raypan's manifests lists its checksum. Older manifests may lack
+checksums, and then size and content decide. Temporary files are known by the hash in their names.
 """
 
 import re
@@ -31,7 +31,7 @@ _TRAINING = r"\.training-[0-9a-f]{12}"
 _SHARDS = r"model-[0-9a-f]{16}"
 TRAINING_WORK = re.compile(f"{_TRAINING}|{_DRAFT}")
 CHECKPOINT = re.compile(r"step-\d{8,}-[0-9a-f]{6}")
-WORK = re.compile(  # It finds the path of any file that a running job keeps.
+WORK = re.compile(  # Matches the path of any temporary file of a running job.
     rf"(^|/)({_DRAFT}$|{_SCRATCH}/|{_TRAINING}/"
     rf"|\.scoring/(withdrawn\.json$|input/[0-9a-f]{{16}}/|draft-[0-9a-f]{{12}}/|(\d+/)?{_SHARDS}/))"
 )
@@ -66,7 +66,7 @@ def checksum_of(file: Uri) -> str | None:
 
 
 def json_object(file: Uri) -> dict[str, Any]:
-    """Empty unless the file holds one, since anybody's file may have a record's name."""
+    """Empty unless the file holds a JSON object: a user's file may have a manifest's name."""
     try:
         content = file.read_json() if 0 < (file.entry().size or 0) < _LARGEST_RECORD else {}
     except (FileNotFoundError, UserError, RecursionError):
@@ -75,7 +75,7 @@ def json_object(file: Uri) -> dict[str, Any]:
 
 
 def note(before: Owned, coming: Owned) -> dict[str, Any]:
-    """What a job writes before it replaces files: each may then have its old or its new content."""
+    """The record written before files are replaced. It accepts their old and their new content."""
     names = sorted({*before, *coming} - {WRITTEN})
     checksums = {
         name: sorted({each[name] for each in (before, coming) if name in each}) for name in names
@@ -84,7 +84,7 @@ def note(before: Owned, coming: Owned) -> dict[str, Any]:
 
 
 def manifest(folder: Uri) -> dict[str, Any]:
-    """That of some answers. Empty if there is none, or it is another tool's."""
+    """The manifest of `score`. Empty if there is none, or if another tool wrote it."""
     found = json_object(folder / MANIFEST)
     is_ours = {"raypan", "scores", "records", "rejects", "bytes"} <= found.keys()
     return found if is_ours and found.get("format") == 1 and _lists_answers(found) else {}
@@ -101,7 +101,7 @@ def answers(folder: Uri) -> Owned:
     entries = {name: (folder / name).entry() for name in present}
     if "checksums" in listed:
         found |= _matching(present, listed)
-    elif len(present) < len(listed.get("files", [])):  # Their total size then shows nothing.
+    elif len(present) < len(listed.get("files", [])):  # Then the total size proves nothing.
         published = (folder / MANIFEST).entry().mtime_ns or 0
         found |= {n: present[n] for n, each in entries.items() if (each.mtime_ns or 0) <= published}
     elif sum(each.size or 0 for each in entries.values()) == listed.get("bytes"):
@@ -125,7 +125,7 @@ def nightly_work(folder: Uri, batch: int) -> list[str]:
 
 
 def training(folder: Uri) -> Owned:
-    """What `train` wrote, but for its checkpoints."""
+    """What `train` wrote, except its checkpoints."""
     model, written = json_object(folder / "model/raypan.json"), json_object(folder / WRITTEN)
     inside = [f"model/{name}" for name in (folder / "model").listing(recursive=True)]
     present = _present(folder, ["metrics.json", "settings.json", "split.json", *PAGES, *inside])
@@ -139,7 +139,7 @@ def training(folder: Uri) -> Owned:
 
 
 def _by_content(folder: Uri, present: Owned, ours: set[str]) -> set[str]:
-    """Of a training output that has no record of its checksums."""
+    """Recognises the files of a training output that has no record of checksums."""
     metrics, found = json_object(folder / "metrics.json"), set()
     if {"task", "run", "settings", "data", "status", "store"} <= metrics.keys():
         found.add("metrics.json")
@@ -157,7 +157,7 @@ def _by_content(folder: Uri, present: Owned, ours: set[str]) -> set[str]:
 
 
 def checkpoint(folder: Uri) -> list[str]:
-    """In a folder whose name is a checkpoint's."""
+    """raypan's files in a checkpoint's folder."""
     return list(filter(_IN_CHECKPOINT.fullmatch, folder.listing()))
 
 
@@ -202,7 +202,7 @@ def _lists_answers(record: Mapping[str, Any]) -> bool:
 
 
 def _present(folder: Uri, names: list[str]) -> Owned:
-    """raypan writes no links."""
+    """The checksums of those files that exist. Links are never raypan's."""
     files = (name for name in names if not (folder / name).is_link())
     return {name: each for name in files if (each := checksum_of(folder / name))}
 

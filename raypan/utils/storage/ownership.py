@@ -1,4 +1,4 @@
-"""raypan deletes or replaces only what it can show that it wrote. All else in the way is refused.
+"""raypan deletes or replaces only files that it can show it wrote, and refuses to touch others.
 
 `owned_files` says which files of a folder are raypan's. Every command asks here before it starts.
 """
@@ -25,7 +25,7 @@ class OutputConflict(UserError):
 def check(
     folder: Uri, names: Iterable[str], ours: Collection[str], inputs: Sequence[Uri | None] = ()
 ) -> None:
-    """Each of these files of a folder is absent, or is one of `ours` and no input."""
+    """Raises unless each named file is absent, or is in `ours` and is not an input."""
     places, given = defaultdict(set), {str(each.real) for each in inputs if each}
     for name in names:
         places[posixpath.dirname(name)].add(posixpath.basename(name))
@@ -41,7 +41,7 @@ def check(
 
 
 def check_folder(folder: Uri) -> None:
-    """It is a folder, or can become one."""
+    """Raises unless it is a folder, or can become one."""
     while folder.is_local and not (folder.exists() or folder.is_link()):
         folder = folder.parent
     if (folder.exists() or folder.is_link()) and not folder.is_folder():
@@ -49,7 +49,7 @@ def check_folder(folder: Uri) -> None:
 
 
 def check_apart(replaced: Uri, inputs: Sequence[Uri | None]) -> None:
-    """No input lies in a folder whose content the job replaces."""
+    """Raises if an input lies in a folder whose content the job replaces."""
     for each in inputs:
         if each and replaced.holds(each) and each.exists():
             raise OutputConflict(each, f"is an input, and the output would replace {replaced}")
@@ -82,7 +82,7 @@ def write_once(file: Uri, content: bytes) -> None:
 
 
 def remove(folder: Uri, ours: Iterable[str], first: str | None = None) -> None:
-    """These files or work folders, and the folders that they leave empty. `first` is a record."""
+    """Removes these files or folders, `first` before the rest, and any parents left empty."""
     names = sorted(ours, key=lambda name: name != first)
     for name in names:
         (folder / name).remove()

@@ -1,4 +1,4 @@
-"""Telling that files have not changed, without reading them."""
+"""Stamps: hashes of file metadata, to detect changes without reading the files."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ _INPUT = re.compile(r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|gz|bz2|z
 
 
 def stamp(*places: Uri | None) -> str:
-    """Of files, and of folders with all the input in them."""
+    """The stamp of files, and of all the input files in folders."""
     return digest_of([stamp_of(_files(place)) for place in places if place])
 
 
 def stamp_of(files: Iterable[Entry]) -> str:
-    """A program can set a file's time of writing, but not the time that a disk adds to it."""
+    """It includes ctime, because a program can set mtime."""
     return digest_of([(file.path, file.size, file.mtime_ns, file.ctime_ns) for file in files])
 
 

@@ -17,7 +17,7 @@ def test_a_passage_is_taken_out_wherever_it_is_and_however_it_is_set(seed):
         corpora.prose(1, seed, rng.integers(20, 200)).rstrip(" -"),
     )
     text = " ".join([*words[:place], notice, *words[place:]])
-    unwanted = passages.distinct(textwrap.fill(notice.upper().replace(",", " ,"), 30))
+    unwanted = passages.unique_shingles(textwrap.fill(notice.upper().replace(",", " ,"), 30))
     assert passages.without(text, unwanted).split() == words
     assert passages.without(" ".join(words), unwanted) == " ".join(words)
 

@@ -45,7 +45,7 @@ def find(source: Source, inventory: Inventory) -> list[Problem]:
         if PROBLEM.fullmatch(name) or TRUTH.fullmatch(name):
             folders[folder].append(path)
     if not folders:
-        raise inventory.nothing(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
+        raise inventory.refusal(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
     levels = defaultdict(list)
     for folder in folders:
         above, _, last = folder.rpartition("/")
@@ -55,7 +55,7 @@ def find(source: Source, inventory: Inventory) -> list[Problem]:
         folder = "" if "" in options else _chosen(source, options)
         for other in set(options) - {folder}:
             reason = split_names.other_split(source) if folder else "is in a set of its own"
-            inventory.leave(folders[other], reason, is_usual=bool(folder))
+            inventory.skip(folders[other], reason, is_usual=bool(folder))
         found += _problems(inventory, folders[folder], f"{level}/" if level else "")
     if is_flat or not any(_SPLIT.search(each.rpartition("/")[2]) for each in folders):
         split_names.check_absent_split(source, [])
@@ -75,7 +75,7 @@ def _one_problem(source: Source, inventory: Inventory) -> list[Problem]:
 
 
 def _chosen(source: Source, options: list[str]) -> str:
-    """Of a level's folders."""
+    """The one of a level's folders that is in the requested split."""
     names = {each: each.rpartition("/")[2] for each in options}
     split = source.split
     chosen = [
@@ -117,16 +117,16 @@ def _problems(inventory: Inventory, paths: Sequence[str], prefix: str) -> list[P
 def read_report(
     inventory: Inventory, problems: Sequence[Problem], texts: bool, truths: bool
 ) -> ReadReport:
-    """Of a job that reads the documents, their labels, or both."""
+    """The report of a job that reads the documents, their labels, or both."""
     names = {file: name for name, file in inventory.files.items()}
     for each in problems:
         for file, is_read, kind in (each.file, texts, "a document"), (each.truth, truths, "labels"):
             if file and is_read:
                 inventory.take(names[file])
             elif file:
-                inventory.leave([names[file]], f"holds {kind}", is_usual=True)
+                inventory.skip([names[file]], f"holds {kind}", is_usual=True)
     solutions = [name for name in inventory.files if "/solution-problem-" in f"/{name}"]
-    inventory.leave(solutions, "holds answers", is_usual=True)
+    inventory.skip(solutions, "holds answers", is_usual=True)
     return inventory.close(NOT_A_PROBLEM)
 
 
@@ -141,7 +141,7 @@ def read_changes(file: Uri) -> list[int]:
     return [int(change) for change in changes]
 
 
-def misfit(file: Uri, changes: int, boundaries: int, other: object) -> str:
+def mismatch(file: Uri, changes: int, boundaries: int, other: object) -> str:
     return (
         f'{file}:{_line_of_changes(file)}: "changes" has {changes} values,'
         f" but {other} has {boundaries} boundaries"
@@ -164,7 +164,8 @@ def _read(problem: Problem, encoding: str, labelled: bool) -> Record:
     if len(record.labels) != count - 1:
         blank = sum(not unit.strip() for unit in record.texts)
         detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
-        raise UserError(misfit(problem.truth, len(record.labels), count - 1, problem.file) + detail)
+        cause = mismatch(problem.truth, len(record.labels), count - 1, problem.file)
+        raise UserError(cause + detail)
     return record
 
 

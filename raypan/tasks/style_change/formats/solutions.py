@@ -12,7 +12,7 @@ from raypan.core.scores import Scores
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
-from raypan.tasks.style_change.formats.reader import misfit, read_changes
+from raypan.tasks.style_change.formats.reader import mismatch, read_changes
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.uri import Uri
 
@@ -51,7 +51,7 @@ def by_boundary(answers: pa.Table) -> pa.Table:
 
 
 def read(answers: Uri, records: pa.Table) -> Scores:
-    """A missing solution, or one of the wrong length, is refused: skipping it would flatter."""
+    """A missing solution, or one of the wrong length, is an error: skipping it would raise F1."""
     tables = answers.existing(), answers / "answers.parquet", answers / "answers.csv"
     found = (each for each in tables if each.name.endswith((".parquet", ".csv")) and each.exists())
     table = next(found, None)
@@ -65,7 +65,7 @@ def read(answers: Uri, records: pa.Table) -> Scores:
                 raise UserError(f"{file}: the solution is missing")
             changes = read_changes(file)
             if len(changes) != len(labels):
-                raise UserError(misfit(file, len(changes), len(labels), "its truth"))
+                raise UserError(mismatch(file, len(changes), len(labels), "its truth"))
         elif id_ not in rows or len(changes := rows[id_]) != len(labels):
             raise UserError(f"{table}: has no answer for the {len(labels)} boundaries of {id_}")
         values += changes
@@ -74,7 +74,7 @@ def read(answers: Uri, records: pa.Table) -> Scores:
 
 
 def _scores(changes: np.ndarray, values: np.ndarray, reasons: list[None]) -> Scores:
-    """The probabilities, where one threshold turns them into these very changes."""
+    """Uses the probabilities if one threshold on them reproduces the changes, or else those."""
     if len(values) == len(changes) and ((values >= 0) & (values <= 1)).all():
         threshold = float(values[changes == 0].max(initial=0))
         if np.array_equal(values > threshold, changes):

@@ -33,7 +33,7 @@ _ALL = {name for names in _READ.values() for name in names}
 def check_mapping(
     source: Source, purpose: Purpose, read: Sequence[Table], others: Sequence[Table] = ()
 ) -> None:
-    """Each mapped column that the job would read is in some table of the input."""
+    """Raises unless each mapped column that the job would read is in a table of the input."""
     wanted = {name for table in read for name in _READ.get(table.shape, ())}
     if purpose == "measuring":
         wanted = set(_LABELS)

@@ -48,8 +48,8 @@ def refuse_documents(inventory: Inventory) -> None:
     if 2 * len(own) <= len(paths):
         return
     folders = {posixpath.basename(folder) for folder, _ in own}
-    are_pans = folders <= {"easy", "medium", "hard"} or all(map(split_names.sets_in, folders))
-    if len(folders) == 1 or are_pans or any(name.endswith(".json") for _, name in own):
+    is_pan = folders <= {"easy", "medium", "hard"} or all(map(split_names.sets_in, folders))
+    if len(folders) == 1 or is_pan or any(name.endswith(".json") for _, name in own):
         raise NothingToRead(
             f"{inventory.place}: holds documents for style change, and this is verification"
         )
@@ -71,7 +71,7 @@ def find(inventory: Inventory, source: Source) -> Texts | None:
     if found.is_by_name:
         lack = "has no author before a `_` in its name"
     for name in (name for name in names if name not in found.authors):
-        inventory.leave([name], lack, is_usual=is_notice(name))
+        inventory.skip([name], lack, is_usual=is_notice(name))
     return Texts(texts, inventory.close(authors.NOT_TEXT))
 
 
@@ -91,7 +91,7 @@ def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[st
             f"{source.uri}: holds several sets ({', '.join(folders)}). Name one of them"
         )
     others = {name for name, folder in found.authors.items() if folder != chosen[0]}
-    inventory.leave(others, split_names.other_split(source), is_usual=True)
+    inventory.skip(others, split_names.other_split(source), is_usual=True)
     return [name for name in names if name not in others]
 
 
@@ -101,7 +101,7 @@ def _read(each: Text, encoding: str) -> Record:
 
 
 def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Prepared:
-    """To train on, texts of known authorship. To score, every pair of them."""
+    """For training, texts with their authors. For scoring, every pair of the texts."""
     if not labelled:
         _check_count(source, texts.found)
     read = partial(_read, encoding=source.encoding)

@@ -16,8 +16,8 @@ from raypan.corpus.reading.tables import (
     Shape,
     Table,
     format_of,
+    inspect_table,
     listed,
-    look_into,
 )
 from raypan.corpus.records import Source
 from raypan.utils.errors import UserError
@@ -67,11 +67,11 @@ class Layout:
     """`main` are the tables of pairs. Without any, they are texts to train on, or labels."""
 
     main: list[FoundTable]
-    looked_into: list[FoundTable]
+    inspected: list[FoundTable]
     _by_stem: dict[tuple[str, str], FoundTable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for each in self.looked_into:
+        for each in self.inspected:
             self._by_stem.setdefault((posixpath.dirname(each.name), each.stem), each)
 
     @property
@@ -118,34 +118,34 @@ def take(inventory: Inventory, tables: Iterable[FoundTable]) -> None:
         if each.name in inventory.files:
             inventory.take(each.name)
             sheets = (f"{each.name}: sheet {name}" for name in each.table.other_sheets)
-            inventory.leave(sheets, "has other columns than the sheets that are read")
+            inventory.skip(sheets, "has other columns than the sheets that are read")
 
 
-def leave_the_rest(inventory: Inventory, layout: Layout) -> None:
-    """Says what each table that was not taken holds. An empty one has been read."""
-    for each in layout.looked_into:
+def skip_the_rest(inventory: Inventory, layout: Layout) -> None:
+    """Reports what each remaining table holds. An empty one counts as read."""
+    for each in layout.inspected:
         if each.name not in inventory.files:
             continue
         if each.fault or each.table.given:
-            inventory.leave([each.name], *_holds(each))
+            inventory.skip([each.name], *_why_skipped(each))
         else:
             inventory.take(each.name)
 
 
 def nothing_in(inventory: Inventory, layout: Layout, purpose: Purpose) -> UserError:
     """Why an input has nothing for this purpose."""
-    if broken := next(filter(_is_broken, layout.looked_into), None):
+    if broken := next(filter(_is_broken, layout.inspected), None):
         return broken.fault or UserError()
-    leave_the_rest(inventory, layout)
+    skip_the_rest(inventory, layout)
     lack = "holds no pairs: expected a table of them, or text files by author"
     if purpose == "measuring":
         lack = 'holds no labels: expected truth.jsonl, or a table with the column "same"'
-    error = inventory.nothing(lack, NOT_A_TABLE)
-    filled = [each for each in layout.looked_into if each.table.given]
+    error = inventory.refusal(lack, NOT_A_TABLE)
+    filled = [each for each in layout.inspected if each.table.given]
     if len(filled) != 1:
         return error
     shapes = [*(() if purpose == "measuring" else _OF_PAIRS), *_WITHOUT_PAIRS[purpose]]
-    message = f"{filled[0].file}:1: {filled[0].table.misfit(shapes)}"
+    message = f"{filled[0].file}:1: {filled[0].table.mismatch(shapes)}"
     is_other_kind = filled[0].table.shape or filled[0].stem.endswith(("truth", "texts", "answers"))
     return NothingToRead(message, error.not_read) if is_other_kind else UserError(message)
 
@@ -154,11 +154,13 @@ def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[Foun
     if not inventory.is_one_file:
         names = list(filter(format_of, inventory.files))
         drafts = [name for name in names if "/_" in f"/{name}"]
-        inventory.leave(drafts, "has `_` at the start of its name or its folder's, as drafts do")
+        inventory.skip(drafts, "has `_` at the start of its name or its folder's, as drafts do")
         return [
-            _look(name, inventory.files[name], source) for name in names if name in inventory.files
+            _inspect(name, inventory.files[name], source)
+            for name in names
+            if name in inventory.files
         ]
-    found = _look(source.uri.name, source.uri, source)
+    found = _inspect(source.uri.name, source.uri, source)
     if not format_of(found.name) or source.files is not None:
         return [found]
     stems: Sequence[str] = ()
@@ -169,19 +171,20 @@ def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[Foun
     beside = filter(format_of, source.uri.parent.children() if stems else ())
     for name in (name for name in beside if _stem(name) in set(stems) - {found.stem}):
         inventory.files[name] = source.uri.parent / name
-        return [found, _look(name, inventory.files[name], source)]
+        return [found, _inspect(name, inventory.files[name], source)]
     return [found]
 
 
-def _look(name: str, file: Uri, source: Source) -> FoundTable:
+def _inspect(name: str, file: Uri, source: Source) -> FoundTable:
     shapes = _shapes_of_pairs(source)
     try:
-        table = look_into(file, shapes, source)
+        table = inspect_table(file, shapes, source)
         if table.shape or not table.given:
             return FoundTable(name, file, table)
         if {*PAIRS, *ID_PAIRS}.intersection(table.columns) and not _stem(name).endswith("truth"):
-            raise UserError(f"{file}:1: {table.misfit(shapes)}")
-        return FoundTable(name, file, look_into(file, [AUTHORED, TEXTS, *LABELS, ANSWERS], source))
+            raise UserError(f"{file}:1: {table.mismatch(shapes)}")
+        table = inspect_table(file, [AUTHORED, TEXTS, *LABELS, ANSWERS], source)
+        return FoundTable(name, file, table)
     except UserError as error:
         return FoundTable(name, file, Table(), error)
 
@@ -191,7 +194,7 @@ def _shapes_of_pairs(source: Source) -> Sequence[Shape]:
 
 
 def _with_labelled_copies(tables: list[FoundTable], pairs: list[FoundTable]) -> list[FoundTable]:
-    """The truth file of some pairs may have their columns too."""
+    """Treats a truth file as labels, even if it repeats the columns of its pairs."""
     folder = posixpath.dirname
     wanted = {(folder(e.name), s) for e in pairs for s in _truth_stems(e.stem) if s != e.stem}
     copies = {e.name for e in pairs if e.has_labels and (folder(e.name), e.stem) in wanted}
@@ -207,7 +210,7 @@ def _in_split(inventory: Inventory, source: Source, tables: list[FoundTable]) ->
     chosen = [
         each for each, path in zip(tables, paths, strict=True) if split_names.fits(path, split)
     ]
-    if not split or (source.is_split_implied and any(map(_is_pans, tables))):
+    if not split or (source.is_split_implied and any(map(_is_pan_file, tables))):
         return tables
     if not chosen:
         if not split_names.fits(tables[0].name, split):
@@ -216,9 +219,9 @@ def _in_split(inventory: Inventory, source: Source, tables: list[FoundTable]) ->
     names = {each.name for each in chosen}
     others = [each.name for each in tables if each.name not in names]
     in_sets = [name for name in others if split_names.sets_in(name)]
-    inventory.leave(in_sets, split_names.other_split(source), is_usual=True)
+    inventory.skip(in_sets, split_names.other_split(source), is_usual=True)
     rest = [name for name in others if name in inventory.files and _stem(name) != "texts"]
-    inventory.leave(rest, split_names.other_split(source))
+    inventory.skip(rest, split_names.other_split(source))
     return chosen
 
 
@@ -230,8 +233,8 @@ def _of_one_set(inventory: Inventory, source: Source, tables: list[FoundTable]) 
     plain = [each for each in tables if not of_sets[each.name]]
     others = [name for name, own in of_sets.items() if own]
     are_below = all("/" in name for name in others) and any("/" not in e.name for e in plain)
-    if are_below or any(map(_is_pans, plain)):
-        inventory.leave(others, "has the name of a set of its own. To read it, name it")
+    if are_below or any(map(_is_pan_file, plain)):
+        inventory.skip(others, "has the name of a set of its own. To read it, name it")
         return plain
     paths = _below_common_folder(list(of_sets))
     names = list(dict.fromkeys(path.partition("/")[0] for path in paths))
@@ -250,7 +253,7 @@ def _one_truth(source: Source, tables: list[FoundTable]) -> list[FoundTable]:
     return named or tables
 
 
-def _holds(found: FoundTable) -> tuple[str, bool]:
+def _why_skipped(found: FoundTable) -> tuple[str, bool]:
     """Why a table is not read, and whether that is usual."""
     shape = found.table.shape
     if found.fault:
@@ -267,12 +270,12 @@ def _holds(found: FoundTable) -> tuple[str, bool]:
 
 
 def _is_broken(found: FoundTable) -> bool:
-    """It may hold rows that the job is for. Labels and texts fail when they are needed."""
+    """Whether an unreadable table may hold pairs. Labels and texts fail later, if needed."""
     is_aside = found.stem == "texts" or found.stem.endswith("truth")
     return bool(found.fault) and not isinstance(found.fault, NotATable) and not is_aside
 
 
-def _is_pans(found: FoundTable) -> bool:
+def _is_pan_file(found: FoundTable) -> bool:
     return found.stem == "pairs" and "/" not in found.name
 
 

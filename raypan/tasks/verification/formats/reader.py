@@ -51,19 +51,19 @@ def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
         if texts := _authors_texts(inventory, found, source):
             return folders.prepare(source, texts, stager, labelled)
         if _is_empty(inventory, found):
-            layout.leave_the_rest(inventory, found)
+            layout.skip_the_rest(inventory, found)
             return Prepared([], stager.store, read_report=inventory.close(NOT_A_TABLE))
         raise layout.nothing_in(inventory, found, purpose)
     layout.take(inventory, found.main)
     reader = _Tables(source, inventory, found, purpose)
     prepared = reader.pairs(stager) if found.has_pairs else reader.authored(stager, found.main)
-    layout.leave_the_rest(inventory, found)
+    layout.skip_the_rest(inventory, found)
     return replace(prepared, store=stager.store, read_report=inventory.close(NOT_A_TABLE))
 
 
 @dataclass
 class _Tables:
-    """The reading of an input's tables, which takes each one that it needs from the inventory."""
+    """Reads an input's tables, and takes each one that it uses from the inventory."""
 
     source: Source
     inventory: Inventory
@@ -103,7 +103,7 @@ class _Tables:
 
     def _check(self, read: list[Table]) -> None:
         if read and self.source.columns:
-            others = [each.table for each in self.found.looked_into]
+            others = [each.table for each in self.found.inspected]
             check_mapping(self.source, self.purpose, read, others)
 
     def _truths(self) -> list[Uri]:
@@ -126,7 +126,7 @@ class _Tables:
                 own = Inventory(place)
                 names = [name for name in own.files if own.is_one_file or format_of(name)]
                 if not names:
-                    raise UserError(str(own.nothing("holds no table of texts", NOT_A_TABLE)))
+                    raise UserError(str(own.refusal("holds no table of texts", NOT_A_TABLE)))
                 self._texts[place] = [open_table(own.take(n), [TEXTS], self.source) for n in names]
                 self.inventory.take_all_of(own, NOT_A_TABLE)
         elif beside and beside is not pairs:
@@ -141,14 +141,14 @@ class _Tables:
 
 
 def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> folders.Texts | None:
-    """A folder with texts and their authors in a table is not one of authors."""
-    if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.looked_into):
+    """The text files by author, unless a table in the folder lists texts and authors."""
+    if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.inspected):
         return None
     return folders.find(inventory, source)
 
 
 def _is_empty(inventory: Inventory, found: Layout) -> bool:
-    tables = found.looked_into
+    tables = found.inspected
     has_content = any(each.fault or each.table.given for each in tables)
     return 0 < len(tables) == len(inventory.files) and not has_content
 
@@ -221,9 +221,9 @@ def truth_records(source: Source) -> pa.Table:
     if found.has_pairs:
         tables = list({(own := found.truth_of(each) or each).name: own for each in tables}.values())
     layout.take(inventory, tables)
-    check_mapping(source, "measuring", [], [each.table for each in found.looked_into])
+    check_mapping(source, "measuring", [], [each.table for each in found.inspected])
     truth = read_truth([each.file for each in tables], source)
-    layout.leave_the_rest(inventory, found)
+    layout.skip_the_rest(inventory, found)
     inventory.close(NOT_A_TABLE).warn(source.uri)
     return table_of(
         [

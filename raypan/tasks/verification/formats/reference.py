@@ -10,7 +10,7 @@ from raypan.corpus.corpus import Prepared
 from raypan.corpus.reading import authors, fields, lines
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, is_notice
-from raypan.corpus.reading.tables import FORMATS, NotATable, Table, format_of, listed, look_into
+from raypan.corpus.reading.tables import FORMATS, NotATable, Table, format_of, inspect_table, listed
 from raypan.corpus.records import Record, Source
 from raypan.tasks.verification.formats.columns import check_mapping
 from raypan.tasks.verification.formats.layout import AUTHORED, ID_PAIRS, LABELS, PAIRS, PAN
@@ -35,7 +35,7 @@ Ranked = dict[int, tuple[int, str, str | None]]  # By a text's key: its rank, it
 
 
 def reference_texts(source: Source) -> Iterator[Text]:
-    """Of id pairs it takes the table of texts. Every file is read, or named as not read."""
+    """For pairs of ids it reads their table of texts. Every file is read, or reported."""
     if manifest := prepared_folder.manifest_at(source.uri):
         prepared = prepared_folder.find(source.uri, "verification", labelled=manifest["labelled"])
         assert prepared
@@ -47,7 +47,7 @@ def reference_texts(source: Source) -> Iterator[Text]:
     files = [name for name in authors.text_files(inventory) if not is_notice(name)]
     if not tables and not files:
         lack = "holds no texts: expected a table with the column text, pairs, or text files"
-        raise inventory.nothing(lack, _NEITHER)
+        raise inventory.refusal(lack, _NEITHER)
     if tables and source.columns:
         check_mapping(source, "scoring", tables)
     by_file = authors.authorship(files).authors
@@ -67,11 +67,11 @@ def _tables(inventory: Inventory, source: Source) -> list[Table]:
     for name in list(filter(format_of, inventory.files)):
         file = inventory.files[name]
         try:
-            table = look_into(file, _SHAPES, source)
+            table = inspect_table(file, _SHAPES, source)
         except NotATable:
             if inventory.is_one_file:
                 raise
-            inventory.leave([name], "is not a table")
+            inventory.skip([name], "is not a table")
             continue
         if table.shape:
             table.check_header(inventory.take(name))
@@ -79,12 +79,12 @@ def _tables(inventory: Inventory, source: Source) -> list[Table]:
         elif inventory.is_one_file and set(ID_PAIRS) <= set(table.columns):
             raise UserError(f"{file}: pairs of ids hold no text. Name their table of texts")
         elif inventory.is_one_file and table.given:
-            raise UserError(f"{file}:1: {table.misfit(_SHAPES[::-1])}")
+            raise UserError(f"{file}:1: {table.mismatch(_SHAPES[::-1])}")
         elif not table.given:
-            inventory.leave([name], "is empty")
+            inventory.skip([name], "is empty")
         else:
             is_usual = any(set(shape) <= set(table.columns) for shape in (*LABELS, ID_PAIRS))
-            inventory.leave([name], f"has the columns {listed(table.given)}, and no text", is_usual)
+            inventory.skip([name], f"has the columns {listed(table.given)}, and no text", is_usual)
     return found
 
 
@@ -110,7 +110,7 @@ def _stored(prepared: Prepared) -> Iterator[Text]:
 
 
 def sampled(texts: Iterable[Text]) -> list[Text]:
-    """Distinct texts, by whole authors. Hashes choose and order them, not their given order."""
+    """A sample of distinct texts, author by author. It does not depend on the input's order."""
     kept: Ranked = {}
     count, highest = 0, 2**63
     for text, author in texts:

@@ -83,14 +83,14 @@ class Adapted(NgramModel):
             others = windows.pooled(population.centred(vectors), for_base[1])
         for texts, own in windows.groups(sizes):
             beside = None if others is None else others[texts]
-            rows.append(population.rows(population.placed(counts[own], sizes[texts], beside)))
+            rows.append(population.rows(population.embed(counts[own], sizes[texts], beside)))
         return np.concatenate(rows)
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return self._population.probabilities(vectors, pairs)
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        return np.asarray(self._population.space.place(self._vocabulary.counts(texts)).prod(0))
+        return np.asarray(self._population.space.transform(self._vocabulary.counts(texts)).prod(0))
 
 
 def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]) -> Predictor:
@@ -121,8 +121,8 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
         SCREEN: as_json(screen.model_dump()),
         WINDOW: as_json({"characters": width}),
         BOILERPLATE: save({"shingles": boilerplate}),
-        VOCABULARY: vocabulary.serialised(),
-        WEIGHTS: population.serialised(),
+        VOCABULARY: vocabulary.to_safetensors(),
+        WEIGHTS: population.to_safetensors(),
     }
     facts = {"model": name, "share": share, "texts": len(texts)}
     about = {

@@ -67,8 +67,8 @@ class Stylometric(ClassicalModel, NgramModel):
         return {
             SCREEN: as_json(screen.model_dump()),
             WINDOW: as_json({"characters": width}),
-            VOCABULARY: vocabulary.serialised(),
-            WEIGHTS: weights.serialised(),
+            VOCABULARY: vocabulary.to_safetensors(),
+            WEIGHTS: weights.to_safetensors(),
         }
 
     @cached_property
@@ -88,7 +88,7 @@ class Stylometric(ClassicalModel, NgramModel):
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
         space, terms = self._weights.encoder.space, np.zeros(len(self._vocabulary.ngrams))
-        terms[space.columns] = space.place(self._vocabulary.counts(texts)).prod(0)
+        terms[space.columns] = space.transform(self._vocabulary.counts(texts)).prod(0)
         return terms
 
 

@@ -1,8 +1,8 @@
-"""From two rows to a probability that rises with their cosine, on any kind of text.
+"""The pair classifier: from two texts' rows to a probability that rises with their cosine.
 
-Two texts of a kind that training never saw resemble each other, whoever wrote them. So do the two
-halves of each. Such texts are told by that, and by how few of their n-grams the vocabulary has.
-Their cosine is then judged against their halves', cautiously, and not as training's were.
+Two out-of-domain texts resemble each other, whoever wrote them. They are recognised by very similar
+halves and by low vocabulary coverage. A gate then shifts weight from the fitted regression to a
+cautious fixed one, which compares the pair's cosine with the cosine between each text's halves.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ TRAITS = 4  # Likeness to the training authors, the halves' cosine, coverage, an
 _USUAL_LENGTH = 4000
 # Tuned on the sets of benchmarks/development.py, on the State of the Union addresses, and on copies
 # with words enciphered, which stand for other languages.
-_AWAY = 20.5, -18.5, -1.95  # For the cosine, the product of the texts' own, and 1.
+_OUTSIDE = 20.5, -18.5, -1.95  # Out-of-domain weights: the cosine, the texts' self-cosines, and 1.
 _GATE_SLOPE, _GATE_LEVEL, _GATE_FALL, _GATE_LEAST = 1.35, 3.2, 2.0, 1.0
 _STEADY_LENGTH = 1500  # The halves of a shorter text say little.
 _SHRINKING = 2.0
@@ -48,15 +48,15 @@ class Trials:
 
 @dataclass(frozen=True)
 class PairClassifier:
-    home: np.ndarray  # The weights of `_terms`, and an intercept.
-    usual: np.ndarray  # The halves' cosine and the coverage at home, as polynomials in log length.
+    home: np.ndarray  # The in-domain weights of `_terms`, and an intercept.
+    usual: np.ndarray  # The expected halves' cosine and coverage, as polynomials in log length.
     spread: np.ndarray  # Their standard deviations.
     lengths: np.ndarray  # The least and the greatest log length in training.
     short: np.ndarray  # A log length that few whole training texts are under.
 
     @classmethod
     def fit(cls, trials: Trials, is_plain: bool) -> Self:
-        """A plain one weighs the cosine alone. Few authors' traits would be learnt by heart."""
+        """A plain classifier uses only the cosine, since with few authors the rest overfits."""
         lengths, signs = _log_lengths(trials.traits), trials.traits[:, 1:3]
         limits, powers = np.array([lengths.min(), lengths.max()]), lengths[:, None] ** [0, 1, 2]
         usual = np.linalg.lstsq(powers, signs)[0]
@@ -78,18 +78,17 @@ class PairClassifier:
     ) -> np.ndarray:
         traits = traits.astype(np.float64)
         terms = _terms(cosines, traits[pairs], self.lengths)
-        home = (terms * self.home[:-1]).sum(1) + self.home[-1]
-        away = _AWAY[0] * cosines + _AWAY[1] * terms[:, -1] ** 2 + _AWAY[2]
-        away *= np.minimum(np.exp(terms[:, 2]) * _USUAL_LENGTH / _STEADY_LENGTH, 1)
-        # Shorter texts than training's show their strangeness less, and lose little by the gate.
-        level = np.maximum(
-            _GATE_LEVEL - _GATE_FALL * (self.short - terms[:, 2]).clip(0), _GATE_LEAST
-        )
-        gate = sigmoid(_GATE_SLOPE * (self._strangeness(traits)[pairs].mean(1) - level))
-        home /= 1 + _SHRINKING * gate * np.abs(home)
-        return sigmoid((home + gate * (away - home)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+        inside = (terms * self.home[:-1]).sum(1) + self.home[-1]
+        outside = _OUTSIDE[0] * cosines + _OUTSIDE[1] * terms[:, -1] ** 2 + _OUTSIDE[2]
+        outside *= np.minimum(np.exp(terms[:, 2]) * _USUAL_LENGTH / _STEADY_LENGTH, 1)
+        # Domain shift is harder to see in short texts, so their gate opens sooner.
+        shortfall = (self.short - terms[:, 2]).clip(0)
+        level = np.maximum(_GATE_LEVEL - _GATE_FALL * shortfall, _GATE_LEAST)
+        gate = sigmoid(_GATE_SLOPE * (self._domain_distance(traits)[pairs].mean(1) - level))
+        inside /= 1 + _SHRINKING * gate * np.abs(inside)
+        return sigmoid((inside + gate * (outside - inside)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
 
-    def _strangeness(self, traits: np.ndarray) -> np.ndarray:
+    def _domain_distance(self, traits: np.ndarray) -> np.ndarray:
         """In standard deviations of the training texts'."""
         powers = _log_lengths(traits).clip(*self.lengths)[:, None, None] ** np.arange(3)[:, None]
         halves, coverage = ((traits[:, 1:3] - (powers * self.usual).sum(1)) / self.spread).T

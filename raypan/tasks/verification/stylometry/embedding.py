@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 
 _GRID = 2**12
-_GRAM_ADVANTAGE = 64  # How many of a matrix product's dot products cost as much as a lone one.
+_GRAM_ADVANTAGE = 64  # A matrix product is this many times faster for each dot product.
 _GRAM_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A matrix with one byte for each number."""
+class Int8Matrix:
+    """A matrix quantised to int8, with a scale for each row."""
 
     steps: np.ndarray
-    sizes: np.ndarray  # Of a step, in each row.
+    sizes: np.ndarray  # Each row's scale.
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
@@ -24,7 +24,7 @@ class Packed:
         return cls(np.rint(rows / sizes[:, None]).astype(np.int8), sizes)
 
     @classmethod
-    def among(cls, arrays: dict[str, np.ndarray], name: str) -> Self:
+    def from_arrays(cls, arrays: dict[str, np.ndarray], name: str) -> Self:
         return cls(arrays[name], arrays[f"{name}.sizes"])
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""From texts of known authorship to the fitted parts of the stylometric model."""
+"""Fitting the stylometric model: its texts and folds, its encoder and its pair classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -12,7 +12,7 @@ from raypan.corpus.records import neighbours
 from raypan.tasks.verification.sampling import AuthoredText, PairSampler, by_source, known_texts
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
-from raypan.tasks.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
 from raypan.utils.errors import UserError
@@ -22,7 +22,7 @@ from raypan.utils.progress import Progress
 
 _VOCABULARY_TEXTS = 1000
 _NGRAMS_KEPT = 0.85
-_CAUTION = 20  # Texts.
+_PRIOR_TEXTS = 20  # Texts.
 _COHORT = 128  # Authors.
 _AUTHORS_FOR_TRAITS = 16
 _PAIRS_OF_A_FOLD = 3000
@@ -34,7 +34,7 @@ _FEWEST_AUTHORS = 4  # Two folds, each with pairs of both kinds.
 @dataclass(frozen=True)
 class Encoder:
     space: FeatureSpace
-    cohort: Packed  # The direction of each author's mean, for the authors with most texts.
+    cohort: Int8Matrix  # The direction of each author's mean, for the authors with most texts.
 
     def rows(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
         """From the halves of the texts' windows, and how many windows each text has."""
@@ -42,7 +42,7 @@ class Encoder:
         nearest = len(self.cohort.sizes) // 10 + 1
         for texts, own in windows.groups(counts):
             both = first[own] + second[own]
-            whole, *halves = map(self.space.place, (both, first[own], second[own]))
+            whole, *halves = map(self.space.transform, (both, first[own], second[own]))
             familiarity = np.sort(whole @ self.cohort.rows.T)[:, -nearest:].mean(1)
             parts = whole, familiarity, np.vecdot(*halves), both.coverage, np.log(both.lengths)
             rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
@@ -54,7 +54,7 @@ class Weights:
     encoder: Encoder
     classifier: PairClassifier
 
-    def serialised(self) -> bytes:
+    def to_safetensors(self) -> bytes:
         arrays = self.encoder.space.arrays() | self.encoder.cohort.arrays("cohort")
         arrays |= {f"classifier.{name}": each for name, each in vars(self.classifier).items()}
         return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
@@ -63,8 +63,8 @@ class Weights:
     def load(cls, content: bytes) -> Self:
         arrays = load(content)
         own = (arrays[f"classifier.{field.name}"] for field in fields(PairClassifier))
-        encoder = Encoder(FeatureSpace.of(arrays), Packed.among(arrays, "cohort"))
-        return cls(encoder, PairClassifier(*own))
+        space, cohort = FeatureSpace.from_arrays(arrays), Int8Matrix.from_arrays(arrays, "cohort")
+        return cls(Encoder(space, cohort), PairClassifier(*own))
 
 
 def authored_texts(corpus: Corpus) -> list[AuthoredText]:
@@ -84,7 +84,7 @@ def authored_texts(corpus: Corpus) -> list[AuthoredText]:
 def select_texts(
     texts: Sequence[AuthoredText], most: int, rng: np.random.Generator
 ) -> list[AuthoredText]:
-    """Whole authors, first those with several works. None gets over a twentieth of the places."""
+    """Up to `most` texts, first by authors with several works. No author gets over 5% of them."""
     if len(texts) <= most:
         return list(texts)
     authors = list(by_source(texts).values())
@@ -118,8 +118,8 @@ def fit(
 ) -> tuple[Vocabulary, Weights]:
     """`texts` are folded, and no longer than a window.
 
-    The classifier learns from each fold's texts as an encoder that was fitted without them sees
-    them, which is how the final encoder will see new authors.
+    The classifier is fitted on out-of-fold vectors, which come from encoders that never saw those
+    authors. That is how the final encoder will see new authors.
     """
     rng = seeded_rng(seed, "stylometry")
     folds = author_folds(known, rng)
@@ -142,14 +142,15 @@ def _encoder(
 ) -> tuple[Vocabulary, Encoder]:
     vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
     counts = vocabulary.counts(texts)
-    space = FeatureSpace.fit(counts, vocabulary.blocks).steadied(counts, authors, _CAUTION)
-    space = space.damped(counts, authors, _NGRAMS_KEPT)
+    space = FeatureSpace.fit(counts, vocabulary.blocks)
+    space = space.fisher_weighted(counts, authors, _PRIOR_TEXTS)
+    space = space.within_author_damped(counts, authors, _NGRAMS_KEPT)
     names, sizes = np.unique(authors, return_counts=True)
     means = [
-        sum(space.place(some).sum(0) for some in chunks(counts[authors == name], 64))
+        sum(space.transform(some).sum(0) for some in chunks(counts[authors == name], 64))
         for name in names[np.argsort(-sizes, kind="stable")[:_COHORT]]
     ]
-    return vocabulary, Encoder(space, Packed.of(unit(np.array(means))))
+    return vocabulary, Encoder(space, Int8Matrix.of(unit(np.array(means))))
 
 
 def _trials(

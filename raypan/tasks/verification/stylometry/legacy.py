@@ -46,7 +46,7 @@ class LegacyStylometric(NgramModel):
         return frozenset(found | ({"upper case"} if has_upper and not has_lower else set()))
 
     def without_weights(self) -> "LegacyStylometric":
-        """They record how long the training texts were."""
+        """It keeps its weights, which record how long the training texts were."""
         return self
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
@@ -64,25 +64,25 @@ class LegacyStylometric(NgramModel):
         nearest = min(_NEIGHBOURS, len(cohort) // 8 + 1)
         rows = np.empty((len(counts), cohort.shape[1] + self.TRAITS), np.float32)
         for texts, own in windows.groups(counts):
-            whole, first, second = unit(self._placed(roots[own])).swapaxes(0, 1)
+            whole, first, second = unit(self._transform(roots[own])).swapaxes(0, 1)
             familiarity = np.sort(whole @ cohort.T)[:, -nearest:].mean(1)
             parts = whole, familiarity, np.vecdot(first, second), np.log1p(lengths[own])
             rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
         return rows
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """One regression for pairs like the training texts, one for others, and one to choose."""
+        """One regression for in-domain pairs, one for the others, and a gate between them."""
         weights, sides = self._weights["weights"], vectors[:, -self.TRAITS :][pairs]
         traits = np.hstack([sides.min(1), sides.max(1)]).astype(np.float64)
         traits = traits.clip(*self._weights["limits"])
         cosines = dot_products(self.vectors(vectors), pairs)[:, None]
         terms = np.hstack([cosines, traits, cosines * traits])
         logits = (terms[:, None] * weights[:, :-1]).sum(2) + weights[:, -1]
-        home, away, gate = sigmoid(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)).T
-        return np.asarray(home + gate * (away - home))
+        inside, outside, gate = sigmoid(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)).T
+        return np.asarray(inside + gate * (outside - inside))
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        return np.asarray(self._placed(self._roots(texts)[:, 0]).prod(0))
+        return np.asarray(self._transform(self._roots(texts)[:, 0]).prod(0))
 
     def _knows(self, characters: str, block: int = -1) -> bool:
         ngram = hashed(characters, self._vocabulary.common)[block][1]  # The first has a space.
@@ -98,7 +98,7 @@ class LegacyStylometric(NgramModel):
             roots[row] = np.sqrt(counts / np.maximum(totals, 1)[:, vocabulary.blocks])
         return roots
 
-    def _placed(self, roots: np.ndarray) -> np.ndarray:
+    def _transform(self, roots: np.ndarray) -> np.ndarray:
         weights = self._weights
         centred = roots.reshape(-1, roots.shape[-1]) - weights["mean"]
         points = centred / (_CLIP * weights["spread"])

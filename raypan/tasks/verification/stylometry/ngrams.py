@@ -10,7 +10,7 @@ import numpy as np
 from raypan.utils.hashing import isin_sorted
 
 BITS = 22
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SPACE, _MARK, _LOWER, _UPPER, _DIGIT = range(5)
 
 
@@ -86,9 +86,9 @@ def _ngrams(symbols: np.ndarray, orders: range, salt: int) -> np.ndarray:
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
-    values = values * _ODD
+    values = values * _MULTIPLIER
     values ^= values >> 32
-    values *= _ODD
+    values *= _MULTIPLIER
     return values
 
 

@@ -1,4 +1,4 @@
-"""A space in which a text is what sets it apart from a population, whatever its length."""
+"""From n-gram counts to vectors: standardised against a population, and corrected for length."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from raypan.tasks.verification.stylometry.embedding import Packed, unit
+from raypan.tasks.verification.stylometry.embedding import Int8Matrix, unit
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS
 from raypan.tasks.verification.stylometry.vocabulary import Counts
 from raypan.utils.pipeline import chunks
@@ -20,7 +20,7 @@ _FISHER_POWER = 1.5
 _WITHIN_DIRECTIONS = 96
 _TOLERATED = 7  # A direction with this variance within authors keeps half of it. An n-gram has 1.
 _TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS = 10, 40
-_LEVELLING = 0.4
+_DAMPING_POWER = 0.4
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ class FeatureSpace:
     rates: np.ndarray  # The log of each n-gram's usual share of its block, in table steps.
     spread: np.ndarray
     scale: np.ndarray
-    directions: Packed  # Orthonormal rows.
+    directions: Int8Matrix  # Orthonormal rows.
     damping: np.ndarray  # The share of each direction that is taken away.
 
     @classmethod
     def fit(cls, counts: Counts, blocks: np.ndarray) -> Self:
-        """Around these texts. A common n-gram counts for more, but not as much as it varies."""
+        """Centred on these texts. Scaling shrinks the lead of common n-grams, but keeps a part."""
         size = len(blocks)
         shares = (counts.ngrams.sum(0) + 0.01) / (counts.totals.sum(0)[blocks] + 1)
-        ones, none = np.ones(size, np.float32), Packed.of(np.empty((0, size)))
+        ones, none = np.ones(size, np.float32), Int8Matrix.of(np.empty((0, size)))
         space = cls(np.arange(size), blocks, _steps(shares), ones, ones, none, np.empty(0))
         parts = chunks(counts, _ROWS_AT_ONCE)
         found = sum(np.sqrt(each.ngrams, dtype=np.float32).sum(0) for each in parts) + 0.01
@@ -53,21 +53,21 @@ class FeatureSpace:
                 scale[own] *= block.weight / np.sqrt(np.mean(scale[own] ** 2))
         return replace(space, spread=spread, scale=scale)
 
-    def steadied(self, counts: Counts, authors: np.ndarray, caution: int) -> Self:
-        """With more weight on the n-grams that stay the same in an author's texts.
+    def fisher_weighted(self, counts: Counts, authors: np.ndarray, prior_texts: int) -> Self:
+        """Gives more weight to the n-grams that vary little within an author (a Fisher ratio).
 
-        It is as if `caution` more texts had shown no difference between authors.
+        It is as if `prior_texts` more texts had shown no difference between authors.
         """
         points = self._standardised(counts)
         deviations, freedom = _within_authors(points, authors)
         total = (points**2).mean(0) + 1e-9
-        within = ((deviations**2).sum(0) + caution * total) / (freedom + caution)
+        within = ((deviations**2).sum(0) + prior_texts * total) / (freedom + prior_texts)
         weights = (total / within) ** _FISHER_POWER
         weights /= np.sqrt(np.mean(weights**2 * total) / total.mean())
         return replace(self, scale=self.scale * weights)
 
-    def damped(self, counts: Counts, authors: np.ndarray, kept: float) -> Self:
-        """With less weight on the directions in which one author's texts differ.
+    def within_author_damped(self, counts: Counts, authors: np.ndarray, kept: float) -> Self:
+        """Damps the directions in which one author's texts differ.
 
         It uses only the `kept` share of the n-grams, those that weigh most.
         """
@@ -80,16 +80,16 @@ class FeatureSpace:
         damping = 1 - np.sqrt(_TOLERATED / (_TOLERATED + squares / noise))
         own = self.columns, self.blocks, self.rates, self.spread, self.scale
         columns, blocks, rates, spread, scale = (each[chosen] for each in own)
-        return type(self)(columns, blocks, rates, spread, scale, Packed.of(directions), damping)
+        return type(self)(columns, blocks, rates, spread, scale, Int8Matrix.of(directions), damping)
 
-    def levelled(self, counts: Counts) -> Self:
-        """With less weight on the directions in which the texts differ most: subject and form."""
+    def pca_damped(self, counts: Counts) -> Self:
+        """Damps the leading principal components, which mostly reflect topic and genre."""
         count = min(len(counts) // _TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS)
         directions, squares = _principal(unit(self._standardised(counts)), count + 1)
-        damping = 1 - ((squares[-1] + 1e-9) / (squares + 1e-9)) ** _LEVELLING
-        return replace(self, directions=Packed.of(directions[:-1]), damping=damping[:-1])
+        damping = 1 - ((squares[-1] + 1e-9) / (squares + 1e-9)) ** _DAMPING_POWER
+        return replace(self, directions=Int8Matrix.of(directions[:-1]), damping=damping[:-1])
 
-    def place(self, counts: Counts) -> np.ndarray:
+    def transform(self, counts: Counts) -> np.ndarray:
         """A unit vector for each text. In double precision, it does not depend on its batch."""
         points = self._standardised(counts).astype(np.float64)
         points -= (points @ self.directions.rows.T * self.damping) @ self.directions.rows
@@ -100,8 +100,8 @@ class FeatureSpace:
         return named | self.directions.arrays("directions")
 
     @classmethod
-    def of(cls, arrays: dict[str, np.ndarray]) -> Self:
-        named = arrays | {"directions": Packed.among(arrays, "directions")}
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        named = arrays | {"directions": Int8Matrix.from_arrays(arrays, "directions")}
         return cls(*(named[field.name] for field in fields(cls)))  # type: ignore[arg-type]
 
     def _standardised(self, counts: Counts) -> np.ndarray:
@@ -151,7 +151,7 @@ def _within_authors(points: np.ndarray, authors: np.ndarray) -> tuple[np.ndarray
 
 
 def _principal(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading directions, and the sum of squares along each. Rows are the fewer."""
+    """PCA by the Gram matrix, as rows are few: directions, and the sum of squares along each."""
     squares, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
     order = np.argsort(-squares)[:count]
     return unit(mixes[:, order].T.astype(np.float32) @ rows), np.maximum(squares[order], 0)

@@ -29,7 +29,7 @@ class Counts:
 
     @property
     def lengths(self) -> np.ndarray:
-        """In characters, but for one or two."""
+        """In characters, give or take two."""
         return np.maximum(self.totals[:, -1], 1)
 
     @property
@@ -66,7 +66,7 @@ class Vocabulary:
     def load(cls, content: bytes) -> Self:
         return cls(**load(content))
 
-    def serialised(self) -> bytes:
+    def to_safetensors(self) -> bytes:
         return save(asdict(self))
 
     def count(self, text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +76,7 @@ class Vocabulary:
         return counts[1:], np.array([len(ngrams) for ngrams in found])
 
     def counts(self, texts: Sequence[str]) -> Counts:
-        """Of texts that are no longer than a window, so that a count fits in 16 bits."""
+        """The texts must be no longer than a window, so that a count fits in 16 bits."""
         ngrams = np.empty((len(texts), len(self.ngrams)), np.uint16)
         totals = np.empty((len(texts), len(BLOCKS)), np.int64)
         for row, text in enumerate(texts):

@@ -14,7 +14,7 @@ _SHORTEST, _MOST = 2000, 24
 
 
 def width_for(lengths: Sequence[int]) -> int:
-    """Nearly all texts of these lengths are one window."""
+    """A width at which nearly all texts of these lengths fit in one window."""
     return int(np.clip(1.2 * np.quantile(lengths, 0.95), _SHORTEST, LONGEST))
 
 
@@ -37,7 +37,7 @@ def pooled(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def groups(counts: np.ndarray, size: int = 32) -> list[tuple[slice, slice]]:
-    """Runs of texts with about `size` windows: where each is among the texts, and the windows."""
+    """Batches of about `size` windows, each as a slice of the texts and a slice of the windows."""
     ends = np.r_[0, counts.cumsum()]
     cuts = [*np.unique(ends[:-1] // size, return_index=True)[1].tolist(), len(counts)]
     return [(slice(a, b), slice(ends[a], ends[b])) for a, b in pairwise(cuts)]
