@@ -35,7 +35,8 @@ def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | Non
     found: dict[str, float | None] = {}
     for name, features_of in ("topic", _topic), ("length", _length), ("author", _author):
         features = features_of(sides) if held else []
-        each = [auc(labels[m], _naive_bayes(features, labels, m)) for m in held if features]
+        usable = held if features else []
+        each = [auc(labels[mask], _naive_bayes(features, labels, mask)) for mask in usable]
         found[name] = float(np.mean(each)) if each else None
     return found
 

@@ -39,9 +39,9 @@ _SPACED = [
     (regex.compile(r'" +([^"]{1,2000}?) +"'), r'"\1"'),
     (regex.compile(r"(?<=-) +(?=-)"), ""),
 ]
+
 # Scripts that put no spaces between words, so that a line may end anywhere.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-
 _WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60]"
 _UNSPACED_WRAP = regex.compile(rf"(?<={_WIDE})[ \t\r]*\n[ \t]*(?={_WIDE})")
 _SOFT_HYPHEN = regex.compile(r"\xad[ \t\r]*\n\s*")

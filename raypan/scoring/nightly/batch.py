@@ -151,9 +151,8 @@ class Batch:
             schema = _schema(self._scorer.predictor.task)
             ledger.publish_schema(schema)
             drafts[answers] = draft = folder / "answers"
-            formats.write_parquet(
-                self._tables(shards, header["model_version"], schema), schema, draft
-            )
+            tables = self._tables(shards, header["model_version"], schema)
+            formats.write_parquet(tables, schema, draft)
         if self._rejects:
             drafts[rejects] = draft = folder / "rejects"
             formats.write_rejects(self._rejects, draft)

@@ -48,6 +48,8 @@ class Trials:
 
 @dataclass(frozen=True)
 class PairClassifier:
+    """Its fields' names are keys in the stored weights."""
+
     home: np.ndarray  # The in-domain weights of `_terms`, and an intercept.
     usual: np.ndarray  # The expected halves' cosine and coverage, as polynomials in log length.
     spread: np.ndarray  # Their standard deviations.

@@ -22,7 +22,7 @@ from raypan.utils.progress import Progress
 
 _VOCABULARY_TEXTS = 1000
 _NGRAMS_KEPT = 0.85
-_PRIOR_TEXTS = 20  # Texts.
+_PRIOR_TEXTS = 20
 _COHORT = 128  # Authors.
 _AUTHORS_FOR_TRAITS = 16
 _PAIRS_OF_A_FOLD = 3000
