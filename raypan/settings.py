@@ -58,27 +58,32 @@ class ModelSettings(Section):
 
 class Split(Section):
     method: str = "auto"
-    """How to split when there is no `data.validation`. Verification: `authors`, `paper`,
-    `author-fandom` or `pairs`. Style change: `documents`. `auto` is `authors` where known."""
+    """How to split `data.train` when there is no `data.validation`: by `authors`, `paper`,
+    `author-fandom` or `pairs` for verification, and by `documents` for style change. For
+    verification, `auto` means `authors` if the authors are known, and otherwise `pairs`."""
     fraction: Share = 0.2
-    """The share of authors, (author, fandom) cells, pairs or documents that validation gets."""
+    """The share of the authors, (author, fandom) combinations, pairs or documents to hold out for
+    validation. The `paper` split has fixed shares, and ignores it."""
 
 
 class Data(Section):
     train: Name
     """The labelled training data."""
     validation: Name | None = None
-    """Labelled data to choose the best checkpoint and report on. Without it, `train` is split."""
+    """Labelled data on which to choose the best checkpoint and report results. Without it, raypan
+    holds out part of `data.train`."""
     test: Name | None = None
-    """Labelled data that only the finished model scores, to report on. It decides nothing."""
+    """Labelled data on which to report the finished model's results. It has no effect on
+    training."""
     texts: Name | None = None
-    """A table of `id` and `text`, for pairs that are given as `id1` and `id2`."""
+    """A table with the columns `id` and `text`, for pairs that are given as `id1` and `id2`."""
     encoding: Annotated[str, AfterValidator(known_encoding)] = "utf-8"
-    """The encoding of text files."""
+    """The character encoding of the input's text files."""
     columns: dict[str, str] = {}
-    """Your column for each of raypan's, such as `data.columns.text1=essay`."""
+    """Your names for the columns that raypan expects, as in `data.columns.text1=essay`."""
     pairs: Count | None = None
-    """How many pairs to draw from a table of texts and authors. By default, four for each text."""
+    """How many training pairs to draw when the data is single texts with their authors. The default
+    is four times the number of texts."""
     split: Split = Split()
 
     def check(self) -> None:
@@ -94,98 +99,110 @@ class Data(Section):
 
 class Train(Section):
     workers: Count | None = None
-    """By default one for each GPU, or one on CPU."""
+    """The number of training workers. The default is one for each GPU, or one on CPUs."""
     threads: Count | None = None
-    """For each worker on CPU. By default the workers share all the cores."""
+    """The number of threads of each CPU worker. By default the workers share all the cores."""
     zero_stage: int = Field(2, ge=0, le=3)
-    """DeepSpeed's ZeRO stage."""
+    """DeepSpeed's ZeRO stage, from 0 to 3."""
     max_steps: Count | None = None
-    """Optimiser steps, and the length of the schedule. When set, `epochs` is not used."""
+    """The number of optimizer steps to train for. If it is set, `train.epochs` is ignored."""
     epochs: Count = 1
-    """Passes over the training data."""
+    """The number of passes over the training data."""
     batch_size: Count = 16
-    """Examples in one optimiser step, over all workers."""
+    """The number of examples in one optimizer step, over all workers together."""
     micro_batch_size: Count | None = None
-    """The most examples in one forward pass of one worker. Gradients accumulate over the rest."""
+    """The most examples that one worker takes in one forward pass. It accumulates gradients over as
+    many passes as the batch needs."""
     learning_rate: float = Field(5e-5, gt=0)
-    """AdamW's peak rate. It falls linearly to zero."""
+    """AdamW's peak learning rate. After the warm-up, the rate falls linearly to zero."""
     warmup: float = Field(0.0, ge=0, le=1)
-    """The share of the steps over which the rate rises from zero."""
+    """The share of the steps during which the learning rate rises from zero to its peak."""
     weight_decay: float = Field(0.0, ge=0)
-    """For weight matrices; biases and norms have none."""
+    """AdamW's weight decay. It applies to weight matrices, and not to biases or norms."""
     clip: float = Field(1.0, ge=0)
-    """The largest gradient norm. 0 switches clipping off."""
+    """The norm at which gradients are clipped. 0 turns clipping off."""
     class_weights: bool = False
-    """Weigh each class inversely to its share of the training labels."""
+    """Whether to weight each class in the loss inversely to its share of the labels."""
     device: Device = "auto"
-    """`auto` uses the cluster's GPUs if it has any."""
+    """Where to train. `auto` uses the cluster's GPUs if it has any."""
     precision: Precision = "auto"
-    """`auto` is bf16 on GPUs and fp32 on CPUs. Weights and optimiser state stay in fp32."""
+    """The precision of the computation. `auto` is bf16 on GPUs and fp32 on CPUs. The weights and
+    the optimizer state always stay in fp32."""
     fast: bool = True
-    """Use raypan's fast encoders. With `false`, transformers' own code runs."""
+    """Whether to use raypan's fast encoders. With `false`, transformers' own code runs."""
     compile: Compile = "auto"
-    """`auto` compiles the fast encoders on a GPU, where the run is long enough to repay it."""
+    """Whether to run the fast encoders through `torch.compile`. `auto` does so on a GPU, if the run
+    is long enough to repay the time that compiling takes."""
     validate_every: Count | None = None
-    """Steps between validations, each with a checkpoint. By default, one epoch."""
+    """The number of steps between validations. The default is one epoch. A checkpoint is saved
+    before each validation."""
     checkpoint_every: Count | None = None
-    """Steps between the checkpoints that come between validations. By default, ten minutes."""
+    """The number of steps between additional checkpoints. The default is every ten minutes."""
     keep_checkpoints: Count = 2
-    """How many of the newest checkpoints stay."""
+    """How many of the newest checkpoints to keep."""
     retries: int = Field(3, ge=0)
-    """How often to start the workers again after failures with no new checkpoint between them."""
+    """How many times to restart failed workers. The count starts again after each new
+    checkpoint."""
     log_every: Count = 10
-    """Steps between points of the loss, rate and throughput curves."""
+    """The number of steps between logged values of the loss, learning rate and throughput."""
     wait_seconds: float = Field(0, ge=0)
-    """How long to wait for an autoscaler to add the nodes that the cluster lacks. After a node
-    is lost, the job waits this long for another, and then goes on with the workers that fit."""
+    """How long to wait for an autoscaler to add the nodes that the job needs. After losing a node,
+    the job also waits this long for another, and then continues with the workers that fit."""
 
 
 class Collapse(Section):
     action: Literal["warn", "stop", "restart"] = "warn"
-    """What to do on finding a collapse. A non-finite run always stops, or restarts."""
+    """What to do when the model collapses, that is, gives one answer to every input. After a NaN or
+    infinite loss, training stops unless this is `restart`."""
     check_every: Count | None = None
-    """Steps between checks. By default a twentieth of the run, from 25 to 200."""
+    """The number of steps between checks for a collapse. The default is a twentieth of the run, but
+    at least 25 and at most 200."""
     patience: Count = 3
-    """How many checks in a row after the warm-up must show one answer."""
+    """How many checks in a row, after the warm-up, must fail to count as a collapse."""
     restarts: Count = 2
-    """The most restarts."""
+    """The most times that `collapse.action=restart` starts training again."""
     rate_factor: Share = 0.3
-    """What each restart multiplies the learning rate by."""
+    """The factor by which each restart multiplies the learning rate."""
 
 
 class Calibrate(Section):
     enabled: bool = False
-    """Fit the probabilities, and the non-answer band or the threshold, on held-out data."""
+    """Whether to calibrate the model on held-out data after training. This fits its probabilities,
+    and its non-answer band (verification) or decision threshold (style change)."""
     band: bool = True
-    """Verification: leave doubtful pairs unanswered, where that raises PAN's overall score."""
+    """Whether a verification model leaves pairs with a probability near 0.5 unanswered, where that
+    raises PAN's overall score."""
     holdout: Share | None = None
-    """The share of the training data to hold out for it. By default it uses the validation data."""
+    """The share of the training data to hold out for calibration. Without it, calibration uses the
+    validation data."""
 
 
 class Tracking(Section):
     uri: Name | None = None
-    """By default `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the current folder."""
+    """The MLflow store. The default is `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the current
+    folder."""
     experiment: Name = "raypan"
-    """The MLflow experiment."""
+    """The MLflow experiment that the run belongs to."""
     name: Annotated[str, Field(pattern=r"^[^/:@]+$")] | None = None
-    """The registered model's name. By default TASK-MODEL, such as `style-change-nli`."""
+    """The name under which to register the model. The default is TASK-MODEL, such as
+    `style-change-nli`."""
     alias: Annotated[str, Field(pattern=r"^[\w-]+$", max_length=255)] | None = "candidate"
-    """The alias that the new version takes."""
+    """The alias to point at the newly registered version. With `null`, no alias is set."""
     alias_if_collapsed: bool = False
-    """Give the alias to a collapsed or non-finite run too."""
+    """Whether to set the alias even if the model collapsed or its loss was not finite."""
 
 
 class Settings(Section):
     task: str
-    """`verification` or `style-change`."""
+    """The task, which is `verification` or `style-change`."""
     model: SerializeAsAny[ModelSettings]
     data: Data
     output: Name | None = None
-    """The folder for the model, metrics and checkpoints. By default one under `runs/`."""
+    """The folder for the model, metrics and checkpoints. The default is a folder under `runs/`."""
     overwrite: bool = False
-    """Start afresh, and replace what another run left in `output`."""
+    """Whether to train from the beginning and replace an earlier run's results in `output`."""
     seed: int = Field(0, ge=0)
-    """Decides the split, the first weights, the batches, the windows and dropout."""
+    """The random seed for the split, the initial weights, the batches, the windows and dropout."""
     train: Train = Train()
     collapse: Collapse = Collapse()
     calibration: Calibrate = Calibrate()

@@ -28,9 +28,9 @@ CONFIG = "backbone.json"
 
 class BackboneSettings(ModelSettings):
     backbone: Name
-    """A Hugging Face encoder: its name on the hub, or a folder."""
+    """The pretrained encoder: its name on the Hugging Face Hub, or a folder that holds it."""
     layers: Count | None = None
-    """Keep only this many of the backbone's first layers, to save compute."""
+    """How many of the backbone's first layers to keep, to save compute. The default is all."""
 
 
 @dataclass(frozen=True)

@@ -27,19 +27,20 @@ _FANDOMS = "fandoms.json"
 
 class JointSettings(ModelSettings):
     fandoms: bool = True
-    """Give the heads an embedding of each text's fandom. An unknown or absent one is all zeros."""
+    """Whether the classification heads get an embedding of each text's fandom (its topic). An
+    unknown or missing fandom is a zero vector."""
     topic_loss: bool = True
-    """Also learn whether the two texts share a fandom."""
+    """Whether to train a second head to predict if the two texts share a fandom."""
     fandom_width: Count = 512
     """The size of a fandom's embedding."""
     head_width: Count = 512
-    """The hidden layer of each head."""
+    """The size of the hidden layer in each classification head."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the heads."""
+    """The dropout rate in the classification heads."""
     draws: Count = 1
-    """In scoring, how many draws of windows to average."""
+    """How many random draws of windows to average when scoring a pair."""
     new_pairs: bool = False
-    """Draw new training pairs each epoch, from the texts and their authors."""
+    """Whether to draw new training pairs in each epoch, from the texts and their authors."""
 
 
 class JointHeads(nn.Module):

@@ -16,7 +16,8 @@ from raypan.settings import ModelSettings, Name
 
 class AverageSettings(ModelSettings):
     members: list[Name] = Field([])
-    """Trained models, as folders or URIs. Each keeps its calibration, but not its threshold."""
+    """Two or more trained models, as folders or URIs. Their calibrated probabilities are averaged,
+    and their own thresholds are ignored."""
 
 
 class Average(Ensemble):

@@ -23,13 +23,14 @@ _FADING = 0.6
 
 class DocumentSettings(BackboneSettings):
     max_tokens: int = Field(512, ge=16)
-    """The length of a window, within the backbone's limit."""
+    """The number of tokens in a window. It is reduced if the backbone cannot read that many."""
     unit_tokens: int = Field(128, ge=2)
-    """The most tokens of one paragraph or sentence: half from its beginning, half from its end."""
+    """The most tokens to read from one paragraph or sentence. Of a longer one, half are taken from
+    its beginning and half from its end."""
     overlap: float = Field(0.3, ge=0, lt=1)
-    """The share of a window's units that the next window reads again."""
+    """The share of a window's paragraphs or sentences that the next window reads again."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the classifier."""
+    """The dropout rate in the classification head."""
 
 
 class Network(nn.Module):

@@ -22,13 +22,15 @@ from raypan.style_change.truncation import Truncation, truncate
 
 class NliSettings(BackboneSettings):
     max_tokens: int | None = Field(None, ge=8)
-    """The longest input, within the backbone's limit. By default 512, and 1,024 for BigBird."""
+    """The most tokens in one input. The default is 512, or 1,024 for BigBird. It is reduced if the
+    backbone cannot read that many."""
     truncation: Truncation = "transition"
-    """Keep the text around the boundary, or the beginning of each paragraph."""
+    """What to keep of a pair that is too long: the text around the boundary (`transition`), or the
+    beginning of each paragraph (`longest-first`)."""
     pooling: Literal["cls", "mean"] = "cls"
-    """What the classifier reads: CLS's state, or the mean of all tokens' states."""
+    """What the classification head reads: the CLS token's state, or the mean of all states."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the classifier."""
+    """The dropout rate in the classification head."""
 
 
 class Network(nn.Module):

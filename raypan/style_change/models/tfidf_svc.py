@@ -23,11 +23,12 @@ FEATURES = "features.json"
 
 class TfidfSvcSettings(ModelSettings):
     c: float = Field(1.0, gt=0)
-    """The SVC's penalty for errors."""
+    """The support vector classifier's C, which is its penalty for training errors."""
     balanced: bool = True
-    """Weigh each class inversely to its share of the training labels."""
+    """Whether to weight each class inversely to its share of the training labels."""
     sample: Count = 20_000
-    """The most boundaries to fit on, drawn by the seed. Memory is 8 bytes times its square."""
+    """The most boundaries to fit on. The seed determines the sample. The kernel matrix takes 8
+    bytes times the square of this number."""
 
 
 def probabilities(decisions: np.ndarray) -> np.ndarray:

@@ -22,19 +22,19 @@ _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 2000, 20_000
 
 class CharCnnSettings(JointSettings):
     windows: Count = 5
-    """How many random windows of each text are stacked as channels."""
+    """How many random windows to take from each text. They are stacked as input channels."""
     window_characters: int = Field(1000, ge=8)
-    """The length of a window. A shorter text is read whole."""
+    """The number of characters in a window. A shorter text is read whole."""
     vocabulary: Count = 4800
-    """How many of the commonest characters are known. All others are one unknown token."""
+    """How many of the commonest characters get their own embedding. All others share one."""
     embedding_width: Count = 16
     """The size of a character's embedding."""
     longest_ngram: int = Field(5, ge=2, le=8)
-    """There are filters for each n-gram size from 1 to this."""
+    """The widest convolution, in characters. There is one for each width from 1 to this."""
     filters: Count = 512
-    """For each n-gram size."""
+    """The number of filters in each convolution."""
     feature_width: Count = 512
-    """The size of a text's feature."""
+    """The size of the vector that represents a text."""
 
 
 class SelfAttention(nn.Module):

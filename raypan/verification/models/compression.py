@@ -19,11 +19,11 @@ from raypan.verification.ppm import pair_entropies
 
 class CompressionSettings(ModelSettings):
     order: int = Field(5, ge=0, le=16)
-    """The longest context, in characters."""
+    """The longest context that the character model uses, in characters."""
     band: float = Field(0.05, ge=0, lt=0.5)
-    """Probabilities within this of 0.5 become no answer."""
+    """A pair gets no answer if its probability is within this distance of 0.5."""
     sample: Count = 2000
-    """The most training pairs to fit on, drawn by the seed."""
+    """The most training pairs to fit on. The seed determines the sample."""
 
 
 def features(records: Sequence[Record], order: int) -> np.ndarray:

@@ -39,15 +39,18 @@ class FusionSettings(ModelSettings):
     members: list[Name] = Field(
         ["verification/stylometric", "verification/tetragram"], min_length=1
     )
-    """Trained models, as folders or URIs, and classical recipes, which the fusion fits."""
+    """The verifiers to combine: trained models, as folders or URIs, and classical recipes, which
+    the fusion fits itself."""
     holdout: Share = 0.25
-    """The share of the authors that is kept from the recipes, to fit the members' weights on."""
+    """The share of the authors to hold out from the members that are recipes. The members' weights
+    are fitted on those authors."""
     refit: bool = True
-    """Once they are weighed, fit the recipes again on all the training data."""
+    """Whether to fit the recipes again on all the training data once their weights are known."""
     sample: Count = 10_000
-    """The most held-out pairs to fit the weights on, drawn by the seed."""
+    """The most held-out pairs to fit the members' weights on. The seed determines the sample."""
     shortest: Count = 400
-    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    """The fewest characters that a text needs to get an answer. If the training texts are short,
+    raypan lowers this limit to suit them, but not below 100."""
 
 
 class Blend(Section):

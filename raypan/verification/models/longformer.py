@@ -19,11 +19,12 @@ from raypan.verification.joint import JointHeads, JointModel, JointSettings
 
 class LongformerSettings(JointSettings, BackboneSettings):
     window_tokens: Count = 511
-    """How many tokens of each text are read."""
+    """The number of tokens in the window that is read from each text."""
     attention_window: int = Field(512, ge=4, multiple_of=2)
-    """A token attends to half this many on each side, and to CLS, which attends to all."""
+    """The width of local attention, in tokens. A token attends to half this many on each side, and
+    to CLS. CLS attends to every token."""
     trained_layers: int | None = Field(2, ge=0)
-    """How many of the last layers learn. With `null`, all do, and the embeddings too."""
+    """How many of the last layers to train. With `null`, all layers and the embeddings train."""
 
 
 class Network(nn.Module):

@@ -33,13 +33,14 @@ _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in it
 
 class SiameseSettings(BackboneSettings):
     max_tokens: int = Field(256, ge=8)
-    """The length of a window, within the backbone's limit."""
+    """The number of tokens in a window. It is reduced if the backbone cannot read that many."""
     windows: Count = 16
-    """In scoring, the most windows of one text. They are evenly spaced over all of it."""
+    """The most windows to read from one text when scoring. They are spaced evenly over it."""
     scale: float = Field(10.0, gt=0, le=100)
-    """What a cosine is multiplied by, in the loss and in the score: one over the temperature."""
+    """The inverse temperature, by which cosines are multiplied in the loss and in the score."""
     shortest: Count = 200
-    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    """The fewest characters that a text needs to get an answer. If the training texts are short,
+    raypan lowers this limit to suit them, but not below 100."""
 
 
 class Network(nn.Module):

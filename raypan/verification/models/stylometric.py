@@ -28,9 +28,11 @@ class StylometricSettings(ModelSettings):
     former_defaults: ClassVar = {"shortest": 1000}
 
     shortest: Count = 400
-    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    """The fewest characters that a text needs to get an answer. If the training texts are short,
+    raypan lowers this limit to suit them, but not below 100."""
     sample: int = Field(4000, ge=8)
-    """The most training texts to fit on, drawn by the seed. Each takes about 0.4 MB of memory."""
+    """The most training texts to fit on. The seed determines the sample, and each text takes about
+    0.4 MB of memory."""
 
 
 class Stylometric(ClassicalModel, NgramModel):

@@ -38,9 +38,10 @@ _PAIRS_IN_CACHE = 32
 
 class TetragramSettings(ModelSettings):
     vocabulary: Count = 3000
-    """How many of the commonest 4-grams to keep."""
+    """How many of the commonest character 4-grams to use as features."""
     sample: Count = 5000
-    """The most training pairs to fit on, drawn by the seed. Their texts are held in memory."""
+    """The most training pairs to fit on. The seed determines the sample, and its texts are held in
+    memory."""
 
 
 def unit_vectors(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
