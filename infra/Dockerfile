@@ -5,7 +5,8 @@ FROM python:3.11-slim-bookworm AS base
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
-# Without the bootstrap file, a Ray head asks cloud metadata addresses where it is.
+# The empty bootstrap file stops a Ray head from querying cloud metadata addresses to find out
+# which cloud it runs in.
 RUN useradd --create-home --uid 1000 raypan \
     && echo '{}' > /home/raypan/ray_bootstrap_config.yaml \
     && install -d -o raypan /home/raypan/.cache
@@ -19,11 +20,12 @@ ENV AWS_EC2_METADATA_DISABLED=true \
     RAY_JOB_STOP_WAIT_TIME_S=120 \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1
-# No virtual environment: KubeRay starts Ray in a login shell, which resets the PATH.
+# There is no virtual environment, because KubeRay starts Ray in a login shell, which resets PATH.
 WORKDIR /opt/raypan
 COPY requirements.lock ./
 
-# The CUDA libraries come with torch, and the driver from the host. DeepSpeed compiles nothing.
+# The CUDA libraries come with torch, and the driver comes from the host. No CUDA toolkit is needed,
+# because raypan uses none of DeepSpeed's compiled extensions.
 FROM base AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
@@ -43,7 +45,8 @@ USER 1000
 WORKDIR /home/raypan
 CMD ["raypan", "--help"]
 
-# One model, to score offline on one CPU. Name its folder with --build-context model=FOLDER.
+# This image holds one model, and scores with it offline on one CPU. Name the model's folder with
+# --build-context model=FOLDER.
 FROM without-cuda AS tira
 COPY --from=model --chmod=755 . /model
 ENV HF_HUB_OFFLINE=1 \

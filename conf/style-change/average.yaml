@@ -1,5 +1,6 @@
-# The mean of trained models' probabilities. Name them: model.members=[document/model,nli/model].
-# Only the calibration and the threshold are fitted, on data that the members must not have seen.
+# Averages the probabilities of trained models. Name them with
+# model.members=[document/model,nli/model]. Training fits only the calibration and the decision
+# threshold, so give it data that the members have not seen.
 task: style-change
 model:
   name: average

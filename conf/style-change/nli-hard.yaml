@@ -1,4 +1,5 @@
-# What the second paper submitted for PAN 2023's hard level: longest-first truncation, with warm-up.
+# The model that Kucukkaya, Sahin and Toraman (2023) submitted for PAN 2023's hard level. It uses
+# longest-first truncation and a warm-up.
 extends: style-change/nli
 model:
   truncation: longest-first

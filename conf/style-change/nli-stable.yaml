@@ -1,5 +1,6 @@
-# The second paper's model with settings of our own against collapse: a larger batch, a lower rate,
-# mean pooling and class weights. A run that collapses all the same restarts at a lower rate.
+# The nli model, with settings that make it less likely to collapse to one answer. The settings are
+# our own: a larger batch, a lower learning rate, mean pooling and class weights. If a run collapses
+# anyway, it restarts at a lower learning rate.
 extends: style-change/nli
 model:
   backbone: FacebookAI/roberta-base

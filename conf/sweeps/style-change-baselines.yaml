@@ -1,7 +1,8 @@
-# The second paper's two baselines on PAN 2023, beside the validation figures that it published.
+# The two baselines of Kucukkaya, Sahin and Toraman (2023), on PAN 2023's three levels. The table
+# shows each result beside the published validation figure.
 #   raypan sweep sweeps/style-change-baselines pan23=FOLDER
 variables:
-  pan23: null  # The folder that holds easy, medium and hard, each with train and validation.
+  pan23: null  # The folder with easy, medium and hard, each of which has train and validation.
 grid:
   system:
     random: {recipe: style-change/random}

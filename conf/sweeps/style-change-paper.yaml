@@ -1,9 +1,10 @@
-# The second paper's grid (Kucukkaya, Sahin and Toraman): four encoders, four settings and three
-# levels, beside the validation figures that it published.
+# The 48 fine-tuning runs of Kucukkaya, Sahin and Toraman (2023). They cover four encoders, four
+# combinations of truncation and warm-up, and PAN 2023's three levels. The table shows each result
+# beside the published validation figure.
 #   raypan sweep sweeps/style-change-paper pan23=FOLDER
 recipe: style-change/nli
 variables:
-  pan23: null  # The folder that holds easy, medium and hard, each with train and validation.
+  pan23: null  # The folder with easy, medium and hard, each of which has train and validation.
 grid:
   encoder:
     bert: {model.backbone: google-bert/bert-base-uncased}

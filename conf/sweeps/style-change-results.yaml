@@ -1,8 +1,9 @@
-# Our style-change models at base size, for a GPU. The best checkpoint is chosen on a tenth of the
-# training documents, so that PAN's validation set, here `test`, decides nothing.
+# raypan's own style-change models at base size, for a GPU. The best checkpoint is chosen on a tenth
+# of the training documents. PAN's validation set serves as `data.test`, so it has no effect on
+# training.
 #   raypan sweep sweeps/style-change-results pan23=FOLDER
 variables:
-  pan23: null  # The folder that holds easy, medium and hard, each with train and validation.
+  pan23: null  # The folder with easy, medium and hard, each of which has train and validation.
 settings:
   data.split.fraction: 0.1
 grid:

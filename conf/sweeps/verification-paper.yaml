@@ -1,5 +1,7 @@
-# The first paper's comparison (Ordoñez, Rivera Soto and Chen): its two models and PAN's two
-# baselines, under its main split and under the one with no (author, fandom) on both sides.
+# The comparison of four verifiers by Ordoñez, Rivera Soto and Chen (2020). It trains the paper's
+# two models and PAN's two baselines under two splits: the paper's main one, and the one in which no
+# (author, fandom) combination is on both sides. The published figures are PAN 2020's overall score,
+# which raypan calls overall_2020.
 #   raypan sweep sweeps/verification-paper data.train=pan20-large [data.test=pan20-test]
 grid:
   system:

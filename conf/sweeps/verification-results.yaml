@@ -1,7 +1,7 @@
-# Our verifiers at full size. `siamese` wants a GPU.
+# raypan's own verifiers at full size. Use a GPU for siamese.
 #   raypan sweep sweeps/verification-results corpus=FOLDER
 variables:
-  corpus: null  # The folder that holds train, validation and test, with no author in two of them.
+  corpus: null  # The folder with train, validation and test. No author may be in two of them.
 settings:
   data: {train: "${corpus}/train", validation: "${corpus}/validation", test: "${corpus}/test"}
 grid:

@@ -1,6 +1,6 @@
-# Several verifiers under one regression, which is fitted on data that they did not train on.
-# A member is a classical recipe, which is fitted here, or a trained model's folder or URI.
-# When every member is trained already, data.train must be data that none of them has seen.
+# Combines several verifiers with a logistic regression. The regression is fitted on data that the
+# members did not train on. A member is either a classical recipe, which the fusion fits itself, or
+# the folder or URI of a trained model. data.train must be data that no trained member has seen.
 task: verification
 model:
   name: fusion

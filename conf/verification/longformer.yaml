@@ -1,10 +1,11 @@
-# The first paper's Longformer (Ordoñez, Rivera Soto and Chen), as published, and so uncalibrated.
-# Its split puts the same authors in training and validation, which flatters the validation figure:
-# `data.split.method=authors` gives an honest one.
+# The Longformer of Ordoñez, Rivera Soto and Chen (2020). The settings are the published ones, so it
+# is not calibrated. The paper's split puts the same authors in training and validation, so the
+# validation result is too optimistic. Use `data.split.method=authors` to validate on unseen
+# authors.
 task: verification
 model:
   name: longformer
-  # A RoBERTa or a BERT here is converted to a Longformer.
+  # If you name a RoBERTa or a BERT here, raypan converts it to a Longformer.
   backbone: allenai/longformer-base-4096
   window_tokens: 511
   attention_window: 512
@@ -12,14 +13,14 @@ model:
   fandoms: true
   fandom_width: 512
   topic_loss: true
-  # Our choices: the paper says only that each head has two layers.
+  # We chose the next two values. The paper says only that each head has two layers.
   head_width: 512
   dropout: 0.1
 data:
   split:
     method: paper
-# Our choices: the paper gives no optimiser, rate, batch size or number of epochs. These are usual
-# for fine-tuning an encoder with AdamW.
+# The paper gives no optimizer, learning rate, batch size or number of epochs, so we chose values
+# that are usual for fine-tuning an encoder with AdamW.
 train:
   learning_rate: 5.0e-5
   warmup: 0.1

@@ -1,5 +1,6 @@
-# A transformer that embeds each text alone, and learns to put one author's texts together. It is
-# in neither paper. It needs to know the authors, and validates on authors it did not train on.
+# A transformer that embeds each text separately, and learns to place one author's texts close
+# together. This is raypan's own design. The training data must name the authors, and validation
+# uses authors that the model did not train on.
 task: verification
 model:
   name: siamese
@@ -10,8 +11,9 @@ train:
   learning_rate: 3.0e-5
   warmup: 0.1
   weight_decay: 0.01
-  # Pairs of texts. A text's negatives are the other authors' texts in the same forward pass, on all
-  # workers, so `micro_batch_size` reduces them. To save memory, lower `model.max_tokens` first.
+  # This counts pairs of texts. A text's negative examples are the other authors' texts in the same
+  # forward pass, on all workers, so setting `train.micro_batch_size` leaves it fewer negatives. To
+  # save memory, lower `model.max_tokens` first.
   batch_size: 32
   epochs: 3
 calibration:

@@ -1,4 +1,5 @@
-# Our CPU verifier: word, punctuation and character n-gram frequencies under a learned metric.
+# raypan's verifier for CPUs, which compares the frequencies of word, punctuation and character
+# n-grams with learned weights.
 task: verification
 model:
   name: stylometric

@@ -1,5 +1,5 @@
-# MLflow on PostgreSQL and S3, a Ray head and workers, on one machine. The secrets have no
-# defaults: docs/cluster.md shows how to write them to .env beside this file.
+# Runs a Ray head, Ray workers, and MLflow with PostgreSQL and an S3 store, all on one machine. The
+# secrets have no defaults. docs/cluster.md shows how to write them to .env beside this file.
 name: raypan
 
 x-raypan: &raypan
@@ -42,7 +42,8 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 gateway asks for credentials, so the other parts stay on the container's loopback.
+    # Only SeaweedFS's S3 gateway checks credentials, so its other services listen only on the
+    # container's loopback address.
     command: >-
       server -dir=/data -ip=127.0.0.1 -master.telemetry=false -master.peers=none
       -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0

@@ -1,4 +1,5 @@
-# Over compose.yaml: one worker, with all of this machine's GPUs.
+# Replaces the CPU workers with one worker that has all of this machine's GPUs:
+#   docker compose -f compose.yaml -f gpu.yaml up --detach
 services:
   worker:
     image: raypan:cuda

@@ -1,5 +1,5 @@
-# A standing cluster for `ray job submit`. It adds GPU workers when a job waits for them, and
-# removes them after five idle minutes. A name has at most 53 characters.
+# A long-running cluster for `ray job submit`. It adds GPU workers when a job waits for them, and
+# removes them after five idle minutes. KubeRay limits metadata.name to 53 characters.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

@@ -1,4 +1,5 @@
-# What every Ray container gets, beside the Secret raypan-credentials. See docs/cluster.md.
+# Environment variables for every Ray container. Credentials belong in the Secret
+# raypan-credentials instead. See docs/cluster.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,6 +7,6 @@ metadata:
 data:
   MLFLOW_TRACKING_URI: http://mlflow:5000
   AWS_DEFAULT_REGION: us-east-1
-  # AWS_ENDPOINT_URL: http://s3:8333  # For a store other than Amazon's.
+  # AWS_ENDPOINT_URL: http://s3:8333  # Set this for a store other than Amazon's.
   RAY_USAGE_STATS_ENABLED: "0"
   RAY_USAGE_STATS_REPORT_URL: disabled://

@@ -1,5 +1,6 @@
-# Scoring every night. It needs the operator's feature gate RayCronJob. KubeRay lets two nights
-# overlap, which raypan is safe against. A name has at most 36 characters.
+# Runs `raypan nightly` every night. The KubeRay operator needs its feature gate RayCronJob. KubeRay
+# may start a run before the last one has ended, and raypan still publishes each row only once.
+# KubeRay limits metadata.name to 36 characters.
 apiVersion: ray.io/v1
 kind: RayCronJob
 metadata:
@@ -11,7 +12,8 @@ spec:
     entrypoint: >-
       raypan nightly -m models:/verification-longformer@champion
       -i s3://raypan/inbox -o s3://raypan/scores
-    # A retry would find a night that ended in an alert already published, and succeed.
+    # No retries. A run can publish its answers and then fail, for example because of drift. A retry
+    # would find nothing left to do and succeed, which would hide the failure.
     backoffLimit: 0
     activeDeadlineSeconds: 72000
     shutdownAfterJobFinishes: true

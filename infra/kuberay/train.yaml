@@ -1,5 +1,6 @@
-# Training on two nodes of four GPUs, in a cluster of its own. A retry gets a new cluster, and goes
-# on from the last checkpoint in `output`. A name has at most 47 characters.
+# Trains on two nodes with four GPUs each, in a cluster created for this job. Each retry gets a new
+# cluster, and resumes from the last checkpoint in `output`. KubeRay limits metadata.name to 47
+# characters.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -1,7 +1,7 @@
 #!/bin/bash
-# Training on all the nodes of a Slurm job. With raypan's environment active:
+# Trains on all the nodes of a Slurm job. Activate raypan's Python environment, and then run:
 #   sbatch infra/slurm/train.sbatch RECIPE output=FOLDER [KEY=VALUE ...]
-# Five minutes before the time limit, training saves and the job requeues itself.
+# Five minutes before the time limit, training saves a checkpoint and the job requeues itself.
 #SBATCH --job-name=raypan
 #SBATCH --nodes=2
 #SBATCH --gpus-per-node=4
@@ -22,10 +22,12 @@ raypan train "$@" --dry-run
 mapfile -t hosts < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN
-# This script runs on the first host. By its name, Ray's clients can hang on a DNS look-up.
+# This script runs on the first host, which becomes the head node. Use its IP address, because
+# Ray's clients can hang on the DNS look-up of a host name.
 head=$(python -c 'import ray; print(ray.util.get_node_ip_address())'):6379
 
-# Slurm ends these steps when the script ends. Losing a worker does not end the others.
+# Each Ray node is a job step of its own, so losing one does not end the others. Slurm ends the
+# steps when this script ends.
 node() {
     srun --nodes=1 --ntasks=1 --overlap --nodelist="$1" \
         python -m raypan.cluster.node "${@:2}" >&2 &
@@ -46,9 +48,9 @@ END
 raypan train "$@" &
 training=$! out_of_time=false
 trap 'out_of_time=true; kill -TERM $training' USR1
-trap 'kill -TERM $training' TERM # Cancelled, or preempted: then Slurm does the requeueing.
+trap 'kill -TERM $training' TERM # Cancelled or preempted. Slurm requeues a preempted job itself.
 
-# A signal interrupts `wait`, while training is still saving.
+# A signal makes `wait` return while training is still saving, so wait again until it has exited.
 while kill -0 $training 2>/dev/null; do
     wait $training || true
 done
