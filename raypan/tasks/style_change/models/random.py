@@ -1,4 +1,4 @@
-"""The second paper's random baseline: a fair coin at each boundary."""
+"""The random baseline of Kucukkaya, Sahin and Toraman: a fair coin at each boundary."""
 
 from collections.abc import Sequence
 
