@@ -12,6 +12,8 @@ import pytest
 
 from raypan.cluster import doctor
 
+pytestmark = pytest.mark.slow
+
 
 def fault(check, *arguments):
     with pytest.raises(doctor.Fault) as caught:

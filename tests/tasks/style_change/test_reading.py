@@ -121,6 +121,7 @@ def test_whole_documents_are_held_out_whatever_their_names(folder, load):
         ("hard/validation", [2159, 1953]),
     ],
 )
+@pytest.mark.slow
 def test_pan_2023_fits_its_labels_despite_its_carriage_returns(where, counts):
     source = Source(Uri.of(real.corpus(f"pan23/{where}")))
     pieces = reader.pieces(source, True, reader.find(source, Inventory(source.uri)))
