@@ -56,7 +56,9 @@ def _run(argv: Sequence[str] | None) -> int:
     tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
-        return arguments.run(arguments) or 0
+        from raypan.cli import commands  # After parsing, so that `--help` does not wait for it.
+
+        return getattr(commands, arguments.command)(arguments) or 0
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

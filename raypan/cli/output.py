@@ -2,30 +2,22 @@
 
 import json
 import logging
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from raypan.utils.errors import UserError, first_line
-
-if TYPE_CHECKING:
-    from raypan.utils.storage.uri import Uri
+from raypan.utils.storage import ownership
+from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
 _INPUTS = "input", "texts", "answers", "against", "text", "known", "document", "reference"
 
 
-def add_html(parser: ArgumentParser) -> None:
-    parser.add_argument("--html", metavar="FILE", help="also write a self-contained page")
-
-
-def page_file(arguments: Namespace) -> "Uri | None":
+def page_file(arguments: Namespace) -> Uri | None:
     """The file of `--html`, after checking that it replaces no input and no foreign file."""
-    from raypan.utils.storage import ownership
-    from raypan.utils.storage.uri import Uri
-
     if not arguments.html:
         return None
     given = (vars(arguments).get(name) for name in _INPUTS)
@@ -37,7 +29,7 @@ def page_file(arguments: Namespace) -> "Uri | None":
     return file
 
 
-def write(file: "Uri", page: str) -> None:
+def write(file: Uri, page: str) -> None:
     try:
         file.write(page.encode())
     except OSError as error:

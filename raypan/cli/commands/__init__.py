@@ -1,1 +1,0 @@
-"""One module for each command, with `HELP`, `define` and `run`. Only `run` imports much."""
