@@ -10,7 +10,7 @@ _HOMES = {
     "corpus.corpus": "Corpus",
     "corpus.records": "Record",
     "nn.batching": "Batch Example",
-    "nn.encoders.backbone": "BackboneSettings Encoder mean_state",
+    "nn.encoders.backbone": "AnyBackboneSettings BackboneSettings Encoder mean_state",
     "nn.layers": "Head",
     "nn.model": "NeuralModel",
     "nn.transformer": "TransformerModel",

@@ -15,6 +15,7 @@ from raypan.corpus.corpus import Corpus as Corpus
 from raypan.corpus.records import Record as Record
 from raypan.nn.batching import Batch as Batch
 from raypan.nn.batching import Example as Example
+from raypan.nn.encoders.backbone import AnyBackboneSettings as AnyBackboneSettings
 from raypan.nn.encoders.backbone import BackboneSettings as BackboneSettings
 from raypan.nn.encoders.backbone import Encoder as Encoder
 from raypan.nn.encoders.backbone import mean_state as mean_state

@@ -13,6 +13,7 @@ from raypan.nn.encoders.backbone import BackboneSettings, fetch
 from tests import corpora
 
 KINDS = ("bert", "roberta", "deberta-v2", "big_bird", "longformer", "modernbert")
+DECODERS = ("llama", "gpt2")
 
 _BERT = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "mask": "[MASK]"}
 _ROBERTA = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
@@ -27,6 +28,8 @@ _TOKENIZERS = {
     "big_bird": ("unigram", _BIG_BIRD, "[SEP]"),
     "longformer": ("bpe", _ROBERTA, "</s> </s>"),
     "modernbert": ("bpe", _BERT, "[SEP]"),
+    "llama": ("bpe", _ROBERTA, "</s> </s>"),
+    "gpt2": ("bpe", _ROBERTA, "</s> </s>"),
 }
 _SIZE = {
     "hidden_size": 32,
@@ -49,6 +52,8 @@ _CONFIGS = {
     "big_bird": {"max_position_embeddings": 4096, "attention_type": "block_sparse"},
     "longformer": {"max_position_embeddings": 4098, "type_vocab_size": 1, "attention_window": 512},
     "modernbert": {"max_position_embeddings": 8192},
+    "llama": {},
+    "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
 }
 _ASCII = [chr(code) for code in range(33, 127)]
 
@@ -74,6 +79,7 @@ def tiny(kind, folder, dropout=0.1, **changes):
         torch.manual_seed(0)
         transformers.AutoModel.from_config(config).save_pretrained(folder)
     named = {f"{role}_token": token for role, token in special.items()}
+    named |= {"eos_token": special["sep"]} if kind in DECODERS else {}
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **named).save_pretrained(
         folder
     )

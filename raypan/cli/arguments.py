@@ -260,7 +260,9 @@ def _add_input(
 
 def _add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int8"], default="auto")
+    parser.add_argument(
+        "--precision", choices=["auto", "fp32", "bf16", "fp16", "int8"], default="auto"
+    )
     parser.add_argument("--batch-tokens", type=_count, help="the most tokens in one batch")
     parser.add_argument("--no-fast", action="store_true", help="run transformers' own encoders")
     parser.add_argument(

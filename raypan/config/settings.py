@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny, model_validator
 
 from raypan.utils.redaction import remember
 from raypan.utils.storage.uri import Uri
@@ -31,7 +31,7 @@ def _checked_name(name: str) -> str:
     return name
 
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Compile = Literal["auto", "always", "never"]
 Device = Literal["auto", "cpu", "gpu"]
 Count = Annotated[int, Field(ge=1)]
@@ -104,6 +104,12 @@ class Train(Section):
     """The number of threads of each CPU worker. By default the workers share all the cores."""
     zero_stage: int = Field(2, ge=0, le=3)
     """DeepSpeed's ZeRO stage, from 0 to 3."""
+    offload: Literal["none", "optimizer", "all"] = "none"
+    """What to keep in the host's memory instead of the GPU's: the optimizer state, which needs
+    ZeRO stage 1 or more, or the weights too, which needs stage 3."""
+    gradient_checkpointing: bool = False
+    """Whether to compute each backbone layer again in the backward pass, instead of keeping its
+    activations. It saves memory and costs time."""
     max_steps: Count | None = None
     """The number of optimizer steps to train for. If it is set, `train.epochs` is ignored."""
     epochs: Count = 1
@@ -126,8 +132,8 @@ class Train(Section):
     device: Device = "auto"
     """Where to train. `auto` uses the cluster's GPUs if it has any."""
     precision: Precision = "auto"
-    """The precision of the computation. `auto` is bf16 on GPUs and fp32 on CPUs. The weights and
-    the optimizer state always stay in fp32."""
+    """The precision of the computation. `auto` is fp32 on CPUs and bf16 on GPUs, or fp16 on those
+    without bf16. The weights and the optimizer state always stay in fp32."""
     fast: bool = True
     """Whether to use raypan's fast encoders. With `false`, transformers' own code runs."""
     compile: Compile = "auto"
@@ -148,6 +154,12 @@ class Train(Section):
     wait_seconds: float = Field(0, ge=0)
     """How long to wait for an autoscaler to add the nodes that the job needs. After losing a node,
     the job also waits this long for another, and then continues with the workers that fit."""
+
+    @model_validator(mode="after")
+    def _check_offload(self) -> Self:
+        if self.zero_stage < (least := {"none": 0, "optimizer": 1, "all": 3}[self.offload]):
+            raise ValueError(f"offload={self.offload} needs a zero_stage of at least {least}")
+        return self
 
 
 class Collapse(Section):

@@ -12,13 +12,15 @@ from raypan import __version__
 from raypan.core import catalog, data_profile, guards
 from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection, reason_for
-from raypan.core.model import Files, Model, Runtime
+from raypan.core.model import WEIGHTS, Files, Model, Runtime
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
 from raypan.core.task import Task
 from raypan.corpus.records import Record
 from raypan.utils.errors import UserError
-from raypan.utils.hashing import digest_of, key_of
+from raypan.utils.hashing import digest_of
 from raypan.utils.rendering import render
+from raypan.utils.storage import stored_file
+from raypan.utils.storage.stored_file import StoredFile
 from raypan.utils.storage.uri import Uri, json_bytes
 
 FORMAT = 1
@@ -141,7 +143,7 @@ class Predictor:
             "task": self.task.name,
             "model": self.model.settings.model_dump(mode="json"),
             "calibration": self.calibration.model_dump(mode="json"),
-            "files": {name: f"{key_of(data):016x}" for name, data in self.model.files.items()},
+            "files": {name: stored_file.checksum(data) for name, data in self.model.files.items()},
             "about": self.about,
         }
 
@@ -163,7 +165,7 @@ class Predictor:
     def save(self, folder: Uri) -> None:
         (folder / MANIFEST).remove()
         for name, content in self.files().items():
-            (folder / name).write(content)
+            stored_file.write(content, folder / name)
 
     @classmethod
     def from_files(cls, files: Files) -> Self:
@@ -175,7 +177,8 @@ class Predictor:
         return cls(task, model, manifest.calibration, manifest.about)
 
     @classmethod
-    def load(cls, folder: Uri) -> Self:
+    def load(cls, folder: Uri, stored: bool = False) -> Self:
+        """With `stored`, the weights are checked and left where they are, to be copied on."""
         file = folder.existing() / MANIFEST
         if not file.exists():
             inner = (folder / "model" / MANIFEST).exists()
@@ -184,13 +187,14 @@ class Predictor:
         manifest = file.read_json()
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise UserError(f"{file}: not in model format {FORMAT}; it may need a newer raypan")
-        files = {MANIFEST: file.read()}
+        files: dict[str, Any] = {MANIFEST: file.read()}
         try:
             for name, checksum in Manifest.model_validate(manifest).files.items():
                 if name.startswith("/") or ".." in name.split("/"):
                     raise UserError(f"{file}: damaged: {name} is outside the model folder")
-                files[name] = (folder / name).existing().read()
-                if f"{key_of(files[name]):016x}" != checksum:
+                own = (folder / name).existing()
+                files[name] = StoredFile.at(own) if stored and name == WEIGHTS else own.read()
+                if stored_file.checksum(files[name]) != checksum:
                     raise UserError(f"{folder / name}: damaged: it does not match its checksum")
             return cls.from_files(files)
         except ValidationError as error:

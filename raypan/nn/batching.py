@@ -19,9 +19,12 @@ def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
-    # A copy to a GPU waits for its last batch, so all the stacking comes first.
-    stacked = {name: padded([example[name] for example in examples]) for name in examples[0]}
-    batch = {name: torch.from_numpy(values).to(device) for name, values in stacked.items()}
+    """A GPU gets them from pinned memory, so the copy does not wait for the work before it."""
+    batch = {
+        name: torch.from_numpy(padded([one[name] for one in examples])) for name in examples[0]
+    }
+    if device.type == "cuda":
+        batch = {name: x.pin_memory().to(device, non_blocking=True) for name, x in batch.items()}
     return {name: x.float() if x.is_floating_point() else x.long() for name, x in batch.items()}
 
 

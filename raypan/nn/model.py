@@ -16,11 +16,17 @@ from raypan._compat import OldHooks
 from raypan.core.model import WEIGHTS, Files, Model
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
+from raypan.nn import tensor_files
 from raypan.nn.batching import Batch, Example, collate, usual_batch_tokens
+from raypan.nn.encoders import lora
 from raypan.nn.layers import cross_entropy
 from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
 
 Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
+
+_BACKBONE = "encoder.backbone."
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +58,35 @@ class NeuralModel(Model, OldHooks):
         return cross_entropy(outputs, batch["labels"], batch["weights"])
 
     @classmethod
-    def untrained(cls, settings: Any, corpus: Corpus, seed: int) -> "NeuralModel":
+    def untrained(
+        cls, settings: Any, corpus: Corpus, seed: int, file: Uri | None = None
+    ) -> "NeuralModel":
+        """With a `file`, the weights go there one at a time, and are never in memory together.
+
+        That holds because an encoder is built without touching its weights' memory, and
+        pretrained weights are mapped from their own file.
+        """
         torch.manual_seed(seed)
         files, pretrained = cls.start(settings, corpus)
         torch.manual_seed(seed)
-        network = cls(settings, files).build()
-        if pretrained:
-            network.get_submodule("encoder.backbone").load_state_dict(pretrained)
-        return cls(settings, {**files, WEIGHTS: to_safetensors(network.state_dict())})
+        layout = cls(settings, files).build().state_dict()
+
+        def first(name: str) -> Tensor:
+            like, inner = layout[name], lora.pretrained_name(name.removeprefix(_BACKBONE))
+            if not (pretrained and inner and name.startswith(_BACKBONE)):
+                return like
+            return pretrained[inner].to(like.dtype).reshape(like.shape)
+
+        weights: Any = (
+            tensor_files.write(file, layout, first)
+            if file
+            else to_safetensors({name: first(name) for name in layout})
+        )
+        return cls(settings, {**files, WEIGHTS: weights})
+
+    def checkpoint_gradients(self, network: nn.Module) -> None:
+        """For `train.gradient_checkpointing`."""
+        log.warning(f"train.gradient_checkpointing does nothing for {self.settings.name}")
 
     @cached_property
     def device(self) -> torch.device:
@@ -70,9 +97,17 @@ class NeuralModel(Model, OldHooks):
         torch.backends.cuda.enable_cudnn_sdp(False)
         return torch.device("cuda", torch.cuda.current_device())
 
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """Of its matrix products. By default a GPU uses bf16, or fp16 if it lacks that."""
+        if self.runtime.precision == "auto" and self.device.type == "cuda":
+            has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            return torch.bfloat16 if has_bf16 else torch.float16
+        return _DTYPES.get(self.runtime.precision, torch.float32)
+
     def loaded(self) -> nn.Module:
         network = self.build()
-        network.load_state_dict(safetensors.torch.load(self.files[WEIGHTS]))
+        network.load_state_dict(safetensors.torch.load(bytes(self.files[WEIGHTS])))
         return network.to(self.device)
 
     @cached_property
@@ -86,10 +121,10 @@ class NeuralModel(Model, OldHooks):
 
     def run(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """Each example's outputs, in the examples' order."""
-        network, bf16 = self.network, uses_bf16(self.runtime.precision, self.device)
+        network, is_half = self.network, self.dtype != torch.float32
         sizes = np.array([example["ids"].size for example in examples])
         order, done, outputs = np.argsort(-sizes, kind="stable"), 0, []
-        with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+        with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=is_half):
             while done < len(order):
                 longest = int(sizes[order[done]])
                 group = order[done : done + max(1, self.batch_tokens // longest)]
@@ -109,12 +144,6 @@ class NeuralModel(Model, OldHooks):
             ) from None
         self.batch_tokens = count * longest // 2
         log.warning("Out of memory. Going on with batches of %d tokens.", self.batch_tokens)
-
-
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    if precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return precision == "bf16"
 
 
 def to_safetensors(weights: Mapping[str, Tensor]) -> bytes:

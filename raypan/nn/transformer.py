@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from raypan.core.model import Files
 from raypan.corpus.corpus import Corpus
-from raypan.nn.encoders import backbone, compilation, int8, onednn, tokens
-from raypan.nn.model import NeuralModel, uses_bf16
+from raypan.nn.encoders import backbone, compilation, int8, lora, onednn, tokens
+from raypan.nn.model import NeuralModel
 
 
 class TransformerModel(NeuralModel):
@@ -23,6 +24,10 @@ class TransformerModel(NeuralModel):
     def usual_tokens(self) -> int:
         """About how many tokens the encoder reads for one unit of the runtime's workload."""
 
+    def checkpoint_gradients(self, network: nn.Module) -> None:
+        encoder: Any = network.get_submodule("encoder")
+        encoder.checkpoint_gradients()
+
     def compiles(self) -> bool:
         """It follows from the job alone, so a resumed run decides as the first did."""
         runtime = self.runtime
@@ -34,8 +39,10 @@ class TransformerModel(NeuralModel):
     def network(self) -> nn.Module:
         network, runtime = self.loaded().eval(), self.runtime
         encoder: Any = network.get_submodule("encoder")
+        if lora.FILE in self.files:
+            lora.merge_adapters(encoder)
         is_eager = encoder.path and not encoder.path.compiler.on
-        in_fp32_on_cpu = self.device.type == "cpu" and not uses_bf16(runtime.precision, self.device)
+        in_fp32_on_cpu = self.device.type == "cpu" and self.dtype == torch.float32
         if runtime.precision == "int8":
             _replace_linear_layers(encoder, int8.Int8Linear)
         elif is_eager and in_fp32_on_cpu and onednn.is_available():

@@ -1,20 +1,11 @@
 """What the workers of one process group do together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-from raypan.utils.pipeline import Stage, map_locally
-
-
-def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-    """A mapper that deals the items out, drops none, and gives every worker all the results."""
-    rank, workers = dist.get_rank(), dist.get_world_size()
-    dealt = from_all(list(map_locally(items[rank::workers], *stages)))
-    return (dealt[number % workers][number // workers] for number in range(len(items)))
 
 
 def from_all(own: Any) -> list[Any]:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -10,84 +11,138 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from raypan.config.settings import Train
-from raypan.nn.batching import Example, collate
-from raypan.nn.model import NeuralModel, uses_bf16
-from raypan.training import distributed, optimizer_state
+from raypan.core.model import WEIGHTS
+from raypan.nn.batching import Batch, Example, collate
+from raypan.nn.model import NeuralModel
+from raypan.training import distributed, sharding
 from raypan.training.dataloader import Schedule
+from raypan.training.loss_scaler import LossScaler
+from raypan.training.sharding import ShardReader, Shards
 from raypan.utils.hashing import key_of
-from raypan.utils.pipeline import chunks
+from raypan.utils.pipeline import chunks, prefetched
 
-_BUCKET = 2**24  # DeepSpeed's own default takes 2 GB, whatever the model's size.
+_BUCKET = 2**24  # Numbers. DeepSpeed's own default takes 2 GB, whatever the model's size.
 
 
 class Engine:
+    """Under ZeRO-3, a worker builds, loads and holds only its own shard of each weight."""
+
     def __init__(
         self,
         model: NeuralModel,
         schedule: Schedule,
         seed: int,
         rate: float,
-        weights: Mapping[str, Tensor] | None = None,
+        weights: ShardReader | None = None,
     ) -> None:
         self.model, self.schedule, self.seed, self.rate = model, schedule, seed, rate
-        network = model.loaded().train()
-        if weights:
-            network.load_state_dict(weights)
-        self._optimizer = adamw(network, schedule.settings)
-        self.engine = _deepspeed(model.device).initialize(
-            model=network, optimizer=self._optimizer, config=self._config()
-        )[0]
+        deepspeed, config, settings = _deepspeed(model.device), self._config(), schedule.settings
+        deepspeed.init_distributed(dist.get_backend())
+        self.is_sharded = settings.zero_stage == 3
+        # Its overrides of torch's functions would stick in any library that `build` imports.
+        with deepspeed.zero.Init(
+            config_dict_or_path=config, enabled=self.is_sharded, tensor_overrides=[]
+        ):
+            self.network = model.build().to(model.device).train()
+        sharding.load_weights(self.network, weights or ShardReader([model.files[WEIGHTS]]))
+        if settings.gradient_checkpointing:
+            model.checkpoint_gradients(self.network)
+        self._optimizer, self.scaler = adamw(self.network, settings), None
+        if model.dtype == torch.float16:
+            self.scaler = LossScaler(self.network, self._optimizer, model.device)
+        module = _Module(self.network, model.device, in_fp16=bool(self.scaler))
+        self._engine = deepspeed.initialize(model=module, optimizer=self._optimizer, config=config)[
+            0
+        ]
 
-    def step(self, number: int, examples: Sequence[Example]) -> tuple[float, float]:
+    def batches(self, steps: Iterable[Sequence[Example]]) -> Iterator[list[Batch]]:
+        """Each step's micro-batches. Those for a GPU are copied while the step before runs."""
+        device = self.model.device
+        stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+
+        def collated(examples: Sequence[Example]) -> list[Batch]:
+            groups = chunks(examples, len(examples) // self.schedule.passes)
+            if stream is None:
+                return [collate(each, device) for each in groups]
+            with torch.cuda.device(device), torch.cuda.stream(stream):
+                batches = [collate(each, device) for each in groups]
+            stream.synchronize()
+            for tensor in (each for batch in batches for each in batch.values()):
+                tensor.record_stream(torch.cuda.default_stream(device))
+            return batches
+
+        return prefetched(collated, steps) if stream else map(collated, steps)
+
+    def step(self, number: int, batches: Sequence[Batch]) -> tuple[float, float]:
         """The mean loss over all workers' labels, which is NaN if the step failed, and the rate."""
-        schedule, device = self.schedule, self.model.device
-        rate = self.rate * schedule.rate_factor(number)
+        rate = self.rate * self.schedule.rate_factor(number)
         for group in self._optimizer.param_groups:
             group["lr"] = rate
-        own = sum(int((example["weights"] > 0).sum()) for example in examples)
-        (labels,) = distributed.summed([own], device)
-        total = torch.zeros((), device=device)
-        for part, some in enumerate(chunks(examples, len(examples) // schedule.passes)):
-            torch.manual_seed(key_of(f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"))
-            batch = collate(some, device)
-            loss = self.model.loss(self.engine(batch), batch, distributed.gather) / labels
-            # DeepSpeed averages over workers and passes, where these losses are to be added.
-            self.engine.backward(loss * schedule.workers * schedule.passes)
-            self.engine.step()
-            total += loss.detach()
-        norm = float(self.engine.get_global_grad_norm() or 0)
-        mean, norm = distributed.summed([float(total), norm], device)
-        return mean if math.isfinite(norm) and norm >= 0 else math.nan, rate
+        loss = self._try_step(number, batches)
+        while self.scaler and self.scaler.has_overflowed and math.isfinite(loss):
+            loss = self._try_step(number, batches) if self.scaler.scale >= 1 else math.nan
+        return loss, rate
 
-    def weights(self) -> dict[str, Tensor]:
-        """Whole, frozen ones included. Every worker must call it."""
-        own = self.engine.module.state_dict(keep_vars=True)
-        return {name: _whole(value).to("cpu", copy=True) for name, value in own.items()}
+    def weights(self) -> Shards:
+        """This worker's share, frozen ones included. The next step changes them."""
+        return sharding.weights(self.network)
 
-    def optimizer_state(self) -> dict[str, Tensor]:
-        """This worker's share of the optimiser's state."""
-        return optimizer_state.state_dict(self.engine, self._optimizer)
+    def optimizer_state(self) -> Shards:
+        return sharding.optimizer_state(self._engine, self._optimizer)
 
-    def load_optimizer_state(self, saved: Mapping[str, Tensor]) -> None:
-        optimizer_state.load_state_dict(self.engine, self._optimizer, saved)
+    def load_optimizer_state(self, saved: ShardReader) -> None:
+        sharding.load_optimizer_state(self._engine, self._optimizer, saved)
 
     def close(self) -> None:
-        self.engine.destroy()
+        self._engine.destroy()
+
+    def _try_step(self, number: int, batches: Sequence[Batch]) -> float:
+        device, scaler = self.model.device, self.scaler
+        labels = torch.stack([(batch["weights"] > 0).sum() for batch in batches]).sum()
+        dist.all_reduce(labels)
+        # DeepSpeed averages over workers and passes, where these losses are to be added.
+        factor = self.schedule.workers * len(batches) * (scaler.scale if scaler else 1)
+        total = torch.zeros((), device=device)
+        for part, batch in enumerate(batches):
+            torch.manual_seed(key_of(f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"))
+            loss = self.model.loss(self._engine(batch), batch, distributed.gather) / labels
+            self._engine.backward(loss * factor)
+            if scaler and batch is batches[-1]:
+                scaler.check()
+            self._engine.step()
+            total += loss.detach()
+        if scaler:
+            scaler.update(number)
+        norm = float(self._engine.get_global_grad_norm() or 0)
+        mean, norm = distributed.summed([float(total), norm], device)
+        return mean if math.isfinite(norm) and norm >= 0 else math.nan
 
     def _config(self) -> dict[str, Any]:
-        settings = self.schedule.settings
-        buckets = {"reduce_bucket_size": _BUCKET, "allgather_bucket_size": _BUCKET}
+        schedule, settings = self.schedule, self.schedule.settings
+        to_cpu = {"device": "cpu", "pin_memory": self.model.device.type == "cuda"}
+        zero: dict[str, Any] = {
+            "stage": settings.zero_stage,
+            "reduce_bucket_size": _BUCKET,
+            "allgather_bucket_size": _BUCKET,
+            # By default ZeRO-3 keeps a billion gathered numbers, which is all of most encoders.
+            "stage3_prefetch_bucket_size": _BUCKET,
+            "stage3_max_live_parameters": 2 * _BUCKET,
+            "stage3_max_reuse_distance": 2 * _BUCKET,
+            "sub_group_size": 4 * _BUCKET,
+        }
+        zero |= {"offload_optimizer": to_cpu} if settings.offload != "none" else {}
+        zero |= {"offload_param": to_cpu} if settings.offload == "all" else {}
         # ZeRO-3 sends small weights in bf16 in an engine's first step only, so a resumed run would
         # round differently. On CPU, where runs repeat to the bit, all is sent in fp32.
         is_exact = settings.zero_stage == 3 and self.model.device.type == "cpu"
         return {
-            "train_micro_batch_size_per_gpu": len(self.schedule.share(0, 0)[0])
-            // self.schedule.passes,
-            "gradient_accumulation_steps": self.schedule.passes,
+            "train_micro_batch_size_per_gpu": len(schedule.share(0, 0)[0]) // schedule.passes,
+            "gradient_accumulation_steps": schedule.passes,
             "gradient_clipping": settings.clip,
-            "zero_optimization": {"stage": settings.zero_stage, **buckets},
+            "zero_optimization": zero,
+            "zero_force_ds_cpu_optimizer": False,  # DeepSpeed would have to compile its own.
             "torch_autocast": {
-                "enabled": uses_bf16(settings.precision, self.model.device),
+                "enabled": self.model.dtype == torch.bfloat16,
                 "dtype": "bfloat16",
                 **({"lower_precision_safe_modules": []} if is_exact else {}),
             },
@@ -95,21 +150,27 @@ class Engine:
         }
 
 
-def _whole(value: Any) -> Tensor:
-    """Under autocast, ZeRO-3's own gathering would round the weights to bf16."""
-    is_sharded = hasattr(value, "ds_id")
-    whole: Tensor = distributed.gather(value.ds_tensor.detach()) if is_sharded else value.detach()
-    return whole[: value.ds_numel].view(value.ds_shape) if is_sharded else whole
+class _Module(nn.Module):
+    """DeepSpeed switches off any autocast but its own, so that of fp16 must start inside."""
+
+    def __init__(self, network: nn.Module, device: torch.device, in_fp16: bool) -> None:
+        super().__init__()
+        self.network = network
+        self._autocast = torch.autocast(device.type, torch.float16) if in_fp16 else nullcontext()
+
+    def forward(self, batch: Batch) -> Tensor:
+        with self._autocast:
+            outputs: Tensor = self.network(batch)
+        return outputs
 
 
 def adamw(network: nn.Module, settings: Train) -> torch.optim.Optimizer:
+    """Only weight matrices decay. A sharded parameter has its true shape in `ds_shape`."""
     trained = [each for each in network.parameters() if each.requires_grad]
+    is_matrix = {each: len(getattr(each, "ds_shape", each.shape)) > 1 for each in trained}
     groups = [
-        {
-            "params": [each for each in trained if each.ndim > 1],
-            "weight_decay": settings.weight_decay,
-        },
-        {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0.0},
+        {"params": [each for each in trained if is_matrix[each] == decays], "weight_decay": decay}
+        for decays, decay in ((True, settings.weight_decay), (False, 0.0))
     ]
     return torch.optim.AdamW([each for each in groups if each["params"]], fused=True)
 

@@ -9,6 +9,7 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.utils.progress import Progress
 from raypan.utils.redaction import masked
+from raypan.utils.storage.stored_file import StoredFile
 
 if TYPE_CHECKING:
     from raypan.tracking.run import Run
@@ -62,6 +63,7 @@ class Trouble:
 
 @dataclass(frozen=True)
 class Finished:
+    weights: StoredFile
     raw: Mapping[str, Scores]  # The best weights' scores on each held-out set.
     non_finite: bool
     summary: Mapping[str, Any]

@@ -63,7 +63,7 @@ def write_model(
     files |= {results.SETTINGS: json_bytes(shown), results.SPLIT: json_bytes(split)}
     results.replace_results(folder, files | {name: page.encode() for name, page in pages.items()})
     metrics = {"task": task.name, **measures, **about, **reports, **fitted.summary}
-    return predictor, metrics | {"pages": list(pages)}
+    return Predictor.load(folder / results.MODEL, stored=True), metrics | {"pages": list(pages)}
 
 
 def publish(

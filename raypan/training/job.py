@@ -13,6 +13,7 @@ from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
+from raypan.core.model import WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.stager import Stager
 from raypan.evaluation.audit import audit
@@ -75,7 +76,8 @@ class _Job:
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
         sets, data = self._read()
-        model = kind.untrained(settings.model, sets.train, settings.seed) if is_neural else None
+        start = settings.model, sets.train, settings.seed, self.lock.scratch / "first" / WEIGHTS
+        model = kind.untrained(*start) if is_neural else None
         described = model.without_weights().files if model else {}
         files = {name: checksum(content) for name, content in described.items()}
         if earlier:
@@ -93,7 +95,7 @@ class _Job:
         made_by = [metrics.get(key) for key in ("run", "settings", "data")]
         if earlier and made_by == [earlier.run, results.digest(settings), data]:
             log.info("The model is trained already")
-            predictor = Predictor.load(folder / results.MODEL)
+            predictor = Predictor.load(folder / results.MODEL, stored=True)
         else:
             fitted = self._fit(kind, model, sets, data, run)
             self.lock.check()
@@ -113,7 +115,7 @@ class _Job:
         if export.is_published(settings, done):
             send_kept(location.resolve(settings.tracking.uri), folder)
             return done
-        predictor = Predictor.load(folder / results.MODEL)
+        predictor = Predictor.load(folder / results.MODEL, stored=True)
         return export.publish(settings, predictor, done, folder, self._open(done["run"]))
 
     def _open(self, id_: str | None = None) -> Run:

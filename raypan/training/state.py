@@ -1,34 +1,32 @@
 """All that the trainer remembers, and its way into and out of a checkpoint."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
 import numpy as np
-import safetensors.torch
+import torch
 import torch.distributed as dist
-from torch import Tensor
 
-from raypan.core.model import WEIGHTS
 from raypan.core.scores import Scores
-from raypan.nn.model import to_safetensors
+from raypan.nn import tensor_files
 from raypan.training import distributed
+from raypan.training.engine import Engine
 from raypan.training.output.checkpoints import Checkpoint
+from raypan.training.sharding import ShardReader, Shards
 from raypan.training.timer import StepTimer
 from raypan.utils.storage.owned_files import checksum
 from raypan.utils.storage.uri import Uri
 
-Tensors = Mapping[str, Tensor]
-
-_BEST_WEIGHTS, _BEST, _OPTIMIZER = "best.safetensors", "best.json", "moments-"
+# What a checkpoint's files of tensors begin with, and its file about the best weights.
+_WEIGHTS, _OPTIMIZER, _BEST_WEIGHTS, _BEST = "weights", "moments", "best", "best.json"
 
 
 @dataclass(frozen=True)
 class BestModel:
     merit: tuple[bool, float]  # Any model that tells the classes apart beats one that does not.
     step: int
-    weights: Tensors = field(repr=False)
     raw: Scores
 
 
@@ -43,56 +41,63 @@ class TrainerState:
     flat_checks: int = 0  # In a row, by `CollapseCallback`.
     timer: StepTimer = field(default_factory=StepTimer)
     best: BestModel | None = None
+    best_weights: Shards = field(default_factory=dict, repr=False)  # This worker's, on the CPU.
 
     def restart(self, rate_factor: float) -> None:
         self.restarts += 1
         self.rate *= rate_factor
         self.done = self.flat_checks = 0
 
-    def save(
-        self, folder: Uri, weights: Tensors, optimizer: Tensors, check: Callable[[], None]
-    ) -> None:
-        """Every worker must call it, and writes its own files. `check` may forbid the record."""
-        rank, checksums = dist.get_rank(), {}
+    def keep_best(self, best: BestModel, weights: Shards) -> None:
+        self.best = best
+        for key, shard in weights.items():
+            self.best_weights[key] = shard.to("cpu", copy=True)
 
-        def write(name: str, content: bytes) -> None:
-            (folder / name).write(content)
-            checksums[name] = checksum(content)
-
-        write(f"{_OPTIMIZER}{rank:04}.safetensors", to_safetensors(optimizer))
-        if rank == 0:
-            write(WEIGHTS, to_safetensors(weights))
-        if self.best and rank == dist.get_world_size() - 1:
-            write(_BEST_WEIGHTS, to_safetensors(self.best.weights))
+    def save(self, folder: Uri, engine: Engine, check: Callable[[], None]) -> None:
+        """Every worker must call it, and writes its own shards. `check` may forbid the record."""
+        rank, own = dist.get_rank(), {}
+        kinds = {_WEIGHTS: engine.weights(), _OPTIMIZER: engine.optimizer_state()}
+        for kind, shards in (
+            kinds | ({_BEST_WEIGHTS: self.best_weights} if self.best else {})
+        ).items():
+            file = folder / f"{kind}-{rank:04}.safetensors"
+            own[file.name] = tensor_files.write(file, shards).checksum
+        if self.best and rank == 0:
             raw = self.best.raw.values.tolist(), list(self.best.raw.reasons)
-            write(_BEST, json.dumps([self.best.merit, self.best.step, *raw]).encode())
-        shares = distributed.from_all((checksums, self.timer))
+            content = json.dumps([self.best.merit, self.best.step, *raw]).encode()
+            (folder / _BEST).write(content)
+            own[_BEST] = checksum(content)
+        shares = distributed.from_all((own, self.timer))
         if rank == 0:
-            files = {name: value for own, _ in shares for name, value in own.items()}
+            files = {name: value for each, _ in shares for name, value in each.items()}
             timer = max((each for _, each in shares), key=lambda each: each.waited)
-            counts = {
-                key: value for key, value in vars(self).items() if key not in ("best", "timer")
+            state = {
+                key: value for key, value in vars(self).items() if isinstance(value, int | float)
             }
+            state |= {"loss_scale": engine.scaler.scale} if engine.scaler else {}
             check()
-            Checkpoint(folder, counts | {"waits": asdict(timer)}, files).complete()
+            Checkpoint(folder, state | {"waits": asdict(timer)}, files).complete()
 
     @classmethod
     def load(cls, saved: Checkpoint) -> Self:
-        counts = dict(saved.state)
+        """Without the best weights, which `restore` adds."""
+        counts = {key: value for key, value in saved.state.items() if key != "loss_scale"}
         state = cls(timer=StepTimer(**counts.pop("waits")), **counts)
         if _BEST in saved.files:
             (tells_apart, measure), step, values, reasons = json.loads(saved.read(_BEST))
-            weights = safetensors.torch.load(saved.read(_BEST_WEIGHTS))
-            raw = Scores(np.array(values), reasons)
-            state.best = BestModel((tells_apart, measure), step, weights, raw)
+            state.best = BestModel((tells_apart, measure), step, Scores(np.array(values), reasons))
         return state
 
+    def restore(self, saved: Checkpoint, engine: Engine) -> None:
+        """For a new engine that has the checkpoint's weights."""
+        engine.load_optimizer_state(ShardReader(saved.tensors(_OPTIMIZER)))
+        if engine.scaler:
+            engine.scaler.scale = saved.state.get("loss_scale", engine.scaler.scale)
+        if self.best:
+            own = engine.weights().items()
+            self.best_weights = {key: torch.empty_like(each, device="cpu") for key, each in own}
+            ShardReader(saved.tensors(_BEST_WEIGHTS)).fill_shards(self.best_weights)
 
-def weights_in(saved: Checkpoint) -> Tensors:
-    return safetensors.torch.load(saved.read(WEIGHTS))
 
-
-def optimizer_states_in(saved: Checkpoint) -> Iterator[Tensors]:
-    """One worker's at a time."""
-    names = (name for name in saved.files if name.startswith(_OPTIMIZER))
-    return (safetensors.torch.load(saved.read(name)) for name in names)
+def weights_in(saved: Checkpoint) -> ShardReader:
+    return ShardReader(saved.tensors(_WEIGHTS))

@@ -1,27 +1,29 @@
 """The loop that every worker runs, for every neural model. Callbacks do all but the steps."""
 
+import gc
 import math
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+import torch
 import torch.distributed as dist
 
 from raypan.config.settings import Settings
 from raypan.core.model import Runtime
-from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.nn.model import NeuralModel
-from raypan.scoring.scorer import Scorer
-from raypan.training import distributed, events
+from raypan.training import events, inference
 from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.events import Status
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
-from raypan.training.state import Tensors, TrainerState, optimizer_states_in, weights_in
+from raypan.training.sharding import ShardReader
+from raypan.training.state import TrainerState, weights_in
+from raypan.utils.errors import OutOfMemory
 from raypan.utils.pipeline import Mapper
 from raypan.utils.storage.uri import Uri
 
@@ -98,10 +100,11 @@ class Trainer:
         collapse = self.job.settings.collapse
         restarts = collapse.restarts if collapse.action == "restart" else 0
         while True:
-            self.status, self.engine = "ok", self._new_engine()
-            with closing(self.engine):
+            self.status, saved = "ok", self.checkpoint if self.state.done else None
+            with self.running(weights_in(saved) if saved else None):
+                if saved:
+                    self.state.restore(saved, self.engine)
                 self._train()
-            del self.engine
             if self.should_stop:
                 return
             if self.status == "ok" or self.state.restarts >= restarts:
@@ -114,12 +117,11 @@ class Trainer:
         self._call("on_train_start")
         if state.done:  # A checkpoint is saved before its step's evaluation.
             self._call("on_evaluate")
-        batches = state.timer.timed(
-            self.loader.steps(dist.get_rank(), self.context.mapper, state.done)
-        )
-        while self.status == "ok" and (examples := next(batches, None)):
+        examples = self.loader.steps(dist.get_rank(), self.context.mapper, state.done)
+        steps = state.timer.timed(self.engine.batches(examples))
+        while self.status == "ok" and (batches := next(steps, None)):
             with state.timer.stepping():
-                loss, rate = self.engine.step(state.done, examples)
+                loss, rate = self.engine.step(state.done, batches)
             state.step, state.done = state.step + 1, state.done + 1
             if not math.isfinite(loss):
                 self.fail("non-finite")
@@ -129,12 +131,20 @@ class Trainer:
                 return
             self._call("on_evaluate")
 
-    def score(self, weights: Tensors, corpus: Corpus) -> Scores:
-        """On a plain copy of the network, so that workers may run unequal numbers of passes."""
-        self.model.network.load_state_dict(weights)
-        predictor = Predictor(self.job.task, self.model)
-        scorer = Scorer(predictor, distributed.map_on_ranks, shows_progress=False)
-        return scorer.score_corpus(corpus, self.job.scratch)
+    def score(self, corpus: Corpus) -> Scores:
+        return inference.score(self.engine, self.job.task, corpus, self.job.scratch)
+
+    @contextmanager
+    def running(self, weights: ShardReader | None = None) -> Iterator[None]:
+        """With a new `engine` that has these weights, or the first ones."""
+        settings = self.schedule, self.job.settings.seed, self.state.rate
+        try:
+            with closing(Engine(self.model, *settings, weights)) as self.engine:
+                yield
+        except torch.OutOfMemoryError:
+            raise OutOfMemory(f"out of memory on {self.model.device}") from None
+        del self.engine
+        gc.collect()  # DeepSpeed's hooks refer to each other, and hold the weights.
 
     def fail(self, status: Status) -> None:
         self.status = status
@@ -143,14 +153,6 @@ class Trainer:
     def report(self, event: events.Event) -> None:
         if dist.get_rank() == 0:
             self.context.report(event)
-
-    def _new_engine(self) -> Engine:
-        saved = self.checkpoint if self.state.done else None
-        settings = self.schedule, self.job.settings.seed, self.state.rate
-        engine = Engine(self.model, *settings, weights_in(saved) if saved else None)
-        for each in optimizer_states_in(saved) if saved else ():
-            engine.load_optimizer_state(each)
-        return engine
 
     def _call(self, hook: str, *arguments: float) -> None:
         for callback in self._callbacks:

@@ -16,6 +16,10 @@ class NoLabels(UserError):
     """The input has no labels at all."""
 
 
+class OutOfMemory(UserError):
+    """A training worker's device has too little."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown X"."""
     names = sorted(known)

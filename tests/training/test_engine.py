@@ -37,7 +37,7 @@ MODELS = {
 
 
 def loader_of(job, count):
-    model = job.model.on(Runtime(gpu=False))
+    model = job.model.on(Runtime(gpu=False, precision=job.settings.train.precision))
     samples = draw_epoch(model, job.sets.train, 0, 0)
     schedule = Schedule(job.settings.train, len(samples), count)
     return DataLoader(model, job.sets.train, schedule, 0, class_weights(samples, True))
@@ -90,6 +90,38 @@ def test_two_workers_reach_the_weights_of_plain_pytorch(recipe, stage, on_two_wo
     for weights, losses in on_two_workers(workers.learn, loader_of(job, 2)):
         np.testing.assert_allclose(losses, expected_losses, rtol=1e-4)
         assert distance(weights, expected) < 1e-3 * distance(start, expected)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "own"),
+    [("bert", []), ("llama", ["model.lora_rank=2"])],
+)
+def test_zero_3_with_gradient_checkpointing(backbone, own, on_two_workers, tmp_path):
+    own = [*own, f"model.backbone={backbones.tiny(backbone, tmp_path / 'own', 0)}"]
+    job = job_for("style-change/nli", 3, tmp_path, *own, "train.gradient_checkpointing=true")
+    start = {name: each.numpy() for name, each in job.model.loaded().state_dict().items()}
+    expected = plain_pytorch(loader_of(job, 1))[0]
+    weights = on_two_workers(workers.learn, loader_of(job, 2))[0][0]
+    assert distance(weights, expected) < 1e-3 * distance(start, expected)
+
+
+@pytest.mark.parametrize(("stage", "offload"), [(1, "optimizer"), (2, "optimizer"), (3, "all")])
+def test_offloading_changes_no_weight(stage, offload, on_two_workers, tmp_path):
+    job = job_for("style-change/nli", stage, tmp_path, f"train.offload={offload}")
+    start = {name: each.numpy() for name, each in job.model.loaded().state_dict().items()}
+    expected = plain_pytorch(loader_of(job, 1))[0]
+    weights = on_two_workers(workers.learn, loader_of(job, 2))[0][0]
+    assert distance(weights, expected) < 1e-3 * distance(start, expected)
+
+
+@pytest.mark.parametrize("stage", [0, 2, 3])
+def test_fp16_repeats_a_step_that_overflows_and_so_follows_fp32(stage, on_two_workers, tmp_path):
+    job = job_for("style-change/nli", stage, tmp_path, "train.precision=fp16")
+    start = {name: each.numpy() for name, each in job.model.loaded().state_dict().items()}
+    expected, exact = plain_pytorch(loader_of(job, 1))
+    weights, losses = on_two_workers(workers.learn, loader_of(job, 2), 2.0**22)[0]
+    assert 1e-7 < np.abs(np.subtract(losses, exact)).max() < 2e-3
+    assert distance(weights, expected) < 0.1 * distance(start, expected)
 
 
 @pytest.mark.parametrize("stage", [0, 2, 3])

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 from raypan.core.model import WEIGHTS
 from raypan.training import events
-from raypan.training.output.checkpoints import RECORD, Checkpoint, Checkpoints, checksum
+from raypan.training.output.checkpoints import RECORD, Checkpoint, Checkpoints
 from raypan.utils.errors import UserError
+from raypan.utils.storage.owned_files import checksum
 from raypan.utils.storage.uri import Uri
 from tests import backbones
 from tests.training import workers
@@ -43,7 +43,7 @@ def outcome(job, told):
 
 
 def last_weights(job):
-    return safetensors.numpy.load(job.checkpoints.latest().read(WEIGHTS))
+    return workers.joined(job.checkpoints.latest().tensors("weights"), job.model)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_it_goes_on_with_other_workers_and_stages(
     fewer, more = elsewhere(job, "fewer", zero_stage=after), elsewhere(job, "more")
     on_one_worker(workers.resume, fewer, at(job, 3))
     on_two_workers(workers.resume, more, at(fewer, 5))
-    expected, middle = last_weights(job), safetensors.numpy.load(at(job, 5).read(WEIGHTS))
+    expected, middle = last_weights(job), workers.joined(at(job, 5).tensors("weights"), job.model)
     frozen = [name for name in expected if np.array_equal(expected[name], middle[name])]
     assert frozen
     for weights in map(last_weights, (fewer, more)):
@@ -143,6 +143,6 @@ def test_a_broken_checkpoint_is_passed_over(name, content, two):
 
 def test_a_checkpoint_of_a_later_format_is_refused(two):
     checkpoints, newest = two
-    (newest / RECORD).write(json.dumps({"format": 2}).encode())
+    (newest / RECORD).write(json.dumps({"format": 3}).encode())
     with pytest.raises(UserError, match="newer raypan"):
         checkpoints.latest()

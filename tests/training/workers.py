@@ -9,10 +9,15 @@ import torch.distributed as dist
 
 from raypan.config import recipes
 from raypan.core import catalog
+from raypan.core.model import WEIGHTS
+from raypan.nn.model import to_safetensors
+from raypan.nn.tensor_files import TensorFile
+from raypan.training import distributed
 from raypan.training.callbacks import CALLBACKS
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.output.checkpoints import Checkpoints
+from raypan.training.sharding import ShardReader
 from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
 from raypan.utils.pipeline import map_locally
 from raypan.utils.storage.uri import Uri
@@ -39,16 +44,29 @@ def job_of(folder, recipe, *overrides):
     return TrainingJob(settings, task, model, Datasets(corpus, corpus), place, Checkpoints(place))
 
 
-def learn(loader):
+def learn(loader, loss_scale=None):
     """The weights after all of a feed's steps, and each step's loss."""
     engine = Engine(
         loader.model, loader.schedule, loader.seed, loader.schedule.settings.learning_rate
     )
-    steps = enumerate(loader.steps(dist.get_rank(), map_locally))
+    if loss_scale:
+        engine.scaler.scale = loss_scale
+    steps = enumerate(engine.batches(loader.steps(dist.get_rank(), map_locally)))
     losses = [engine.step(number, examples)[0] for number, examples in steps]
-    weights = {name: each.numpy() for name, each in engine.weights().items()}
+    assert not loss_scale or engine.scaler.scale < loss_scale
+    shards = distributed.from_all(to_safetensors(engine.weights()))
+    weights = joined(shards, loader.model)
     engine.close()
     return weights, losses
+
+
+def joined(shards, model):
+    """Whole weights as arrays, from files of shards."""
+    reader, layout = ShardReader(shards), TensorFile(model.files[WEIGHTS]).layout()
+    weights = {name: torch.empty_like(like, device="cpu") for name, like in layout.items()}
+    for name, whole in weights.items():
+        reader.fill(whole.view(-1), name)
+    return {name: whole.numpy() for name, whole in weights.items()}
 
 
 def slow_on_one(items, *stages):

@@ -5,18 +5,19 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from pyarrow import fs
+from pydantic import Field, model_validator
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from raypan.config.settings import Count, ModelSettings, Name
 from raypan.core.model import Files
-from raypan.nn.encoders import tokens
+from raypan.nn.encoders import decoders, lora, tokens
 from raypan.nn.encoders.bert import Bert
-from raypan.nn.encoders.compilation import Compiler
+from raypan.nn.encoders.compilation import RECOMPUTING, Compiler
 from raypan.nn.encoders.deberta import Deberta
 from raypan.nn.encoders.modernbert import ModernBert
 from raypan.nn.encoders.packing import Packing
@@ -33,16 +34,37 @@ class BackboneSettings(ModelSettings):
     """How many of the backbone's first layers to keep, to save compute. The default is all."""
 
 
+class AnyBackboneSettings(BackboneSettings):
+    """For the models that also work on a decoder, and with LoRA. Unset keys are not stored."""
+
+    backbone: Name
+    """A Hugging Face encoder or decoder-only model: its name on the Hub, or a folder."""
+    lora_rank: Count | None = Field(None, exclude_if=lambda value: value is None)
+    """Freezes the backbone, and trains LoRA adapters of this rank on all its linear layers."""
+    lora_alpha: float | None = Field(None, gt=0, exclude_if=lambda value: value is None)
+    """LoRA's alpha. By default it is twice the rank."""
+
+    @model_validator(mode="after")
+    def _check_alpha(self) -> Self:
+        if self.lora_alpha and not self.lora_rank:
+            raise ValueError("lora_alpha does nothing without lora_rank")
+        return self
+
+
 @dataclass(frozen=True)
 class Pretrained:
     config: Any
     weights: Mapping[str, Tensor]
     tokenizer: bytes
+    lora: bytes | None = None
 
     def files(self) -> dict[str, bytes]:
         config = self.config.to_dict()
         config.pop("_name_or_path", None)
-        return {CONFIG: json.dumps(config, indent=2).encode(), tokens.FILE: self.tokenizer}
+        if decoders.is_decoder(self.config):  # GPT-2 calls its `hidden_size` `n_embd`, and so on.
+            config |= {name: getattr(self.config, name) for name in self.config.attribute_map}
+        files = {CONFIG: json.dumps(config, indent=2).encode(), tokens.FILE: self.tokenizer}
+        return files | ({lora.FILE: self.lora} if self.lora else {})
 
 
 def fetch(settings: BackboneSettings) -> Pretrained:
@@ -52,20 +74,24 @@ def fetch(settings: BackboneSettings) -> Pretrained:
             folder = Uri.of(name).existing()
             fs.copy_files(folder.path, copy, source_filesystem=folder.fs)
         try:
-            return _load(copy if "://" in name else name, settings.layers)
+            return _load(copy if "://" in name else name, settings)
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             cause = first_line(error)
             raise UserError(f"model.backbone={name}: cannot be loaded: {cause}") from None
 
 
-def _load(name: str, layers: int | None) -> Pretrained:
+def _load(name: str, settings: BackboneSettings) -> Pretrained:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(name)
-    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
-        raise ValueError(f"it is a {config.model_type} model, and not a text encoder")
+    is_decoder, layers = decoders.is_decoder(config), settings.layers
+    if is_decoder and isinstance(settings, AnyBackboneSettings):
+        config.use_cache = False
+    elif config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        hint = ". Only `nli` and `siamese` take decoders" * is_decoder
+        raise ValueError(f"it is a {config.model_type} model, and not a text encoder{hint}")
     if layers and layers < config.num_hidden_layers:
         config.num_hidden_layers = layers
         for for_each_layer in ("attention_window", "layer_types"):
@@ -74,16 +100,22 @@ def _load(name: str, layers: int | None) -> Pretrained:
     if config.model_type == "big_bird":
         # Its sparse attention depends on a batch's padding, and ends for good at one short batch.
         config.attention_type = "original_full"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
-    if tokenizer.get_vocab_size(with_added_tokens=False) < 16:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    if tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False) < 16:
         raise ValueError("it has no tokenizer files")
+    if is_decoder:
+        decoders.end_each_text(tokenizer)
+    # In their own type, the weights stay mapped from their file and take no memory.
     encoder, report = transformers.AutoModel.from_pretrained(
-        name, config=config, dtype=torch.float32, output_loading_info=True
+        name, config=config, dtype="auto", output_loading_info=True
     )
     weights = _without_pooler(encoder).state_dict()
     if missing := weights.keys() & report["missing_keys"]:
         raise ValueError(f"it lacks {len(missing)} of its weights, such as {min(missing)}")
-    return Pretrained(config, weights, tokenizer.to_str().encode())
+    adapters = None
+    if isinstance(settings, AnyBackboneSettings) and settings.lora_rank:
+        adapters = lora.settings_file(settings.lora_rank, settings.lora_alpha)
+    return Pretrained(config, weights, tokenizer.backend_tokenizer.to_str().encode(), adapters)
 
 
 def positions(config: Mapping[str, Any]) -> int:
@@ -113,6 +145,9 @@ class Encoder(nn.Module):
         if getattr(config, "relative_attention", False) and config.model_type == "deberta-v2":
             layers = self.backbone.encoder
             layers.get_rel_embedding = partial(_relative_embeddings, layers)
+        if lora.FILE in files:
+            lora.add_adapters(self.backbone, files[lora.FILE])
+        self.is_decoder = decoders.is_decoder(config)
         self.width: int = config.hidden_size
         # BigBird has embeddings for segments, but its own tokenizer never gives any.
         kinds = 0 if config.model_type == "big_bird" else getattr(config, "type_vocab_size", 0)
@@ -122,8 +157,18 @@ class Encoder(nn.Module):
         if fast and path and path.supports(config):
             self.path = path(self.backbone, Compiler(compiled))
 
+    def checkpoint_gradients(self) -> None:
+        if self.path:
+            self.path.compiler.recomputes = True
+        else:
+            self.backbone.gradient_checkpointing_enable(RECOMPUTING)
+
     def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
-        """A state for each token, or for each input's first."""
+        """A state for each token, or one for each input: its first, or in a decoder its last."""
+        if self.is_decoder:  # Padding comes last, where no real token sees it: it needs no mask.
+            states = self.backbone(input_ids=batch["ids"]).last_hidden_state
+            last = (batch["mask"].sum(1) - 1)[:, None, None]
+            return states.take_along_dim(last, 1)[:, 0] if only_cls else states
         if self.path is None:
             states = self.by_transformers(batch)
             return states[:, 0] if only_cls else states

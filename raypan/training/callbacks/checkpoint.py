@@ -28,7 +28,7 @@ class CheckpointCallback(Callback):
         trainer, state, engine = self.trainer, self.state, self.trainer.engine
         checkpoints = trainer.job.checkpoints
         folder = distributed.from_all(checkpoints.new_folder(state.step))[0]
-        state.save(folder, engine.weights(), engine.optimizer_state(), trainer.context.check_lock)
+        state.save(folder, engine, trainer.context.check_lock)
         trainer.report(events.Saved(state.step, trainer.should_stop))
         if dist.get_rank() == 0:
             checkpoints.prune(folder, self.settings.train.keep_checkpoints)

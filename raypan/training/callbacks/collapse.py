@@ -26,7 +26,7 @@ class CollapseCallback(Callback):
         trainer, state, schedule = self.trainer, self.state, self.trainer.schedule
         if state.done % self._every or not schedule.warmup_steps < state.done < schedule.steps:
             return
-        is_flat = self._is_flat(trainer.score(trainer.engine.weights(), self._probe))
+        is_flat = self._is_flat(trainer.score(self._probe))
         state.flat_checks = state.flat_checks + 1 if is_flat else 0
         if state.flat_checks == self.settings.collapse.patience:
             trainer.report(events.Trouble("collapsed", state.done))

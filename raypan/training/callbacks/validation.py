@@ -3,16 +3,21 @@
 from contextlib import suppress
 
 import numpy as np
+import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from raypan.core.calibration import TooFewLabels
 from raypan.core.metrics import gives_one_answer
-from raypan.core.model import WEIGHTS, Runtime
+from raypan.core.model import WEIGHTS
 from raypan.core.scores import Scores
-from raypan.nn.model import to_safetensors
+from raypan.nn import tensor_files
+from raypan.nn.tensor_files import TensorFile
 from raypan.training import distributed, events
-from raypan.training.state import BestModel, Tensors
+from raypan.training.sharding import ShardReader
+from raypan.training.state import BestModel
 from raypan.training.trainer import Callback
+from raypan.utils.storage.stored_file import StoredFile
 
 
 class ValidationCallback(Callback):
@@ -20,7 +25,7 @@ class ValidationCallback(Callback):
         trainer, state = self.trainer, self.state
         if trainer.status == "ok" and not trainer.schedule.validates(state.done):
             return
-        if not self._validate(trainer.engine.weights(), state.step):
+        if not self._validate(state.step):
             trainer.fail("non-finite")
         elif state.done == trainer.schedule.steps and not (state.best and state.best.merit[0]):
             trainer.status = "collapsed"
@@ -28,13 +33,13 @@ class ValidationCallback(Callback):
     def on_train_end(self) -> None:
         trainer, state, job = self.trainer, self.state, self.trainer.job
         if state.best is None:
-            self._validate(job.model.on(Runtime(gpu=False)).loaded().state_dict(), 0)
+            with trainer.running():
+                self._validate(0)
         assert state.best
-        raw = {"validation": state.best.raw}
-        for name, corpus in job.sets.held_out().items():
-            raw[name] = raw.get(name) or trainer.score(state.best.weights, corpus)
-        if dist.get_rank() == 0:
-            (job.scratch / WEIGHTS).write(to_safetensors(state.best.weights))
+        weights, raw = self._export(), {"validation": state.best.raw}
+        if others := [each for each in job.sets.held_out().items() if each[0] not in raw]:
+            with trainer.running(ShardReader([weights])):
+                raw |= {name: trainer.score(corpus) for name, corpus in others}
         summary = {
             "steps": state.step,
             "best_step": state.best.step,
@@ -45,14 +50,32 @@ class ValidationCallback(Callback):
             "nodes": len(set(distributed.from_all(trainer.context.node))),
             **state.timer.worst(trainer.model.device),
         }
-        trainer.report(events.Finished(raw, trainer.status == "non-finite", summary))
+        trainer.report(events.Finished(weights, raw, trainer.status == "non-finite", summary))
 
-    def _validate(self, weights: Tensors, step: int) -> bool:
-        """False if these weights give scores that are not finite."""
+    def _export(self) -> StoredFile:
+        """Each worker writes its shards, and the first joins them, one tensor at a time."""
+        job, rank, joined = self.trainer.job, dist.get_rank(), None
+        own = tensor_files.write(job.scratch / "best" / str(rank), self.state.best_weights)
+        self.state.best_weights.clear()
+        shards = distributed.from_all(own)
+        if rank == 0:
+            layout, reader = TensorFile(job.model.files[WEIGHTS]).layout(), ShardReader(shards)
+
+            def whole(name: str) -> Tensor:
+                return reader.fill(
+                    torch.empty(layout[name].numel(), dtype=layout[name].dtype), name
+                )
+
+            joined = tensor_files.write(job.scratch / WEIGHTS, layout, whole)
+        weights: StoredFile = distributed.from_all(joined)[0]
+        return weights
+
+    def _validate(self, step: int) -> bool:
+        """False if the weights give scores that are not finite."""
         trainer, calibration = self.trainer, self.settings.calibration
         task, validation = trainer.job.task, trainer.job.sets.validation
         trainer.report(events.Validating(len(validation)))
-        scores = raw = trainer.score(weights, validation)
+        scores = raw = trainer.score(validation)
         if not np.isfinite(raw.values).all():
             return False
         if calibration.enabled:
@@ -63,5 +86,5 @@ class ValidationCallback(Callback):
         trainer.report(events.Validated(step, measures))
         merit = not gives_one_answer(validation.labels, scores), measures[task.headline]
         if self.state.best is None or merit > self.state.best.merit:
-            self.state.best = BestModel(merit, step, weights, raw)
+            self.state.keep_best(BestModel(merit, step, raw), trainer.engine.weights())
         return True

@@ -1,19 +1,21 @@
 """Checkpoints on storage. A folder is one only once its record, which is written last, is there."""
 
 import logging
+import re
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from raypan.utils.errors import UserError
 from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.owned_files import checksum
+from raypan.utils.storage.stored_file import StoredFile
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2  # In format 1, one file has all the weights, and another all the best weights.
 FOLDER, RECORD = "checkpoints", "checkpoint.json"
 
 
@@ -24,10 +26,19 @@ class Checkpoint:
     files: Mapping[str, str]  # Each file's checksum.
 
     def read(self, name: str) -> bytes:
-        content = (self.folder / name).existing().read()
-        if checksum(content) != self.files[name]:
-            raise UserError(f"{self.folder / name}: it does not match its checksum")
-        return content
+        return (self.folder / name).read()
+
+    def tensors(self, kind: str) -> list[StoredFile]:
+        """The files of one kind, such as `weights`, however many workers wrote them."""
+        names = (name for name in self.files if re.fullmatch(rf"{kind}(-\d+)?\.safetensors", name))
+        return [StoredFile(self.folder / name, self.files[name]) for name in names]
+
+    def check(self) -> None:
+        files = [(self.folder / name).existing() for name in self.files]
+        with ThreadPoolExecutor() as pool:
+            for file, found in zip(files, pool.map(owned_files.checksum_of, files), strict=True):
+                if found != self.files[file.name]:
+                    raise UserError(f"{file}: it does not match its checksum")
 
     def complete(self) -> None:
         record = {"format": FORMAT, "state": self.state, "files": self.files}
@@ -55,11 +66,10 @@ class Checkpoints:
         for folder in self.whole():
             try:
                 record = (folder / RECORD).read_json()
-                if record["format"] != FORMAT:
+                if record["format"] not in (1, FORMAT):
                     break
                 found = Checkpoint(folder, record["state"], record["files"])
-                for name in found.files:
-                    found.read(name)
+                found.check()
                 return found
             except (UserError, KeyError, TypeError) as error:
                 log.warning(f"passing over the damaged checkpoint {folder.name}: {error}")

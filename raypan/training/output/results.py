@@ -15,13 +15,17 @@ from raypan.utils.hashing import digest_of
 from raypan.utils.redaction import cleaned
 from raypan.utils.storage import owned_files, ownership
 from raypan.utils.storage.locations import default_folder, persistent
+from raypan.utils.storage.stored_file import Content, StoredFile, checksum
 from raypan.utils.storage.uri import Uri, json_bytes
 
 MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
 UNFINISHED = "unfinished.json"
 
 _ASIDES = "output", "overwrite", "tracking"
-_TRAIN_ASIDES = "threads", "wait_seconds", "retries", "checkpoint_every", "keep_checkpoints"
+_TRAIN_ASIDES = (
+    *("threads", "wait_seconds", "retries", "checkpoint_every", "keep_checkpoints"),
+    *("gradient_checkpointing", "offload"),
+)
 
 
 def folder_for(output: str | None, name: str) -> Uri:
@@ -110,14 +114,17 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     )
 
 
-def replace_results(folder: Uri, files: Mapping[str, bytes]) -> None:
-    """An earlier run's model, figures and pages go, and these files are written in their order."""
+def replace_results(folder: Uri, files: Mapping[str, Content]) -> None:
+    """An earlier run's model, figures and pages go, and these files take their place, in order."""
     ours = owned_files.training(folder)
     _note(folder, files, ours)
     ownership.remove(folder, ours.keys() & {METRICS})
     ownership.remove(folder, ours.keys() - {owned_files.WRITTEN}, first=f"{MODEL}/{MANIFEST}")
     for name, content in files.items():
-        (folder / name).write(content)
+        if isinstance(content, StoredFile):
+            content.uri.move(folder / name)
+        else:
+            (folder / name).write(content)
 
 
 def write_metrics(folder: Uri, metrics: Mapping[str, Any]) -> None:
@@ -126,8 +133,8 @@ def write_metrics(folder: Uri, metrics: Mapping[str, Any]) -> None:
     (folder / METRICS).write(content)
 
 
-def _note(folder: Uri, files: Mapping[str, bytes], ours: owned_files.Owned) -> None:
+def _note(folder: Uri, files: Mapping[str, Content], ours: owned_files.Owned) -> None:
     """Before the files are written, so that the next job knows whatever a kill leaves."""
     ownership.check(folder, [*files, owned_files.WRITTEN], ours)
-    coming = {name: owned_files.checksum(content) for name, content in files.items()}
+    coming = {name: checksum(content) for name, content in files.items()}
     (folder / owned_files.WRITTEN).write_json(owned_files.note(ours, coming))

@@ -6,11 +6,13 @@ from typing import Any, Self
 
 from raypan.config.settings import Settings
 from raypan.training.output import results
-from raypan.training.output.checkpoints import FORMAT, Checkpoints
+from raypan.training.output.checkpoints import Checkpoints
 from raypan.utils.errors import UserError
 from raypan.utils.storage import owned_files, ownership
 from raypan.utils.storage.locations import default_folder
 from raypan.utils.storage.uri import Uri
+
+FORMAT = 1
 
 # These say where and how the same training runs. An input counts by its content, not its place.
 _FREE = (

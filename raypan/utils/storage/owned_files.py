@@ -40,7 +40,7 @@ _ANSWER = re.compile(
     r"answers\.(jsonl|csv|parquet)|_rejects\.jsonl|([^/.][^/]*/)?solution-problem-[^/]+\.json"
 )
 _IN_CHECKPOINT = re.compile(
-    rf"(weights|best|moments-\d+)\.safetensors|(best|checkpoint)\.json|{_DRAFT}"
+    rf"((weights|best)(-\d+)?|moments-\d+)\.safetensors|(best|checkpoint)\.json|{_DRAFT}"
 )
 _IN_CORPUS = re.compile(r"(records|texts)/(kept-)?(\d+-\d{6}(-\d{5})?|pairs-\d{5})\.parquet")
 _PAGE_END = re.compile(rb"Made by raypan [^<]+</footer>\s*</body>\s*</html>\s*\Z")

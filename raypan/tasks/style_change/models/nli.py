@@ -13,14 +13,14 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example
-from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.style_change.boundaries import adjacent, as_pairs
 from raypan.tasks.style_change.truncation import Truncation, truncate
 
 
-class NliSettings(BackboneSettings):
+class NliSettings(AnyBackboneSettings):
     max_tokens: int | None = Field(None, ge=8)
     """The most tokens in one input. The default is 512, or 1,024 for BigBird. It is reduced if the
     backbone cannot read that many."""

@@ -16,7 +16,7 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example, padded
-from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.model import Gather
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.verification.cleaning import clean
@@ -31,7 +31,7 @@ _PAIRS_AT_ONCE = 4096
 _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in its gradient.
 
 
-class SiameseSettings(BackboneSettings):
+class SiameseSettings(AnyBackboneSettings):
     max_tokens: int = Field(256, ge=8)
     """The number of tokens in a window. It is reduced if the backbone cannot read that many."""
     windows: Count = 16
