@@ -1,5 +1,6 @@
-"""Measures with their trivial baseline, intervals and slices; and two systems compared."""
+"""The parts of a report: measures with intervals and slices, a paired test, the worst mistakes."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +10,12 @@ import pyarrow as pa
 from raypan.core.metrics import cllr, expected_calibration_error
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.task import Task
-from raypan.corpus.records import flat
+from raypan.corpus.records import flat, neighbours, owners
+from raypan.corpus.store import Store
 from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
 
 _LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
+_SHOWN = 5  # Mistakes of each class.
 
 
 def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
@@ -42,13 +45,13 @@ def report(
     return parts.pop("") | {"unanswered": int((scores.values == NO_ANSWER).sum()), "slices": parts}
 
 
-def paired(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
+def paired_test(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
     """By measure: `first`, `second`, their `difference`, its 95% `interval` and its `p_value`.
 
-    Both systems are measured on the same resamples, so the luck that they share cancels.
+    Both systems are measured on the same resamples, so their shared sampling noise cancels.
     """
     labels = flat(records, "labels")
-    one, other = _weighed(task, labels, first), _weighed(task, labels, second)
+    one, other = _statistic(task, labels, first), _statistic(task, labels, second)
 
     def difference(weights: np.ndarray) -> Figures:
         theirs = other(weights)
@@ -71,14 +74,14 @@ def paired(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict
 
 
 def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
-    """By the characters of the shorter text."""
+    """A mask for each range of lengths, by the characters of the shorter text."""
     names = [f"length {low}-{high - 1}" for low, high in pairwise(_LENGTH_EDGES)]
     names.append(f"length {_LENGTH_EDGES[-1]} and up")
     bins = np.digitize(lengths.min(axis=1), _LENGTH_EDGES[1:])
     return {name: bins == number for number, name in enumerate(names)}
 
 
-def _weighed(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
+def _statistic(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
     order = np.argsort(scores.values, kind="stable")
     labels, scores = labels[order], scores[order]
     return lambda weights: task.measures(labels, scores, weights[order])
@@ -107,3 +110,30 @@ def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
         "intervals": {name: estimate.interval(name, 0, top) for name, top in highest.items()},
         **own,
     }
+
+
+@dataclass(frozen=True)
+class Mistake:
+    id: str | None
+    place: int  # The label's position in its record, from 1.
+    label: int
+    value: float
+    texts: list[str]  # The two texts that the label is between, if they were read.
+
+
+def worst_mistakes(records: pa.Table, scores: Scores, store: Store | None) -> list[Mistake]:
+    labels, values, rows = flat(records, "labels"), scores.values, owners(records)
+    wrong = np.flatnonzero(((values > scores.threshold) != labels) & (values != NO_ANSWER))
+    wrong = wrong[np.argsort(-np.abs(values - labels)[wrong], kind="stable")]
+    chosen = [n for label in (0, 1) for n in wrong[labels[wrong] == label][:_SHOWN]]
+    keys = neighbours(records)
+    return [
+        Mistake(
+            records["id"][rows[n]].as_py(),
+            int(n - rows.searchsorted(rows[n])) + 1,
+            int(labels[n]),
+            float(values[n]),
+            store.texts(keys[n]) if store else [],
+        )
+        for n in chosen
+    ]

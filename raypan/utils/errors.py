@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend."""
+"""Errors that a user can fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,11 +9,15 @@ class UserError(Exception):
 
 
 class BadRecord(UserError):
-    """One record cannot be read. Whoever knows its file and line adds them."""
+    """One record cannot be read. The caller adds its file and line."""
 
 
 class NoLabels(UserError):
     """The input has no labels at all."""
+
+
+class OutOfMemory(UserError):
+    """A training worker's device has too little."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,8 +1,10 @@
-"""Checked values from the cells of a table."""
+"""The fields of a table's row: their column names, and their checked values."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +14,7 @@ from raypan.utils.errors import BadRecord
 
 Row = Mapping[str, Any]
 
-# What a spreadsheet runs as a formula, after any apostrophes that keep it from doing so.
+# The start of a spreadsheet formula, after any escaping apostrophes.
 FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -23,12 +25,15 @@ _TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
 
 @dataclass(frozen=True)
 class Unusable:
-    """In place of a cell. It fails the check of a field that a record needs, and of no other."""
+    """Stands in for an unreadable cell. It causes an error only if a record needs that field."""
 
     why: str
 
     def __repr__(self) -> str:
         return self.why
+
+
+_TWICE = Unusable("two columns of that name")
 
 
 def shown(value: object) -> str:
@@ -59,7 +64,7 @@ def as_name(value: object, name: str) -> str | None:
 
 
 def as_tag(value: object, name: str) -> str | None:
-    """A name that a record can do without, such as a topic. It may be a number or a date too."""
+    """An optional name, such as a topic. It may also be a number or a date."""
     if isinstance(value, Unusable):
         return None
     if isinstance(value, float):
@@ -98,7 +103,7 @@ def name(row: Row, column: str) -> str:
 
 
 def as_typed(cell: str) -> str:
-    """A cell of a CSV file that raypan wrote, without the apostrophe that made it inert."""
+    """A cell of a CSV file that raypan wrote, without the apostrophe that escapes a formula."""
     return cell[1:] if re.match(f"'{FORMULA}", cell) else cell
 
 
@@ -115,3 +120,36 @@ def two(row: Row, column: str) -> list[Any]:
     if not isinstance(value, list) or len(value) != 2:
         raise BadRecord(f'"{column}" must be a list of two, not {shown(value)}')
     return value
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def renaming(columns: Mapping[str, str]) -> dict[str, str]:
+    """From a user's `--column` flags: our name for each of theirs."""
+    return {plain_name(theirs): plain_name(ours) for ours, theirs in columns.items()}
+
+
+def renaming_for(renamed: Mapping[str, str], given: Iterable[str]) -> dict[str, str]:
+    """The part of a renaming that is for a table with these columns."""
+    names = set(map(plain_name, given))
+    return {theirs: ours for theirs, ours in renamed.items() if theirs in names}
+
+
+def our_name(name: str, renamed: Mapping[str, str]) -> str:
+    """ "Text 1", "TEXT_1" and a column mapped to it all become "text1"."""
+    plain = plain_name(name)
+    if plain in renamed:
+        return renamed[plain]
+    return "" if plain in renamed.values() else plain
+
+
+def repeated(names: Collection[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if name and count > 1]
+
+
+def row_of(names: Sequence[str], cells: Iterable[Any]) -> Row:
+    row = dict(zip(names, cells, strict=False))
+    return row if len(row) == len(names) else row | dict.fromkeys(repeated(names), _TWICE)

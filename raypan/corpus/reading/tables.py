@@ -1,7 +1,7 @@
-"""Opening a table: its format, its header and its shape. It comes back cut into slices."""
+"""Opening a table: finds its format, header and shape, and cuts it into slices."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.corpus.reading import archives, lines, loaded_tables, parquet
-from raypan.corpus.reading.columns import fitted, plain_name, renaming, repeated
-from raypan.corpus.reading.fields import Row, shown
+from raypan.corpus.reading.fields import Row, plain_name, renaming, renaming_for, repeated, shown
+from raypan.corpus.reading.pieces import Parsed
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
 from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
 from raypan.utils.errors import BadRecord, UserError, first_line
@@ -27,36 +27,18 @@ Shape = tuple[str, ...]  # The columns that a kind of table must have.
 
 
 @dataclass(frozen=True)
-class Parsed:
-    """A slice with the function that makes records of its rows: a `Piece`."""
-
-    slice: Slice
-    parse: Callable[[Row], Record]
-
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        for position, row in self.slice.rows():
-            try:
-                yield position, row if isinstance(row, BadRecord) else self.parse(row)
-            except BadRecord as error:
-                yield position, error
-
-    def where(self, position: int) -> str:
-        return self.slice.where(position)
-
-
-@dataclass(frozen=True)
 class Table:
-    shape: Shape | None  # None for an empty file, or one that has none of the shapes.
-    columns: Sequence[str]  # By our names.
-    slices: Sequence[Slice]
+    shape: Shape | None = None  # None for an empty file, or one that has none of the shapes.
+    columns: Sequence[str] = ()  # By raypan's names.
+    slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
-    other_sheets: Sequence[str] = ()  # Those of a workbook that hold something else.
+    other_sheets: Sequence[str] = ()  # A workbook's sheets that have other columns.
 
     def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
         return [Parsed(piece, parse) for piece in self.slices]
 
     def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
-        """A small table in this process: by id, each row's value and place."""
+        """Reads a small table in this process. By id: each row's value, slice and position."""
         found: dict[str, tuple[Any, Slice, int]] = {}
         for piece in self.slices:
             for position, row in piece.rows():
@@ -72,7 +54,7 @@ class Table:
                 found[id_] = value, piece, position
         return found
 
-    def misfit(self, shapes: Sequence[Shape]) -> str:
+    def mismatch(self, shapes: Sequence[Shape]) -> str:
         wanted = "; or ".join(", ".join(shape) for shape in shapes)
         return (
             f"found the columns {listed(self.given)}, but needs {wanted}."
@@ -85,7 +67,7 @@ class Table:
 
 
 class NotATable(UserError):
-    """JSON that holds something else."""
+    """A JSON file that is not a table."""
 
 
 def format_of(name: str) -> str | None:
@@ -100,20 +82,20 @@ def listed(columns: Iterable[str]) -> str:
 
 def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     """Find which of the shapes a file has, and cut it into slices."""
-    table = look_into(uri, shapes, source)
+    table = inspect_table(uri, shapes, source)
     if table.given and not table.shape:
-        raise UserError(f"{uri}:1: {table.misfit(shapes)}")
+        raise UserError(f"{uri}:1: {table.mismatch(shapes)}")
     table.check_header(uri)
     return table
 
 
-def look_into(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
-    """`open_table` for a file that may well have none of the shapes."""
+def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
+    """As `open_table`, but a file with none of the shapes is not an error."""
     kind = format_of(uri.name)
     if kind is None or (size := uri.entry().size) is None:
         raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
     file = JsonLines(uri, source.encoding, renaming(source.columns))
-    return _OPENERS[kind](file, shapes) if size else Table(None, [], [])
+    return _OPENERS[kind](file, shapes) if size else Table()
 
 
 def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
@@ -123,7 +105,7 @@ def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -
         if (part := open_table(file, [parts[0].shape or ()] if parts else shapes, source)).shape:
             parts.append(part)
     slices = [each for part in parts for each in part.slices]
-    return replace(parts[0], slices=slices) if parts else Table(None, [], [])
+    return replace(parts[0], slices=slices) if parts else Table()
 
 
 class _Header(NamedTuple):
@@ -137,13 +119,13 @@ class _Header(NamedTuple):
 
     @property
     def common(self) -> tuple[Uri, str, Mapping[str, str]]:
-        """What every kind of slice starts with."""
+        """The first arguments of every kind of slice."""
         return self.file.uri, self.file.encoding, self.file.renamed
 
 
 def _header(file: Slice, given: Iterable[str], shapes: Sequence[Shape]) -> _Header:
     names = list(given)
-    own = replace(file, renamed=fitted(file.renamed, names))
+    own = replace(file, renamed=renaming_for(file.renamed, names))
     columns = list(map(own.column, names))
     return _Header(own, names, columns, next((s for s in shapes if set(s) <= set(columns)), None))
 
@@ -187,9 +169,8 @@ def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
         return _open_jsonl(file, shapes)
     if start[1:].lstrip()[:1] not in "{]":
         raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
-    header = _header_of_objects(
-        loaded_tables.JsonArray(file.uri, file.encoding, file.renamed), shapes
-    )
+    array = loaded_tables.JsonArray(file.uri, file.encoding, file.renamed)
+    header = _header_of_objects(array, shapes)
     return header.table([header.file])
 
 
@@ -224,10 +205,10 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
             if header.shape:
                 break
         if name not in found and any(map(any, rows)):
-            found[name] = Table(None, [], [])
+            found[name] = Table()
     ranks = {shape: rank for rank, shape in enumerate(shapes)}
     tables = sorted(found.values(), key=lambda each: ranks.get(each.shape or (), len(ranks)))
-    best = tables[0] if tables else Table(None, [], [])
+    best = tables[0] if tables else Table()
     slices = [each for table in tables if table.shape == best.shape for each in table.slices]
     others = [name for name, table in found.items() if table.shape != best.shape]
     return replace(best, slices=slices, other_sheets=others)
@@ -240,8 +221,8 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
     except pa.ArrowException as error:
         raise UserError(f"{file.uri}: not a Parquet file: {first_line(error)}") from None
     schema = metadata.schema.to_arrow_schema().with_metadata(metadata.metadata or {})
-    outside = parquet.outside_columns(file.uri, schema, metadata.num_rows)
-    header = _header(file, [*schema.names, *outside], shapes)
+    extra = parquet.extra_columns(file.uri, schema, metadata.num_rows)
+    header = _header(file, [*schema.names, *extra], shapes)
     most = float("inf") if isinstance(file.uri, archives.Member) else PIECE_BYTES
     slices: list[Slice] = []
     first = rows_before = rows = size = 0
@@ -250,7 +231,7 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
         size += metadata.row_group(group).total_byte_size
         if size >= most or group == metadata.num_row_groups - 1:
             groups = range(first, group + 1)
-            slices.append(parquet.RowGroup(*header.common, groups, rows_before, outside))
+            slices.append(parquet.RowGroup(*header.common, groups, rows_before, extra))
             first, rows_before, size = group + 1, rows, 0
     return header.table(slices)
 

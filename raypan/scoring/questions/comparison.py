@@ -9,22 +9,29 @@ import numpy as np
 from raypan.core import data_profile, guards
 from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection
-from raypan.core.model import Feature
+from raypan.core.model import Feature, Model
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.core.text import passages
+from raypan.core.text.repairs import repair
+from raypan.core.text.traits import is_table
+from raypan.corpus.reading.fields import as_text
 from raypan.corpus.records import Record
-from raypan.scoring.questions import preprocessing
+from raypan.scoring.questions.prose import unwrapped
 from raypan.utils.errors import UserError
+from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
+Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
 
 _LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
 _PAIRS_AT_ONCE = 256
 _FEATURES_EACH_WAY = 10
 _WARNINGS_OF_A_KIND = 3
-_CLEAR_LEAD = 3  # The odds of a candidate who is named, over those of the next.
+_LEAST_ODDS_RATIO = 3  # To be named, a candidate needs this many times the odds of the next.
 _TOO_MUCH_SHARED = "shares so much with {} that too little is left to compare"
+_LEAST_SHARED = 0.01  # Of either text. A smaller share is a stock phrase, and is kept.
 
 
 @dataclass(frozen=True)
@@ -56,19 +63,7 @@ class Comparison:
     candidates: Sequence[Candidate]  # The likeliest first.
     warnings: Sequence[str]
     features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
-    log10_lr: float = 0.0  # The first candidate's likelihood ratio, which no band flattens.
-
-
-Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What the model makes of the questioned text and one known text."""
-
-    probability: float  # Without the band.
-    log10_lr: float
-    reason: str | None = None  # Why it cannot judge them, if each alone could be judged.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, also inside the band.
 
 
 def compare(predictor: Predictor, name: str, text: str, known: Known) -> Comparison:
@@ -76,48 +71,47 @@ def compare(predictor: Predictor, name: str, text: str, known: Known) -> Compari
         raise UserError("this model finds style changes, and cannot compare texts. Use segment")
     if not known or not all(known.values()):
         raise UserError("a comparison takes at least one known text for each candidate")
-    own, notes = preprocessing.prepared(predictor.model, {name: text})
-    texts, more = preprocessing.prepared(predictor.model, _all_texts(known))
-    pairs, findings = preprocessing.apart(own[name], texts), {}
+    own, notes = _repaired(predictor.model, {name: text})
+    texts, more = _repaired(predictor.model, _all_texts(known))
+    pairs, scored = _without_shared(own[name], texts), {}
     for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
-        encoded = predictor.encode([Record(None, pairs[key].texts) for key in keys])
+        encoded = predictor.encode([Record(None, pairs[key]) for key in keys])
         scores = predictor.predict(encoded, has_band=False)
         each = scores.values.tolist(), scores.likelihood_ratios().tolist(), scores.reasons
         for key, value, ratio, reason in zip(keys, *each, strict=True):
-            findings[key] = Finding(value, ratio, reason and _TOO_MUCH_SHARED.format(name))
+            scored[key] = KnownText(key, value, reason and _TOO_MUCH_SHARED.format(name), ratio)
     left_out = [
-        f"{key} shares {pair.shared:,} characters of text with {name}, which were left out"
-        for key, pair in pairs.items()
-        if pair.shared
+        f"{key} shares {shared:,} characters of text with {name}, which were left out"
+        for key, (rest, _) in pairs.items()
+        if (shared := len(own[name]) - len(rest))
     ]
     known = {who: {key: texts[key] for key in keys} for who, keys in known.items()}
-    result = concluded(predictor, name, own[name], known, findings, pairs)
-    notes = _few(left_out, "share passages too") + _few(notes + more, "were repaired too")
+    result = from_scores(predictor, name, own[name], known, scored, pairs)
+    notes = _capped(left_out, "share passages too") + _capped(notes + more, "were repaired too")
     return replace(result, warnings=[*notes, *result.warnings])
 
 
-def concluded(
+def from_scores(
     predictor: Predictor,
     name: str,
     text: str,
     known: Known,
-    findings: Mapping[str, Finding],
-    pairs: Mapping[str, preprocessing.Pair] | None = None,
+    scored: Mapping[str, KnownText],
+    pairs: Mapping[str, tuple[str, str]] | None = None,
 ) -> Comparison:
+    """From each known text's score before the band, and the pairs as the model read them."""
     texts, band = _all_texts(known), Calibration(band=predictor.calibration.band)
     seen = {key: predictor.inspect(each) for key, each in {name: text, **texts}.items()}
     faults = {key: each.fault for key, each in seen.items()}
     if not faults[name]:
-        faults |= {key: faults[key] or findings[key].reason for key in texts}
-    judged = {who: [findings[key] for key in own if not faults[key]] for who, own in known.items()}
+        faults |= {key: faults[key] or scored[key].reason for key in texts}
+    judged = {who: [scored[key] for key in own if not faults[key]] for who, own in known.items()}
     joint = {who: combined([each.probability for each in own]) for who, own in judged.items()}
 
     def candidate(who: str) -> Candidate:
-        keys = sorted(known[who], key=lambda key: (bool(faults[key]), *_descending(findings[key])))
-        own = [
-            KnownText(k, _banded(band, findings[k].probability), faults[k], findings[k].log10_lr)
-            for k in keys
-        ]
+        own = [replace(scored[key], reason=faults[key]) for key in known[who]]
+        own.sort(key=lambda each: (bool(each.reason), -each.probability, -each.log10_lr))
+        own = [replace(each, probability=_banded(band, each.probability)) for each in own]
         ratio = float(np.mean([each.log10_lr for each in judged[who]] or 0))
         return Candidate(who, _banded(band, joint[who]), verdict_on([joint[who]], band), own, ratio)
 
@@ -128,7 +122,7 @@ def concluded(
     unjudged = next((f"{key} {faults[key]}" for key in (name, nearest) if faults[key]), None)
     warnings = _warnings(predictor, seen, faults) + _conflicts(ranked)
     summary = _summary(name, verdict, ranked, bool(warnings))
-    read = pairs[nearest].texts if pairs else (text, texts[nearest])
+    read = pairs[nearest] if pairs else (text, texts[nearest])
     return Comparison(
         name,
         best.probability,
@@ -137,28 +131,28 @@ def concluded(
         f"Undecided: {unjudged}." if unjudged else summary,
         ranked,
         warnings,
-        [] if unjudged else _heaviest(predictor.model.explain(*read)),
+        [] if unjudged else _top_features(predictor.model.explain(*read)),
         best.log10_lr,
     )
 
 
 def combined(values: Sequence[float]) -> float:
-    """One author's texts are far from independent witnesses: their log-odds are averaged."""
+    """One author's texts are not independent evidence, so their log-odds are averaged."""
     if len(values) < 2:
         return values[0] if values else NO_ANSWER
     return float(sigmoid(_logits(values).mean()))
 
 
 def verdict_on(values: Sequence[float], band: Calibration) -> Verdict:
-    """From each candidate's probability.
+    """The verdict, from each candidate's probability.
 
-    Among many, one may fit by chance. So naming the first takes mean odds that pass the band,
-    and a clear lead over the second.
+    Among many candidates, one may fit by chance. So the best is named only if the mean of all the
+    odds is above the band, and its own odds are well above those of the second.
     """
     if all(_banded(band, value) < NO_ANSWER for value in values):
         return "different authors" if len(values) == 1 else "none of these"
     odds = np.sort(np.exp(_logits(values)))
-    if len(odds) > 1 and odds[-1] < _CLEAR_LEAD * odds[-2]:
+    if len(odds) > 1 and odds[-1] < _LEAST_ODDS_RATIO * odds[-2]:
         return "undecided"
     among = values[0] if len(values) == 1 else odds.mean() / (1 + odds.mean())
     return "same author" if _banded(band, among) > NO_ANSWER else "undecided"
@@ -205,16 +199,15 @@ def _warnings(
         key: each.remark if predictor.is_guarded else data_profile.unlike(about, each.text)
         for key, each in judged.items()
     }
+    short = {key: data_profile.too_short(about, each.text) for key, each in judged.items()}
     kinds = {
         "cannot be judged": faults,
-        "are much shorter too": {
-            k: data_profile.too_short(about, e.text) for k, e in judged.items()
-        },
+        "are much shorter too": short,
         "are unlike them too": unlike,
     }
     found = data_profile.model_warnings(about, predictor.is_calibrated)
     for kind, remarks in kinds.items():
-        found += _few([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
+        found += _capped([f"{key} {remark}" for key, remark in remarks.items() if remark], kind)
     is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
     with_each = np.array([(0, number) for number in range(len(seen))])[1:]
     if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
@@ -224,13 +217,9 @@ def _warnings(
     return found
 
 
-def _few(warnings: list[str], kind: str) -> list[str]:
+def _capped(warnings: list[str], kind: str) -> list[str]:
     more = len(warnings) - _WARNINGS_OF_A_KIND
     return warnings[:_WARNINGS_OF_A_KIND] + [f"{more:,} more of the texts {kind}"] * (more > 0)
-
-
-def _descending(finding: Finding) -> tuple[float, float]:
-    return -finding.probability, -finding.log10_lr
 
 
 def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
@@ -248,8 +237,35 @@ def _conflicts(ranked: Sequence[Candidate]) -> list[str]:
     return found
 
 
-def _heaviest(features: Sequence[Feature]) -> list[Feature]:
+def _top_features(features: Sequence[Feature]) -> list[Feature]:
     ordered = sorted(features, key=lambda each: -abs(each.weight))
     alike = [each for each in ordered if each.weight > 0]
     apart = [each for each in ordered if each.weight < 0]
     return alike[:_FEATURES_EACH_WAY] + apart[:_FEATURES_EACH_WAY]
+
+
+def _repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Each text repaired and unwrapped, with notes for the user. Tables are kept, to be refused."""
+    found, notes = {}, list[str]()
+    for name, text in texts.items():
+        text, repairs = repair(as_text(text, "text"), model.familiar_traits)
+        notes += (f"{name} {each.note}" for each in repairs if each.note)
+        own = model.repair(text)
+        if len(own) < len(text):
+            notes.append(f"{name} shares passages with the reference texts, which were left out")
+        found[name] = own if is_table(own) else unwrapped(own)
+    return found, notes
+
+
+def _without_shared(text: str, others: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """The questioned text with each known one, without the passages that those two share."""
+    own, pairs = passages.unique_shingles(text), {}
+    for name, other in others.items():
+        theirs = passages.unique_shingles(other)
+        shared = theirs[isin_sorted(theirs, own)]
+        first, second = (passages.without(each, shared) for each in (text, other))
+        kept = min(len(a) / (len(b) or 1) for a, b in ((first, text), (second, other)))
+        if 1 - kept < _LEAST_SHARED:
+            first, second = text, other
+        pairs[name] = first, second
+    return pairs

@@ -20,12 +20,19 @@ from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
 from raypan.corpus.stager import Stager
 from raypan.tasks.style_change.formats import reader, solutions
-from raypan.tasks.style_change.measures import macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
 # Nearest to a half first, so that a tie keeps the plainer threshold.
 _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(value - 0.5))
+
+
+def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Over all boundaries pooled. As in scikit-learn, a class that never occurs is left out."""
+    counts = np.bincount(2 * labels.astype(int) + changes, weights, minlength=4)
+    wrong = counts[1] + counts[2]
+    scores = [2 * right / (2 * right + wrong) for right in counts[[0, 3]] if right + wrong]
+    return float(np.mean(scores)) if scores else 0.0
 
 
 class StyleChange(Task):
@@ -43,7 +50,7 @@ class StyleChange(Task):
         read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
         return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=read_report)
 
-    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         folders: dict[str, list[str]] = {}
         for path in files:
             folder, _, name = path.rpartition("/")
@@ -53,7 +60,7 @@ class StyleChange(Task):
                 folders[path] = [path]
         return folders
 
-    def why_not_delivered(self, name: str) -> NotRead:
+    def why_ignored(self, name: str) -> NotRead:
         if reader.TRUTH.fullmatch(name.rpartition("/")[2]):
             return NotRead(name, "holds labels", is_usual=True)
         return NotRead(name, reader.NOT_A_PROBLEM)
@@ -105,7 +112,7 @@ class StyleChange(Task):
         problems = reader.find(source, inventory)
         for problem in problems:
             if problem.truth is None:
-                raise UserError(f"{problem.text}: has no truth file beside it")
+                raise UserError(f"{problem.file}: has no truth file beside it")
             labels = reader.read_changes(problem.truth)
             rows.append({"id": problem.id, "texts": [0] * (len(labels) + 1), "labels": labels})
         reader.read_report(inventory, problems, texts=False, truths=True).warn(source.uri)

@@ -1,5 +1,5 @@
-"""What the two models of Ordoñez, Rivera Soto and Chen share: random windows, fandom embeddings,
-a head for author and one for topic, and their joint loss."""
+"""What the two models of Ordoñez, Rivera Soto and Chen (2020) share: random windows, fandom
+embeddings, a head for author and one for topic, and their joint loss."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -27,19 +27,20 @@ _FANDOMS = "fandoms.json"
 
 class JointSettings(ModelSettings):
     fandoms: bool = True
-    """Give the heads an embedding of each text's fandom. An unknown or absent one is all zeros."""
+    """Whether the classification heads get an embedding of each text's fandom (its topic). An
+    unknown or missing fandom is a zero vector."""
     topic_loss: bool = True
-    """Also learn whether the two texts share a fandom."""
+    """Whether to train a second head to predict if the two texts share a fandom."""
     fandom_width: Count = 512
     """The size of a fandom's embedding."""
     head_width: Count = 512
-    """The hidden layer of each head."""
+    """The size of the hidden layer in each classification head."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the heads."""
+    """The dropout rate in the classification heads."""
     draws: Count = 1
-    """In scoring, how many draws of windows to average."""
+    """How many random draws of windows to average when scoring a pair."""
     new_pairs: bool = False
-    """Draw new training pairs each epoch, from the texts and their authors."""
+    """Whether to draw new training pairs in each epoch, from the texts and their authors."""
 
 
 class JointHeads(nn.Module):
@@ -105,7 +106,7 @@ class JointModel(NeuralModel):
         return None if text.strip() else "is empty"
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        """A text's windows follow from the text alone."""
+        """A text's windows are seeded by its content, so that its score is repeatable."""
         draws, windows = range(self.settings.draws), {}
         for text in {text for record in records for text in record.texts}:
             rng = seeded_rng("windows", key_of(text))

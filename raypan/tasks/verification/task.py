@@ -46,10 +46,10 @@ class Verification(AdaptableTask):
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         return reader.prepare(source, stager, labelled)
 
-    def deliveries(self, files: Sequence[str]) -> dict[str, list[str]]:
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         return {name: [name] for name in files if format_of(name) or is_zip(name)}
 
-    def why_not_delivered(self, name: str) -> NotRead:
+    def why_ignored(self, name: str) -> NotRead:
         return NotRead(name, layout.NOT_A_TABLE)
 
     def parse(self, row: Row) -> Record:
@@ -71,7 +71,7 @@ class Verification(AdaptableTask):
         return measures(labels, scores.values, weights)
 
     def clusters(self, records: pa.Table) -> np.ndarray:
-        """Pairs that share an author stand or fall together. Without authors, each is its own."""
+        """Pairs that share an author are correlated. Without authors, each is its own cluster."""
         names = pa.array(neighbours(records, "authors").ravel(), pa.string()).dictionary_encode()
         ranks = pc.rank(names.dictionary).cast(pa.int64()).take(names.indices)
         numbers = pc.fill_null(ranks, 0).to_numpy().reshape(-1, 2)
@@ -86,7 +86,7 @@ class Verification(AdaptableTask):
         return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
 
     def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
-        from raypan.tasks.verification.adaptation.reference import reference_texts, sampled
+        from raypan.tasks.verification.formats.reference import reference_texts, sampled
         from raypan.tasks.verification.models.adapted import adapted
 
         if not predictor.model.embedder():
@@ -115,7 +115,7 @@ class Verification(AdaptableTask):
         return reader.truth_records(source)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
-        values, ratios = answers.read_with_ratios(file, records["id"].to_pylist())
+        values, ratios = answers.read(file, records["id"].to_pylist())
         return Scores(values, [None] * len(records), log10_lr=ratios)
 
     def subsets(self, records: pa.Table) -> dict[str, Any]:

@@ -13,22 +13,24 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example
-from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.style_change.boundaries import adjacent, as_pairs
 from raypan.tasks.style_change.truncation import Truncation, truncate
 
 
-class NliSettings(BackboneSettings):
+class NliSettings(AnyBackboneSettings):
     max_tokens: int | None = Field(None, ge=8)
-    """The longest input, within the backbone's limit. By default 512, and 1,024 for BigBird."""
+    """The most tokens in one input. The default is 512, or 1,024 for BigBird. It is reduced if the
+    backbone cannot read that many."""
     truncation: Truncation = "transition"
-    """Keep the text around the boundary, or the beginning of each paragraph."""
+    """What to keep of a pair that is too long: the text around the boundary (`transition`), or the
+    beginning of each paragraph (`longest-first`)."""
     pooling: Literal["cls", "mean"] = "cls"
-    """What the classifier reads: CLS's state, or the mean of all tokens' states."""
+    """What the classification head reads: the CLS token's state, or the mean of all states."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """In the classifier."""
+    """The dropout rate in the classification head."""
 
 
 class Network(nn.Module):

@@ -16,7 +16,7 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example, padded
-from raypan.nn.encoders.backbone import BackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.model import Gather
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.verification.cleaning import clean
@@ -31,15 +31,16 @@ _PAIRS_AT_ONCE = 4096
 _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in its gradient.
 
 
-class SiameseSettings(BackboneSettings):
+class SiameseSettings(AnyBackboneSettings):
     max_tokens: int = Field(256, ge=8)
-    """The length of a window, within the backbone's limit."""
+    """The number of tokens in a window. It is reduced if the backbone cannot read that many."""
     windows: Count = 16
-    """In scoring, the most windows of one text. They are evenly spaced over all of it."""
+    """The most windows to read from one text when scoring. They are spaced evenly over it."""
     scale: float = Field(10.0, gt=0, le=100)
-    """What a cosine is multiplied by, in the loss and in the score: one over the temperature."""
+    """The inverse temperature, by which cosines are multiplied in the loss and in the score."""
     shortest: Count = 200
-    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    """The fewest characters that a text needs to get an answer. If the training texts are short,
+    raypan lowers this limit to suit them, but not below 100."""
 
 
 class Network(nn.Module):

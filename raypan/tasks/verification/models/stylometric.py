@@ -14,7 +14,7 @@ from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry import classifier, estimator, selection, windows
+from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
 from raypan.tasks.verification.stylometry.legacy import LegacyStylometric
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
@@ -29,9 +29,11 @@ class StylometricSettings(ModelSettings):
     former_defaults: ClassVar = {"shortest": 1000}
 
     shortest: Count = 400
-    """A text with fewer characters gets no answer. Short training texts lower this, to 100."""
+    """The fewest characters that a text needs to get an answer. If the training texts are short,
+    raypan lowers this limit to suit them, but not below 100."""
     sample: int = Field(4000, ge=8)
-    """The most training texts to fit on, drawn by the seed. Each takes about 0.4 MB of memory."""
+    """The most training texts to fit on. The seed determines the sample, and each text takes about
+    0.4 MB of memory."""
 
 
 class Stylometric(ClassicalModel, NgramModel):
@@ -46,7 +48,7 @@ class Stylometric(ClassicalModel, NgramModel):
     @classmethod
     def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
         rng = seeded_rng(job.seed, "fitting sample")
-        known = selection.select(selection.authored(corpus), settings.sample, rng)
+        known = estimator.select_texts(estimator.authored_texts(corpus), settings.sample, rng)
         texts = [
             repaired(text[: 2 * windows.LONGEST])
             for keys in chunks(np.array([each.key for each in known]), _TEXTS_AT_ONCE)
@@ -67,8 +69,8 @@ class Stylometric(ClassicalModel, NgramModel):
         return {
             SCREEN: as_json(screen.model_dump()),
             WINDOW: as_json({"characters": width}),
-            VOCABULARY: vocabulary.serialised(),
-            WEIGHTS: weights.serialised(),
+            VOCABULARY: vocabulary.to_safetensors(),
+            WEIGHTS: weights.to_safetensors(),
         }
 
     @cached_property
@@ -88,7 +90,7 @@ class Stylometric(ClassicalModel, NgramModel):
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
         space, terms = self._weights.encoder.space, np.zeros(len(self._vocabulary.ngrams))
-        terms[space.columns] = space.place(self._vocabulary.counts(texts)).prod(0)
+        terms[space.columns] = space.transform(self._vocabulary.counts(texts)).prod(0)
         return terms
 
 

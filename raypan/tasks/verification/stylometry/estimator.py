@@ -1,4 +1,4 @@
-"""From texts of known authorship to the fitted parts of the stylometric model."""
+"""Fitting the stylometric model: its texts and folds, its encoder and its pair classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -7,29 +7,34 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
-from raypan.tasks.verification.sampling import AuthoredText, PairSampler
-from raypan.tasks.verification.stylometry import selection, windows
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import neighbours
+from raypan.tasks.verification.sampling import AuthoredText, PairSampler, by_source, known_texts
+from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
-from raypan.tasks.verification.stylometry.embedding import Packed, dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
+from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import chunks
 from raypan.utils.progress import Progress
 
 _VOCABULARY_TEXTS = 1000
 _NGRAMS_KEPT = 0.85
-_CAUTION = 20  # Texts.
+_PRIOR_TEXTS = 20
 _COHORT = 128  # Authors.
 _AUTHORS_FOR_TRAITS = 16
 _PAIRS_OF_A_FOLD = 3000
 _CUT_SHARE = 0.4
+_FOLDS = 4
+_FEWEST_AUTHORS = 4  # Two folds, each with pairs of both kinds.
 
 
 @dataclass(frozen=True)
 class Encoder:
     space: FeatureSpace
-    cohort: Packed  # The direction of each author's mean, for the authors with most texts.
+    cohort: Int8Matrix  # The direction of each author's mean, for the authors with most texts.
 
     def rows(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
         """From the halves of the texts' windows, and how many windows each text has."""
@@ -37,7 +42,7 @@ class Encoder:
         nearest = len(self.cohort.sizes) // 10 + 1
         for texts, own in windows.groups(counts):
             both = first[own] + second[own]
-            whole, *halves = map(self.space.place, (both, first[own], second[own]))
+            whole, *halves = map(self.space.transform, (both, first[own], second[own]))
             familiarity = np.sort(whole @ self.cohort.rows.T)[:, -nearest:].mean(1)
             parts = whole, familiarity, np.vecdot(*halves), both.coverage, np.log(both.lengths)
             rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
@@ -49,7 +54,7 @@ class Weights:
     encoder: Encoder
     classifier: PairClassifier
 
-    def serialised(self) -> bytes:
+    def to_safetensors(self) -> bytes:
         arrays = self.encoder.space.arrays() | self.encoder.cohort.arrays("cohort")
         arrays |= {f"classifier.{name}": each for name, each in vars(self.classifier).items()}
         return save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
@@ -58,9 +63,54 @@ class Weights:
     def load(cls, content: bytes) -> Self:
         arrays = load(content)
         own = (arrays[f"classifier.{field.name}"] for field in fields(PairClassifier))
-        return cls(
-            Encoder(FeatureSpace.of(arrays), Packed.among(arrays, "cohort")), PairClassifier(*own)
+        space, cohort = FeatureSpace.from_arrays(arrays), Int8Matrix.from_arrays(arrays, "cohort")
+        return cls(Encoder(space, cohort), PairClassifier(*own))
+
+
+def authored_texts(corpus: Corpus) -> list[AuthoredText]:
+    """Where no author is named, the texts that same-author pairs link count as one author's."""
+    if named := known_texts(corpus):
+        return named
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    keys, rows = np.unique(neighbours(corpus.records), return_inverse=True)
+    links = rows.reshape(-1, 2)[corpus.labels == 1]
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(keys), len(keys)))
+    groups = connected_components(graph, directed=False)[1]
+    return [AuthoredText(int(key), str(n), None, None) for key, n in zip(keys, groups, strict=True)]
+
+
+def select_texts(
+    texts: Sequence[AuthoredText], most: int, rng: np.random.Generator
+) -> list[AuthoredText]:
+    """Up to `most` texts, first by authors with several works. No author gets over 5% of them."""
+    if len(texts) <= most:
+        return list(texts)
+    authors = list(by_source(texts).values())
+    shuffled = [authors[n] for n in rng.permutation(len(authors))]
+    chosen: list[AuthoredText] = []
+    for sources in sorted(shuffled, key=lambda own: (len(own) < 2, sum(map(len, own)) < 2)):
+        turns = [(turn, text) for source in sources for turn, text in enumerate(source)]
+        turns.sort(key=lambda each: each[0])
+        chosen += [text for _, text in turns[: max(2, most // 20)]]
+    return chosen[:most]
+
+
+def author_folds(texts: Sequence[AuthoredText], rng: np.random.Generator) -> np.ndarray:
+    """Each text's fold. An author is in one fold, and each fold can make pairs of both kinds."""
+    authors = by_source(texts)
+    able = sum(sum(map(len, sources)) > 1 for sources in authors.values())
+    if able < _FEWEST_AUTHORS:
+        raise UserError(
+            f"too few authors: the stylometric model takes {_FEWEST_AUTHORS} with two usable texts"
+            f" each, and {able} of the {len(authors)} that it trains on have that many"
         )
+    names = list(authors)
+    names = [names[n] for n in rng.permutation(len(names))]
+    names.sort(key=lambda name: (len(authors[name]) < 2, sum(map(len, authors[name])) < 2))
+    fold_of = {name: n % min(_FOLDS, able // 2) for n, name in enumerate(names)}
+    return np.array([fold_of[text.author] for text in texts])
 
 
 def fit(
@@ -68,11 +118,11 @@ def fit(
 ) -> tuple[Vocabulary, Weights]:
     """`texts` are folded, and no longer than a window.
 
-    The classifier learns from each fold's texts as an encoder that was fitted without them sees
-    them, which is how the final encoder will see new authors.
+    The classifier is fitted on out-of-fold vectors, which come from encoders that never saw those
+    authors. That is how the final encoder will see new authors.
     """
     rng = seeded_rng(seed, "stylometry")
-    folds = selection.folds(known, rng)
+    folds = author_folds(known, rng)
     authors = np.unique([text.author for text in known], return_inverse=True)[1]
     progress, trials = Progress("Stylometry steps", int(folds.max()) + 2), []
     for fold in np.unique(folds):
@@ -92,14 +142,15 @@ def _encoder(
 ) -> tuple[Vocabulary, Encoder]:
     vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
     counts = vocabulary.counts(texts)
-    space = FeatureSpace.fit(counts, vocabulary.blocks).steadied(counts, authors, _CAUTION)
-    space = space.damped(counts, authors, _NGRAMS_KEPT)
+    space = FeatureSpace.fit(counts, vocabulary.blocks)
+    space = space.fisher_weighted(counts, authors, _PRIOR_TEXTS)
+    space = space.within_author_damped(counts, authors, _NGRAMS_KEPT)
     names, sizes = np.unique(authors, return_counts=True)
     means = [
-        sum(space.place(some).sum(0) for some in chunks(counts[authors == name], 64))
+        sum(space.transform(some).sum(0) for some in chunks(counts[authors == name], 64))
         for name in names[np.argsort(-sizes, kind="stable")[:_COHORT]]
     ]
-    return vocabulary, Encoder(space, Packed.of(unit(np.array(means))))
+    return vocabulary, Encoder(space, Int8Matrix.of(unit(np.array(means))))
 
 
 def _trials(

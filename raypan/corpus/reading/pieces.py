@@ -1,0 +1,97 @@
+"""The kinds of `Piece`: a slice of a table, some text files, and a bundle of small pieces."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.slices import Slice
+from raypan.corpus.records import SCHEMA, Piece, Record
+from raypan.utils.errors import BadRecord
+
+_MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
+_POSITIONS = 2**40  # Each piece of a bundle gets a range of this many positions.
+
+
+def parsed(
+    items: Iterable[tuple[int, Any]], parse: Callable[[Any], Record]
+) -> Iterator[tuple[int, Record | BadRecord]]:
+    """Each position with its record, or with what is wrong with it."""
+    for position, item in items:
+        try:
+            yield position, item if isinstance(item, BadRecord) else parse(item)
+        except BadRecord as error:
+            yield position, error
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A slice of a table, with a record for each row."""
+
+    slice: Slice
+    parse: Callable[[Row], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        return parsed(self.slice.rows(), self.parse)
+
+    def where(self, position: int) -> str:
+        return self.slice.where(position)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Text files, with a record for each. Each item has a `file`."""
+
+    items: Sequence[Any]
+    read: Callable[[Any], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        return parsed(enumerate(self.items, 1), self.read)
+
+    def where(self, position: int) -> str:
+        return str(self.items[position - 1].file)
+
+
+class Sliced(Piece, Protocol):
+    @property
+    def slice(self) -> Slice: ...
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Small tables as one piece. Alone, each would cost a task and two files."""
+
+    pieces: Sequence[Piece]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
+        for number, piece in enumerate(self.pieces):
+            start = number * _POSITIONS
+            for position, record in piece.records():
+                if isinstance(record, pa.Table):
+                    lines = pc.add(record["line"], start)
+                    record = record.set_column(SCHEMA.get_field_index("line"), "line", lines)
+                yield start + position, record
+
+    def where(self, position: int) -> str:
+        number, own = divmod(position, _POSITIONS)
+        return self.pieces[number].where(own)
+
+
+def bundled(pieces: Iterable[Sliced]) -> list[Piece]:
+    """Groups small pieces, keeping their order. Slices of one file are never grouped."""
+    groups: list[list[Sliced]] = []
+    total = 0
+    for piece in pieces:
+        size = piece.slice.uri.entry().size or 0
+        last = groups[-1] if groups else None
+        fits = last and len(last) < _MOST_FILES and total + size <= _MOST_BYTES
+        if last and fits and last[-1].slice.uri != piece.slice.uri:
+            last.append(piece)
+            total += size
+        else:
+            groups.append([piece])
+            total = size
+    return [Bundle(group) if group[1:] else group[0] for group in groups]

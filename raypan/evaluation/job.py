@@ -1,0 +1,111 @@
+"""`raypan evaluate`: reads files of labels and answers, and computes the measures."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.core.catalog import task_of
+from raypan.core.metrics import cllr
+from raypan.core.scores import Scores
+from raypan.core.task import Task
+from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
+from raypan.corpus.stager import Staged, Stager
+from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, worst_mistakes
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+
+log = logging.getLogger(__name__)
+
+ONE_CLASS = "the labels are all of one class, so there is no AUC, overall score or Cllr"
+_WITH_AUC = "auc", "overall", "overall_2020"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: Task
+    records: pa.Table
+    scores: Scores
+    rival: Scores | None = None
+    lengths: np.ndarray | None = None
+    mistakes: Sequence[Mistake] = ()
+
+    def result(self, details: bool = False) -> dict[str, Any]:
+        """PAN's measures. `details` adds a full `report`, and a rival adds a paired test."""
+        labels = flat(self.records, "labels")
+        result: dict[str, Any] = self.task.measures(labels, self.scores)
+        if has_cllr(self.task, labels):
+            result["cllr"] = cllr(labels, self.scores.likelihood_ratios())
+        if details:
+            result |= {key: part for key, part in self.report.items() if key != "measures"}
+        result |= {"against": self.paired} if self.paired else {}
+        if "auc" in result and labels.min() == labels.max():
+            return _without_auc(result) | {"cllr": None, "note": ONE_CLASS}
+        return result
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        return self.report_on(self.scores)
+
+    @cached_property
+    def paired(self) -> dict[str, Any] | None:
+        return paired_test(self.task, self.records, self.scores, self.rival) if self.rival else None
+
+    def report_on(self, scores: Scores) -> dict[str, Any]:
+        result = report(self.task, self.records, scores, self.lengths)
+        if np.isin(scores.values, (0, 1)).all():  # Then ECE is only the error rate.
+            for part in result, *result["slices"].values():
+                del part["ece"], part["intervals"]["ece"]
+        return result
+
+
+def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
+    """Sets each figure that depends on the AUC to None, at any depth."""
+    return {
+        key: None if key in _WITH_AUC else _without_auc(part) if isinstance(part, dict) else part
+        for key, part in result.items()
+    }
+
+
+def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
+    task = task_of(truth.uri)
+    records = task.read_truth(truth)
+    if not len(flat(records, "labels")):
+        raise UserError(f"{truth.uri}: holds no labels")
+    scores = task.read_answers(answers, records)
+    rival = task.read_answers(against, records) if against else None
+    plain = Evaluation(task, records, scores, rival)
+    if not with_texts:
+        return plain
+    try:
+        return _with_texts(plain, truth)
+    except UserError as error:
+        log.warning(f"no figures by topic or length, which need the texts: {error}")
+        return replace(plain, mistakes=worst_mistakes(records, scores, None))
+
+
+def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
+    """Adds what needs the texts: topics, lengths, and the texts of the worst mistakes."""
+    records = plain.records
+    with TemporaryDirectory(prefix="raypan-") as scratch:
+        prepared = plain.task.prepare(truth, Stager(Uri.of(scratch)), labelled=False)
+        found = Staged(list(prepared.parts), []).table()
+        rows = pc.index_in(records["id"], found["id"].combine_chunks())
+        unfit = rows.is_null().to_numpy()
+        if not unfit.any():
+            found = found.take(rows)
+            unfit = sizes(found) != sizes(records)
+        if unfit.any():
+            id_ = records["id"][unfit.argmax()]
+            raise UserError(f"{truth.uri}: no texts fit the labels of {id_}")
+        for name in "texts", "topics":
+            records = records.set_column(SCHEMA.get_field_index(name), name, found[name])
+        mistakes = worst_mistakes(records, plain.scores, prepared.store)
+    lengths = prepared.store.lengths(neighbours(records))
+    return replace(plain, records=records, lengths=lengths, mistakes=mistakes)
