@@ -44,9 +44,7 @@ class Store:
     @classmethod
     def of_file(cls, file: Uri) -> Self:
         with file.open() as content:
-            # Those two columns are scattered all over the file, and each piece would be a request.
-            source = content if file.is_local else pa.BufferReader(content.read_buffer())
-            parquet = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+            parquet = _parquet(file, content)
             table = parquet.read(["key", "length"], use_threads=False)
         groups = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
         index = _entries_of(table, np.repeat(np.arange(len(groups)), groups))
@@ -157,20 +155,22 @@ def _entries_of(rows: pa.Table, groups: int | np.ndarray) -> np.ndarray:
 
 
 def _rows(file: Uri, version: int, entries: np.ndarray) -> Iterator[pa.Table]:
-    """With `pre_buffer`, Arrow joins neighbouring ranges and requests all of them at once."""
     content, metadata = _opened(file, version)
-    parquet = pq.ParquetFile(
-        content or file.open(),
-        metadata=metadata,
-        pre_buffer=not file.is_local,
-        page_checksum_verification=True,
-    )
+    parquet = _parquet(file, content or file.open(), metadata)
     keys = np.ascontiguousarray(entries["key"])
     size = _LOCAL_GROUPS if file.is_local else _REMOTE_GROUPS
     for groups in chunks(np.unique(entries["group"]).tolist(), size):
         rows = parquet.read_row_groups(groups, use_threads=False)
         have = rows["key"].to_numpy()
         yield rows.take(np.flatnonzero(keys.take(keys.searchsorted(have), mode="clip") == have))
+
+
+def _parquet(file: Uri, content: pa.NativeFile, metadata: Any = None) -> pq.ParquetFile:
+    """With `pre_buffer`, Arrow joins neighbouring ranges and requests all of them at once."""
+    if not file.is_local and pa.io_thread_count() < _REQUESTS_AT_ONCE:
+        pa.set_io_thread_count(_REQUESTS_AT_ONCE)
+    options = {"pre_buffer": not file.is_local, "page_checksum_verification": True}
+    return pq.ParquetFile(content, metadata=metadata, **options)
 
 
 @lru_cache(maxsize=1024)
@@ -181,6 +181,5 @@ def _opened(file: Uri, version: int) -> tuple[pa.NativeFile | None, pq.FileMetaD
 
 
 def _at_once(read: Callable[[int], Any], numbers: list[int]) -> list[Any]:
-    pa.set_io_thread_count(max(pa.io_thread_count(), _REQUESTS_AT_ONCE))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return list(pool.map(read, numbers))

@@ -1,15 +1,19 @@
 """A training job's data: read, checked and split."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from raypan.config.settings import Data, Settings, Split
 from raypan.core.task import Task
-from raypan.corpus.corpus import Corpus
+from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.records import Source, flat
 from raypan.corpus.stager import Stager
+from raypan.evaluation.audit import audit
 from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Mapper, Stage, map_locally
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
@@ -40,22 +44,39 @@ class Datasets:
 
 
 def read_datasets(
-    settings: Settings, task: Task, stager: Stager
+    settings: Settings, task: Task, stager: Stager, mapper: Mapper = map_locally
 ) -> tuple[Datasets, dict[str, str]]:
-    """The sets, and a fingerprint of each input."""
-    data, seed, read = settings.data, settings.seed, {}
+    """The sets, and a fingerprint of each input. Work that grows with the data is the mapper's."""
+    inputs = {}
     for name in "train", "validation", "test":
-        if where := getattr(data, name):
-            source = _source(data, where, name)
+        if where := getattr(settings.data, name):
+            source = _source(settings.data, where, name)
             log.info(f"Reading {source.uri}")
-            corpus = task.prepare(source, stager, labelled=True).load()
-            read[name] = task.with_problems(corpus, data.pairs if name == "train" else None, seed)
-            if not len(read[name].labels):
-                raise UserError(f"{source.uri}: holds no labels to learn from or to measure on")
+            inputs[name] = source.uri, task.prepare(source, stager, labelled=True)
+    ((sets, fingerprints),) = mapper([inputs], Stage(partial(_load_and_split, settings, task)))
+    log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in sets.named().items()))
+    return sets, fingerprints
+
+
+def audit_datasets(task: Task, sets: Datasets, mapper: Mapper) -> dict[str, Any]:
+    """It reads texts, so it runs where the mapper does."""
+    (findings,) = mapper([sets.validation], Stage(partial(audit, task, sets.train)))
+    return dict(findings)
+
+
+def _load_and_split(
+    settings: Settings, task: Task, inputs: Mapping[str, tuple[Uri, Prepared]]
+) -> tuple[Datasets, dict[str, str]]:
+    data, seed, read = settings.data, settings.seed, {}
+    for name, (uri, prepared) in inputs.items():
+        pairs = data.pairs if name == "train" else None
+        read[name] = task.with_problems(prepared.load(), pairs, seed)
+        if not len(read[name].labels):
+            raise UserError(f"{uri}: holds no labels to learn from or to measure on")
     fingerprints = {name: corpus.fingerprint() for name, corpus in read.items()}
     if (labels := read["train"].labels).min() == labels.max():
         raise UserError(
-            f"{Uri.of(data.train)}: has one class only:"
+            f"{inputs['train'][0]}: has one class only:"
             f" all {len(labels):,} labels are {'true' if labels[0] else 'false'}"
         )
     if "validation" not in read:
@@ -65,7 +86,6 @@ def read_datasets(
     for name, corpus in read.items():
         if not len(corpus.labels):
             raise UserError(f"too few {task.unit}: the split leaves {name} with no labels")
-    log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in read.items()))
     return Datasets(**read), fingerprints
 
 

@@ -16,13 +16,12 @@ from raypan.core.classical import ClassicalModel
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.stager import Stager
-from raypan.evaluation.audit import audit
 from raypan.tracking import location
 from raypan.tracking.client import Unreachable
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
 from raypan.training import export
-from raypan.training.datasets import Datasets, read_datasets
+from raypan.training.datasets import Datasets, audit_datasets, read_datasets
 from raypan.training.fit import FitResult, fit_classical, fit_neural
 from raypan.training.output import results, unfinished
 from raypan.training.output.checkpoints import Checkpoints
@@ -139,14 +138,14 @@ class _Job:
 
     def _read(self) -> tuple[Datasets, dict[str, str]]:
         stager = Stager(self.lock.scratch, RayMapper())
-        return read_datasets(self.settings, catalog.task(self.settings.task), stager)
+        return read_datasets(self.settings, catalog.task(self.settings.task), stager, RayMapper())
 
     def _fit(
         self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run
     ) -> FitResult:
         settings, scratch = self.settings, self.lock.scratch
         run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
-        findings = audit(catalog.task(settings.task), sets.train, sets.validation)
+        findings = audit_datasets(catalog.task(settings.task), sets, RayMapper())
         run.json("audit.json", findings)
         for warning in findings["warnings"]:
             log.warning(warning)

@@ -1,11 +1,19 @@
+import shutil
+import tempfile
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.slow_s3 import BUCKET, delayed
 from raypan.corpus import scanner, store
 from raypan.corpus.reading import tables
 from raypan.corpus.records import neighbours, owners, per_record, table_of
+from raypan.corpus.store import Store
+from raypan.corpus.text_cache import TextCache
+from raypan.utils.environment import variables
 from raypan.utils.hashing import key_of
+from raypan.utils.pipeline import chunks
 from raypan.utils.storage.uri import Uri
 from tests import corpora
 
@@ -56,3 +64,61 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
     assert [(each.name, each.read_text()) for each in (tmp_path / "a b").iterdir()] == [
         ("c.txt", "old")
     ]
+
+
+@pytest.fixture
+def texts(monkeypatch):
+    monkeypatch.setattr(store, "_GROUP_BYTES", 300)
+    return {key_of(text): text for text in (f"{n} é {'x' * n}" for n in range(200))}
+
+
+def stored(folder, texts):
+    """In two files."""
+    parts = chunks(list(texts.items()), len(texts) // 2)
+    return Store.union(store.write_texts(folder / f"{n}", part) for n, part in enumerate(parts))
+
+
+def test_the_index_made_in_writing_is_the_files_own(texts, tmp_path):
+    written = stored(Uri.of(tmp_path), texts)
+    assert np.array_equal(written.index, Store.union(map(Store.of_file, written.files)).index)
+
+
+def test_a_new_store_finds_new_files_in_the_same_place(texts, tmp_path):
+    for own in texts, dict(reversed(texts.items())):
+        assert stored(Uri.of(tmp_path), own).texts(np.array(list(own))) == list(own.values())
+
+
+@pytest.mark.slow
+def test_neighbours_on_s3_take_one_request_for_each_file(texts, s3):
+    keys = np.array(list(texts))
+    with delayed(s3, 0) as counted, variables(counted):
+        # The option gives it a file system of its own, which goes through the proxy.
+        remote = stored(Uri.of(f"s3://{BUCKET}/neighbours?connect_timeout=9"), texts)
+        assert remote.texts(keys[::7]) == list(texts.values())[::7]
+        before = counted.requests()
+        assert remote.only(keys).texts(keys) == list(texts.values())
+        assert counted.requests() - before == {"GET": 2}
+
+
+@pytest.mark.parametrize("room", [None, 12_000, 0])
+def test_a_cache_gives_every_text_and_leaves_no_file(room, texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    (tmp_path / "temporary").mkdir()
+    keys = np.random.default_rng(0).choice(list(texts), 300)
+    cache = TextCache(stored(Uri.of(tmp_path / "store"), texts).only(keys), room)
+    assert cache.column(keys).to_pylist() == [texts[key] for key in keys]
+    cache.wait()
+    assert not list((tmp_path / "temporary").iterdir())
+    if room is None:
+        shutil.rmtree(tmp_path / "store")
+    assert cache.column(keys).to_pylist() == [texts[key] for key in keys]
+
+
+def test_a_cache_does_not_hide_damage(texts, tmp_path):
+    damaged = stored(Uri.of(tmp_path), texts)
+    content = (tmp_path / "0").read_bytes()
+    (tmp_path / "0").write_bytes(content.replace("é".encode(), "è".encode(), 1))
+    cache = TextCache(damaged)
+    cache.wait()
+    with pytest.raises(OSError, match="checksum"):
+        cache.column(damaged.keys)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ from raypan.config.settings import Count, ModelSettings
 from raypan.core.model import Files, as_json
 from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
-from raypan.corpus.records import Record, flat
+from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example
 from raypan.nn.layers import Head, cross_entropy
 from raypan.nn.model import Gather, NeuralModel
@@ -78,7 +79,8 @@ class JointModel(NeuralModel):
 
     @staticmethod
     def fandom_files(corpus: Corpus) -> Files:
-        names = {*flat(corpus.records, "topics"), *flat(corpus.known, "topics")} - {None}
+        topics = (pc.list_flatten(each["topics"]) for each in (corpus.records, corpus.known))
+        names = {name for own in topics for name in own.unique().drop_null().to_pylist()}
         return {_FANDOMS: as_json(sorted(names))}
 
     @cached_property

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raypan.corpus.corpus import Corpus
-from raypan.corpus.records import table_of
+from raypan.corpus.records import SCHEMA, flat, sizes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 
@@ -31,13 +33,18 @@ def known_texts(corpus: Corpus) -> list[AuthoredText]:
 
 def known_in(table: pa.Table) -> list[AuthoredText]:
     """A text's author comes from the first row that has the text."""
-    found: dict[int, AuthoredText] = {}
-    for row in table.filter(table["authors"].is_valid()).to_pylist():
-        blank = [None] * len(row["texts"])
-        columns = row["texts"], row["authors"], row["works"] or blank, row["topics"] or blank
-        for key, author, work, topic in zip(*columns, strict=True):
-            found.setdefault(key, AuthoredText(key, author, work, topic))
-    return [found[key] for key in sorted(found)]
+    table = table.filter(table["authors"].is_valid())
+    keys, firsts = np.unique(flat(table, "texts"), return_index=True)
+
+    def of_each(name: str) -> list[Any]:
+        """Equal names share one string."""
+        is_given = np.repeat(table[name].is_valid().to_numpy(), sizes(table))
+        coded = pc.list_flatten(table[name]).combine_chunks().dictionary_encode()
+        codes = np.full(len(is_given), -1)
+        codes[is_given] = coded.indices.fill_null(-1)
+        return list(np.array([*coded.dictionary.to_pylist(), None], object)[codes[firsts]])
+
+    return list(map(AuthoredText, keys.tolist(), *map(of_each, ["authors", "works", "topics"])))
 
 
 def by_source(texts: Iterable[AuthoredText]) -> dict[str, list[list[AuthoredText]]]:
@@ -46,7 +53,11 @@ def by_source(texts: Iterable[AuthoredText]) -> dict[str, list[list[AuthoredText
     for text in texts:
         by_author[text.author].append(text)
     grouped = {}
-    for author, own in sorted(by_author.items()):
+    for author in sorted(by_author):
+        own = by_author[author]
+        if len(own) == 1:  # Most of PAN's authors.
+            grouped[author] = [own]
+            continue
         by_topic = not any(text.work for text in own) and len({text.topic for text in own}) > 1
         sources: dict[object, list[AuthoredText]] = defaultdict(list)
         for text in own:
@@ -79,17 +90,24 @@ class PairSampler:
                 f" {len(self.authors)} of these {len(authors)} have that many"
             )
         self.names = list(self.authors)
-        self._topics: dict[str | None, dict[str, list[AuthoredText]]] = defaultdict(dict)
+
+    @cached_property
+    def _topics(self) -> dict[str | None, dict[str, list[AuthoredText]]]:
+        topics: dict[str | None, dict[str, list[AuthoredText]]] = defaultdict(dict)
         for name, sources in self.authors.items():
             for text in (text for source in sources for text in source):
-                self._topics[text.topic].setdefault(name, []).append(text)
-        self._writers = {topic: list(writers) for topic, writers in self._topics.items()}
+                topics[text.topic].setdefault(name, []).append(text)
+        return topics
+
+    @cached_property
+    def _writers(self) -> dict[str | None, list[str]]:
+        return {topic: list(writers) for topic, writers in self._topics.items()}
 
     def same(
         self, rng: np.random.Generator, author: str | None = None
     ) -> tuple[AuthoredText, AuthoredText]:
         sources = self.authors[author or _pick(self.names, rng)]
-        first, second = rng.choice(len(sources), 2, replace=False)
+        first, second = two_below(len(sources), rng)
         return _pick(sources[first], rng), _pick(sources[second], rng)
 
     def different(
@@ -113,23 +131,39 @@ class PairSampler:
 
 
 def records_of(pairs: Iterable[tuple[AuthoredText, AuthoredText]]) -> pa.Table:
-    return table_of(
-        [
-            {
-                "id": f"drawn-{number}-{first.key:x}-{second.key:x}",
-                "texts": [first.key, second.key],
-                "topics": [first.topic, second.topic],
-                "authors": [first.author, second.author],
-                "works": [first.work, second.work],
-                "labels": [int(first.author == second.author)],
-            }
-            for number, (first, second) in enumerate(pairs)
-        ]
-    )
+    texts = [text for pair in pairs for text in pair]
+    sides = list(zip(texts[::2], texts[1::2], strict=True))
+
+    def lists(name: str, values: list[Any], size: int = 2) -> pa.Array:
+        kind, offsets = SCHEMA.field(name).type, np.arange(len(sides) + 1, dtype=np.int32) * size
+        return pa.ListArray.from_arrays(offsets, pa.array(values, kind.value_type), kind)
+
+    columns = {
+        "id": [f"drawn-{n}-{one.key:x}-{other.key:x}" for n, (one, other) in enumerate(sides)],
+        "texts": lists("texts", [text.key for text in texts]),
+        "topics": lists("topics", [text.topic for text in texts]),
+        "authors": lists("authors", [text.author for text in texts]),
+        "works": lists("works", [text.work for text in texts]),
+        "labels": lists("labels", [int(one.author == other.author) for one, other in sides], 1),
+        "line": pa.nulls(len(sides), pa.int64()),
+    }
+    return pa.table(columns, SCHEMA)
+
+
+def two_below(count: int, rng: np.random.Generator) -> tuple[int, int]:
+    """`rng.choice(count, 2, replace=False)`, from the same random numbers, in less time."""
+    first, second = _below(count - 1, rng), _below(count, rng)
+    second = count - 1 if second == first else second
+    return (first, second) if _below(2, rng) else (second, first)
 
 
 def _pick(options: Sequence[T], rng: np.random.Generator) -> T:
-    return options[int(rng.integers(len(options)))]
+    return options[_below(len(options), rng)]
+
+
+def _below(count: int, rng: np.random.Generator) -> int:
+    """NumPy too takes no random number for a choice of one."""
+    return int(rng.integers(count)) if count > 1 else 0
 
 
 def fitting_sample(corpus: Corpus, count: int, seed: int) -> Corpus:

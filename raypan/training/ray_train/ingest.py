@@ -6,6 +6,7 @@ One actor draws the samples for all workers. The rest runs on the node of the wo
 """
 
 import copy
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -143,6 +144,7 @@ class SampleServer:
     def __init__(
         self, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int, link: Any
     ) -> None:
+        gc.set_threshold(10**6)  # An epoch is many small objects, and no garbage.
         WarningForwarder(link)
         self._sampler = Sampler(model, corpus, settings.seed)
         self._settings, self._workers = settings.train, workers

@@ -1,0 +1,67 @@
+"""Training on Ray Data and Ray Train, against the same job on plain gloo processes."""
+
+from dataclasses import replace
+
+import pytest
+from ray import cloudpickle
+
+from raypan.cluster.resources import WorkerSpec
+from raypan.training import events
+from raypan.training.output.checkpoints import Checkpoints
+from raypan.training.output.lock import locked
+from raypan.training.ray_train.supervisor import supervise
+from raypan.utils.errors import UserError
+from tests.training import plugin_models, workers
+
+cloudpickle.register_pickle_by_value(plugin_models)  # Ray's processes may not find the tests.
+
+TINY = "model.filters=8", "model.window_characters=20", "model.fandoms=false"
+ONCE = "train.validate_every=1000", "collapse.check_every=1000"
+
+
+class Run:
+    """What `Reporter` would write to MLflow."""
+
+    def __init__(self):
+        self.losses, self.failures = {}, []
+
+    def metrics(self, values, step, prefix):
+        if prefix == "train/":
+            self.losses[step] = values["loss"]
+
+    def tags(self, tags):
+        self.failures += filter(None, [tags.get("last_failure")])
+
+
+def job_with(kind, folder, *overrides):
+    job = workers.job_of(folder, "verification/charcnn", *TINY, *overrides)
+    return replace(job, model=kind(job.model.settings, job.model.files))
+
+
+def train(job, count, run):
+    reporter, output = events.Reporter(run, job.task, {"overall": 0}), job.scratch / "out"
+    with locked(output) as lock:
+        job = replace(job, scratch=lock.scratch, checkpoints=Checkpoints(output))
+        supervise(job, WorkerSpec(count, 1, gpu=False), reporter)
+    return reporter.finished
+
+
+def test_workers_get_their_batches_and_are_heard(cluster, on_two_workers, tmp_path, caplog):
+    """It collapses and restarts, so that each stream is also read a second time."""
+    steps = "train.max_steps=60", "train.batch_size=64", "train.log_every=1"
+    restart = "train.learning_rate=1e-9", "collapse.action=restart", "collapse.restarts=1"
+    job, run = job_with(plugin_models.Talkative, tmp_path, *steps, *restart, *ONCE), Run()
+    told = on_two_workers(workers.loop, job)[0]
+    finished = train(job, 2, run)
+    assert finished.summary["restarts"] == 1
+    assert run.losses == {e.step: e.curves["loss"] for e in told if isinstance(e, events.Stepped)}
+    said = [each for each in caplog.messages if each.startswith(("in ", "on "))]
+    assert sorted(said) == ["in drawing", "in tokenising", "on rank 0", "on rank 1"]
+
+
+def test_a_mistake_in_the_feed_is_one_line_and_gets_no_retry(cluster, tmp_path):
+    run = Run()
+    with pytest.raises(UserError) as raised:
+        train(job_with(plugin_models.Fussy, tmp_path), 1, run)
+    assert str(raised.value) == "model.filters: too few for this text"
+    assert not run.failures
