@@ -27,10 +27,10 @@ class TextCache:
     """
 
     def __init__(self, store: Store, room: int | None = None) -> None:
-        self._store, self._file = store, tempfile.TemporaryFile()  # noqa: SIM115
+        self._store, self._file = store, tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._room = shutil.disk_usage(tempfile.gettempdir()).free // 2 if room is None else room
         self._spans = np.full((len(store.keys), 2), -1)  # Each text's start and end in the file.
-        self._lock = Lock()
+        self._used, self._lock = 0, Lock()
         pool = ThreadPoolExecutor(_FILES_AT_ONCE)
         numbers = np.unique(store.index["file"])
         self._fetches: list[Future[None]] = [pool.submit(self._fetch, each) for each in numbers]
@@ -68,14 +68,15 @@ class TextCache:
 
     def _keep(self, keys: np.ndarray, texts: pa.LargeStringArray) -> None:
         _, offsets, content = texts.buffers()
-        ends = np.frombuffer(offsets, np.int64, len(texts) + 1)
+        edges = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+        content, edges = content[edges[0] : edges[-1]], edges - edges[0]
         places = self._store.keys.searchsorted(keys)
         is_used = self._store.keys.take(places, mode="clip") == keys
         with self._lock:
-            start = self._file.tell()
-            if start + ends[-1] > self._room:
+            start = self._used
+            is_full = start + len(content) > self._room
+            if is_full or os.pwrite(self._file.fileno(), content, start) < len(content):
                 self._room = 0
                 return
-            self._file.write(content[: ends[-1]])
-            self._file.flush()
-            self._spans[places[is_used]] = start + np.stack([ends[:-1], ends[1:]], 1)[is_used]
+            self._used += len(content)
+            self._spans[places[is_used]] = start + np.stack([edges[:-1], edges[1:]], 1)[is_used]

@@ -97,6 +97,7 @@ class Feed:
 
     schedule: Schedule
     steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
+    threads: int = 1  # How many cores it may tokenise held-out data on.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -159,3 +160,20 @@ def test_a_job_gives_up_at_its_retry_limit(cluster, raypan, tmp_path):
         ended.set()
     assert "train.retries=0 allows no more" in failed.err
     assert failed.err.splitlines()[-1].startswith("Error: a worker died")
+
+
+def test_a_second_ctrl_c_ends_the_job_and_its_workers(cluster, start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    corpora.write_pairs(tmp_path / "data", 40)
+    driver = start(("train", "verification/charcnn", *LONG))
+    driver.says("Training for")
+    (worker,) = workers_of(cluster)
+    worker.suspend()  # So that the first Ctrl-C is not enough.
+    driver.process.send_signal(signal.SIGINT)
+    driver.says("Stopping")
+    driver.process.send_signal(signal.SIGINT)
+    assert driver.process.wait(120) == 130, driver.log.read_text()
+    with suppress(psutil.NoSuchProcess):
+        worker.resume()
+    assert not psutil.wait_procs([worker], 60)[1]
+    assert "Traceback" not in driver.log.read_text()

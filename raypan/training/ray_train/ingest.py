@@ -118,7 +118,7 @@ class Ingest(ray.train.DataConfig):
             schedule = ray.get(self._sampler.schedule.remote())
         shard = ray.train.get_dataset_shard(_DATASET)
         _configure(shard.get_context())
-        return Feed(schedule, partial(_steps, shard, schedule))
+        return Feed(schedule, partial(_steps, shard, schedule), self._actors)
 
     def _examples(self, samples: Any, cache: Any, actors: int) -> Any:
         """Ray Data fuses the three operators into one pool of actors."""

@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from queue import Empty
 from typing import Any
 
@@ -56,13 +56,14 @@ def _fit(
     stop: threading.Event,
 ) -> None:
     nodes = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
-    result, is_ending = Future[Any](), False
-    with ExitStack() as stack:
-        stack.callback(wait, [result], _SECONDS_TO_ANSWER)
-        link = stack.enter_context(closing(DriverLink.open()))
-        data = job.model, job.sets.train, job.settings
-        ingest = stack.enter_context(closing(Ingest(*data, spec, link)))
-        _start(stack.enter_context(torch_trainer(job, spec, ingest, link)), result)
+    data, is_ending = (job.model, job.sets.train, job.settings), False
+    with (
+        _background() as (start, result),
+        closing(DriverLink.open()) as link,
+        closing(Ingest(*data, spec, link)) as ingest,
+        torch_trainer(job, spec, ingest, link) as trainer,
+    ):
+        start(trainer.fit)
         while not (result.done() and link.inbox.empty()):
             if stop.is_set() and not is_ending:
                 is_ending = True
@@ -87,16 +88,24 @@ def _fit(
         count_failure([getattr(error, "controller_failure", error)])
 
 
-def _start(trainer: Any, result: Future[Any]) -> None:
+@contextmanager
+def _background() -> Iterator[tuple[Callable[[Any], None], Future[Any]]]:
     """In the main thread, `fit` would take Ctrl-C over, save nothing, and exit with status 0."""
+    result = Future[Any]()
 
-    def fit() -> None:
+    def run(fit: Callable[[], Any]) -> None:
+        result.set_running_or_notify_cancel()
         try:
-            result.set_result(trainer.fit())
+            result.set_result(fit())
         except BaseException as error:
             result.set_exception(error)
 
-    threading.Thread(target=fit, daemon=True).start()
+    try:
+        yield lambda fit: threading.Thread(target=run, args=[fit], daemon=True).start(), result
+    except BaseException as error:
+        if result.running():  # It ends once it finds the link closed.
+            wait([result], _SECONDS_TO_ANSWER if isinstance(error, KeyboardInterrupt) else None)
+        raise
 
 
 class _Retries:
