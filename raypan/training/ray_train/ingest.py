@@ -1,6 +1,6 @@
 """The training data on Ray Data: one ordered stream of Arrow blocks for each worker.
 
-    ReadSamples -> MapBatches(read_texts) -> MapBatches(MakeExamples) -> get_dataset_shard
+    ReadSamples -> MapBatches(MakeExamples) -> get_dataset_shard
 
 One actor draws the samples for all workers. The rest runs on the node of the worker that it feeds.
 """
@@ -10,7 +10,8 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ import pyarrow as pa
 import ray
 import ray.data
 import ray.train
-from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources
+from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources, TaskPoolStrategy
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _DATASET, _SHARE, _NODE = "train", "raypan.share", "ray.io/node-id"
 _WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 _MOST_ACTORS_FOR_A_GPU, _MOST_ACTORS_FOR_A_CPU = 8, 2
+_ACTORS_FOR_A_READ_TASK = 4
 _BLOCKS_FOR_AN_ACTOR = 8  # Fewer would not repay its start.
 _BYTES_AHEAD = 2**27  # For each worker. Beyond this, back-pressure holds the stream.
 
@@ -74,8 +76,10 @@ class Ingest(ray.train.DataConfig):
         return copy.copy(self)
 
     def datasets(self) -> dict[str, Any]:
-        source = Samples(self._sampler)
-        return {_DATASET: ray.data.read_datasource(source, num_cpus=0, override_num_blocks=1)}
+        # Nothing else limits tasks that reserve no CPU. One gives about ten blocks a second.
+        tasks = TaskPoolStrategy(size=-(-self._actors // _ACTORS_FOR_A_READ_TASK))
+        options = {"compute": tasks, "num_cpus": 0, "override_num_blocks": 1}
+        return {_DATASET: ray.data.read_datasource(Samples(self._sampler), **options)}
 
     def is_alive(self) -> bool:
         try:
@@ -121,20 +125,20 @@ class Ingest(ray.train.DataConfig):
         return Feed(schedule, partial(_steps, shard, schedule), self._actors)
 
     def _examples(self, samples: Any, cache: Any, actors: int) -> Any:
-        """Ray Data fuses the three operators into one pool of actors."""
         pool = ActorPoolStrategy(
             size=actors,
             max_tasks_in_flight_per_actor=4,
             # An actor then waits for one block's texts while it tokenises another's.
             max_concurrent_calls_per_actor=2 if self._share_read else 1,
+            enable_true_multi_threading=True,
         )
-        options = {"num_cpus": 0, **_WHOLE_BLOCKS}
-        return samples.map_batches(read_texts, fn_args=[self._store, cache], **options).map_batches(
+        return samples.map_batches(
             MakeExamples,
-            fn_constructor_args=[self._model, self._seed, self._link],
+            fn_constructor_args=[self._model, self._store, cache, self._seed, self._link],
             compute=pool,
+            num_cpus=0,
             max_restarts=0,  # A death restarts the workers, and with them their streams.
-            **options,
+            **_WHOLE_BLOCKS,
         )
 
 
@@ -178,20 +182,20 @@ class Samples(Datasource):
         return [ReadTask(partial(_drawn, self._sampler, rank, each), unknown) for each in blocks]
 
 
-def read_texts(samples: pa.Table, store: Any, cache: Any) -> pa.Table:
-    keys = flat(samples, "texts")
-    texts = ray.get(cache.column.remote(keys)) if cache else _fetched(store).column(keys)
-    return with_texts(samples, texts)
-
-
 class MakeExamples:
-    def __init__(self, model: Any, seed: int, link: DriverLink) -> None:
+    """An actor that reads a block's texts and tokenises them, so that texts go no further."""
+
+    def __init__(self, model: Any, store: Any, cache: Any, seed: int, link: DriverLink) -> None:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each actor has one core.
         WarningForwarder(link)
-        self._model, self._seed = model, seed
+        self._model, self._store = ray.get([model, store])
+        self._cache, self._seed, self._lock = cache, seed, Lock()
 
-    def __call__(self, block: pa.Table) -> pa.Table:
-        return to_block(examples_of(block, _fetched(self._model), self._seed))
+    def __call__(self, samples: pa.Table) -> pa.Table:
+        keys, cache = flat(samples, "texts"), self._cache
+        texts = ray.get(cache.column.remote(keys)) if cache else self._store.column(keys)
+        with self._lock:  # A model's `example` need not be safe for threads.
+            return to_block(examples_of(with_texts(samples, texts), self._model, self._seed))
 
 
 def _steps(shard: Any, schedule: Schedule, first: int) -> Iterator[list["Example"]]:
@@ -204,11 +208,6 @@ def _steps(shard: Any, schedule: Schedule, first: int) -> Iterator[list["Example
 
 def _drawn(sampler: Any, rank: int, steps: range) -> list[pa.Table]:
     return [ray.get(sampler.block.remote(rank, steps))]
-
-
-@lru_cache(maxsize=2)
-def _fetched(reference: Any) -> Any:
-    return ray.get(reference)
 
 
 def _actors_for(spec: WorkerSpec) -> int:
