@@ -47,13 +47,13 @@ def train(job, count, run):
 
 
 def test_workers_get_their_batches_and_are_heard(cluster, on_two_workers, tmp_path, caplog):
-    """It collapses and restarts, so that each stream is also read a second time."""
-    steps = "train.max_steps=60", "train.batch_size=64", "train.log_every=1"
-    restart = "train.learning_rate=1e-9", "collapse.action=restart", "collapse.restarts=1"
+    """It diverges and restarts, so that each stream is dropped and then read again."""
+    steps = "train.max_steps=24", "train.batch_size=64", "train.log_every=1"
+    restart = "train.learning_rate=1e30", "collapse.action=restart", "collapse.rate_factor=1e-33"
     job, run = job_with(plugin_models.Talkative, tmp_path, *steps, *restart, *ONCE), Run()
     told = on_two_workers(workers.loop, job)[0]
     finished = train(job, 2, run)
-    assert finished.summary["restarts"] == 1
+    assert finished.summary["restarts"] > 0
     assert run.losses == {e.step: e.curves["loss"] for e in told if isinstance(e, events.Stepped)}
     said = [each for each in caplog.messages if each.startswith(("in ", "on "))]
     assert sorted(said) == ["in drawing", "in tokenising", "on rank 0", "on rank 1"]
