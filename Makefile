@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo default-model genres results bench test test-fast test-cluster lint docs lock
+.PHONY: setup demo default-model genres results bench test test-fast test-gpu test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -33,6 +33,10 @@ test: setup
 
 test-fast: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+# On one card, into runs/gpu.json. With CORPUS=FOLDER PAN23=FOLDER, the GPU benchmarks run too.
+test-gpu: setup
+	$(BIN)/python -m tests.gpu $(if $(CORPUS)$(PAN23),--benchmarks "$(CORPUS)" "$(PAN23)")
 
 # PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
 test-cluster: setup

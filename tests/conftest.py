@@ -8,6 +8,7 @@ import pytest
 
 from raypan.cluster import isolation
 from raypan.utils.environment import variables
+from tests import gpu
 
 pytest_plugins = ["tests.jobs", "tests.s3"]
 
@@ -16,6 +17,8 @@ os.environ.update(isolation.environment())
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
+if gpu.DEVICE not in os.environ:  # The other tests are for CPUs, whatever the machine has.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.hookimpl(tryfirst=True)

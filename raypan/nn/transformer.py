@@ -42,10 +42,12 @@ class TransformerModel(NeuralModel):
         if lora.FILE in self.files:
             lora.merge_adapters(encoder)
         is_eager = encoder.path and not encoder.path.compiler.on
-        in_fp32_on_cpu = self.device.type == "cpu" and self.dtype == torch.float32
         if runtime.precision == "int8":
             _replace_linear_layers(encoder, int8.Int8Linear)
-        elif is_eager and in_fp32_on_cpu and onednn.is_available():
+        elif encoder.path and self.dtype != torch.float32:
+            # Or autocast would round the weights for every batch.
+            _replace_linear_layers(encoder, lambda each: each.to(self.dtype).requires_grad_(False))
+        elif is_eager and self.device.type == "cpu" and onednn.is_available():
             _replace_linear_layers(encoder, onednn.LaidOutLinear)
         return network
 

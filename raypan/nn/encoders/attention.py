@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from raypan.nn.encoders import flex
+from raypan.nn.encoders import flash, flex
 from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.packing import Packing
 
@@ -29,6 +29,9 @@ class Attention:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
         """From tokens by heads by features, to tokens by features. It may overwrite its input."""
         packing, compiler = self._packing, self._compiler
+        is_learning = any(each.requires_grad for each in (query, key, value))
+        if flash.fits(query) and not (self._sees_cls and is_learning):
+            return self._by_flash(query, key, value, dropout).flatten(1)
         # flex_attention has no dropout, and would compile anew for a single block.
         if compiler.on and packing.together and not dropout and packing.total > flex.BLOCK:
             by_head = (each[None].transpose(1, 2) for each in (query, key, value))
@@ -37,6 +40,19 @@ class Attention:
                 return fused[0].transpose(0, 1).flatten(1)
         groups = zip(*map(packing.groups, (query, key, value)), strict=True)
         return packing.joined([self._in_group(q, k, v, dropout) for q, k, v in groups])
+
+    def _by_flash(self, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+        packing = self._packing
+        attended, log_totals = flash.attend(query, key, value, packing, self._reach, dropout)
+        if not self._sees_cls or self._reach is None:
+            return attended
+        kept = torch.dropout(torch.ones_like(log_totals), dropout, True) if dropout else None
+        cls = key[packing.starts], value[packing.starts], packing.owners, self._is_far
+        return self._compiler(flash.with_cls, attended, log_totals, query, *cls, kept)
+
+    @cached_property
+    def _is_far(self) -> Tensor:
+        return self._packing.positions > (self._reach or 0)
 
     @cached_property
     def _block_mask(self) -> Any:

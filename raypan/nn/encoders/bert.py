@@ -24,11 +24,12 @@ class Bert:
     def __call__(self, ids: Tensor, segments: Tensor, packing: Packing, only_cls: bool) -> Tensor:
         """A state for each packed token, or for each input's first."""
         states, attention = self.embedded(ids, segments, packing), Attention(packing, self.compiler)
+        inputs = rounded(states)
         for layer in self.backbone.encoder.layer:
             own = layer.attention.self
-            query, key, value = self.projected((own.query, own.key, own.value), states)
+            query, key, value = self.projected((own.query, own.key, own.value), inputs)
             attended = attention(query, key, value, own.dropout.p * own.training)
-            states = self.finished(layer, attended, states, packing, only_cls)
+            states, inputs = self.finished(layer, attended, states, packing, only_cls)
         return states
 
     def embedded(self, ids: Tensor, segments: Tensor, packing: Packing) -> Tensor:
@@ -46,19 +47,36 @@ class Bert:
 
     def finished(
         self, layer: Any, attended: Tensor, states: Tensor, packing: Packing, only_cls: bool
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         if only_cls and layer is self.backbone.encoder.layer[-1]:
             return after_attention(layer, attended[packing.starts], states[packing.starts])
         return self.compiler(after_attention, layer, attended, states)
 
 
-def after_attention(layer: Any, attended: Tensor, states: Tensor) -> Tensor:
+def after_attention(layer: Any, attended: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
+    """The layer's states, and the same as the next layer's projections will read them."""
     states = _added(layer.attention.output, attended, states)
-    wide, activation = layer.intermediate.dense(states), layer.intermediate.intermediate_act_fn
+    states = _added(layer.output, _widened(layer.intermediate, states), states)
+    return states, rounded(states)
+
+
+def rounded(states: Tensor) -> Tensor:
+    """Autocast would round them anew for each product. Gradients are better added in fp32."""
+    kind = states.device.type
+    is_rounded = torch.is_autocast_enabled(kind) and not states.requires_grad
+    return states.to(torch.get_autocast_dtype(kind)) if is_rounded else states
+
+
+def _widened(intermediate: Any, states: Tensor) -> Tensor:
+    dense, activation = intermediate.dense, intermediate.intermediate_act_fn
+    is_gelu = type(activation).__name__ == "GELUActivation"
+    # Only a network that is loaded for scoring has bf16 weights, and those are never sharded.
+    if is_gelu and states.is_cuda and dense.weight.dtype == torch.bfloat16:
+        # cuBLAS applies GELU's tanh form as it writes the product: within 5e-4 of the exact one.
+        return torch._addmm_activation(dense.bias, states.bfloat16(), dense.weight.T, use_gelu=True)
+    wide = dense(states)
     # On a CPU, fresh memory for the widest tensor costs more than its GELU.
-    if not wide.requires_grad and type(activation).__name__ == "GELUActivation":
-        return _added(layer.output, torch.ops.aten.gelu_(wide), states)
-    return _added(layer.output, activation(wide), states)
+    return torch.ops.aten.gelu_(wide) if is_gelu and not wide.requires_grad else activation(wide)
 
 
 def _added(output: Any, inner: Tensor, states: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from raypan.nn.encoders.attention import attend
-from raypan.nn.encoders.bert import Bert
+from raypan.nn.encoders.bert import Bert, rounded
 from raypan.nn.encoders.packing import Packing
 
 Tables = list[tuple[Tensor, Tensor]]  # For each layer, the relative positions as keys and queries.
@@ -29,10 +29,11 @@ class Deberta(Bert):
         states, width = self.embedded(ids, segments, packing), packing.width
         distances = torch.arange(1 - width, width + 1, device=ids.device)
         ahead, behind = self._rows(-distances), self._rows(distances)
+        inputs = rounded(states)
         for layer, tables in zip(self.backbone.encoder.layer, self._tables(ids), strict=True):
             own, attended = layer.attention.self, []
             as_keys, as_queries = tables[0][ahead], tables[1][behind]
-            projected = self.projected((own.query_proj, own.key_proj, own.value_proj), states)
+            projected = self.projected((own.query_proj, own.key_proj, own.value_proj), inputs)
             for query, key, value in zip(*map(packing.groups, projected), strict=True):
                 near = slice(width - query.shape[1], width + query.shape[1])
                 bias = _by_offset(query, as_keys[near]) + _by_offset(key, as_queries[near]).mT
@@ -40,7 +41,8 @@ class Deberta(Bert):
                     bias.masked_fill_(~packing.real[:, None, None], -torch.inf)
                 dropout = own.dropout.p * own.training
                 attended.append(attend(query, key, value, bias, dropout, _scale(own)))
-            states = self.finished(layer, packing.joined(attended), states, packing, only_cls)
+            joined = packing.joined(attended)
+            states, inputs = self.finished(layer, joined, states, packing, only_cls)
         return states
 
     def _rows(self, distances: Tensor) -> Tensor:

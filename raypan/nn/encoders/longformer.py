@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from raypan.nn.encoders.attention import Attention
 from raypan.nn.encoders.backbone import Encoder, Pretrained, positions
-from raypan.nn.encoders.bert import Bert, after_attention
+from raypan.nn.encoders.bert import Bert, after_attention, rounded
 from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.packing import Packing
 from raypan.utils.errors import UserError
@@ -64,16 +64,17 @@ class _Band(Bert):
         reaches = {layer.attention.self.one_sided_attn_window_size for layer in layers}
         bands = {each: Attention(packing, self.compiler, each, sees_cls=True) for each in reaches}
         states = self.embedded(ids, torch.zeros_like(ids), packing)
+        inputs = rounded(states)
         for layer in layers:
             own = layer.attention.self
-            query, key, value = self.projected((own.query, own.key, own.value), states)
+            query, key, value = self.projected((own.query, own.key, own.value), inputs)
             band = bands[own.one_sided_attn_window_size]
             attended = band(query, key, value, own.dropout * own.training)
             put = attended.index_copy if attended.requires_grad else attended.index_copy_
-            attended = put(0, packing.starts, _from_cls(own, states, packing))
-            states = self.compiler(after_attention, layer, attended, states)
-        attended = _from_cls(last.attention.self, states, packing)
-        return after_attention(last, attended, states[packing.starts])
+            attended = put(0, packing.starts, _from_cls(own, inputs, packing))
+            states, inputs = self.compiler(after_attention, layer, attended, states)
+        attended = _from_cls(last.attention.self, inputs, packing)
+        return after_attention(last, attended, states[packing.starts])[0]
 
 
 class Longformer(Encoder):

@@ -1,6 +1,7 @@
 """A batch's tokens end to end, with no padding."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -26,6 +27,11 @@ class Packing:
         self._rows = (self.starts[:, None] + places * real).flatten()
         self._is_full = self.total == real.numel()
         self.real = real if together and not self._is_full else None  # None: no group is padded.
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """Where each input starts, and then where the last one ends."""
+        return torch.cat([self.starts, self.ends[-1:]]).int()
 
     def pack(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.attention import flex_attention
 
-from raypan.nn.encoders import attention, backbone, flex
+from raypan.nn.encoders import attention, backbone, flash, flex
 from raypan.nn.encoders.backbone import Encoder
 from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.longformer import Longformer
@@ -48,10 +48,25 @@ def make(tmp_path_factory):
     return encoder
 
 
-@pytest.fixture(params=[False, True], ids=["apart", "together"])
-def either_way(request, monkeypatch):
-    monkeypatch.setattr(backbone, "attends_together", lambda device: request.param)
+def as_flash_would(query, key, value, packing, reach, dropout):
+    """What the kernel is to give, from all pairs of tokens. tests/gpu runs the kernel itself."""
+    places = torch.arange(packing.total)
+    owners = torch.bucketize(places, packing.bounds, right=True)
+    near = (places[:, None] - places).abs() <= (reach or packing.total)
+    with torch.autocast("cpu", enabled=False):
+        scores = torch.einsum("qhd,khd->hqk", query.float(), key.float()) * key.shape[2] ** -0.5
+        scores = scores.masked_fill(~near | (owners[:, None] != owners), -torch.inf)
+        weights = torch.dropout(scores.softmax(2), dropout, True)
+        attended = torch.einsum("hqk,khd->qhd", weights, value.float())
+    return attended.to(value.dtype), scores.logsumexp(2).detach()
+
+
+@pytest.fixture(params=["apart", "together", "flash"])
+def every_way(request, monkeypatch):
+    monkeypatch.setattr(backbone, "attends_together", lambda device: request.param != "apart")
     monkeypatch.setattr(attention, "_BLOCK_TOGETHER", 200)
+    monkeypatch.setattr(flash, "fits", lambda query: request.param == "flash")
+    monkeypatch.setattr(flash, "attend", as_flash_would)
 
 
 @pytest.fixture
@@ -86,7 +101,7 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize(
     "lengths", [[1], [3, 2], [16, 16], [37, 1, 16, 5], [129, 301, 130]], ids=str
 )
-def test_outputs_and_gradients_are_those_of_transformers(kind, lengths, make, either_way):
+def test_outputs_and_gradients_are_those_of_transformers(kind, lengths, make, every_way):
     ours, theirs = make(kind), make(kind, fast=False)
     for only_cls in {True, kind == "longformer"}:
         expected = with_gradients(theirs, lengths, only_cls)
@@ -95,13 +110,13 @@ def test_outputs_and_gradients_are_those_of_transformers(kind, lengths, make, ei
             assert_same(outputs(ours, lengths, only_cls), expected["output"])
 
 
-def test_the_longformer_at_the_paper_s_length_and_window(make, either_way):
+def test_the_longformer_at_the_paper_s_length_and_window(make, every_way):
     ours, theirs = (make("longformer", fast, attention_window=512) for fast in (True, False))
     assert_same(with_gradients(ours, [1024, 700]), with_gradients(theirs, [1024, 700]))
 
 
 @every_kind
-def test_bf16_is_no_further_from_fp32_than_in_transformers(kind, make, either_way):
+def test_bf16_is_no_further_from_fp32_than_in_transformers(kind, make, every_way):
     lengths = [150, 97, *range(1, 60, 2)]
     exact = with_gradients(make(kind, fast=False), lengths)
 
@@ -118,7 +133,7 @@ def test_bf16_is_no_further_from_fp32_than_in_transformers(kind, make, either_wa
 
 
 @every_kind
-def test_attention_has_dropout_that_follows_the_seed(kind, make, either_way):
+def test_attention_has_dropout_that_follows_the_seed(kind, make, every_way):
     encoder = make(kind).train()
     for name, module in encoder.named_modules():
         if isinstance(module, torch.nn.Dropout) and not name.endswith("self.dropout"):
