@@ -34,6 +34,7 @@ MODELS = {
     "siamese": ("verification/siamese", "bert", ["model.max_tokens=64", "model.windows=4"]),
     "charcnn": ("verification/charcnn", None, ["model.filters=16", "model.window_characters=200"]),
     "nli": ("style-change/nli-stable", "deberta-v2", ["collapse.action=warn"]),
+    "decoder": ("style-change/nli-stable", "llama", ["collapse.action=warn", "model.lora_rank=4"]),
     "document": ("style-change/document", "modernbert", ["calibration.holdout=null"]),
 }
 
@@ -105,8 +106,14 @@ def losses(out):
     return np.array([each.value for each in sorted(points, key=lambda each: each.step)])
 
 
+def weights(folder):
+    """Of a model, or of a checkpoint that one worker wrote, flattened."""
+    (file,) = folder.glob("weights*.safetensors")
+    return {name.removesuffix("/0"): each.ravel() for name, each in load_file(file).items()}
+
+
 def distance(out, other):
-    ours, theirs = (load_file(each / "weights.safetensors") for each in (out, other))
+    ours, theirs = weights(out), weights(other)
     assert {each.dtype for each in ours.values()} == {np.dtype("float32")}
     return np.sqrt(sum(np.square(ours[name] - theirs[name]).sum() for name in ours))
 
@@ -158,14 +165,21 @@ def test_a_stopped_job_resumes_and_ends_like_one_left_in_peace(start, tmp_path):
     assert distance(resumed / "model", expected / "model") < 0.02 * moved
 
 
-@pytest.mark.parametrize("stage", range(4))
-def test_a_zero_stage_learns_what_transformers_does_on_a_cpu(stage, start, tmp_path_factory):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(f"zero_stage={stage}" for stage in range(4)),
+        "zero_stage=2 offload=optimizer precision=fp16",
+        "zero_stage=3 offload=all gradient_checkpointing=true",
+    ],
+)
+def test_a_zero_stage_learns_what_transformers_does_on_a_cpu(settings, start, tmp_path_factory):
     steps = "train.max_steps=30", "train.learning_rate=1e-3", "train.micro_batch_size=4"
     saving = "train.checkpoint_every=1", "train.keep_checkpoints=100"
     shared = tmp_path_factory.getbasetemp().parent  # By all of pytest's processes.
     folder = tmp_path_factory.mktemp("zero")
     job = nli(folder, 0, *steps, *saving)
-    ours = start(folder, *job, *ON_DEVICE, f"train.zero_stage={stage}")
+    ours = start(folder, *job, *ON_DEVICE, *(f"train.{each}" for each in settings.split()))
     with FileLock(shared / "on-cpu.lock"):
         if not (expected := shared / "on-cpu/out").joinpath("metrics.json").exists():
             start(expected.parent, *job, "train.device=cpu", "train.fast=false").ends()

@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from raypan.core import catalog
 from raypan.core.model import Runtime
+from raypan.nn.encoders import flash
 from raypan.nn.model import NeuralModel
 from raypan.utils.hashing import seeded_rng
 from tests import backbones, corpora, networks
@@ -88,6 +89,7 @@ def losses(folder):
             batch = networks.batch_of(model, samples)
             for dtype, is_training in (torch.bfloat16, True), (torch.float16, False):
                 with (
+                    patch.object(flash, "_runs_on", return_value=True),
                     patch("torch.cuda.is_bf16_supported", return_value=True),
                     patch("torch.cuda.amp.common.amp_definitely_not_available", return_value=False),
                 ):

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from raypan.config.settings import Count, ModelSettings, Name
 from raypan.core.model import Files
 from raypan.nn.encoders import decoders, lora, tokens
-from raypan.nn.encoders.bert import Bert
-from raypan.nn.encoders.compilation import RECOMPUTING, Compiler
+from raypan.nn.encoders.bert import CHECKPOINTING, Bert
+from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.deberta import Deberta
 from raypan.nn.encoders.modernbert import ModernBert
 from raypan.nn.encoders.packing import Packing
@@ -159,9 +159,9 @@ class Encoder(nn.Module):
 
     def checkpoint_gradients(self) -> None:
         if self.path:
-            self.path.compiler.recomputes = True
+            self.path.checkpoints_gradients = True
         else:
-            self.backbone.gradient_checkpointing_enable(RECOMPUTING)
+            self.backbone.gradient_checkpointing_enable(CHECKPOINTING)
 
     def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
         """A state for each token, or one for each input: its first, or in a decoder its last."""

@@ -1,21 +1,25 @@
 """BERT and RoBERTa on packed tokens, and the parts of a layer that their descendants kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from raypan.nn.encoders.attention import Attention
 from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.packing import Packing
+
+# torch's check would compare a weight's shape from before ZeRO-3 released it with that after.
+CHECKPOINTING: dict[str, Any] = {"use_reentrant": False, "determinism_check": "none"}
 
 
 class Bert:
     """Runs transformers' modules in its own order, so the checkpoint stays the ordinary one."""
 
     def __init__(self, backbone: Any, compiler: Compiler) -> None:
-        self.backbone, self.compiler = backbone, compiler
+        self.backbone, self.compiler, self.checkpoints_gradients = backbone, compiler, False
 
     @staticmethod
     def supports(config: Any) -> bool:
@@ -24,13 +28,22 @@ class Bert:
     def __call__(self, ids: Tensor, segments: Tensor, packing: Packing, only_cls: bool) -> Tensor:
         """A state for each packed token, or for each input's first."""
         states, attention = self.embedded(ids, segments, packing), Attention(packing, self.compiler)
-        inputs = rounded(states)
-        for layer in self.backbone.encoder.layer:
+
+        def forward(layer: Any, states: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
             own = layer.attention.self
             query, key, value = self.projected((own.query, own.key, own.value), inputs)
             attended = attention(query, key, value, own.dropout.p * own.training)
-            states, inputs = self.finished(layer, attended, states, packing, only_cls)
+            return self.finished(layer, attended, states, packing, only_cls)
+
+        inputs = rounded(states)
+        for layer in self.backbone.encoder.layer:
+            states, inputs = self.run_layer(forward, layer, states, inputs)
         return states
+
+    def run_layer(self, forward: Callable[..., Any], *arguments: Any) -> Any:
+        if self.checkpoints_gradients and torch.is_grad_enabled():
+            return checkpoint(forward, *arguments, **CHECKPOINTING)
+        return forward(*arguments)
 
     def embedded(self, ids: Tensor, segments: Tensor, packing: Packing) -> Tensor:
         embeddings = self.backbone.embeddings

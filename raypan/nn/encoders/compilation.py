@@ -6,14 +6,10 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 
 from raypan.utils.errors import first_line
 
 log = logging.getLogger(__name__)
-
-# torch's check would compare a weight's shape from before ZeRO-3 released it with that after.
-RECOMPUTING: dict[str, Any] = {"use_reentrant": False, "determinism_check": "none"}
 
 _REPAYING_FLOPS = 2e16  # A few minutes of an H100's work.
 _VARIANTS = 64  # Of one part, over all the models and modes in a process.
@@ -30,14 +26,8 @@ class Compiler:
 
     def __init__(self, on: bool = False, backend: Any = "inductor") -> None:
         self.on, self._backend = on, backend
-        self.recomputes = False  # Gradient checkpointing: a part keeps only its inputs.
 
     def __call__(self, part: Callable[..., Any], *arguments: Any) -> Any:
-        if self.recomputes and torch.is_grad_enabled():
-            return checkpoint(self._run, part, *arguments, **RECOMPUTING)
-        return self._run(part, *arguments)
-
-    def _run(self, part: Callable[..., Any], *arguments: Any) -> Any:
         result = self.attempt(part, *arguments)
         return part(*arguments) if result is None else result
 

@@ -29,8 +29,8 @@ class Deberta(Bert):
         states, width = self.embedded(ids, segments, packing), packing.width
         distances = torch.arange(1 - width, width + 1, device=ids.device)
         ahead, behind = self._rows(-distances), self._rows(distances)
-        inputs = rounded(states)
-        for layer, tables in zip(self.backbone.encoder.layer, self._tables(ids), strict=True):
+
+        def forward(layer: Any, states: Tensor, inputs: Tensor, *tables: Tensor) -> Any:
             own, attended = layer.attention.self, []
             as_keys, as_queries = tables[0][ahead], tables[1][behind]
             projected = self.projected((own.query_proj, own.key_proj, own.value_proj), inputs)
@@ -41,8 +41,11 @@ class Deberta(Bert):
                     bias.masked_fill_(~packing.real[:, None, None], -torch.inf)
                 dropout = own.dropout.p * own.training
                 attended.append(attend(query, key, value, bias, dropout, _scale(own)))
-            joined = packing.joined(attended)
-            states, inputs = self.finished(layer, joined, states, packing, only_cls)
+            return self.finished(layer, packing.joined(attended), states, packing, only_cls)
+
+        inputs = rounded(states)
+        for layer, tables in zip(self.backbone.encoder.layer, self._tables(ids), strict=True):
+            states, inputs = self.run_layer(forward, layer, states, inputs, *tables)
         return states
 
     def _rows(self, distances: Tensor) -> Tensor:

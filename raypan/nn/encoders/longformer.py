@@ -64,15 +64,19 @@ class _Band(Bert):
         reaches = {layer.attention.self.one_sided_attn_window_size for layer in layers}
         bands = {each: Attention(packing, self.compiler, each, sees_cls=True) for each in reaches}
         states = self.embedded(ids, torch.zeros_like(ids), packing)
-        inputs = rounded(states)
-        for layer in layers:
+
+        def forward(layer: Any, states: Tensor, inputs: Tensor) -> Any:
             own = layer.attention.self
             query, key, value = self.projected((own.query, own.key, own.value), inputs)
             band = bands[own.one_sided_attn_window_size]
             attended = band(query, key, value, own.dropout * own.training)
             put = attended.index_copy if attended.requires_grad else attended.index_copy_
             attended = put(0, packing.starts, _from_cls(own, inputs, packing))
-            states, inputs = self.compiler(after_attention, layer, attended, states)
+            return self.compiler(after_attention, layer, attended, states)
+
+        inputs = rounded(states)
+        for layer in layers:
+            states, inputs = self.run_layer(forward, layer, states, inputs)
         attended = _from_cls(last.attention.self, inputs, packing)
         return after_attention(last, attended, states[packing.starts])[0]
 

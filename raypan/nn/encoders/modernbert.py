@@ -18,14 +18,17 @@ class ModernBert(Bert):
             reach = config.sliding_window if kind == "sliding_attention" else None
             turn = backbone.rotary_emb(states, packing.positions[None], kind)
             kinds[kind] = Attention(packing, compiler, reach), [each[0, :, None] for each in turn]
-        for layer, kind in zip(backbone.layers, config.layer_types, strict=True):
+
+        def forward(layer: Any, kind: str, states: Tensor) -> Any:
             attention, turn = kinds[kind]
             query, key, value = compiler(_before_attention, layer, states, *turn)
             attended = attention(query, key, value, config.attention_dropout * layer.training)
             if only_cls and layer is backbone.layers[-1]:
-                states = _after_attention(layer, attended[packing.starts], states[packing.starts])
-            else:
-                states = compiler(_after_attention, layer, attended, states)
+                return _after_attention(layer, attended[packing.starts], states[packing.starts])
+            return compiler(_after_attention, layer, attended, states)
+
+        for layer, kind in zip(backbone.layers, config.layer_types, strict=True):
+            states = self.run_layer(forward, layer, kind, states)
         return backbone.final_norm(states)
 
 
