@@ -1,4 +1,7 @@
-"""The manual's commands, run in its order, on small files that have the names it uses."""
+"""The manual's commands, run in its order, on small files that have the names it uses.
+
+Those that a page shows with their output are run by `test_tutorial.py`.
+"""
 
 import csv
 import re
@@ -11,7 +14,7 @@ from raypan.storage import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 
-PAGES = ["adapting", "data", "questions", "mlflow", "operations", "install"]
+PAGES = ["data", "questions", "mlflow", "operations", "install"]
 # A grammar, a server that never ends, or what needs the reader's own corpora, store or history.
 NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$|--rollback")
 
@@ -35,13 +38,7 @@ def furnish(folder):
     corpora.write_jsonl(folder / "corpus/test/texts.jsonl", rows)
     write_csv(folder / "pairs.csv", ["id", "id1", "id2"], ["007", 0, 1])
     write_csv(folder / "essays.csv", ["Draft", "Final"], texts[:2])
-    for writer in range(10):
-        (folder / f"authors/{writer}").mkdir(parents=True)
-        for piece in range(3):
-            (folder / f"authors/{writer}/{piece}.txt").write_text(corpora.prose(writer, piece))
-    shutil.copytree(folder / "authors", folder / "letters")
-    for name, text in ("letter", texts[0]), ("known", texts[1]), ("essay", "\n\n".join(texts)):
-        (folder / f"{name}.txt").write_text(text)
+    (folder / "essay.txt").write_text("\n\n".join(texts))
     corpora.write_jsonl(folder / "baseline/answers.jsonl", [{"id": "p0", "value": 1}])
     shutil.copytree(folder / "corpus/held-out", folder / "inbox")
     documents = corpora.load("style-change", corpora.write_documents(folder / "d"), folder / "s")
@@ -52,6 +49,6 @@ def test_the_manuals_commands_work(cluster, raypan, tmp_path):
     furnish(tmp_path)
     pages = "README.md", *(f"docs/{name}.md" for name in PAGES)
     ran = [command for page in pages for command in commands(page) if raypan(*command).out]
-    assert len(ran) >= 18
+    assert len(ran) >= 12
     assert len(ds.dataset(tmp_path / "scores").to_table()) == 42
-    assert {"letter.html", "essay.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
+    assert {"essay.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
