@@ -79,3 +79,11 @@ def test_the_command_line_narrows_a_grid_and_sets_what_a_model_has():
 def test_a_mistake_is_named_before_any_cell_runs(overrides, message):
     with pytest.raises(UserError, match=message):
         load("sweeps/style-change-paper", *overrides)
+
+
+def test_a_submitted_sweep_has_a_default_output_that_lasts(tmp_path, monkeypatch):
+    (uploaded := tmp_path / "runtime_resources/working_dir_files/package").mkdir(parents=True)
+    monkeypatch.chdir(uploaded)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    sweep = grid.load("sweeps/verification-results", {"corpus": str(tmp_path)})
+    assert sweep.output.path == str(tmp_path / "raypan/runs/sweep-verification-results")

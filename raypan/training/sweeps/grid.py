@@ -16,6 +16,7 @@ from raypan.core import catalog
 from raypan.training.output.results import folder_for
 from raypan.utils.errors import UserError, suggestion
 from raypan.utils.hashing import digest_of
+from raypan.utils.storage.locations import default_folder
 from raypan.utils.storage.uri import Uri
 
 _CELL_DEFAULTS: Tree = {"train.workers": 1, "tracking.alias": None, "overwrite": True}
@@ -69,7 +70,8 @@ def load(name: str, given: Mapping[str, Any]) -> Sweep:
     axes = _axes(spec, overrides)
     common = recipes.flatten(spec.settings)
     title = file.name.rpartition(".")[0]
-    where = overrides.pop("output", common.pop("output", None)) or f"runs/sweep-{title}"
+    where = overrides.pop("output", common.pop("output", None))
+    where = where or str(default_folder() / "runs" / f"sweep-{title}")
     output, cells, unused = folder_for(where, title), [], set(overrides)
     points = product(*(each.items() for each in axes.values()))
     for chosen, seed in product(points, dict.fromkeys(spec.seeds)):
