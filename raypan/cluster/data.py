@@ -1,65 +1,121 @@
 """A pipeline of stages on Ray Data: tasks for plain stages, and an actor pool for resident ones."""
 
 import logging
-import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import ray
 import ray.data
-from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
+from ray.data import ActorPoolStrategy, TaskPoolStrategy
 
-from raypan.cluster import resources
+from raypan.cluster import autoscaling, operators, resources
+from raypan.cluster.blocks import Parcel
 from raypan.cluster.resources import WorkerSpec
-from raypan.utils.environment import tune_allocators
-from raypan.utils.errors import UserError
+from raypan.utils.errors import UserError, first_line
 from raypan.utils.pipeline import Stage, map_locally
 
-Row = dict[str, bytes]
+log = logging.getLogger(__name__)
 
 # Unlike any actor's share, so that Ray Data does not fuse a plain stage into the actors.
 _TASK_CPUS = 0.25
-_TOLD = (UserError, OSError)
+_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
+_TRIES_IN_VAIN = 3
+_DEATHS = (
+    ray.exceptions.RayActorError,
+    ray.exceptions.NodeDiedError,
+    ray.exceptions.ObjectLostError,
+    ray.exceptions.OutOfMemoryError,
+    ray.exceptions.WorkerCrashedError,
+)
 
 
 @dataclass(frozen=True)
 class RayMapper:
     actors: int | None = None
     loader_tasks: int | None = None  # Tasks that run on what a training worker has reserved.
+    wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-        if len(items) < 2 and not any(stage.resident for stage in stages):
-            yield from map_locally(items, *stages)  # Nothing would run in parallel.
+        if len(items) == 1 and self.loader_tasks:
+            yield from map_locally(items, *stages)
             return
-        if not items:
+        early, turn, warned = dict[int, Parcel](), 0, set[str]()
+        for parcel in self._outliving_deaths(dict(enumerate(items)), stages):
+            for warning in parcel.warnings:
+                if warning not in warned:
+                    warned.add(warning)
+                    log.warning(warning)
+            early[parcel.number] = parcel
+            while ready := early.pop(turn, None):
+                if ready.error:
+                    raise ready.error
+                yield ready.value
+                turn += 1
+
+    def _outliving_deaths(self, left: dict[int, Any], stages: Sequence[Stage]) -> Iterator[Parcel]:
+        """Each item's result once, in any order. After a death, new processes take what is left."""
+        failures = 0
+        while left:
+            try:
+                for parcel in self._run(left, stages):
+                    del left[parcel.number]
+                    failures = 0
+                    yield parcel
+            except _DEATHS as error:
+                if (failures := failures + 1) == _TRIES_IN_VAIN:
+                    raise UserError(
+                        f"a worker died {failures} times in a row, as it does when memory runs out."
+                        f" The same command keeps what is done. Ray says: {first_line(error)}"
+                    ) from None
+                log.warning("a worker died. Going on with new ones")
+
+    def _run(self, items: Mapping[int, Any], stages: Sequence[Stage]) -> Iterator[Parcel]:
+        resources.await_cpus(self.wait_seconds)
+        if len(items) == 1 and not any(stage.resident for stage in stages):
+            ((number, item),) = items.items()  # A data set would take longer to start than to run.
+            task = operators.in_one_task.options(name=stages[0].name, **self._share)
+            yield ray.get(task.remote(Parcel(number, item), *stages))
             return
-        _configure(DataContext.get_current())
-        rows = [{"item": pickle.dumps(item)} for item in items]
-        dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
-        for stage in stages:
-            add = self._actors if stage.resident else self._tasks
-            dataset = add(dataset, stage, len(items))
-        for row in dataset.iter_rows():
-            result = pickle.loads(row["item"])
-            if isinstance(result, _TOLD):
-                raise result
-            yield result
+        for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_WHOLE_BLOCKS):
+            yield Parcel.from_arrow(block)
 
-    def _tasks(self, dataset: Any, stage: Stage, items: int) -> Any:
-        cores = resources.total("CPU")
-        if not self.loader_tasks and not cores:
-            raise UserError("the cluster has no node with a CPU to read the input on")
-        return dataset.map(
-            _in_task,
-            fn_args=[ray.put(stage.work)],
-            compute=TaskPoolStrategy(size=min(self.loader_tasks or cores, items)),
-            num_cpus=0 if self.loader_tasks else _TASK_CPUS,
-        )
+    def dataset(self, items: Mapping[int, Any], *stages: Stage) -> Any:
+        """A block for each item, from the first stage's read task through the other stages."""
+        read, *rest = (Stage(_read_items), *stages) if stages[0].resident else stages
+        tasks = self._tasks(len(items), any(stage.waits_for_storage for stage in stages))
+        source = operators.StageSource(items, read)
+        dataset = ray.data.read_datasource(source, override_num_blocks=len(items), **tasks)
+        _configure(dataset.context)
+        for stage in rest:
+            if stage.resident:
+                spec = self._actor_spec(stage, len(items))
+                function: Any = operators.actor_class(stage, spec.threads)
+                dataset = dataset.map_batches(function, **_WHOLE_BLOCKS, **_actors(spec))
+            else:
+                function = operators.task_function(stage)
+                dataset = dataset.map_batches(function, **_WHOLE_BLOCKS, **tasks)
+        dataset.set_name("-".join(stage.name for stage in stages))
+        return dataset
 
-    def _actors(self, dataset: Any, stage: Stage, items: int) -> Any:
-        gpu = stage.wants_gpu and bool(resources.total("GPU"))
+    @property
+    def _share(self) -> dict[str, Any]:
+        """A task that reserves nothing could land on a node that offers no CPUs."""
+        if not self.loader_tasks:
+            return {"num_cpus": _TASK_CPUS}
+        nodes = [each for each in autoscaling.nodes() if each["Resources"].get("CPU")]
+        ids = ",".join(each["NodeID"] for each in nodes)
+        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": f"in({ids})"}}
+
+    def _tasks(self, items: int, waits: bool) -> dict[str, Any]:
+        size = self.loader_tasks or resources.total("CPU") * (2 if waits else 1)
+        return {"compute": TaskPoolStrategy(size=min(size, items)), **self._share}
+
+    def _actor_spec(self, stage: Stage, items: int) -> WorkerSpec:
+        setting = "the job runs on GPUs" if stage.needs_gpu else None
+        gpu = stage.wants_gpu and resources.await_gpus(setting, self.actors, self.wait_seconds)
+        if self.actors and not gpu:
+            resources.await_cpus(self.wait_seconds, self.actors)
         most = resources.total("GPU" if gpu else "CPU")
         if self.actors and self.actors > most:
             kind = "GPUs" if gpu else "CPUs"
@@ -67,49 +123,29 @@ class RayMapper:
         nodes = zip(resources.on_nodes("CPU"), resources.on_nodes("memory"), strict=True)
         fitting = int(sum(min(cores, memory // stage.memory) for cores, memory in nodes))
         usual = most if gpu else max(fitting, 1)  # Fewer actors take more threads each.
-        worker_spec = WorkerSpec.of(gpu, min(self.actors or usual, items))
-        worker_spec.check("--actors")
-        return dataset.map(
-            _Resident,
-            fn_constructor_args=[[ray.put(stage.work)], worker_spec.threads],
-            compute=ActorPoolStrategy(size=worker_spec.count, max_tasks_in_flight_per_actor=2),
-            num_cpus=worker_spec.each["CPU"],
-            num_gpus=int(gpu),
-        )
+        spec = WorkerSpec.of(gpu, min(self.actors or usual, items))
+        spec.check("--actors", self.wait_seconds)
+        return spec
+
+
+def _actors(spec: WorkerSpec) -> dict[str, Any]:
+    """Ray Data looks for free actors ten times a second, so a GPU needs some blocks in hand.
+
+    It also passes an actor's arguments through the object store, where a restart may not find them,
+    and Ray reports that as an error for any actor that may restart. `RayMapper` replaces them.
+    """
+    pool = ActorPoolStrategy(size=spec.count, max_tasks_in_flight_per_actor=4 if spec.gpu else 2)
+    shares = {"num_cpus": spec.each["CPU"], "num_gpus": int(spec.gpu)}
+    return {"compute": pool, "max_restarts": 0, **shares}
 
 
 def _configure(context: Any) -> None:
-    context.execution_options.preserve_order = True
+    context.target_max_block_size = None  # A block is one item, and must stay whole.
+    context.execution_options.preserve_order = False  # A slow item holds up no other.
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = -1  # One shard on a slow CPU can take long.
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # Its errors come as exceptions too.
 
 
-class _Resident:
-    def __init__(self, work: list[Any], threads: int) -> None:
-        tune_allocators()
-        self._work = ray.get(work[0])
-        resources.use_threads(threads)
-
-    def __call__(self, row: Row) -> Row:
-        return _apply(self._work, row)
-
-
-def _in_task(row: Row, work: Any) -> Row:
-    return _apply(_fetched(work), row)
-
-
-@lru_cache(maxsize=2)
-def _fetched(work: Any) -> Any:
-    """A worker process keeps a stage, with its tokenizer, from one task to the next."""
-    return ray.get(work)
-
-
-def _apply(work: Callable[[Any], Any], row: Row) -> Row:
-    """What a user can mend travels as a result, so it arrives in order and with no traceback."""
-    item = pickle.loads(row["item"])
-    try:
-        result = item if isinstance(item, _TOLD) else work(item)
-    except _TOLD as error:
-        result = error
-    return {"item": pickle.dumps(result)}
+def _read_items(item: Any) -> Any:
+    return item

@@ -7,11 +7,13 @@ from raypan.utils.pipeline import Mapper, map_locally
 
 
 @contextmanager
-def open_mapper(local: bool, actors: int | None = None) -> Iterator[Mapper]:
+def open_mapper(
+    local: bool, actors: int | None = None, wait_seconds: float | None = None
+) -> Iterator[Mapper]:
     if local:
         yield map_locally
         return
     from raypan.cluster import data, session
 
     with session.connected():
-        yield data.RayMapper(actors)
+        yield data.RayMapper(actors, wait_seconds=wait_seconds)

@@ -8,14 +8,12 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import ray
-from ray.util.placement_group import placement_group, remove_placement_group
+from threadpoolctl import ThreadpoolController
 
+from raypan.cluster import autoscaling, session
 from raypan.config.settings import Train
 from raypan.utils.errors import UserError
 
@@ -24,20 +22,52 @@ log = logging.getLogger(__name__)
 RESERVED = 0.5
 _SECONDS_FOR_NODES_TO_ANSWER = 120
 _SECONDS_FOR_OTHER_JOBS = 60
+_SECONDS_UNREMARKED = 5
+_ONE_GPU = {"CPU": RESERVED, "GPU": 1}
+
+_jobs_refused_gpus: set[str] = set()
 
 
 def on_nodes(resource: str) -> list[float]:
-    return [node["Resources"].get(resource, 0) for node in ray.nodes() if node["Alive"]]
+    return [node["Resources"].get(resource, 0) for node in autoscaling.nodes()]
 
 
 def total(resource: str) -> int:
     return int(sum(on_nodes(resource)))
 
 
-def uses_gpus(wanted: bool | None, setting: str) -> bool:
-    if wanted and not total("GPU"):
-        raise UserError(f"{setting}, but the cluster has no GPU")
-    return bool(total("GPU")) if wanted is None else wanted
+def await_cpus(wait_seconds: float | None, count: int = 1) -> None:
+    """Returns once the cluster has them, or once it has any and the time is up."""
+    if total("CPU") < count:
+        seconds = autoscaling.patience(wait_seconds)
+        autoscaling.ask([{"CPU": 1}] * count, lambda: total("CPU") >= count, seconds)
+        if not total("CPU"):
+            raise UserError(f"the cluster has no node with a CPU to work on{_after(seconds)}")
+
+
+def await_gpus(setting: str | None, count: int | None, wait_seconds: float | None) -> bool:
+    """Whether the job runs on GPUs. It must, if a `setting` has asked for them.
+
+    A job that can do without asks only an autoscaler that shows itself, and in vain only once.
+    """
+    count, job = count or 1, ray.get_runtime_context().get_job_id()
+    may_ask = setting or total("GPU") or (autoscaling.is_likely() and job not in _jobs_refused_gpus)
+    seconds = autoscaling.patience(wait_seconds) if may_ask else 0
+    autoscaling.ask([_ONE_GPU] * count, lambda: total("GPU") >= count, seconds)
+    if total("GPU"):
+        return True
+    if setting:
+        raise UserError(f"{setting}, but the cluster has no GPU{_after(seconds)}")
+    if seconds:
+        _jobs_refused_gpus.add(job)
+        log.warning(f"no GPU came in {seconds:g} seconds, so the job runs on CPUs")
+    return False
+
+
+def _after(seconds: float) -> str:
+    if seconds:
+        return f", and none came in {seconds:g} seconds. {autoscaling.SETTINGS} waits longer"
+    return f". {autoscaling.SETTINGS} waits for an autoscaler" * (not session.is_private())
 
 
 def use_threads(count: int) -> None:
@@ -45,6 +75,15 @@ def use_threads(count: int) -> None:
     os.environ["OMP_NUM_THREADS"] = str(count)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(count)
+    limit_blas(1 if torch else count)
+
+
+def limit_blas(count: int) -> None:
+    """A worker loads NumPy before Ray limits its threads, and BLAS then spins on every core.
+
+    A BLAS that is built on OpenMP may be torch's own, and follows torch.
+    """
+    ThreadpoolController().select(threading_layer="pthreads").limit(limits=count)
 
 
 @dataclass(frozen=True)
@@ -67,8 +106,11 @@ class WorkerSpec:
 
     @classmethod
     def for_training(cls, settings: Train) -> "WorkerSpec":
-        wanted = {"auto": None, "cpu": False, "gpu": True}[settings.device]
-        gpu = (wanted and settings.wait_seconds > 0) or uses_gpus(wanted, "train.device=gpu")
+        """It asks for the nodes that the cluster lacks, and waits for them."""
+        wait = settings.wait_seconds if "wait_seconds" in settings.model_fields_set else None
+        setting = "train.device=gpu" if settings.device == "gpu" else None
+        gpu = settings.device != "cpu" and await_gpus(setting, settings.workers, wait)
+        await_cpus(wait)
         return cls.of(gpu, settings.workers, settings.threads)
 
     @property
@@ -90,15 +132,10 @@ class WorkerSpec:
         fitting = self.room if is_crowded else self.places
         _await_verdict_on_nodes()
         if wait_seconds and fitting() < self.count:
-            log.warning(
-                f"{fitting()} of {self.count} workers fit. Waiting {wait_seconds:g} seconds"
-            )
-            deadline = time.monotonic() + wait_seconds
-            # An autoscaler sees the request. Whole cores, or the nodes that are left would meet it.
+            log.warning(f"{fitting()} of {self.count} workers fit")
+            # Whole cores, or the nodes that are left would meet the request.
             whole = self.each if self.gpu or is_crowded else {"CPU": float(self.threads)}
-            with _requested([whole] * self.count):
-                while fitting() < self.count and time.monotonic() < deadline:
-                    time.sleep(1)
+            autoscaling.ask([whole] * self.count, lambda: fitting() >= self.count, wait_seconds)
         left = replace(self, count=min(fitting(), self.count))
         if not left.count and not self.gpu and total("CPU"):
             left = WorkerSpec.of(gpu=False)
@@ -112,35 +149,31 @@ class WorkerSpec:
         left.check("train.workers")
         return left
 
-    def check(self, setting: str, wait_seconds: float = 0) -> None:
+    def check(self, setting: str, wait_seconds: float | None = None) -> None:
+        """Returns once there is free room for all, which an autoscaler may add."""
         needs = " and ".join(f"{amount:g} {name}" for name, amount in self.each.items())
         asked = f"{setting}={self.count} needs {needs} each"
-        if self.room() < self.count and not wait_seconds:
+        seconds = autoscaling.patience(wait_seconds)
+        if self.room() < self.count and not seconds:
             raise UserError(
                 f"{asked}, but the cluster has {total('CPU')} CPUs and {total('GPU')} GPUs,"
                 f" which is room for {self.room()}"
             )
-        seconds = wait_seconds or _SECONDS_FOR_OTHER_JOBS
-        with _requested([self.each] * self.count) as group:
-            if not group.wait(seconds):
+        seconds = seconds or _SECONDS_FOR_OTHER_JOBS
+        with autoscaling.requested([self.each] * self.count) as group:
+            if group.wait(min(seconds, _SECONDS_UNREMARKED)):
+                return
+            log.info(f"{asked}. Waiting up to {seconds:g} seconds for free room")
+            if not group.wait(max(seconds - _SECONDS_UNREMARKED, 1)):
                 raise UserError(f"{asked}, and the cluster had no free room in {seconds:g} seconds")
-
-
-@contextmanager
-def _requested(bundles: list[dict[str, float]], strategy: str = "PACK") -> Iterator[Any]:
-    group = placement_group(bundles, strategy)
-    try:
-        yield group
-    finally:
-        remove_placement_group(group)
 
 
 def _await_verdict_on_nodes() -> None:
     """Ray counts a lost node as alive for some time. Such a node grants no reservation."""
     deadline = time.monotonic() + _SECONDS_FOR_NODES_TO_ANSWER
     while time.monotonic() < deadline:
-        alive = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
-        with _requested([{f"node:{each}": 0.001} for each in alive], "STRICT_SPREAD") as group:
+        bundles = [{f"node:{node['NodeManagerAddress']}": 0.001} for node in autoscaling.nodes()]
+        with autoscaling.requested(bundles, "STRICT_SPREAD") as group:
             if group.wait(5):
                 return
         log.info("Waiting for Ray to find out which nodes are lost")

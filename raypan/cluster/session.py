@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import ray
-from ray._private import ray_constants, utils
 
-from raypan.cluster import isolation
+from raypan.cluster import isolation, workarounds
 from raypan.utils.environment import variables
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.storage.listing import printable
@@ -20,13 +19,16 @@ log = logging.getLogger(__name__)
 # Workers' errors come back as exceptions, and their chatter stays in Ray's own log files.
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
+_private = threading.Event()
+
 
 @contextmanager
 def connected() -> Iterator[None]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             on_sigterm = signal.getsignal(signal.SIGTERM)
-            _allow_any_names(stack)
+            _check_folder()
+            stack.enter_context(workarounds.any_command_line())
             if address := os.environ.get("RAY_ADDRESS"):
                 _join(address)
             else:
@@ -38,15 +40,14 @@ def connected() -> Iterator[None]:
         yield
 
 
-def _allow_any_names(stack: ExitStack) -> None:
-    """Ray records the command line and the current folder, and fails unless both are UTF-8."""
+def is_private() -> bool:
+    """Whether this process started the cluster, which then has one machine for good."""
+    return _private.is_set()
+
+
+def _check_folder() -> None:
     if (here := printable(os.getcwd())) != os.getcwd():
         raise UserError(f"{here}: Ray cannot start in a folder whose name is not UTF-8")
-    command_line = utils.get_entrypoint_name
-    if printable(command_line()) == command_line():
-        return
-    stack.callback(setattr, utils, "get_entrypoint_name", command_line)
-    utils.get_entrypoint_name = lambda: printable(command_line())
 
 
 def _join(address: str) -> None:
@@ -60,8 +61,8 @@ def _start(stack: ExitStack) -> None:
     log.info("Starting Ray on this machine")
     home, folder = stack.enter_context(isolation.folders())
     stack.enter_context(variables(isolation.environment()))
-    # Ray reads this one variable when it is imported.
-    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    with variables({"HOME": str(home)}):
-        ray.init("local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)
+    stack.enter_context(workarounds.on_loopback())
+    with variables({"HOME": str(home), "RAY_TMPDIR": str(folder)}):
+        ray.init("local", include_dashboard=False, **_QUIET)
+    _private.set()
+    stack.callback(_private.clear)

@@ -1,7 +1,9 @@
 """One task's pass over one piece of the input."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,12 @@ from raypan.corpus.records import MAX_RECORD_BYTES, SCHEMA, TOO_LARGE, Piece, Re
 from raypan.corpus.store import Store, write_texts
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import key_of, keys_of
+from raypan.utils.pipeline import chunks
 from raypan.utils.storage.uri import Uri
 
 PART_ROWS = 2**17
 _ROWS_IN_PYTHON = 2**12
+_TEXTS_AT_ONCE = 2**13
 
 
 @dataclass
@@ -25,23 +29,43 @@ class Scan:
     keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     faults: list[tuple[int, str]] = field(default_factory=list)  # A position, and what is wrong.
     rows: int = 0  # The faulty ones too.
+    texts: Store | None = None  # All of them, if it has written them.
 
 
-def scan(item: tuple[Piece, Uri, int]) -> Scan:
-    """Writes a piece's records. It gives up at the first fault past the allowance."""
-    piece, stem, allowance = item
+def scan(item: tuple[Piece, Uri, Uri, int]) -> Scan:
+    """Writes a piece's records, and its texts too if a second pass would cost a request a file."""
+    piece, stem, texts, allowance = item
     writer = _Writer(stem)
+    records = _accepted(piece, writer, allowance)
+    if getattr(piece, "is_slow_to_read", False):
+        writer.scan.texts = write_texts(texts, _distinct_texts(records))
+    else:
+        deque(records, maxlen=0)
+    return writer.scan
+
+
+def _accepted(piece: Piece, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
+    """Each record, once the writer has it. It gives up at the first fault past the allowance."""
     for position, record in piece.records():
         if isinstance(record, Record) and sum(map(len, record.texts)) > MAX_RECORD_BYTES:
             record = BadRecord(TOO_LARGE)
         if isinstance(record, BadRecord):
             writer.reject(position, str(record))
             if len(writer.scan.faults) > allowance:
-                return writer.scan
+                return
         else:
             writer.add(position, record)
+            yield record
     writer.flush()
-    return writer.scan
+
+
+def _distinct_texts(records: Iterable[object]) -> Iterator[tuple[int, str]]:
+    seen = set[int]()
+    for record in records:
+        for text in record.texts if isinstance(record, Record) else ():
+            if (key := key_of(text)) not in seen:
+                seen.add(key)
+                yield key, text
 
 
 class _Writer:
@@ -91,18 +115,29 @@ class _Writer:
             self._rows = []
 
 
-def copy_texts(item: tuple[Piece, np.ndarray, Uri]) -> Store:
-    piece, keys, file = item
-    wanted = set(keys.tolist())
+def copy_texts(item: tuple[Piece, np.ndarray, Uri, Store | None]) -> Store:
+    """These keys' texts: from the piece, or from all its texts as `scan` wrote them, which go."""
+    piece, keys, file, written = item
+    if written is None:
+        return write_texts(file, _read_again(piece, keys))
+    kept, store = file.parent / f"kept-{file.name}", Store.union([])
+    if len(keys):
+        batches = chunks(written.in_file_order(keys), _TEXTS_AT_ONCE)
+        texts = (zip(some.tolist(), written.texts(some), strict=True) for some in batches)
+        try:
+            store = write_texts(kept, chain.from_iterable(texts))
+        except OSError:  # An earlier try, or the same job submitted twice, has removed them.
+            store = write_texts(kept, _read_again(piece, keys))
+    file.remove()
+    return store
 
-    def texts() -> Iterator[tuple[int, str]]:
-        for _, record in piece.records():
-            for text in record.texts if isinstance(record, Record) else ():
-                if (key := key_of(text)) in wanted:
-                    wanted.remove(key)
-                    yield key, text
+
+def _read_again(piece: Piece, keys: np.ndarray) -> Iterator[tuple[int, str]]:
+    wanted = set(keys.tolist())
+    for key, text in _distinct_texts(record for _, record in piece.records()):
+        if key in wanted:
+            wanted.remove(key)
+            yield key, text
             if not wanted:
                 return
-        raise UserError(f"{piece.where(1)}: the input changed while it was being read")
-
-    return write_texts(file, texts())
+    raise UserError(f"{piece.where(1)}: the input changed while it was being read")

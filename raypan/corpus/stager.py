@@ -1,12 +1,14 @@
 """Checks the pieces of an input in parallel, and writes their records and distinct texts.
 
 The first pass writes records, with a key in place of each text. The second writes each text from
-the first piece that has it. The caller sees only keys and hashes of ids, never a text.
+the first piece that has it; a piece that is slow to read keeps its texts in the first pass instead.
+The caller sees only keys and hashes of ids, never a text.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +19,16 @@ from raypan.corpus.scanner import copy_texts, scan
 from raypan.corpus.store import Store
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import KeySet, keys_of
-from raypan.utils.pipeline import Mapper, Stage, map_locally
+from raypan.utils.pipeline import Mapper, Stage, call, map_locally
 from raypan.utils.progress import Progress
 from raypan.utils.storage.uri import Uri
 
 _IDS_AT_ONCE = 2**20
 _PIECES_WORTH_PROGRESS = 8
+
+T = TypeVar("T")
+_Fault = tuple[Piece, int, str]
+_Doubts = tuple[list[int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,15 @@ class Staged:
 
     def table(self) -> pa.Table:
         return joined(self.parts)
+
+
+@dataclass
+class _FirstPass:
+    staged: Staged
+    faults: list[_Fault] = field(default_factory=list)
+    ids: list[np.ndarray] = field(default_factory=list)  # For each part, their hashes.
+    stores: list[Store] = field(default_factory=list)  # The texts that are written already.
+    copies: list[Any] = field(default_factory=list)  # The items of the second pass.
 
 
 class Stager:
@@ -57,6 +72,10 @@ class Stager:
             self._shared[name] = self._stage(pieces, 0)
         return self._shared[name]
 
+    def call(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For a step that reads records: it runs where the pieces are read."""
+        return call(self._mapper, work, *arguments)
+
     def adopt(self, *stores: Store) -> None:
         for each in stores:
             self._stored.add(each.keys)
@@ -76,29 +95,57 @@ class Stager:
 
     def _stage(self, pieces: Sequence[Piece], allowance: int) -> Staged:
         self._calls += 1
-        names = [f"{self._calls}-{number:06}" for number in range(len(pieces))]
-        stems = (self.folder / "records" / name for name in names)
-        items = [(piece, stem, allowance) for piece, stem in zip(pieces, stems, strict=True)]
-        staged, rows, ids, owned = Staged([], []), 0, list[np.ndarray](), []
+        found = self._scan(pieces, allowance)
+        staged, doubts = found.staged, _doubts(found.staged, found.ids)
+        if found.faults or doubts:
+            staged = self.call(_rejected, staged, found.faults, doubts, allowance)
+        copying = Stage(copy_texts, waits_for_storage=not self.folder.is_local)
+        self.adopt(*found.stores, *self._mapper(found.copies, copying))
+        return staged
+
+    def _scan(self, pieces: Sequence[Piece], allowance: int) -> _FirstPass:
+        """It stops at the first fault past the allowance."""
+        names = (f"{self._calls}-{number:06}" for number in range(len(pieces)))
+        items = [
+            (
+                piece,
+                self.folder / f"records/{name}",
+                self.folder / f"texts/{name}.parquet",
+                allowance,
+            )
+            for piece, name in zip(pieces, names, strict=True)
+        ]
+        found, rows = _FirstPass(Staged([], [])), 0
         progress, seen = Progress("Read pieces", len(items)), KeySet()
-        for piece, found in zip(pieces, self._mapper(items, Stage(scan)), strict=True):
-            for position, reason in found.faults:
-                _reject(staged, Reject(piece.where(position), reason), allowance)
-            staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in found.parts)
-            staged.pieces.extend([piece] * len(found.parts))
-            rows += found.rows
-            ids += found.ids
-            owned.append(seen.add(found.keys[~self._stored.has(found.keys)]))
+        scans = self._mapper(items, Stage(scan, waits_for_storage=not self.folder.is_local))
+        for (piece, _, file, _), own in zip(items, scans, strict=True):
+            found.faults += ((piece, position, reason) for position, reason in own.faults)
+            if len(found.faults) > allowance:
+                break
+            found.staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in own.parts)
+            found.staged.pieces.extend([piece] * len(own.parts))
+            found.ids += own.ids
+            rows += own.rows
+            keys = seen.add(own.keys[~self._stored.has(own.keys)])
+            if own.texts and 0 < len(keys) == len(own.keys):
+                found.stores.append(own.texts)
+            elif own.texts or len(keys):
+                found.copies.append((piece, keys, file, own.texts))
             if len(items) >= _PIECES_WORTH_PROGRESS:
                 progress.advance(1)
-        _check_ids(staged, ids, allowance)
-        copies = [
-            (piece, keys, self.folder / "texts" / f"{name}.parquet")
-            for piece, keys, name in zip(pieces, owned, names, strict=True)
-            if len(keys)
-        ]
-        self.adopt(*self._mapper(copies, Stage(copy_texts)))
-        return staged
+        return found
+
+
+def _rejected(
+    staged: Staged, faults: Sequence[_Fault], doubts: _Doubts | None, allowance: int
+) -> Staged:
+    """Naming a line means reading the file up to it."""
+    staged = Staged(list(staged.parts), staged.pieces)
+    for piece, position, reason in faults:
+        _reject(staged, Reject(piece.where(position), reason), allowance)
+    if doubts:
+        _check_ids(staged, *doubts, allowance)
+    return staged
 
 
 def _reject(staged: Staged, reject: Reject, allowance: int) -> None:
@@ -108,15 +155,24 @@ def _reject(staged: Staged, reject: Reject, allowance: int) -> None:
     staged.rejects.append(reject)
 
 
-def _check_ids(staged: Staged, hashes: list[np.ndarray], allowance: int) -> None:
+def _doubts(staged: Staged, hashes: list[np.ndarray]) -> _Doubts | None:
+    """The numbers of the parts that may lack or repeat an id, and the hashes that are repeated."""
+    if not any(map(len, hashes)):
+        return None
+    repeated = _repeated(hashes)
+    numbers = [
+        number
+        for number, (part, own) in enumerate(zip(staged.parts, hashes, strict=True))
+        if len(own) != part.rows or np.isin(repeated, own).any()
+    ]
+    return (numbers, repeated) if numbers else None
+
+
+def _check_ids(staged: Staged, numbers: list[int], repeated: np.ndarray, allowance: int) -> None:
     """If any record has an id, each must have its own. The first of several keeps it."""
-    given, repeated = sum(map(len, hashes)), _repeated(hashes)
     first: dict[str, tuple[Piece, int]] = {}
-    for number, (part, piece) in enumerate(zip(staged.parts, staged.pieces, strict=True)):
-        if not given or (
-            len(hashes[number]) == part.rows and not np.isin(repeated, hashes[number]).any()
-        ):
-            continue
+    for number in numbers:
+        part, piece = staged.parts[number], staged.pieces[number]
         table = part.as_given()
         ids, lines = table["id"].fill_null("").to_pylist(), table["line"].to_pylist()
         doubtful = table["id"].is_null().to_numpy() | np.isin(keys_of(ids), repeated)

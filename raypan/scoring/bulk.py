@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from raypan import __version__
 from raypan.core.task import Task
 from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Prepared
-from raypan.corpus.records import Source
+from raypan.corpus.records import Reject, Source
 from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.formats import Format
@@ -23,13 +23,15 @@ from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import Mapper
+from raypan.utils.pipeline import Mapper, call, prefetched
 from raypan.utils.storage import owned_files, ownership
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
 Manifest = dict[str, Any]
+
+_FILES_AT_ONCE, _ROWS_AHEAD = 32, 2**17
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,9 @@ class BulkScoring:
             prepared = self._read(scorer.mapper)
             if not (manifest := self._of_same_content(prepared)):
                 shards = scorer.shard(prepared, work)
-                scorer.score_shards(shards, prepared, work)
-                manifest = self._publish(prepared, shards, scorer.predictor.fingerprint(), started)
+                scorer.score_shards(shards, prepared, work)  # Encode, predict, write.
+                about = self._about(prepared, shards, scorer.predictor.fingerprint(), started)
+                manifest = call(scorer.mapper, self._publish, shards, prepared.rejects, about)
         except Exception:
             # The same job, submitted twice, has finished and cleared away what this one was using.
             if not (manifest := self.finished()):
@@ -83,13 +86,16 @@ class BulkScoring:
             if not len(prepared) + len(prepared.rejects):
                 raise UserError(f"{source.uri}: holds no {task.unit}")
             if self.form == "pan":
-                self.output.check(task.pan_files(prepared))
+                call(mapper, self._check_output, prepared)
         except UserError:
             folder.remove()
             for each in folder.parent, work:
                 each.remove_if_empty()
             raise
         return prepared
+
+    def _check_output(self, prepared: Prepared) -> None:
+        self.output.check(self.task.pan_files(prepared))
 
     def _stage(self, folder: Uri, mapper: Mapper) -> Prepared:
         out = self.output.folder
@@ -111,42 +117,52 @@ class BulkScoring:
         amended = manifest | prepared.read_report.for_manifest()
         return manifest if amended == manifest else self.output.amend(amended | self._keys_of_input)
 
-    def _publish(
+    def _about(
         self, prepared: Prepared, shards: list[Shard], model: str, started: float
     ) -> Manifest:
+        """`_publish` completes it."""
+        return {
+            "raypan": __version__,
+            "task": self.task.name,
+            "model": model,
+            "model_version": self.model_version,
+            "input": str(self.source.uri),
+            "texts": self.source.texts and str(self.source.texts),
+            "input_fingerprint": prepared.fingerprint(),
+            "input_records": len(prepared) + len(prepared.rejects),
+            "records": len(prepared),
+            "rejects": len(prepared.rejects),
+            "unjudged": 0,
+            "doubted": 0,
+            "resumed": resumed(shards),
+            "seconds": time.monotonic() - started,
+            "form": self.form,
+            "scores": self.scores,
+            **self._keys_of_input,
+            **prepared.read_report.for_manifest(),
+        }
+
+    def _publish(self, shards: list[Shard], rejects: Sequence[Reject], about: Manifest) -> Manifest:
+        """It reads every answer, so it runs where the mapper's tasks do."""
+        if manifest := self.finished():
+            return manifest
+        started, counts = time.monotonic(), Counter[str]()
         draft = self.output.work / f"draft-{uuid.uuid4().hex[:12]}"
-        counts = Counter(unjudged=0, doubted=0)
         try:
             files = formats.write(self.task, self._answers(shards, counts), draft, self.form)
-            if prepared.rejects:
-                formats.write_rejects(prepared.rejects, draft / REJECTS)
+            if rejects:
+                formats.write_rejects(rejects, draft / REJECTS)
                 files.append(REJECTS)
-            about = {
-                "raypan": __version__,
-                "task": self.task.name,
-                "model": model,
-                "model_version": self.model_version,
-                "input": str(self.source.uri),
-                "texts": self.source.texts and str(self.source.texts),
-                "input_fingerprint": prepared.fingerprint(),
-                "input_records": len(prepared) + len(prepared.rejects),
-                "records": len(prepared),
-                "rejects": len(prepared.rejects),
-                **counts,
-                "resumed": resumed(shards),
-                "seconds": round(time.monotonic() - started, 3),
-                "form": self.form,
-                "scores": self.scores,
-                **self._keys_of_input,
-                **prepared.read_report.for_manifest(),
-            }
+            seconds = round(about["seconds"] + time.monotonic() - started, 3)
+            about = {**about, **counts, "seconds": seconds}
             return self.finished() or self.output.publish(draft, files, about)
         finally:
             draft.remove()
 
     def _answers(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
-        for shard in shards:
-            table, doubted = shard.read_answers(self.task)
+        """It reads ahead as many shards as have few rows between them."""
+        ahead = min(max(_ROWS_AHEAD // max(map(len, shards), default=1), 1), _FILES_AT_ONCE)
+        for table, doubted in prefetched(lambda each: each.read_answers(self.task), shards, ahead):
             counts["doubted"] += doubted
             if "reason" in table.column_names:
                 counts["unjudged"] += len(table) - table["reason"].null_count

@@ -1,8 +1,6 @@
 """Scoring with a model that reads each text alone: embed each once, store it, and compare."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,60 +9,68 @@ import pyarrow.compute as pc
 from raypan.core import guards
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER, Scores
+from raypan.core.scores import NO_ANSWER
 from raypan.corpus.records import neighbours
 from raypan.corpus.store import Store, write_rows
+from raypan.scoring.stages import Rows, read_records
 from raypan.utils.hashing import key_of
-from raypan.utils.pipeline import chunks
+from raypan.utils.pipeline import Block, chunks, prefetched
 from raypan.utils.storage.uri import Uri
 
-_TEXTS_IN_A_BATCH = 128
+# A long job takes larger batches, so that it has no more of them for the driver to schedule.
+_FEWEST_TEXTS, _MOST_TEXTS, _MANY_BATCHES = 128, 1024, 256
+_FILES_AT_ONCE = 16
 _FLOATS_IN_MEMORY = 2**25
 
-Batch = tuple[np.ndarray, list[guards.Inspection], Any]
 
-
-def stored(folder: Uri) -> Store:
-    """The vectors that an earlier job left."""
-    return Store.union(Store.of_file(folder / name) for name in folder.files())
-
-
-def batches(shards: Iterable[pa.Table], store: Store, vectors: Store) -> list[np.ndarray]:
-    """The keys of the texts that the shards use, and that have no vector yet."""
+def plan_embedding(
+    items: Sequence[Rows], store: Store, folder: Uri
+) -> tuple[Store, list[np.ndarray]]:
+    """The vectors that an earlier job left, and in batches the keys of the texts that lack one."""
+    files = (folder / name for name in folder.files())
+    vectors = Store.union(prefetched(Store.of_file, files, _FILES_AT_ONCE))
     used = np.zeros(len(store.keys), bool)
-    for records in shards:
-        used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(records["texts"])))] = True
+    for block in map(read_records, items):
+        used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(block.rows["texts"])))] = True
     missing = np.setdiff1d(store.keys[used], vectors.keys, assume_unique=True)
-    return chunks(store.in_file_order(missing), _TEXTS_IN_A_BATCH)
+    size = min(max(int(used.sum()) // _MANY_BATCHES, _FEWEST_TEXTS), _MOST_TEXTS)
+    return vectors, chunks(store.in_file_order(missing), size)
 
 
-def encode(predictor: Predictor, store: Store, keys: np.ndarray) -> Batch:
+def read_texts(store: Store, keys: np.ndarray) -> Block:
+    return Block(store.take(keys))
+
+
+def encode(predictor: Predictor, block: Block) -> Block:
     """A text that cannot be judged is not embedded."""
-    found = list(map(predictor.inspect, store.texts(keys)))
+    found = list(map(predictor.inspect, block.rows["text"].to_pylist()))
     texts = [each.text for each in found if not each.fault]
-    encoded = _embedder(predictor).encode_texts(texts) if texts else None
-    return keys, [replace(each, text="") for each in found], encoded
-
-
-def embed(predictor: Predictor, folder: Uri, batch: Batch) -> Store:
-    keys, found, encoded = batch
-    rows = iter(() if encoded is None else _embedder(predictor).embed(encoded).astype(np.float32))
-    vectors = [b"" if each.fault else next(rows).tobytes() for each in found]
-    sketches = [each.sketch.tobytes() for each in found]
-    sizes = [(len(one) + len(other)) // 4 for one, other in zip(vectors, sketches, strict=True)]
     columns = {
-        "key": keys,
-        "length": np.array(sizes, np.int32),
+        "key": block.rows["key"],
         "fault": pa.array([each.fault for each in found], pa.string()),
         "distance": [float(each.distance) for each in found],
-        "sketch": pa.array(sketches, pa.large_binary()),
-        "vector": pa.array(vectors, pa.large_binary()),
+        "sketch": pa.array([each.sketch.tobytes() for each in found], pa.large_binary()),
     }
-    return write_rows(folder / f"{key_of(keys.tobytes()):016x}.parquet", pa.table(columns))
+    return Block(pa.table(columns), _embedder(predictor).encode_texts(texts) if texts else None)
 
 
-def compare(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
-    pairs = neighbours(records)
+def embed(predictor: Predictor, block: Block) -> Block:
+    is_judged = block.rows["fault"].is_null().to_pylist()
+    rows = iter(_embedder(predictor).embed(block.extra) if any(is_judged) else ())
+    vectors = [next(rows).astype(np.float32).tobytes() if each else b"" for each in is_judged]
+    return Block(block.rows.append_column("vector", pa.array(vectors, pa.large_binary())))
+
+
+def write_vectors(folder: Uri, block: Block) -> Store:
+    rows = block.rows
+    size = pc.add(pc.binary_length(rows["vector"]), pc.binary_length(rows["sketch"])).to_numpy()
+    file = folder / f"{key_of(rows['key'].to_numpy().tobytes()):016x}.parquet"
+    return write_rows(file, rows.add_column(1, "length", pa.array((size // 4).astype(np.int32))))
+
+
+def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
+    """In place of `stages.encode` and `stages.predict`."""
+    pairs = neighbours(block.rows)
     raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty(len(pairs))
     reasons = np.full(len(pairs), None)
     for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
@@ -77,7 +83,7 @@ def compare(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
             matrix = np.stack([row for row in _arrays(rows["vector"], np.float32) if len(row)])
             places = (is_embedded.cumsum() - 1)[places[is_judged]]
             raw[some[is_judged]] = _embedder(predictor).compare_unbanded(matrix, places)
-    return predictor.finish(raw, reasons.tolist(), doubts)
+    return Block(block.rows, (block.extra, predictor.finish(raw, reasons.tolist(), doubts)))
 
 
 def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:

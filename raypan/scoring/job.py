@@ -41,6 +41,7 @@ class ScoringJob:
     experiment: str = "raypan"
     max_rejects: int = 0
     reference: Source | None = None
+    wait_seconds: float | None = None  # For an autoscaler's nodes.
 
     def params(self, model: str) -> dict[str, Any]:
         where = {"model": model, "input": self.source.uri, "output": self.out}
@@ -83,14 +84,19 @@ def score(job: ScoringJob) -> dict[str, Any]:
 def open_scorer(job: ScoringJob, predictor: Predictor) -> Iterator[Scorer]:
     """In this process, or on the cluster's GPUs or CPUs."""
     runtime = job.runtime
-    with open_mapper(job.local, job.actors) as mapper:
+    with open_mapper(job.local, job.actors, job.wait_seconds) as mapper:
         if job.local:
             runtime.check_here()
             yield Scorer(predictor.on(runtime), mapper)
             return
         from raypan.cluster import resources
 
-        gpu = predictor.model.wants_gpu and resources.uses_gpus(runtime.gpu, "--device gpu")
+        gpu, setting = False, "--device gpu" if runtime.gpu else None
+        if predictor.model.wants_gpu and runtime.gpu is not False:
+            gpu = resources.await_gpus(setting, job.actors, job.wait_seconds)
+            if not gpu:
+                log.info("Scoring on CPUs: the cluster has no GPU")
+        resources.await_cpus(job.wait_seconds)
         processes = job.actors or resources.total("GPU" if gpu else "CPU")
         yield Scorer(predictor.on(replace(runtime, gpu=gpu)), mapper, max(processes, 1))
 

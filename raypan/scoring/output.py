@@ -2,23 +2,35 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+from raypan.utils.pipeline import prefetched
 from raypan.utils.storage import owned_files, ownership
 from raypan.utils.storage.owned_files import MANIFEST
 from raypan.utils.storage.uri import Uri
 
 REJECTS = "_rejects.jsonl"
 FORMAT = 1
+_REQUESTS_AT_ONCE = 32
+
+T = TypeVar("T")
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
 
 
 @dataclass(frozen=True)
 class OutputDirectory:
     folder: Uri
     inputs: Sequence[Uri | None] = ()
+    current: str = field(default_factory=_current_folder)  # The command's, not a task's.
 
     @property
     def work(self) -> Uri:
@@ -70,7 +82,8 @@ class OutputDirectory:
     def publish(self, draft: Uri, files: list[str], about: Mapping[str, Any]) -> dict[str, Any]:
         """Moves these files of the draft into place. Returns the manifest."""
         earlier = self.check(files)
-        checksums = {name: owned_files.checksum_of(draft / name) or "" for name in files}
+        found = _for_each(draft, files, owned_files.checksum_of)
+        checksums = {name: each or "" for name, each in zip(files, found, strict=True)}
         listed = {"bytes": _size(draft, files), "files": files, "checksums": checksums}
         manifest = {"format": FORMAT, **about, **listed}
         (draft / MANIFEST).write_json(manifest)
@@ -78,8 +91,8 @@ class OutputDirectory:
         (self.folder / owned_files.WITHDRAWN).write_json(owned_files.note(earlier, checksums))
         if len(files) < 2 or not self._swap(draft, earlier):
             ownership.remove(self.folder, earlier.keys() - {*files[:1]}, first=MANIFEST)
-            for name in *files[::-1], MANIFEST:
-                (draft / name).move(self.folder / name)
+            for names in files[:0:-1], files[:1], [MANIFEST]:
+                _for_each(draft, names, lambda file: file.move(self.folder / _inside(draft, file)))
         self.tidy()
         return manifest
 
@@ -92,7 +105,9 @@ class OutputDirectory:
     def _swap(self, draft: Uri, earlier: owned_files.Owned) -> bool:
         """Many files appear at once by taking the place of a folder that holds nothing else."""
         path, aside = self.folder.path, self._aside.path
-        if not self.folder.is_local or self.folder.is_link() or os.path.samefile(path, "."):
+        if not self.folder.is_local or self.folder.is_link():
+            return False
+        if os.path.isdir(self.current) and os.path.samefile(path, self.current):
             return False
         ours = {*earlier, *owned_files.scoring_work(self.folder)}
         if os.path.lexists(aside) or not _holds_only(self.folder, ours):
@@ -126,5 +141,15 @@ def _holds_only(folder: Uri, ours: set[str], inner: str = "") -> bool:
 
 
 def _size(folder: Uri, names: list[str]) -> int | None:
-    found = [(folder / name).entry() for name in names]
+    found = _for_each(folder, names, Uri.entry)
     return sum(each.size or 0 for each in found) if all(each.is_file for each in found) else None
+
+
+def _for_each(folder: Uri, names: Sequence[str], work: Callable[[Uri], T]) -> list[T]:
+    """In an object store, many files at a time."""
+    files = [folder / name for name in names]
+    return list(map(work, files) if folder.is_local else prefetched(work, files, _REQUESTS_AT_ONCE))
+
+
+def _inside(folder: Uri, file: Uri) -> str:
+    return file.path.removeprefix(f"{folder.path}/")

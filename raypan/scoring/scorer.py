@@ -1,33 +1,32 @@
-"""From records to scores: encode, then predict. The mapper decides where each stage runs."""
+"""From records to scores: read, encode, predict, write. The mapper says where each stage runs."""
 
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from raypan import __version__
 from raypan.core import data_profile, guards
 from raypan.core.model import Runtime
-from raypan.core.predictor import Encoded, Predictor
+from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.parts import Part
 from raypan.corpus.records import sizes
 from raypan.corpus.store import Store
-from raypan.scoring import embedding
+from raypan.scoring import embedding, stages
 from raypan.scoring.shards import Shard, cut, resumed
+from raypan.scoring.stages import Rows
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import Mapper, Stage, chunks
+from raypan.utils.pipeline import Mapper, Stage, call, chunks
 from raypan.utils.progress import Progress
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
-
-Rows: TypeAlias = Shard | pa.Table  # A shard's scores go to its file, and a table's come back.
 
 _PROCESS_BYTES = 2**30
 _COPIES_OF_WEIGHTS = 3  # The file, its tensors, and the network that they are loaded into.
@@ -54,8 +53,8 @@ class Scorer:
             log.info(f"Resuming: {done:,} of {len(prepared):,} {unit} are scored already")
         if missing := {each.answers: each for each in shards if not each.is_resumed}:
             # Of the whole job, so that one that resumes compiles, and rounds, as the first did.
-            workload = len(prepared.store.keys) if model.embedder() else _labels(prepared)
-            predictor = predictor.on(replace(model.runtime, workload=workload // self.processes))
+            workload = self._workload(prepared) // self.processes
+            predictor = predictor.on(replace(model.runtime, workload=workload))
             self._score(predictor, list(missing.values()), prepared.store, self._folder(work))
 
     def score_corpus(self, corpus: Corpus, scratch: Uri) -> Scores:
@@ -74,25 +73,45 @@ class Scorer:
     ) -> list[Any]:
         if predictor.model.embedder():
             vectors = self._embed(predictor, items, store, folder / "vectors")
-            stages = [Stage(partial(_compare, predictor, vectors))]
+            scoring = [
+                Stage(stages.read_records),
+                Stage(partial(embedding.compare, predictor, vectors)),
+            ]
         else:
-            encode = Stage(partial(_encode, predictor.without_weights(), store))
-            stages = [encode, _with_model(partial(_predict, predictor), predictor)]
-        return list(self._map(f"Scored {predictor.task.unit}", items, *stages))
+            scoring = [
+                _reading(stages.read_shard, store),
+                Stage(partial(stages.encode, predictor.without_weights())),
+                _with_model(stages.predict, predictor),
+            ]
+        write = Stage(partial(stages.write_answers, predictor.task))
+        return list(self._map(f"Scored {predictor.task.unit}", items, *scoring, write))
 
     def _embed(
         self, predictor: Predictor, items: Sequence[Rows], store: Store, folder: Uri
     ) -> Store:
         """Vectors that are in the folder already are taken to be this model's."""
-        encode = Stage(partial(embedding.encode, predictor.without_weights(), store))
-        embed = _with_model(partial(embedding.embed, predictor, folder), predictor)
-        earlier = embedding.stored(folder)
-        batches = embedding.batches(map(_records, items), store, earlier)
-        return Store.union([earlier, *self._map("Embedded texts", batches, encode, embed)])
+        earlier, batches = call(self.mapper, embedding.plan_embedding, items, store, folder)
+        written = self._map(
+            "Embedded texts",
+            batches,
+            _reading(embedding.read_texts, store),
+            Stage(partial(embedding.encode, predictor.without_weights())),
+            _with_model(embedding.embed, predictor),
+            Stage(partial(embedding.write_vectors, folder)),
+        )
+        return Store.union([earlier, *written])
 
-    def _map(self, what: str, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+    def _workload(self, prepared: Prepared) -> int:
+        """The texts that the model embeds, or else the labels that it predicts."""
+        if self.predictor.model.embedder():
+            return len(prepared.store.keys)
+        if self.predictor.task.asks_of_pairs:
+            return len(prepared)
+        return call(self.mapper, _count_labels, prepared.parts)
+
+    def _map(self, what: str, items: Sequence[Any], *pipeline: Stage) -> Iterator[Any]:
         progress = Progress(what, sum(map(len, items)))
-        for item, result in zip(items, self.mapper(items, *stages), strict=True):
+        for item, result in zip(items, self.mapper(items, *pipeline), strict=True):
             if self.shows_progress:
                 progress.advance(len(item))
             yield result
@@ -109,34 +128,21 @@ def key_of_scores(predictor: Predictor, runtime: Runtime) -> str:
     return digest_of(*parts)
 
 
-def _labels(prepared: Prepared) -> int:
-    return sum(int((sizes(part.as_given()) - 1).sum()) for part in prepared.parts)
+def _count_labels(parts: Sequence[Part]) -> int:
+    return sum(int((sizes(part.as_given()) - 1).sum()) for part in parts)
 
 
-def _with_model(work: Callable[[Any], Any], predictor: Predictor) -> Stage:
-    model = predictor.model
-    memory = _PROCESS_BYTES + _COPIES_OF_WEIGHTS * sum(map(len, model.files.values()))
-    return Stage(work, True, model.wants_gpu and model.runtime.gpu is not False, memory)
+def _reading(read: Callable[..., Any], store: Store) -> Stage:
+    is_remote = any(not file.is_local for file in store.files)
+    return Stage(partial(read, store), waits_for_storage=is_remote)
 
 
-def _records(rows: Rows) -> pa.Table:
-    return rows.records() if isinstance(rows, Shard) else rows
-
-
-def _encode(predictor: Predictor, store: Store, rows: Rows) -> tuple[Rows, Encoded]:
-    return rows, predictor.encode(Corpus(_records(rows), store).read())
-
-
-def _predict(predictor: Predictor, item: tuple[Rows, Encoded]) -> Scores | None:
-    return _delivered(predictor, item[0], predictor.predict(item[1]))
-
-
-def _compare(predictor: Predictor, vectors: Store, rows: Rows) -> Scores | None:
-    return _delivered(predictor, rows, embedding.compare(predictor, vectors, _records(rows)))
-
-
-def _delivered(predictor: Predictor, rows: Rows, scores: Scores) -> Scores | None:
-    if not isinstance(rows, Shard):
-        return scores
-    rows.write_answers(predictor.task, scores)
-    return None
+def _with_model(work: Callable[..., Any], predictor: Predictor) -> Stage:
+    model, gpu = predictor.model, predictor.model.runtime.gpu
+    return Stage(
+        partial(work, predictor),
+        resident=True,
+        wants_gpu=model.wants_gpu and gpu is not False,
+        needs_gpu=model.wants_gpu and gpu is True,
+        memory=_PROCESS_BYTES + _COPIES_OF_WEIGHTS * sum(map(len, model.files.values())),
+    )

@@ -38,12 +38,12 @@ class Shard:
     def records(self) -> pa.Table:
         return _read(self.part)[self.start : self.stop]
 
-    def write_answers(self, task: Task, scores: Scores) -> None:
+    def write_answers(self, task: Task, records: pa.Table, scores: Scores) -> None:
         if not np.isfinite(scores.values).all():
             raise UserError("the model gives scores that are not finite: its training diverged")
         doubted = {_DOUBTED: str(scores.doubted)}
         with self.answers.writing() as sink:
-            table = task.answers(self.records(), scores).replace_schema_metadata(doubted)
+            table = task.answers(records, scores).replace_schema_metadata(doubted)
             pq.write_table(table, sink, use_dictionary=False)
 
     def read_answers(self, task: Task) -> tuple[pa.Table, int]:

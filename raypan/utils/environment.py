@@ -1,4 +1,4 @@
-"""Environment variables that libraries read as they start: no telemetry, and torch's allocators."""
+"""Environment variables that libraries read as they start: no telemetry, allocators, threads."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ _OFFLINE = {
 _ALLOCATORS = {
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",  # Batches vary in shape.
     "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages: on CPU, page faults take a fifth of the time.
+    "OPENBLAS_THREAD_TIMEOUT": "4",  # The least. An idle thread spins for 2**28 cycles otherwise.
 }
 
 

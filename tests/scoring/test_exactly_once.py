@@ -119,7 +119,9 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     wait_for(1)
     family = psutil.Process(cluster.pid).children(recursive=True)
     processes = (each for each in psutil.process_iter(["cmdline"]) if each in family)
-    actors = [each for each in processes if "_Resident" in "".join(each.info["cmdline"] or ())]
+    actors = [
+        each for each in processes if "MapBatches(predict)" in "".join(each.info["cmdline"] or ())
+    ]
     assert actors
     for actor in actors:
         actor.kill()

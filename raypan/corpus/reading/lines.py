@@ -3,9 +3,11 @@
 import codecs
 import io
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 
@@ -31,15 +33,17 @@ def unpacked_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSIONS) else name
 
 
-def unpacked(uri: Uri) -> pa.NativeFile:
+def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
+    """`is_whole` says that the file is likely small, and will be read to its end."""
     codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
-    return pa.CompressedInputStream(uri.stream(), codec) if codec else uri.stream()
+    stream = uri.download() if is_whole and not isinstance(uri, Member) else uri.stream()
+    return pa.CompressedInputStream(stream, codec) if codec else stream
 
 
-def first_bytes(uri: Uri, most: int) -> bytes:
+def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
     """Unpacked. It takes memory only for as many as there are."""
     blocks = []
-    with unpacked(uri) as stream:
+    with unpacked(uri, is_whole) as stream:
         while most > 0 and (block := stream.read(min(most, _BUFFER))):
             blocks.append(block)
             most -= len(block)
@@ -76,12 +80,17 @@ def wrong_encoding(encoding: str) -> str:
 def read_text(uri: Uri, encoding: str) -> str:
     """A whole file, without its BOM and with its line ends as they are."""
     try:
-        content = first_bytes(uri, MAX_RECORD_BYTES + 1)
+        content = first_bytes(uri, MAX_RECORD_BYTES + 1, is_whole=True)
     except OSError as error:
         raise BadRecord(f"cannot be read: {error}") from None
     if len(content) > MAX_RECORD_BYTES:
         raise BadRecord(TOO_LARGE)
     return decode(content, encoding)
+
+
+def read_json(uri: Uri) -> Any:
+    """A small file."""
+    return uri.read_json(first_bytes(uri, sys.maxsize, is_whole=True))
 
 
 def decode(content: bytes, encoding: str = "utf-8") -> str:

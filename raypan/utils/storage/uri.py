@@ -18,6 +18,7 @@ import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
 
 from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage import s3
 from raypan.utils.storage.listing import Entry, in_store, on_disk, walk
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -149,13 +150,20 @@ class Uri:
         """For reading from the start."""
         return self.fs.open_input_stream(self._native, compression=None)
 
+    def download(self) -> pa.NativeFile:
+        """As `stream`. From S3, a small file takes one request where `stream` takes two."""
+        is_on_s3 = self.root.startswith("s3://")
+        content = s3.small_object(self.root, self.fs.region, self.path) if is_on_s3 else None
+        return self.stream() if content is None else pa.BufferReader(content)
+
     def read(self) -> bytes:
         with self.stream() as file:
             return bytes(file.read())
 
-    def read_json(self) -> Any:
+    def read_json(self, content: bytes | None = None) -> Any:
+        """`content` is the file's, if the caller has it."""
         try:
-            return json.loads(self.read())
+            return json.loads(self.read() if content is None else content)
         except json.JSONDecodeError as error:
             raise UserError(f"{self}:{error.lineno}: not valid JSON: {error.msg}") from None
         except UnicodeDecodeError:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from raypan.corpus.reading import fields, lines, split_names
+from raypan.corpus.reading.archives import Member
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
 from raypan.corpus.records import Record, Source
 from raypan.utils.errors import BadRecord, NoLabels, UserError
-from raypan.utils.pipeline import chunks
+from raypan.utils.pipeline import chunks, prefetched
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
 
@@ -19,6 +20,7 @@ _EXPECTED = "problem-N.txt file"
 NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_PIECE = 1024
+_REQUESTS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def read_report(
 
 
 def read_changes(file: Uri) -> list[int]:
-    content = file.read_json()
+    content = lines.read_json(file)
     changes = content.get("changes") if isinstance(content, dict) else None
     if not isinstance(changes, list) or any(change not in (0, 1) for change in changes):
         line = _line_of_changes(file)
@@ -160,15 +162,25 @@ class Documents:
     encoding: str
     labelled: bool
 
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Each file is a request."""
+        first = self.problems[0].text
+        return bool(first and not first.is_local and not isinstance(first, Member))
+
     def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        for position, problem in enumerate(self.problems, 1):
-            try:
-                yield position, self._read(problem)
-            except BadRecord as error:
-                yield position, error
+        if self.is_slow_to_read:
+            return enumerate(prefetched(self._tried, self.problems, _REQUESTS_AT_ONCE), 1)
+        return enumerate(map(self._tried, self.problems), 1)
 
     def where(self, position: int) -> str:
         return str(self.problems[position - 1].text)
+
+    def _tried(self, problem: Problem) -> Record | BadRecord:
+        try:
+            return self._read(problem)
+        except BadRecord as error:
+            return error
 
     def _read(self, problem: Problem) -> Record:
         assert problem.text

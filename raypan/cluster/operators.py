@@ -1,0 +1,97 @@
+"""A stage as an operator of Ray Data: the code that runs in its tasks and actors."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import pyarrow as pa
+import ray
+from ray.data.block import BlockMetadata
+from ray.data.datasource import Datasource, ReadTask
+
+from raypan.cluster import resources
+from raypan.cluster.blocks import Parcel
+from raypan.utils.environment import tune_allocators
+from raypan.utils.pipeline import Stage
+
+Work = Callable[[Any], Any]
+
+
+class StageSource(Datasource):
+    """One read task for each item, by its number. The stage makes a block of it, from storage."""
+
+    def __init__(self, items: Mapping[int, Any], stage: Stage) -> None:
+        super().__init__()
+        work, unknown = ray.put(stage.work), BlockMetadata(None, None, None, None)
+        reads = (partial(_read, work, Parcel(*each)) for each in items.items())
+        self._name = stage.name.removeprefix("read_").title().replace("_", "")
+        self._tasks = [ReadTask(read, unknown) for read in reads]
+
+    def get_name(self) -> str:
+        return self._name
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ReadTask]:
+        return self._tasks
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Ray Data ships a read task by itself, and needs no list of all the others with it."""
+        return vars(self) | {"_tasks": []}
+
+
+def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
+    """For `map_batches`, which names the operator after it."""
+    work = ray.put(stage.work)
+
+    def function(block: pa.Table) -> pa.Table:
+        return Parcel.from_arrow(block).after(_fetched(work)).to_arrow()
+
+    function.__name__ = stage.name
+    return function
+
+
+def actor_class(stage: Stage, threads: int) -> type:
+    """As `task_function`, for a resident stage."""
+    return type(stage.name, (_Actor,), {"stored": ray.put(stage.work), "threads": threads})
+
+
+@ray.remote
+def in_one_task(parcel: Parcel, *stages: Stage) -> Parcel:
+    resources.limit_blas(1)
+    for stage in stages:
+        parcel = parcel.after(stage.work)
+    return parcel
+
+
+class _Actor:
+    stored: Any
+    threads: int
+
+    def __init__(self) -> None:
+        tune_allocators()
+        with suppress(Exception):  # The first block meets it again. Here it would pass for a death.
+            _ = self._work
+
+    @cached_property
+    def _work(self) -> Work:
+        work: Work = ray.get(self.stored)
+        resources.use_threads(self.threads)
+        return work
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return Parcel.from_arrow(block).after(self._work).to_arrow()
+
+
+def _read(work: Any, parcel: Parcel) -> list[pa.Table]:
+    return [parcel.after(_fetched(work)).to_arrow()]
+
+
+@lru_cache(maxsize=4)
+def _fetched(stored: Any) -> Work:
+    """A worker process keeps a stage, with its tokenizer, from one task to the next."""
+    work: Work = ray.get(stored)
+    resources.limit_blas(1)
+    return work
