@@ -18,6 +18,8 @@ class Cost:
     seconds: float
     heap: int  # The most bytes of private memory, summed over the processes.
     memory: int  # With the most that any one of them shares, such as libraries and Ray's store.
+    own_cpu_seconds: float  # Of the command's own process: on Ray, the driver.
+    own_memory: int  # The most that was resident in it.
 
 
 def raypan(work: Path, *arguments: object) -> Cost:
@@ -27,7 +29,11 @@ def raypan(work: Path, *arguments: object) -> Cost:
     with (work / "log.txt").open("w") as log:
         started, heap, memory = time.perf_counter(), 0, 0
         process = subprocess.Popen(command, cwd=work, stdout=log, stderr=log)
+        own, cpu_seconds, resident = psutil.Process(process.pid), 0.0, 0
         while process.poll() is None:
+            with suppress(psutil.Error):
+                cpu_seconds = sum(own.cpu_times()[:2])
+                resident = max(resident, own.memory_info().rss)
             private, shared = _memory(process.pid)
             heap, memory = max(heap, private), max(memory, private + shared)
             with suppress(subprocess.TimeoutExpired):
@@ -35,7 +41,7 @@ def raypan(work: Path, *arguments: object) -> Cost:
         seconds = time.perf_counter() - started
     if process.returncode:
         raise RuntimeError((work / "log.txt").read_text())
-    return Cost(seconds, heap, memory)
+    return Cost(seconds, heap, memory, cpu_seconds, resident)
 
 
 def _memory(pid: int) -> tuple[int, int]:

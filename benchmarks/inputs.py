@@ -67,6 +67,19 @@ def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Pa
     return folder
 
 
+def short_pairs(split: Path, work: Path, count: int, characters: int) -> Path:
+    """Without labels. No text recurs."""
+    folder = work / f"short-{count}-{characters}"
+    if not folder.exists():
+        prose = " ".join(each["text"] for each in texts_of(split))
+        starts = seeded_rng("short", count).integers(len(prose) - characters, size=(count, 2))
+        with making(folder) as draft, (draft / "pairs.jsonl").open("w") as file:
+            for number, two in enumerate(starts.tolist()):
+                both = [f"{prose[at : at + characters]} {number} {n}" for n, at in enumerate(two)]
+                print(json.dumps({"id": f"p{number}", "pair": both}), file=file)
+    return folder / "pairs.jsonl"
+
+
 def first_pairs(whole: Path, work: Path, count: int) -> Path:
     folder = work / f"{whole.name}-first-{count}"
     if not folder.exists():

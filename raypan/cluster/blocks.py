@@ -1,6 +1,7 @@
 """What one stage hands to the next, as a block of Ray Data.
 
-A `Block`'s rows stay Arrow columns. One more column has all else in its first cell, pickled.
+It has one row for one item, so that Ray Data can neither split an item nor join two. Each column of
+a `Block` becomes a column of lists, without a copy. One more column has all else, pickled.
 """
 
 import logging
@@ -41,18 +42,19 @@ class Parcel:
         return replace(done, warnings=(*self.warnings, *heard.messages))
 
     def to_arrow(self) -> pa.Table:
-        if not isinstance(block := self.value, Block):
-            return pa.table({_REST: pa.array([cloudpickle.dumps(self)], pa.large_binary())})
-        rest = cloudpickle.dumps(replace(self, value=block.extra))
-        cells = pa.array([rest, *[None] * (len(block.rows) - 1)], pa.large_binary())
-        return block.rows.append_column(_REST, cells)
+        rest, columns = self, {}
+        if isinstance(block := self.value, Block):
+            rest, ends = replace(self, value=block.extra), [0, len(block.rows)]
+            for name, column in zip(block.rows.column_names, block.rows.columns, strict=True):
+                values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+                columns[name] = pa.LargeListArray.from_arrays(ends, values)
+        return pa.table(columns | {_REST: pa.array([cloudpickle.dumps(rest)], pa.large_binary())})
 
     @staticmethod
     def from_arrow(table: pa.Table) -> "Parcel":
         parcel: Parcel = pickle.loads(table[_REST][0].as_buffer())
-        if table.num_columns == 1:
-            return parcel
-        return replace(parcel, value=Block(table.drop_columns(_REST), parcel.value))
+        columns = {name: table[name][0].values for name in table.column_names if name != _REST}
+        return replace(parcel, value=Block(pa.table(columns), parcel.value)) if columns else parcel
 
 
 class _Warnings(logging.Handler):

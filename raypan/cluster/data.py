@@ -1,6 +1,7 @@
 """A pipeline of stages on Ray Data: tasks for plain stages, and an actor pool for resident ones."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # Unlike any actor's share, so that Ray Data does not fuse a plain stage into the actors.
 _TASK_CPUS = 0.25
-_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
+_ONE_BY_ONE = {"batch_size": 1, "batch_format": "pyarrow"}
 _TRIES_IN_VAIN = 3
 _DEATHS = (
     ray.exceptions.RayActorError,
@@ -65,8 +66,8 @@ class RayMapper:
             except _DEATHS as error:
                 if (failures := failures + 1) == _TRIES_IN_VAIN:
                     raise UserError(
-                        f"a worker died {failures} times in a row, as it does when memory runs out."
-                        f" The same command keeps what is done. Ray says: {first_line(error)}"
+                        "workers keep dying, as they do when memory runs out. The same command"
+                        f" goes on from what is done. Ray says: {first_line(error)}"
                     ) from None
                 log.warning("a worker died. Going on with new ones")
 
@@ -77,7 +78,7 @@ class RayMapper:
             task = operators.in_one_task.options(name=stages[0].name, **self._share)
             yield ray.get(task.remote(Parcel(number, item), *stages))
             return
-        for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_WHOLE_BLOCKS):
+        for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_ONE_BY_ONE):
             yield Parcel.from_arrow(block)
 
     def dataset(self, items: Mapping[int, Any], *stages: Stage) -> Any:
@@ -89,12 +90,10 @@ class RayMapper:
         _configure(dataset.context)
         for stage in rest:
             if stage.resident:
-                spec = self._actor_spec(stage, len(items))
-                function: Any = operators.actor_class(stage, spec.threads)
-                dataset = dataset.map_batches(function, **_WHOLE_BLOCKS, **_actors(spec))
+                dataset = _in_actors(dataset, stage, self._actor_spec(stage, len(items)))
             else:
                 function = operators.task_function(stage)
-                dataset = dataset.map_batches(function, **_WHOLE_BLOCKS, **tasks)
+                dataset = dataset.map_batches(function, **_ONE_BY_ONE, **tasks)
         dataset.set_name("-".join(stage.name for stage in stages))
         return dataset
 
@@ -128,19 +127,27 @@ class RayMapper:
         return spec
 
 
-def _actors(spec: WorkerSpec) -> dict[str, Any]:
+def _in_actors(dataset: Any, stage: Stage, spec: WorkerSpec) -> Any:
     """Ray Data looks for free actors ten times a second, so a GPU needs some blocks in hand.
 
     It also passes an actor's arguments through the object store, where a restart may not find them,
     and Ray reports that as an error for any actor that may restart. `RayMapper` replaces them.
     """
     pool = ActorPoolStrategy(size=spec.count, max_tasks_in_flight_per_actor=4 if spec.gpu else 2)
-    shares = {"num_cpus": spec.each["CPU"], "num_gpus": int(spec.gpu)}
-    return {"compute": pool, "max_restarts": 0, **shares}
+    with warnings.catch_warnings():  # Ray deprecates `max_restarts` here, and offers no other way.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        return dataset.map_batches(
+            operators.actor_class(stage, spec.threads),
+            compute=pool,
+            num_cpus=spec.each["CPU"],
+            num_gpus=int(spec.gpu),
+            max_restarts=0,
+            **_ONE_BY_ONE,
+        )
 
 
 def _configure(context: Any) -> None:
-    context.target_max_block_size = None  # A block is one item, and must stay whole.
+    context.target_max_block_size = None  # A block is one item, whatever its size.
     context.execution_options.preserve_order = False  # A slow item holds up no other.
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = -1  # One shard on a slow CPU can take long.

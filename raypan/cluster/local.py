@@ -33,7 +33,8 @@ class LocalCluster:
 
 
 @contextmanager
-def local_cluster() -> Iterator[LocalCluster]:
+def local_cluster(*extra: str) -> Iterator[LocalCluster]:
+    """`extra` are options of `ray start`."""
     port, dashboard, agent = free_ports(3)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     # `ray job stop` would otherwise give training three seconds to save.
@@ -49,7 +50,7 @@ def local_cluster() -> Iterator[LocalCluster]:
             ),
         ]
         head = subprocess.Popen(
-            [*RAY, "start", *options],
+            [*RAY, "start", *options, *extra],
             env={**os.environ, **environment, "HOME": str(home)},
             stdout=output,
             stderr=subprocess.STDOUT,

@@ -50,7 +50,8 @@ def await_gpus(setting: str | None, count: int | None, wait_seconds: float | Non
 
     A job that can do without asks only an autoscaler that shows itself, and in vain only once.
     """
-    count, job = count or 1, ray.get_runtime_context().get_job_id()
+    count, context = count or 1, ray.get_runtime_context()
+    job = f"{context.get_node_id()}/{context.get_job_id()}"
     may_ask = setting or total("GPU") or (autoscaling.is_likely() and job not in _jobs_refused_gpus)
     seconds = autoscaling.patience(wait_seconds) if may_ask else 0
     autoscaling.ask([_ONE_GPU] * count, lambda: total("GPU") >= count, seconds)

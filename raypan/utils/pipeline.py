@@ -32,7 +32,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Block:
-    """At least one row for the next stage, and beside the rows whatever Arrow has no type for."""
+    """Rows for the next stage, and beside them whatever Arrow has no type for."""
 
     rows: pa.Table
     extra: Any = None

@@ -111,7 +111,9 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     ]
     file = corpora.write_jsonl(tmp_path / "in.jsonl", rows * 1400)
     job, out = ["score", "-m", other, "-i", file, "-o"], tmp_path / "out"
-    driver = subprocess.Popen([sys.executable, "-m", "raypan", *map(str, job), out], cwd=tmp_path)
+    command, log = [sys.executable, "-m", "raypan", *map(str, job), out], tmp_path / "log.txt"
+    with log.open("w") as sink:
+        driver = subprocess.Popen(command, cwd=tmp_path, stdout=sink, stderr=sink)
 
     def wait_for(shards):
         while len(kept_shards(out)) < shards:
@@ -130,6 +132,8 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     wait_for(len(kept_shards(out)) + 1)
     driver.kill()
     assert driver.wait() == -signal.SIGKILL
+    assert "constructor arguments in the object store" not in log.read_text()
+    assert "Traceback" not in log.read_text() and "Deprecation" not in log.read_text()
     raypan(*job, out)
     raypan(*job, "clean", "--local")
     assert answers(out) == answers(tmp_path / "clean")

@@ -1,0 +1,97 @@
+"""Where work lands, on a cluster that starts with a head alone and grows on demand."""
+
+import logging
+
+import pytest
+import ray
+
+from raypan.cluster import resources
+from raypan.cluster.data import RayMapper
+from raypan.cluster.resources import WorkerSpec
+from raypan.core import catalog
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Stage
+from raypan.utils.storage.uri import Uri
+from tests import corpora, probes
+from tests.autoscaler import autoscaling_cluster
+
+pytestmark = pytest.mark.own_ray
+
+
+@pytest.fixture(scope="module")
+def running():
+    with autoscaling_cluster() as autoscaler:
+        yield autoscaler
+
+
+@pytest.fixture
+def autoscaler(running, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(probes.install(tmp_path / "site"))
+    monkeypatch.setattr(resources, "_jobs_refused_gpus", set())
+    running.scale_to_zero()
+    return running
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The paths that this process, the driver, reads."""
+    paths = set()
+    for name, method in ("open", Uri.open), ("stream", Uri.stream):
+        monkeypatch.setattr(Uri, name, lambda uri, own=method: paths.add(uri.path) or own(uri))
+    return paths
+
+
+def values(folder):
+    return [row["value"] for row in corpora.read_jsonl(folder / "answers.jsonl")]
+
+
+def training(**given):
+    overrides = {"data.train": "unread"} | {f"train.{key}": given[key] for key in given}
+    return catalog.load_recipe("verification/charcnn", overrides).train
+
+
+def test_scoring_gets_gpus_from_zero_and_keeps_data_from_the_driver(
+    autoscaler, opened, pairs, raypan, tmp_path
+):
+    for kind in probes.Device, probes.DeviceEmbedder:
+        model, out = probes.save(kind, tmp_path / kind.__name__), tmp_path / f"out-{kind.__name__}"
+        log = raypan("score", "-m", model, "-i", pairs, "-o", out, "--actors", 1).err
+        is_first = kind is probes.Device
+        assert ("Asking the autoscaler for 1 GPU(s). Waiting up to 600 seconds" in log) == is_first
+        assert values(out) == [probes.ON_A_GPU] * 160
+        assert not [path for path in opened if path.startswith(f"{out}/")]
+
+
+def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
+    autoscaler, opened, raypan, tmp_path
+):
+    documents = corpora.write_documents(tmp_path / "documents", 8)
+    log = raypan("prepare", "-i", documents, "-o", "prepared").err
+    assert "Asking the autoscaler for 1 CPU(s)" in log
+    assert not [path for path in opened if "problem-" in path or "/prepared/" in path]
+    for mapper, count in (RayMapper(), 1), (RayMapper(), 8), (RayMapper(loader_tasks=2), 8):
+        assert autoscaler.head not in set(mapper(range(count), Stage(probes.node)))
+    assert not resources.total("GPU")
+
+
+def test_when_no_gpu_comes_the_job_says_so(autoscaler, pairs, raypan, tmp_path):
+    autoscaler.gpus_on_offer = 0
+    resources.await_cpus(None)
+    job = "score", "-m", probes.save(probes.Device, tmp_path / "model"), "-i", pairs, "-o", "out"
+    job += "--wait-seconds", 1, "--actors", 1
+    refusal = raypan(*job, "--device", "gpu", status=1).err
+    assert "--device gpu, but the cluster has no GPU, and none came in 1 seconds" in refusal
+    assert "Warning: no GPU came in 1 seconds, so the job runs on CPUs" in raypan(*job).err
+    assert values(tmp_path / "out") == [probes.ON_A_CPU] * 160
+    assert {each["state"] for each in ray.util.placement_group_table().values()} == {"REMOVED"}
+
+
+def test_training_gets_gpus_from_zero(autoscaler, caplog):
+    with pytest.raises(UserError, match="device=gpu, but the cluster has no GPU"):
+        WorkerSpec.for_training(training(device="gpu", wait_seconds=0))
+    with caplog.at_level(logging.INFO, "raypan"):
+        spec = WorkerSpec.for_training(training())
+    assert "Asking the autoscaler for 1 GPU(s)" in caplog.text
+    assert spec == WorkerSpec(count=2, threads=1, gpu=True)
+    spec.check("train.workers")
+    assert not WorkerSpec.for_training(training(device="cpu")).gpu

@@ -1,0 +1,76 @@
+"""Documents in an object store, where each request counts."""
+
+import gzip
+
+import pytest
+
+from benchmarks.slow_s3 import delayed
+from raypan.core import catalog
+from raypan.corpus import scanner
+from raypan.corpus.records import Source
+from raypan.corpus.stager import Stager
+from raypan.tasks.style_change.formats import reader
+from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+from tests import corpora
+
+
+def uploaded(folder, bucket):
+    for file in folder.iterdir():
+        (Uri.of(bucket) / file.name).write(file.read_bytes())
+    return Uri.of(bucket)
+
+
+def staged(place, folder, allowance=0):
+    stager = Stager(Uri.of(folder), allowance=allowance)
+    return catalog.task("style-change").stage(Source(place), stager, True)
+
+
+def test_each_file_takes_one_request(bucket, s3, tmp_path):
+    documents = corpora.write_documents(tmp_path / "documents", 40)
+    uploaded(documents, bucket)
+    with delayed(s3, 0) as counting:
+        endpoint = counting["AWS_ENDPOINT_URL"].removeprefix("http://")
+        place = Uri.of(f"{bucket}?scheme=http&endpoint_override={endpoint}&region=us-east-1")
+        pieces = reader.pieces(Source(place), True)
+        before = counting.requests()
+        stager = Stager(Uri.of(tmp_path / "there"))
+        stager.stage(pieces)
+        assert counting.requests() - before == {"GET": 80}
+    here = staged(Uri.of(documents), tmp_path / "here").load()
+    assert staged(Uri.of(bucket), tmp_path / "again").load().read() == here.read()
+
+
+def test_a_text_in_several_pieces_is_stored_once(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_FILES_IN_A_PIECE", 1)
+    (folder := tmp_path / "documents").mkdir()
+    for number, text in enumerate([b"one\ntwo", b"two\nthree", b"three\none", b"\xe9\n."], 1):
+        (folder / f"problem-{number}.txt.gz").write_bytes(gzip.compress(text))
+        (folder / f"truth-problem-{number}.json").write_text('{"changes": [1]}')
+    prepared = staged(uploaded(folder, bucket), tmp_path / "staged", allowance=1)
+    texts = sorted(each.texts for each in prepared.load().read())
+    assert texts == [["one", "two"], ["three", "one"], ["two", "three"]]
+    assert "not UTF-8" in prepared.rejects[0].reason
+    names = Uri.of(tmp_path / "staged/texts").files()
+    assert names == ["1-000000.parquet", "kept-1-000001.parquet"]
+    assert len(prepared.store.keys) == 3
+
+
+def test_a_second_pass_can_be_repeated(bucket, tmp_path):
+    place = uploaded(corpora.write_documents(tmp_path / "documents", 3), bucket)
+    (piece,), folder = reader.pieces(Source(place), False), Uri.of(tmp_path)
+    found = scanner.scan((piece, folder / "records", folder / "texts.parquet", 0))
+    item = piece, found.keys[:2], folder / "texts.parquet", found.texts
+    first = scanner.copy_texts(item).texts(found.keys[:2])
+    assert scanner.copy_texts(item).texts(found.keys[:2]) == first
+
+
+def test_large_and_missing_files_are_left_to_pyarrow(bucket, tmp_path):
+    place, text = Uri.of(bucket), "long " * 2**18
+    (place / "problem-1.txt").write(f"{text}\nshort".encode())
+    (place / "truth-problem-1.json").write(b'{"changes": [0]}')
+    assert staged(place, tmp_path / "a").load().read()[0].texts == [text, "short"]
+    pieces = reader.pieces(Source(place), False)
+    (place / "problem-1.txt").remove()
+    with pytest.raises(UserError, match=r"problem-1\.txt: cannot be read"):
+        Stager(Uri.of(tmp_path / "b")).stage(pieces)
