@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _mend_streams() -> None:
-    """A closed stream's number would go to the next file that is opened, which may be a result."""
+    """Reopens closed standard streams, or the next file opened would get their descriptor."""
     for name in "stdin", "stdout", "stderr":
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+", errors="backslashreplace"))  # noqa: SIM115
@@ -56,7 +56,9 @@ def _run(argv: Sequence[str] | None) -> int:
     tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
-        return arguments.run(arguments) or 0
+        from raypan.cli import commands  # After parsing, so that `--help` does not wait for it.
+
+        return getattr(commands, arguments.command)(arguments) or 0
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -1,6 +1,8 @@
-"""Models in MLflow's registry."""
+"""MLflow's model registry: registering and downloading versions, and moving aliases."""
 
 import logging
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,8 +10,9 @@ import mlflow.pyfunc
 from mlflow.artifacts import download_artifacts
 
 from raypan import __version__
+from raypan.config.settings import is_reserved_alias
 from raypan.core.predictor import Predictor
-from raypan.tracking.client import exclusive, existing_is_fine
+from raypan.tracking.client import exclusive, ignore_existing
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked
@@ -18,6 +21,7 @@ from raypan.utils.storage.uri import Uri
 log = logging.getLogger(__name__)
 
 _ARTIFACT = "model"
+_MOST_REMEMBERED = 100
 
 
 def register(
@@ -41,7 +45,7 @@ def _register(run: Run, predictor: Predictor, name: str, alias: str | None, stat
     same = [each for each in earlier if each.name == name and tags.items() <= each.tags.items()]
     source = None if same else _upload(run, predictor)
     with exclusive(run.uri) as client:
-        with existing_is_fine():
+        with ignore_existing():
             client.create_registered_model(name)
         version = same[0] if same else client.create_model_version(name, source, run.id, tags)
         if alias:
@@ -87,3 +91,47 @@ def download(tracking_uri: str, name: str, folder: str) -> str:
     except (mlflow.MlflowException, OSError):
         raise UserError(f"{name}: its files cannot be read from MLflow's artifact store") from None
     return name
+
+
+@dataclass(frozen=True)
+class Alias:
+    """An alias. A tag on each holder lists the earlier holders, for rolling back."""
+
+    uri: str
+    model: str
+    name: str
+
+    def __post_init__(self) -> None:
+        if is_reserved_alias(self.name) or not re.fullmatch(r"[\w-]{1,200}", self.name, re.ASCII):
+            raise UserError(f"--alias: MLflow does not take {self.name!r} as an alias")
+
+    def __str__(self) -> str:
+        return f"models:/{self.model}@{self.name}"
+
+    def version(self, number: str) -> str:
+        return f"models:/{self.model}/{number}"
+
+    def holder(self) -> str | None:
+        with exclusive(self.uri) as client:
+            number = client.get_registered_model(self.model).aliases.get(self.name)
+        return str(number) if number else None
+
+    def earlier(self, holder: str) -> list[str]:
+        """The versions that held the alias before this one, oldest first."""
+        with exclusive(self.uri) as client:
+            tags = client.get_model_version(self.model, holder).tags
+        return list(tags.get(self._tag, "").split())
+
+    def move(self, holder: str | None, to: str, earlier: list[str], run: str) -> None:
+        """MLflow has no conditional write, so the holder is checked just before the move."""
+        with exclusive(self.uri) as client:
+            if str(client.get_registered_model(self.model).aliases.get(self.name)) != str(holder):
+                raise UserError(f"{self} was moved while this command ran. Run it again")
+            tags = {self._tag: " ".join(earlier[-_MOST_REMEMBERED:]), f"{self._tag}.run": run}
+            for key, value in tags.items():
+                client.set_model_version_tag(self.model, to, key, value)
+            client.set_registered_model_alias(self.model, self.name, to)
+
+    @property
+    def _tag(self) -> str:
+        return f"raypan.before.{self.name}"

@@ -1,4 +1,4 @@
-"""Giving an alias to a model that is no worse than its holder, and taking it back."""
+"""Moving an alias to a model that is no worse than its current holder, and rolling back."""
 
 import logging
 import re
@@ -15,8 +15,8 @@ from raypan.corpus.records import Source
 from raypan.corpus.stager import Stager
 from raypan.scoring.scorer import Scorer
 from raypan.tracking import location
-from raypan.tracking.aliases import Alias
 from raypan.tracking.loader import load_model
+from raypan.tracking.registry import Alias
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Mapper, map_locally
@@ -39,10 +39,7 @@ class Promotion:
 def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
     if not (found := re.match(r"models:/([^/@]+)", model)):
         raise UserError(f"-m {model}: only a registered model, models:/NAME…, can hold an alias")
-    uri = location.resolve(tracking_uri)
-    if (file := location.sqlite_file(uri)) and not file.exists():
-        raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
-    return Alias(uri, found[1], name)
+    return Alias(location.existing(tracking_uri), found[1], name)
 
 
 def promote(
@@ -59,7 +56,7 @@ def promote(
         status = candidate.about.get("status", "ok")
         verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
         if status == "ok":
-            with _workplace(local, scratch) as (mapper, folder):
+            with _mapper_and_scratch(local, scratch) as (mapper, folder):
                 verdict = _compare(verdict, models, source, mapper, folder)
         if verdict.decision == "promoted":
             earlier = [*alias.earlier(holder), holder] if holder else []
@@ -120,7 +117,7 @@ def _recorded(verdict: Promotion, run: Run) -> Promotion:
 
 
 @contextmanager
-def _workplace(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
+def _mapper_and_scratch(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
     """Where to score, and a folder that every process there can reach."""
     with ExitStack() as stack:
         mapper = stack.enter_context(open_mapper(local))

@@ -22,12 +22,19 @@ def digest_of(*parts: object) -> str:
 
 
 def seeded_rng(*path: int | str) -> np.random.Generator:
-    """The random numbers that belong to a path such as (seed, "order", epoch)."""
+    """A generator that depends only on a path such as (seed, "order", epoch)."""
     return np.random.default_rng(key_of("/".join(map(str, path))))
 
 
+def isin_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`np.isin` by binary search, in an array that is sorted already."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
 class KeySet:
-    """Sorted arrays whose sizes halve, so that adding costs little however many it has."""
+    """A set of int64 keys, kept as sorted arrays of halving sizes so that adding stays cheap."""
 
     def __init__(self) -> None:
         self._runs: list[np.ndarray] = []
@@ -35,11 +42,11 @@ class KeySet:
     def has(self, keys: np.ndarray) -> np.ndarray:
         found = np.zeros(len(keys), bool)
         for run in self._runs:
-            found |= run.take(np.searchsorted(run, keys), mode="clip") == keys
+            found |= isin_sorted(keys, run)
         return found
 
     def add(self, keys: np.ndarray) -> np.ndarray:
-        """Of some sorted keys, the ones that are new."""
+        """Adds sorted keys, and returns those that were new."""
         merged = keys = keys[~self.has(keys)]
         while self._runs and len(self._runs[-1]) <= 2 * len(merged):
             merged = np.sort(np.concatenate([self._runs.pop(), merged]))

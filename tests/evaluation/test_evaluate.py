@@ -7,9 +7,9 @@ import pytest
 from sklearn.metrics import f1_score
 
 from raypan.corpus.records import Source
-from raypan.evaluation.evaluate import evaluate
+from raypan.evaluation.job import evaluate
 from raypan.evaluation.tables import render
-from raypan.tasks.style_change.measures import macro_f1
+from raypan.tasks.style_change.task import macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
@@ -18,8 +18,9 @@ from tests import corpora, real
 KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020", "cllr"]
 
 
-def run(truth, answers, against=None, **options):
-    return evaluate(Source(Uri.of(truth)), Uri.of(answers), against and Uri.of(against), **options)
+def run(truth, answers, against=None, details=False):
+    found = evaluate(Source(Uri.of(truth)), Uri.of(answers), against and Uri.of(against), details)
+    return found.result(details)
 
 
 @pytest.fixture

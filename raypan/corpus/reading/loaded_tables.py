@@ -9,8 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from raypan.corpus.reading import archives, lines
-from raypan.corpus.reading.columns import row_of
-from raypan.corpus.reading.fields import shown
+from raypan.corpus.reading.fields import row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
 from raypan.utils.errors import BadRecord, UserError, first_line
 from raypan.utils.storage.listing import Entry
@@ -24,15 +23,12 @@ _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 @dataclass(frozen=True)
 class JsonArray(Slice):
     def rows(self) -> Rows:
-        for number, item in enumerate(self.items(), 1):
+        for number, item in enumerate(_array(self.uri, self.uri.entry(), self.encoding), 1):
             if isinstance(item, dict) and item:
                 yield number, row_of(list(map(self.column, item)), item.values())
             else:
                 cause = f"each item must be a JSON object with fields, not {shown(item)}"
                 yield number, BadRecord(cause)
-
-    def items(self) -> list[Any]:
-        return _array(self.uri, self.uri.entry(), self.encoding)
 
     def where(self, position: int) -> str:
         return f"{self.uri}: item {position}"
@@ -112,7 +108,7 @@ def _extents(parts: dict[str, Uri]) -> Iterator[tuple[int, int]]:
 
 
 def _as_text(cell: Any) -> str:
-    """Excel keeps every number as a fraction, also an id."""
+    """Excel stores every number as a float, even an id."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n")
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

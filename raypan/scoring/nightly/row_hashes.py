@@ -1,8 +1,8 @@
-"""The rows that have been answered, as hashes: a changed, renamed or copied table doubles none."""
+"""Hashes of the answered rows, so that no row of a changed or copied table is scored twice."""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from raypan.utils.hashing import KeySet, keys_of
 from raypan.utils.storage.uri import Uri
 
 _FILES_AT_ONCE = 4
+_EMPTY = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Those of an input as it is now, in its order."""
+    """The hashes of an input's current rows, in order."""
 
     parts: Sequence[Part]
     ids: np.ndarray
@@ -29,7 +30,7 @@ class Rows:
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Self:
-        ids, contents, are_numbered = [_none()], [_none()], False
+        ids, contents, are_numbered = [_EMPTY], [_EMPTY], False
         for part in parts:
             table = part.as_given()
             are_numbered |= bool(table["id"].null_count)
@@ -41,11 +42,11 @@ class Rows:
     def keys(self) -> np.ndarray:
         return _keys(self.ids, self.contents)
 
-    def among(self, answered: KeySet) -> np.ndarray:
+    def answered_in(self, answered: KeySet) -> np.ndarray:
         """Which were answered under another input's name.
 
-        Two tables without ids may share a numbered row by chance. One is the other's successor
-        only if they begin alike, or are mostly alike.
+        Two tables without ids may share a numbered row by chance. One counts as a copy of the other
+        only if their first rows match, or most of their rows do.
         """
         found = answered.has(self.keys)
         is_chance = self.are_numbered and not found[0] and found.mean() <= 0.5
@@ -65,10 +66,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class RowHashes:
-    """For each id that one input has had, what it last held."""
+    """For each id that an input has ever had, the hash of its latest content."""
 
-    ids: np.ndarray = field(default_factory=lambda: _none())  # Sorted.
-    contents: np.ndarray = field(default_factory=lambda: _none())
+    ids: np.ndarray  # Sorted.
+    contents: np.ndarray
 
     @classmethod
     def read(cls, file: Uri) -> Self:
@@ -93,10 +94,13 @@ class RowHashes:
         return RowHashes(every, np.concatenate([rows.contents, self.contents])[latest])
 
 
+NO_HASHES = RowHashes(_EMPTY, _EMPTY)
+
+
 def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
-    """Of tonight's rows, those that these files have. It holds only a few files at a time."""
+    """Those of tonight's rows that are in these files. It loads only a few files at a time."""
     wanted, found = KeySet(), KeySet()
-    wanted.add(np.unique(np.concatenate([_none(), *(each.keys for each in tonight)])))
+    wanted.add(np.unique(np.concatenate([_EMPTY, *(each.keys for each in tonight)])))
 
     def shared(file: Uri) -> np.ndarray:
         seen = RowHashes.read(file)
@@ -107,10 +111,6 @@ def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
         for keys in pool.map(shared, files):
             found.add(keys)
     return found
-
-
-def _none() -> np.ndarray:
-    return np.empty(0, np.int64)
 
 
 def _keys(ids: np.ndarray, contents: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Ordinary prose: its paragraphs, and its text without what wrapping did to it."""
+"""Splitting prose into paragraphs, and undoing line wrapping."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Literal
 
 import regex
 
-from raypan.core.text import wrapping
+from raypan.core.text import repairs
 from raypan.core.text.repairs import visible
 from raypan.corpus.reading.fields import as_text
 
@@ -33,11 +33,13 @@ class Paragraph:
 
 def unwrapped(text: str) -> str:
     """One line, with single spaces."""
-    return " ".join(_WRAPPED_IN_A_WORD.sub("", wrapping.unspaced(_plain(text))).split())
+    return " ".join(
+        _WRAPPED_IN_A_WORD.sub("", repairs.without_unspaced_wraps(_plain(text))).split()
+    )
 
 
 def reading_of(text: str) -> Reading:
-    """Blank lines part paragraphs, unless the other line ends cannot be wraps.
+    """Guesses what separates paragraphs: blank lines, unless the lines are too long to be wrapped.
 
     Without blank lines each line is a paragraph, unless most lines end inside a sentence.
     """

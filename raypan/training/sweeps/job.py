@@ -95,17 +95,13 @@ def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
     most = int(max(resources.on_nodes("CPU")))
     threads = train.threads or max(min(cores // (cells * workers), most), 1)
     if issubclass(catalog.model(settings.task, settings.model.name), ClassicalModel):
-        share = 1 / max(most, 1)  # It fits itself in its driver.
+        share = 1 / max(most, 1)  # It is fitted in its driver, on one CPU.
     elif train.device != "cpu" and resources.total("GPU"):
         share, threads = workers / resources.total("GPU"), train.threads or 1
     else:
         share = workers * threads / max(cores, 1)
-    changed = {
-        "train": train.model_copy(update={"threads": threads}),
-        "tracking": settings.tracking.model_copy(
-            update={"uri": location.resolve(settings.tracking.uri)}
-        ),
-    }
+    tracking = settings.tracking.model_copy(update={"uri": location.resolve(settings.tracking.uri)})
+    changed = {"train": train.model_copy(update={"threads": threads}), "tracking": tracking}
     return settings.model_copy(update=changed), min(share, 1)
 
 

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.slow_s3 import delayed
 from raypan.core import catalog
 from raypan.corpus import scanner
+from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.records import Source
 from raypan.corpus.stager import Stager
 from raypan.tasks.style_change.formats import reader
@@ -21,6 +22,10 @@ def uploaded(folder, bucket):
     return Uri.of(bucket)
 
 
+def pieces_of(place, labelled):
+    return reader.pieces(Source(place), labelled, reader.find(Source(place), Inventory(place)))
+
+
 def staged(place, folder, allowance=0):
     stager = Stager(Uri.of(folder), allowance=allowance)
     return catalog.task("style-change").stage(Source(place), stager, True)
@@ -32,7 +37,7 @@ def test_each_file_takes_one_request(bucket, s3, tmp_path):
     with delayed(s3, 0) as counting:
         endpoint = counting["AWS_ENDPOINT_URL"].removeprefix("http://")
         place = Uri.of(f"{bucket}?scheme=http&endpoint_override={endpoint}&region=us-east-1")
-        pieces = reader.pieces(Source(place), True)
+        pieces = pieces_of(place, True)
         before = counting.requests()
         stager = Stager(Uri.of(tmp_path / "there"))
         stager.stage(pieces)
@@ -58,7 +63,7 @@ def test_a_text_in_several_pieces_is_stored_once(bucket, tmp_path, monkeypatch):
 
 def test_a_second_pass_can_be_repeated(bucket, tmp_path):
     place = uploaded(corpora.write_documents(tmp_path / "documents", 3), bucket)
-    (piece,), folder = reader.pieces(Source(place), False), Uri.of(tmp_path)
+    (piece,), folder = pieces_of(place, False), Uri.of(tmp_path)
     found = scanner.scan((piece, folder / "records", folder / "texts.parquet", 0))
     item = piece, found.keys[:2], folder / "texts.parquet", found.texts
     first = scanner.copy_texts(item).texts(found.keys[:2])
@@ -70,7 +75,7 @@ def test_large_and_missing_files_are_left_to_pyarrow(bucket, tmp_path):
     (place / "problem-1.txt").write(f"{text}\nshort".encode())
     (place / "truth-problem-1.json").write(b'{"changes": [0]}')
     assert staged(place, tmp_path / "a").load().read()[0].texts == [text, "short"]
-    pieces = reader.pieces(Source(place), False)
+    pieces = pieces_of(place, False)
     (place / "problem-1.txt").remove()
     with pytest.raises(UserError, match=r"problem-1\.txt: cannot be read"):
         Stager(Uri.of(tmp_path / "b")).stage(pieces)

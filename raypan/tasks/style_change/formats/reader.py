@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from raypan.corpus.reading import fields, lines, split_names
-from raypan.corpus.reading.archives import Member
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
-from raypan.corpus.records import Record, Source
+from raypan.corpus.reading.pieces import Files
+from raypan.corpus.records import Piece, Record, Source
 from raypan.utils.errors import BadRecord, NoLabels, UserError
-from raypan.utils.pipeline import chunks, prefetched
+from raypan.utils.pipeline import chunks
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
 
@@ -20,13 +21,12 @@ _EXPECTED = "problem-N.txt file"
 NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_PIECE = 1024
-_REQUESTS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Problem:
     id: str  # "problem-7", or "LEVEL/problem-7" where the input has levels.
-    text: Uri | None
+    file: Uri | None
     truth: Uri | None
 
 
@@ -35,9 +35,8 @@ def units(text: str) -> list[str]:
     return [unit.removesuffix("\r") for unit in text.rstrip("\r\n").split("\n")]
 
 
-def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
+def find(source: Source, inventory: Inventory) -> list[Problem]:
     """The problems of one folder, or of one folder for each level."""
-    inventory = inventory or Inventory(source.uri, source.files)
     if inventory.is_one_file:
         return _one_problem(source, inventory)
     folders = defaultdict(list)
@@ -46,7 +45,7 @@ def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
         if PROBLEM.fullmatch(name) or TRUTH.fullmatch(name):
             folders[folder].append(path)
     if not folders:
-        raise inventory.nothing(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
+        raise inventory.refusal(f"holds no {_EXPECTED}s", NOT_A_PROBLEM)
     levels = defaultdict(list)
     for folder in folders:
         above, _, last = folder.rpartition("/")
@@ -56,7 +55,7 @@ def find(source: Source, inventory: Inventory | None = None) -> list[Problem]:
         folder = "" if "" in options else _chosen(source, options)
         for other in set(options) - {folder}:
             reason = split_names.other_split(source) if folder else "is in a set of its own"
-            inventory.leave(folders[other], reason, is_usual=bool(folder))
+            inventory.skip(folders[other], reason, is_usual=bool(folder))
         found += _problems(inventory, folders[folder], f"{level}/" if level else "")
     if is_flat or not any(_SPLIT.search(each.rpartition("/")[2]) for each in folders):
         split_names.check_absent_split(source, [])
@@ -76,7 +75,7 @@ def _one_problem(source: Source, inventory: Inventory) -> list[Problem]:
 
 
 def _chosen(source: Source, options: list[str]) -> str:
-    """Of a level's folders."""
+    """The one of a level's folders that is in the requested split."""
     names = {each: each.rpartition("/")[2] for each in options}
     split = source.split
     chosen = [
@@ -118,16 +117,16 @@ def _problems(inventory: Inventory, paths: Sequence[str], prefix: str) -> list[P
 def read_report(
     inventory: Inventory, problems: Sequence[Problem], texts: bool, truths: bool
 ) -> ReadReport:
-    """Of a job that reads the documents, their labels, or both."""
+    """The report of a job that reads the documents, their labels, or both."""
     names = {file: name for name, file in inventory.files.items()}
     for each in problems:
-        for file, is_read, kind in (each.text, texts, "a document"), (each.truth, truths, "labels"):
+        for file, is_read, kind in (each.file, texts, "a document"), (each.truth, truths, "labels"):
             if file and is_read:
                 inventory.take(names[file])
             elif file:
-                inventory.leave([names[file]], f"holds {kind}", is_usual=True)
+                inventory.skip([names[file]], f"holds {kind}", is_usual=True)
     solutions = [name for name in inventory.files if "/solution-problem-" in f"/{name}"]
-    inventory.leave(solutions, "holds answers", is_usual=True)
+    inventory.skip(solutions, "holds answers", is_usual=True)
     return inventory.close(NOT_A_PROBLEM)
 
 
@@ -142,7 +141,7 @@ def read_changes(file: Uri) -> list[int]:
     return [int(change) for change in changes]
 
 
-def misfit(file: Uri, changes: int, boundaries: int, other: object) -> str:
+def mismatch(file: Uri, changes: int, boundaries: int, other: object) -> str:
     return (
         f'{file}:{_line_of_changes(file)}: "changes" has {changes} values,'
         f" but {other} has {boundaries} boundaries"
@@ -154,65 +153,32 @@ def _line_of_changes(file: Uri) -> int:
     return content[: max(content.find(b'"changes"'), 0)].count(b"\n") + 1
 
 
-@dataclass(frozen=True)
-class Documents:
-    """A `Piece` of problems."""
-
-    problems: Sequence[Problem]
-    encoding: str
-    labelled: bool
-
-    @property
-    def is_slow_to_read(self) -> bool:
-        """Each file is a request."""
-        first = self.problems[0].text
-        return bool(first and not first.is_local and not isinstance(first, Member))
-
-    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        if self.is_slow_to_read:
-            return enumerate(prefetched(self._tried, self.problems, _REQUESTS_AT_ONCE), 1)
-        return enumerate(map(self._tried, self.problems), 1)
-
-    def where(self, position: int) -> str:
-        return str(self.problems[position - 1].text)
-
-    def _tried(self, problem: Problem) -> Record | BadRecord:
-        try:
-            return self._read(problem)
-        except BadRecord as error:
-            return error
-
-    def _read(self, problem: Problem) -> Record:
-        assert problem.text
-        record = Record(problem.id, units(lines.read_text(problem.text, self.encoding)))
-        if self.labelled:
-            if problem.truth is None:
-                raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
-            record.labels = read_changes(problem.truth)
-            count = len(record.texts)
-            if len(record.labels) != count - 1:
-                blank = sum(not unit.strip() for unit in record.texts)
-                detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
-                raise UserError(
-                    misfit(problem.truth, len(record.labels), count - 1, problem.text) + detail
-                )
+def _read(problem: Problem, encoding: str, labelled: bool) -> Record:
+    assert problem.file
+    record = Record(problem.id, units(lines.read_text(problem.file, encoding)))
+    if not labelled:
         return record
+    if problem.truth is None:
+        raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
+    record.labels, count = read_changes(problem.truth), len(record.texts)
+    if len(record.labels) != count - 1:
+        blank = sum(not unit.strip() for unit in record.texts)
+        detail = f" (between {count} lines{f', {blank} of them blank' if blank else ''})"
+        cause = mismatch(problem.truth, len(record.labels), count - 1, problem.file)
+        raise UserError(cause + detail)
+    return record
 
 
-def pieces(
-    source: Source, labelled: bool, problems: list[Problem] | None = None
-) -> list[Documents]:
-    problems = find(source) if problems is None else problems
+def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[Piece]:
     for problem in problems:
-        if labelled and problem.text is None:
+        if labelled and problem.file is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
-    present = [problem for problem in problems if problem.text]
+    present = [problem for problem in problems if problem.file]
     if not present:
         raise NothingToRead(f"{source.uri}: holds no {_EXPECTED}s")
     if labelled and not any(problem.truth for problem in present):
         first = present[0]
         name = first.id.rpartition("/")[2]
-        raise NoLabels(f"{first.text}: no labels: truth-{name}.json is missing")
-    return [
-        Documents(some, source.encoding, labelled) for some in chunks(present, _FILES_IN_A_PIECE)
-    ]
+        raise NoLabels(f"{first.file}: no labels: truth-{name}.json is missing")
+    read = partial(_read, encoding=source.encoding, labelled=labelled)
+    return [Files(some, read) for some in chunks(present, _FILES_IN_A_PIECE)]

@@ -14,7 +14,7 @@ from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry import classifier, estimator, selection, windows
+from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
 from raypan.tasks.verification.stylometry.legacy import LegacyStylometric
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
@@ -48,7 +48,7 @@ class Stylometric(ClassicalModel, NgramModel):
     @classmethod
     def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
         rng = seeded_rng(job.seed, "fitting sample")
-        known = selection.select(selection.authored(corpus), settings.sample, rng)
+        known = estimator.select_texts(estimator.authored_texts(corpus), settings.sample, rng)
         texts = [
             repaired(text[: 2 * windows.LONGEST])
             for keys in chunks(np.array([each.key for each in known]), _TEXTS_AT_ONCE)
@@ -69,8 +69,8 @@ class Stylometric(ClassicalModel, NgramModel):
         return {
             SCREEN: as_json(screen.model_dump()),
             WINDOW: as_json({"characters": width}),
-            VOCABULARY: vocabulary.serialised(),
-            WEIGHTS: weights.serialised(),
+            VOCABULARY: vocabulary.to_safetensors(),
+            WEIGHTS: weights.to_safetensors(),
         }
 
     @cached_property
@@ -90,7 +90,7 @@ class Stylometric(ClassicalModel, NgramModel):
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
         space, terms = self._weights.encoder.space, np.zeros(len(self._vocabulary.ngrams))
-        terms[space.columns] = space.place(self._vocabulary.counts(texts)).prod(0)
+        terms[space.columns] = space.transform(self._vocabulary.counts(texts)).prod(0)
         return terms
 
 
