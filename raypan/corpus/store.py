@@ -1,26 +1,34 @@
 """Values in Parquet files, found by key without reading the rest: texts, or their vectors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raypan.utils.pipeline import chunks
 from raypan.utils.storage.uri import Uri
 
 # A row group is the least that one look-up reads.
 _GROUP_BYTES = 2**17
+_REQUESTS_AT_ONCE = 64
+# Decoded together. From a disk, few enough to stay in a core's cache.
+_LOCAL_GROUPS, _REMOTE_GROUPS = 4, 64
 INDEX = np.dtype([("key", "i8"), ("file", "i4"), ("group", "i4"), ("length", "i4")])
+_TEXTS = pa.schema({"key": pa.int64(), "length": pa.int32(), "text": pa.large_string()})
 
 
 @dataclass(frozen=True)
 class Store:
     files: Sequence[Uri]
     index: np.ndarray  # Sorted by key.
+    # Its files do not change while it is in use. Another store may find new ones in their place.
+    version: int = field(default_factory=lambda: uuid.uuid4().int, compare=False, repr=False)
 
     @classmethod
     def union(cls, stores: Iterable["Store"]) -> Self:
@@ -35,13 +43,18 @@ class Store:
 
     @classmethod
     def of_file(cls, file: Uri) -> Self:
-        parquet = _open(file, file.info().mtime_ns)
-        table = parquet.read(["key", "length"])
+        with file.open() as content:
+            # Those two columns are scattered all over the file, and each piece would be a request.
+            source = content if file.is_local else pa.BufferReader(content.read_buffer())
+            parquet = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+            table = parquet.read(["key", "length"], use_threads=False)
         groups = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-        index = np.zeros(len(table), INDEX)
-        index["key"], index["length"] = table["key"].to_numpy(), table["length"].to_numpy()
-        index["group"] = np.repeat(np.arange(len(groups)), groups)
+        index = _entries_of(table, np.repeat(np.arange(len(groups)), groups))
         return cls([file], np.sort(index, order="key"))
+
+    @cached_property
+    def is_local(self) -> bool:
+        return all(file.is_local for file in self.files)
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -56,7 +69,7 @@ class Store:
         """A store that is cheap to send to a task that needs just these keys."""
         index = self._entries(np.unique(keys))
         used, index["file"] = np.unique(index["file"], return_inverse=True)
-        return Store([self.files[number] for number in used], index)
+        return Store([self.files[number] for number in used], index, self.version)
 
     def in_file_order(self, keys: np.ndarray) -> np.ndarray:
         """The distinct keys, so that neighbours are read together."""
@@ -70,65 +83,104 @@ class Store:
     def take(self, keys: np.ndarray) -> pa.Table:
         """The rows of these keys, in their order. There must be at least one."""
         wanted = self._entries(np.unique(keys))
-        found = []
-        for number in np.unique(wanted["file"]):
-            here, file = wanted[wanted["file"] == number], self.files[number]
-            parquet = _open(file, file.info().mtime_ns)
-            groups = np.unique(here["group"]).tolist()
-            for start in range(0, len(groups), 64):
-                rows = parquet.read_row_groups(groups[start : start + 64], use_threads=False)
-                found.append(rows.filter(np.isin(rows["key"].to_numpy(), here["key"])))
-        table = pa.concat_tables(found)
+
+        def read_file(number: int) -> list[pa.Table]:
+            here = wanted[wanted["file"] == number]
+            return list(_rows(self.files[number], self.version, here))
+
+        numbers = np.unique(wanted["file"]).tolist()
+        found = map(read_file, numbers) if self.is_local else _at_once(read_file, numbers)
+        table = pa.concat_tables(rows for own in found for rows in own)
         have = table["key"].to_numpy()
         order = np.argsort(have)
         return table.take(order[np.searchsorted(have[order], keys)])
 
+    def column(self, keys: np.ndarray) -> pa.Array:
+        """The texts of these keys, in Arrow."""
+        if not len(keys):
+            return pa.array([], pa.large_string())
+        texts = self.take(keys)["text"]
+        return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+
     def texts(self, keys: np.ndarray) -> list[str]:
         """A repeated key gives the same string, not a copy."""
         distinct, places = np.unique(keys, return_inverse=True)
-        texts = self.take(distinct)["text"].to_pylist() if len(distinct) else []
+        texts = self.column(distinct).to_pylist()
         return [texts[place] for place in places]
+
+    def bytes_to_look_up(self, count: int) -> int:
+        """About how much it reads to find that many values at random."""
+        return count * max(_GROUP_BYTES, int(self.index["length"].mean()))
 
     def _entries(self, keys: np.ndarray) -> np.ndarray:
         return np.asarray(self.index[np.searchsorted(self.keys, keys)])
 
 
-@contextmanager
-def _writer(file: Uri, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
-    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
-    options["write_page_checksum"] = True
-    with file.writing() as sink, pq.ParquetWriter(sink, schema, **options) as writer:
-        yield writer
-
-
 def write_texts(file: Uri, texts: Iterable[tuple[int, str]]) -> Store:
-    schema = pa.schema({"key": pa.int64(), "length": pa.int32(), "text": pa.large_string()})
-    with _writer(file, schema) as writer:
+    def groups() -> Iterator[pa.Table]:
         group, size = [], 0
         for key, text in texts:
             group.append({"key": key, "length": len(text), "text": text})
             size += len(text)
             if size >= _GROUP_BYTES:
-                writer.write_table(pa.Table.from_pylist(group, schema))
+                yield pa.Table.from_pylist(group, _TEXTS)
                 group, size = [], 0
         if group:
-            writer.write_table(pa.Table.from_pylist(group, schema))
-    return Store.of_file(file)
+            yield pa.Table.from_pylist(group, _TEXTS)
+
+    return _write(file, _TEXTS, groups())
 
 
 def write_rows(file: Uri, table: pa.Table) -> Store:
     """Rows of about one size, with `key` and `length` among their columns."""
-    with _writer(file, table.schema) as writer:
-        writer.write_table(table, max(1, _GROUP_BYTES * len(table) // table.nbytes))
-    return Store.of_file(file)
+    rows = max(1, _GROUP_BYTES * len(table) // table.nbytes)
+    return _write(file, table.schema, chunks(table, rows))
 
 
-@lru_cache(maxsize=512)
-def _metadata(file: Uri, version: int) -> pq.FileMetaData:
-    with file.open() as content:
-        return pq.read_metadata(content)
+def _write(file: Uri, schema: pa.Schema, groups: Iterable[pa.Table]) -> Store:
+    """The index is made on the way, so that nothing has to be read back."""
+    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    options["write_page_checksum"] = True
+    entries = [np.empty(0, INDEX)]
+    with file.writing() as sink, pq.ParquetWriter(sink, schema, **options) as writer:
+        for number, rows in enumerate(groups):
+            writer.write_table(rows, len(rows))
+            entries.append(_entries_of(rows, number))
+    return Store([file], np.sort(np.concatenate(entries), order="key"))
 
 
-def _open(file: Uri, version: int) -> pq.ParquetFile:
-    content, metadata = file.open(), _metadata(file, version)
-    return pq.ParquetFile(content, metadata=metadata, page_checksum_verification=True)
+def _entries_of(rows: pa.Table, groups: int | np.ndarray) -> np.ndarray:
+    index = np.zeros(len(rows), INDEX)
+    index["key"], index["length"] = rows["key"].to_numpy(), rows["length"].to_numpy()
+    index["group"] = groups
+    return index
+
+
+def _rows(file: Uri, version: int, entries: np.ndarray) -> Iterator[pa.Table]:
+    """With `pre_buffer`, Arrow joins neighbouring ranges and requests all of them at once."""
+    content, metadata = _opened(file, version)
+    parquet = pq.ParquetFile(
+        content or file.open(),
+        metadata=metadata,
+        pre_buffer=not file.is_local,
+        page_checksum_verification=True,
+    )
+    keys = np.ascontiguousarray(entries["key"])
+    size = _LOCAL_GROUPS if file.is_local else _REMOTE_GROUPS
+    for groups in chunks(np.unique(entries["group"]).tolist(), size):
+        rows = parquet.read_row_groups(groups, use_threads=False)
+        have = rows["key"].to_numpy()
+        yield rows.take(np.flatnonzero(keys.take(keys.searchsorted(have), mode="clip") == have))
+
+
+@lru_cache(maxsize=1024)
+def _opened(file: Uri, version: int) -> tuple[pa.NativeFile | None, pq.FileMetaData]:
+    """A remote file stays open, which holds no connection and saves a HEAD for each look-up."""
+    content = file.open()
+    return None if file.is_local else content, pq.read_metadata(content)
+
+
+def _at_once(read: Callable[[int], Any], numbers: list[int]) -> list[Any]:
+    pa.set_io_thread_count(max(pa.io_thread_count(), _REQUESTS_AT_ONCE))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(read, numbers))
