@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from pyarrow.fs import copy_files
 
 from benchmarks import inputs, simulated, slow_s3
 from benchmarks.commands import Cost, raypan
@@ -17,7 +18,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA
 from raypan.corpus.store import Store
 from raypan.utils.environment import variables
-from tests import programs, s3
+from tests import programs
 
 _BACKBONE = "FacebookAI/roberta-base"
 _PAIRS_A_SECOND = 200
@@ -32,7 +33,8 @@ def from_s3(bench: Bench) -> Iterator[Row]:
     shutil.rmtree(bench.work / "store", ignore_errors=True)
     shares, loads = [], []
     with slow_s3.slow_s3(bench.work / "store") as store, _cluster(bench, store):
-        s3.client(store.direct).upload_file(pairs / "pairs.jsonl", slow_s3.BUCKET, "pairs.jsonl")
+        with variables(store.direct):
+            copy_files(str(pairs / "pairs.jsonl"), f"{place}/pairs.jsonl")
         for turn in range(bench.runs):
             _score(bench, model, f"{place}/pairs.jsonl", f"{place}/out-{turn}")
             began, ended = np.loadtxt(bench.work / "calls.txt", ndmin=2).T

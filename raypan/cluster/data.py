@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # Unlike any actor's share, so that Ray Data does not fuse a plain stage into the actors.
 _TASK_CPUS = 0.25
-_ONE_BY_ONE = {"batch_size": 1, "batch_format": "pyarrow"}
+_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 _TRIES_IN_VAIN = 3
 _DEATHS = (
     ray.exceptions.RayActorError,
@@ -78,7 +78,7 @@ class RayMapper:
             task = operators.in_one_task.options(name=stages[0].name, **self._share)
             yield ray.get(task.remote(Parcel(number, item), *stages))
             return
-        for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_ONE_BY_ONE):
+        for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_WHOLE_BLOCKS):
             yield Parcel.from_arrow(block)
 
     def dataset(self, items: Mapping[int, Any], *stages: Stage) -> Any:
@@ -93,7 +93,7 @@ class RayMapper:
                 dataset = _in_actors(dataset, stage, self._actor_spec(stage, len(items)))
             else:
                 function = operators.task_function(stage)
-                dataset = dataset.map_batches(function, **_ONE_BY_ONE, **tasks)
+                dataset = dataset.map_batches(function, **_WHOLE_BLOCKS, **tasks)
         dataset.set_name("-".join(stage.name for stage in stages))
         return dataset
 
@@ -142,7 +142,8 @@ def _in_actors(dataset: Any, stage: Stage, spec: WorkerSpec) -> Any:
             num_cpus=spec.each["CPU"],
             num_gpus=int(spec.gpu),
             max_restarts=0,
-            **_ONE_BY_ONE,
+            batch_size=1,  # Ray Data wants one for a GPU. Elsewhere it would prevent fusing.
+            batch_format="pyarrow",
         )
 
 

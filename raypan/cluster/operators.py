@@ -13,6 +13,7 @@ from ray.data.datasource import Datasource, ReadTask
 from raypan.cluster import resources
 from raypan.cluster.blocks import Parcel
 from raypan.utils.environment import tune_allocators
+from raypan.utils.errors import UserError, first_line
 from raypan.utils.pipeline import Stage
 
 Work = Callable[[Any], Any]
@@ -47,7 +48,7 @@ def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
     work = ray.put(stage.work)
 
     def function(block: pa.Table) -> pa.Table:
-        return Parcel.from_arrow(block).after(_fetched(work)).to_arrow()
+        return _through(work, Parcel.from_arrow(block))
 
     function.__name__ = stage.name
     return function
@@ -72,26 +73,41 @@ class _Actor:
 
     def __init__(self) -> None:
         tune_allocators()
-        with suppress(Exception):  # The first block meets it again. Here it would pass for a death.
+        with suppress(UserError):  # The first block meets it again. Here it would pass for a death.
             _ = self._work
 
     @cached_property
     def _work(self) -> Work:
-        work: Work = ray.get(self.stored)
+        work = _loaded(self.stored)
         resources.use_threads(self.threads)
         return work
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        return Parcel.from_arrow(block).after(self._work).to_arrow()
+        return Parcel.from_arrow(block).after(lambda value: self._work(value)).to_arrow()
 
 
 def _read(work: Any, parcel: Parcel) -> list[pa.Table]:
-    return [parcel.after(_fetched(work)).to_arrow()]
+    return [_through(work, parcel)]
+
+
+def _through(work: Any, parcel: Parcel) -> pa.Table:
+    return parcel.after(lambda value: _fetched(work)(value)).to_arrow()
 
 
 @lru_cache(maxsize=4)
 def _fetched(stored: Any) -> Work:
     """A worker process keeps a stage, with its tokenizer, from one task to the next."""
-    work: Work = ray.get(stored)
+    work = _loaded(stored)
     resources.limit_blas(1)
+    return work
+
+
+def _loaded(stored: Any) -> Work:
+    """Ray Data would take a failed import for a fault of the system, and try again for ever."""
+    try:
+        work: Work = ray.get(stored)
+    except ray.exceptions.RaySystemError as error:
+        raise UserError(
+            f"a worker cannot load the job: {first_line(error)}. Every node needs the same packages"
+        ) from None
     return work

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from raypan.core import guards
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER
+from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import neighbours
 from raypan.corpus.store import Store, write_rows
-from raypan.scoring.stages import Rows, read_records
+from raypan.scoring.stages import Rows, for_each_shard, read_records
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import Block, chunks, prefetched
 from raypan.utils.storage.uri import Uri
@@ -70,7 +70,11 @@ def write_vectors(folder: Uri, block: Block) -> Store:
 
 def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
     """In place of `stages.encode` and `stages.predict`."""
-    pairs = neighbours(block.rows)
+    return for_each_shard(block, lambda records, _: _scores(predictor, vectors, records))
+
+
+def _scores(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
+    pairs = neighbours(records)
     raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty(len(pairs))
     reasons = np.full(len(pairs), None)
     for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
@@ -83,7 +87,7 @@ def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
             matrix = np.stack([row for row in _arrays(rows["vector"], np.float32) if len(row)])
             places = (is_embedded.cumsum() - 1)[places[is_judged]]
             raw[some[is_judged]] = _embedder(predictor).compare_unbanded(matrix, places)
-    return Block(block.rows, (block.extra, predictor.finish(raw, reasons.tolist(), doubts)))
+    return predictor.finish(raw, reasons.tolist(), doubts)
 
 
 def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:

@@ -19,7 +19,7 @@ from raypan.corpus.parts import Part
 from raypan.corpus.records import sizes
 from raypan.corpus.store import Store
 from raypan.scoring import embedding, stages
-from raypan.scoring.shards import Shard, cut, resumed
+from raypan.scoring.shards import Shard, cut, grouped, resumed
 from raypan.scoring.stages import Rows
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import Mapper, Stage, call, chunks
@@ -55,7 +55,8 @@ class Scorer:
             # Of the whole job, so that one that resumes compiles, and rounds, as the first did.
             workload = self._workload(prepared) // self.processes
             predictor = predictor.on(replace(model.runtime, workload=workload))
-            self._score(predictor, list(missing.values()), prepared.store, self._folder(work))
+            groups = grouped(list(missing.values()), model, self.processes)
+            self._score(predictor, groups, prepared.store, self._folder(work))
 
     def score_corpus(self, corpus: Corpus, scratch: Uri) -> Scores:
         numbers = chunks(np.arange(len(corpus)), self.predictor.model.shard_size)
@@ -79,7 +80,7 @@ class Scorer:
             ]
         else:
             scoring = [
-                _reading(stages.read_shard, store),
+                _reading(stages.read_shards, store),
                 Stage(partial(stages.encode, predictor.without_weights())),
                 _with_model(stages.predict, predictor),
             ]
@@ -133,8 +134,7 @@ def _count_labels(parts: Sequence[Part]) -> int:
 
 
 def _reading(read: Callable[..., Any], store: Store) -> Stage:
-    is_remote = any(not file.is_local for file in store.files)
-    return Stage(partial(read, store), waits_for_storage=is_remote)
+    return Stage(partial(read, store), waits_for_storage=not store.is_local)
 
 
 def _with_model(work: Callable[..., Any], predictor: Predictor) -> Stage:

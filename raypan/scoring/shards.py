@@ -1,5 +1,6 @@
 """An input cut into shards that are the same on every run, each with a file for its answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,11 +15,14 @@ from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
+from raypan.utils.pipeline import chunks
 from raypan.utils.storage.uri import Uri
 
 # A long job takes larger shards, up to a limit that keeps a shard's texts in memory. A network's
 # short job takes smaller ones, or most actors would idle while the last shard runs.
 _MANY_SHARDS, _FEW_SHARDS, _MOST_CHANGE = 2048, 64, 16
+# Each block costs the driver some milliseconds, so a long job puts several shards in one.
+_MANY_BLOCKS, _BLOCKS_FOR_A_PROCESS = 256, 32
 _DOUBTED = b"doubted"
 
 
@@ -54,6 +58,16 @@ class Shard:
         return table.cast(task.answer_schema), int((table.schema.metadata or {}).get(_DOUBTED, 0))
 
 
+@dataclass(frozen=True)
+class ShardGroup:
+    """Shards that pass through the stages together, as one block."""
+
+    shards: Sequence[Shard]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.shards))
+
+
 def cut(prepared: Prepared, model: Model, folder: Uri) -> list[Shard]:
     """`folder` is for this model's answers, and may hold some already."""
     present, size, shards = set(folder.files()), _size(prepared, model), []
@@ -63,6 +77,14 @@ def cut(prepared: Prepared, model: Model, folder: Uri) -> list[Shard]:
             name = f"{digest_of(part.digest, part.first_row, part.gaps, start, stop)}.parquet"
             shards.append(Shard(part, start, stop, folder / name, name in present))
     return shards
+
+
+def grouped(shards: Sequence[Shard], model: Model, processes: int) -> list[ShardGroup]:
+    """No group is larger than the largest shard may be."""
+    blocks = max(_MANY_BLOCKS, _BLOCKS_FOR_A_PROCESS * processes)
+    fitting = model.shard_size * _MOST_CHANGE // max(map(len, shards))
+    size = max(min(len(shards) // blocks, fitting, _MOST_CHANGE), 1)
+    return list(map(ShardGroup, chunks(shards, size)))
 
 
 def resumed(shards: list[Shard]) -> int:

@@ -1,67 +1,101 @@
 """The stages for a model that reads whole records: read, encode, predict, write.
 
-Each block has a row for each record. Beside the rows travels the shard that they are of, if any.
+A block has a row for each record of some shards. Beside the rows travels a `Span` for each shard.
+The model gets one shard at a time, so its answers do not depend on which shards share a block.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.records import Record, flat, sizes
 from raypan.corpus.store import Store
-from raypan.scoring.shards import Shard
-from raypan.utils.pipeline import Block
+from raypan.scoring.shards import Shard, ShardGroup
+from raypan.utils.pipeline import Block, prefetched
 
-Rows: TypeAlias = Shard | pa.Table  # A shard's scores go to its file, and a table's come back.
+Rows: TypeAlias = ShardGroup | pa.Table  # A shard's scores go to its file, a table's come back.
 
 _CONTENT = "content"
 
 
+@dataclass(frozen=True)
+class Span:
+    """The next rows of a block, and what the last stage has made of them."""
+
+    rows: int
+    shard: Shard | None = None
+    made: Any = None
+
+
 def read_records(rows: Rows) -> Block:
     """With keys in place of their texts."""
-    return Block(rows.records(), rows) if isinstance(rows, Shard) else Block(rows)
+    if not isinstance(rows, ShardGroup):
+        return Block(rows, [Span(len(rows))])
+    records = pa.concat_tables(each.records() for each in rows.shards)
+    return Block(records, [Span(len(each), each) for each in rows.shards])
 
 
-def read_shard(store: Store, rows: Rows) -> Block:
+def read_shards(store: Store, rows: Rows) -> Block:
     """With their texts, of which the block holds each once."""
     block = read_records(rows)
     keys, places = np.unique(flat(block.rows, "texts"), return_inverse=True)
-    texts = store.take(keys)["text"].combine_chunks()
+    texts = pa.DictionaryArray.from_arrays(places, store.column(keys))
     offsets = np.concatenate([[0], sizes(block.rows).cumsum()]).astype(np.int32)
-    content = pa.ListArray.from_arrays(offsets, pa.DictionaryArray.from_arrays(places, texts))
-    return Block(block.rows.append_column(_CONTENT, content), block.extra)
+    content = pa.ListArray.from_arrays(offsets, texts)
+    return replace(block, rows=block.rows.append_column(_CONTENT, content))
 
 
 def encode(predictor: Predictor, block: Block) -> Block:
     """The texts go no further."""
-    rows, content = (
-        block.rows.drop_columns(_CONTENT),
-        pc.list_flatten(block.rows[_CONTENT].chunk(0)),
-    )
-    distinct = content.dictionary.to_pylist()
-    texts = (distinct[place] for place in content.indices.to_pylist())
-    about = "topics", "authors", "works", "labels"
-    records = [
-        Record(row["id"], [next(texts) for _ in row["texts"]], *(row[name] for name in about))
-        for row in rows.to_pylist()
-    ]
-    return Block(rows, (block.extra, predictor.encode(records)))
+    encoded = for_each_shard(block, lambda rows, _: predictor.encode(_with_texts(rows)))
+    return replace(encoded, rows=block.rows.drop_columns(_CONTENT))
 
 
 def predict(predictor: Predictor, block: Block) -> Block:
-    shard, encoded = block.extra
-    return Block(block.rows, (shard, predictor.predict(encoded)))
+    return for_each_shard(block, lambda _, encoded: predictor.predict(encoded))
 
 
 def write_answers(task: Task, block: Block) -> Scores | None:
     """The scores of rows that are no shard are returned instead."""
-    shard, scores = block.extra
-    if shard is None:
-        return scores
-    shard.write_answers(task, block.rows, scores)
+
+    def write(item: tuple[pa.Table, Span]) -> None:
+        rows, span = item
+        assert span.shard
+        span.shard.write_answers(task, rows, span.made)
+
+    first = block.extra[0]
+    if first.shard is None:
+        return first.made
+    threads = 1 if first.shard.answers.is_local else len(block.extra)
+    list(prefetched(write, _spans(block), threads))
     return None
+
+
+def for_each_shard(block: Block, work: Callable[[pa.Table, Any], Any]) -> Block:
+    spans = [replace(span, made=work(rows, span.made)) for rows, span in _spans(block)]
+    return replace(block, extra=spans)
+
+
+def _spans(block: Block) -> Iterator[tuple[pa.Table, Span]]:
+    start = 0
+    for span in block.extra:
+        yield block.rows.slice(start, span.rows), span
+        start += span.rows
+
+
+def _with_texts(rows: pa.Table) -> list[Record]:
+    """A repeated text is the same string, not a copy."""
+    content = rows[_CONTENT].chunk(0).flatten()
+    used, places = np.unique(content.indices.to_numpy(), return_inverse=True)
+    distinct = content.dictionary.take(used).to_pylist()
+    texts, about = (distinct[place] for place in places), ("topics", "authors", "works", "labels")
+    return [
+        Record(row["id"], [next(texts) for _ in row["texts"]], *(row[name] for name in about))
+        for row in rows.drop_columns(_CONTENT).to_pylist()
+    ]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -60,6 +61,13 @@ def test_deaths_without_progress_end_the_job(cluster, monkeypatch, tmp_path):
     stage = Stage(probes.die_unless_it_exists, resident=True)
     with pytest.raises(UserError, match="workers keep dying"):
         list(RayMapper(actors=1)([tmp_path / "absent"], stage))
+
+
+def test_code_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def same(item):\n    return item\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match=r"only_here.*Every node needs the same packages"):
+        list(RayMapper()([1, 2], Stage(import_module("only_here").same)))
 
 
 def test_a_cluster_without_an_autoscaler_is_not_waited_for(cluster, caplog):

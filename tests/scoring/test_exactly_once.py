@@ -10,7 +10,9 @@ from itertools import count
 import psutil
 import pytest
 
+from raypan.corpus import scanner
 from raypan.corpus.reading import lines, slices, tables
+from raypan.scoring import shards
 from raypan.utils.storage import uri
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting, killing
@@ -115,8 +117,8 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     with log.open("w") as sink:
         driver = subprocess.Popen(command, cwd=tmp_path, stdout=sink, stderr=sink)
 
-    def wait_for(shards):
-        while len(kept_shards(out)) < shards:
+    def wait_for(finished):
+        while len(kept_shards(out)) < finished:
             assert driver.poll() is None
             time.sleep(0.01)
 
@@ -138,6 +140,20 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     raypan(*job, "clean", "--local")
     assert answers(out) == answers(tmp_path / "clean")
     assert manifest(out)["resumed"] >= 2048
+
+
+@pytest.mark.parametrize("kind", ["tetragram", "other"])
+def test_shards_that_share_a_block_keep_their_own_answers(
+    kind, request, raypan, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(scanner, "PART_ROWS", 7)
+    job = "score", "-m", request.getfixturevalue(kind), "--local"
+    job += "-i", short_pairs(tmp_path / "in.jsonl", 100), "-o"
+    raypan(*job, "alone")
+    for name in "_MANY_BLOCKS", "_BLOCKS_FOR_A_PROCESS":
+        monkeypatch.setattr(shards, name, 4)
+    assert "Scored pairs 100/100" in raypan(*job, "grouped").err
+    assert answers(tmp_path / "grouped") == answers(tmp_path / "alone")
 
 
 def test_a_rerun_after_success_does_nothing(tetragram, raypan, tmp_path):
