@@ -25,7 +25,8 @@ class StageSource(Datasource):
     def __init__(self, items: Mapping[int, Any], stage: Stage) -> None:
         super().__init__()
         work, unknown = ray.put(stage.work), BlockMetadata(None, None, None, None)
-        reads = (partial(_read, work, Parcel(*each)) for each in items.items())
+        # An item may be large, and Ray Data wants a read task to be small.
+        reads = (partial(_read, work, number, ray.put(item)) for number, item in items.items())
         self._name = stage.name.removeprefix("read_").title().replace("_", "")
         self._tasks = [ReadTask(read, unknown) for read in reads]
 
@@ -48,7 +49,7 @@ def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
     work = ray.put(stage.work)
 
     def function(block: pa.Table) -> pa.Table:
-        return _through(work, Parcel.from_arrow(block))
+        return Parcel.from_arrow(block).after(lambda value: _fetched(work)(value)).to_arrow()
 
     function.__name__ = stage.name
     return function
@@ -78,7 +79,7 @@ class _Actor:
 
     @cached_property
     def _work(self) -> Work:
-        work = _loaded(self.stored)
+        work: Work = _loaded(self.stored)
         resources.use_threads(self.threads)
         return work
 
@@ -86,28 +87,24 @@ class _Actor:
         return Parcel.from_arrow(block).after(lambda value: self._work(value)).to_arrow()
 
 
-def _read(work: Any, parcel: Parcel) -> list[pa.Table]:
-    return [_through(work, parcel)]
-
-
-def _through(work: Any, parcel: Parcel) -> pa.Table:
-    return parcel.after(lambda value: _fetched(work)(value)).to_arrow()
+def _read(work: Any, number: int, item: Any) -> list[pa.Table]:
+    parcel = Parcel(number, item).after(lambda stored: _fetched(work)(_loaded(stored)))
+    return [parcel.to_arrow()]
 
 
 @lru_cache(maxsize=4)
 def _fetched(stored: Any) -> Work:
     """A worker process keeps a stage, with its tokenizer, from one task to the next."""
-    work = _loaded(stored)
+    work: Work = _loaded(stored)
     resources.limit_blas(1)
     return work
 
 
-def _loaded(stored: Any) -> Work:
+def _loaded(stored: Any) -> Any:
     """Ray Data would take a failed import for a fault of the system, and try again for ever."""
     try:
-        work: Work = ray.get(stored)
+        return ray.get(stored)
     except ray.exceptions.RaySystemError as error:
         raise UserError(
             f"a worker cannot load the job: {first_line(error)}. Every node needs the same packages"
         ) from None
-    return work

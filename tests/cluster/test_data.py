@@ -31,6 +31,10 @@ def test_operators_have_names_and_hand_on_arrow_columns(cluster):
     assert "ReadNumbers->MapBatches(double)" in dataset.stats()
 
 
+def test_an_item_may_be_large(cluster):
+    assert list(RayMapper()([bytes(2**21), b""], Stage(len))) == [2**21, 0]
+
+
 def test_blas_has_one_thread_in_a_task(cluster):
     assert list(RayMapper()([[], []], Stage(probes.blas_threads))) == [[1], [1]]
 
