@@ -10,7 +10,9 @@ from itertools import count
 import psutil
 import pytest
 
+from raypan.corpus import scanner
 from raypan.corpus.reading import lines, slices, tables
+from raypan.scoring import shards
 from raypan.utils.storage import uri
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting, killing
@@ -111,27 +113,47 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
     ]
     file = corpora.write_jsonl(tmp_path / "in.jsonl", rows * 1400)
     job, out = ["score", "-m", other, "-i", file, "-o"], tmp_path / "out"
-    driver = subprocess.Popen([sys.executable, "-m", "raypan", *map(str, job), out], cwd=tmp_path)
+    command, log = [sys.executable, "-m", "raypan", *map(str, job), out], tmp_path / "log.txt"
+    with log.open("w") as sink:
+        driver = subprocess.Popen(command, cwd=tmp_path, stdout=sink, stderr=sink)
 
-    def wait_for(shards):
-        while len(kept_shards(out)) < shards:
+    def wait_for(finished):
+        while len(kept_shards(out)) < finished:
             assert driver.poll() is None
             time.sleep(0.01)
 
     wait_for(1)
     family = psutil.Process(cluster.pid).children(recursive=True)
     processes = (each for each in psutil.process_iter(["cmdline"]) if each in family)
-    actors = [each for each in processes if "_Resident" in "".join(each.info["cmdline"] or ())]
+    actors = [
+        each for each in processes if "MapBatches(predict)" in "".join(each.info["cmdline"] or ())
+    ]
     assert actors
     for actor in actors:
         actor.kill()
     wait_for(len(kept_shards(out)) + 1)
     driver.kill()
     assert driver.wait() == -signal.SIGKILL
+    assert "constructor arguments in the object store" not in log.read_text()
+    assert "Traceback" not in log.read_text() and "Deprecation" not in log.read_text()
     raypan(*job, out)
     raypan(*job, "clean", "--local")
     assert answers(out) == answers(tmp_path / "clean")
     assert manifest(out)["resumed"] >= 2048
+
+
+@pytest.mark.parametrize("kind", ["tetragram", "other"])
+def test_shards_that_share_a_block_keep_their_own_answers(
+    kind, request, raypan, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(scanner, "PART_ROWS", 7)
+    job = "score", "-m", request.getfixturevalue(kind), "--local"
+    job += "-i", short_pairs(tmp_path / "in.jsonl", 100), "-o"
+    raypan(*job, "alone")
+    for name in "_MANY_BLOCKS", "_BLOCKS_FOR_A_PROCESS":
+        monkeypatch.setattr(shards, name, 4)
+    assert "Scored pairs 100/100" in raypan(*job, "grouped").err
+    assert answers(tmp_path / "grouped") == answers(tmp_path / "alone")
 
 
 def test_a_rerun_after_success_does_nothing(tetragram, raypan, tmp_path):

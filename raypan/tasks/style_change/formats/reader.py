@@ -131,7 +131,7 @@ def read_report(
 
 
 def read_changes(file: Uri) -> list[int]:
-    content = file.read_json()
+    content = lines.read_json(file)
     changes = content.get("changes") if isinstance(content, dict) else None
     if not isinstance(changes, list) or any(change not in (0, 1) for change in changes):
         line = _line_of_changes(file)
