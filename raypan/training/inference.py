@@ -17,7 +17,7 @@ from raypan.scoring.scorer import Scorer
 from raypan.training import distributed
 from raypan.training.engine import Engine
 from raypan.utils.errors import OutOfMemory
-from raypan.utils.pipeline import Stage, prefetched
+from raypan.utils.pipeline import Stage, map_locally
 from raypan.utils.storage.uri import Uri
 
 
@@ -29,11 +29,7 @@ def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
 
     def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         rank, workers = dist.get_rank(), dist.get_world_size()
-        results: Any = items[rank::workers]
-        for stage in stages:  # The network stays in this thread, whose GPU is set.
-            in_thread = stage is stages[0] and not stage.resident
-            results = prefetched(stage.work, results) if in_thread else map(stage.work, results)
-        own = list(results)
+        own = list(map_locally(items[rank::workers], *stages))
         if lockstep:
             lockstep.join()
         dealt = distributed.from_all(own)
