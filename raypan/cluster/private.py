@@ -15,7 +15,10 @@ _TOKEN = secrets.token_hex(32)  # One for the process, since Ray reads it only o
 def environment() -> dict[str, str]:
     """For the cluster's processes, and for its clients."""
     loopback = "lo0" if os.uname().sysname == "Darwin" else "lo"
+    # To CUDA, -1 hides every card. Ray would take it for one card's name, and send work there.
+    hides_gpus = os.environ.get("CUDA_VISIBLE_DEVICES") == "-1"
     return {
+        **({"CUDA_VISIBLE_DEVICES": ""} if hides_gpus else {}),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
