@@ -1,8 +1,11 @@
 """The fast encoders against transformers and sentence-transformers: the model alone."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
@@ -42,7 +45,7 @@ GPU = Setup(
     "GPU",
     Runtime(gpu=True, precision="bf16", compile="always"),
     tolerance=0.03,
-    texts=1024,
+    texts=512,
     text_batches=(8, 16, 32, 64),
     lessons=256,
     lesson_batches=(16, 32, 64),
@@ -71,15 +74,15 @@ def has_gpu() -> bool:
 def on_each_device(
     measure: Callable[[Bench, Setup], Result],
     work: str,
-    against: str,
+    peer: str,
     targets: tuple[str, str],
     bench: Bench,
 ) -> Iterator[Row]:
     for setup, target in zip((GPU, CPU), targets, strict=True):
-        row = Row(f"{work}, {setup.name}", against, target)
+        row = Row(f"{work}, {setup.name}", peer, target)
         if setup is GPU and not has_gpu():
             yield replace(row, detail="needs a GPU")
-        else:
+        elif setup is GPU or not bench.gpu_only:
             found, detail = measure(bench, setup)
             yield replace(row, ratios=found, detail=detail)
 
@@ -144,7 +147,10 @@ def scoring(
     if setup.runtime.precision == "bf16":
         detail.append(bf16_error(model, encoded[:16]))
     if setup.runtime.compile == "always":
+        eager = model.on(replace(model.runtime, compile="never"))
+        times = in_turn(1 + bench.runs, partial(eager.predict, encoded))[0][1:]
         detail.append(f"compiles in {first - median(own):.0f} s")
+        detail.append(f"{rate(len(records), times)} pairs/s not compiled")
     return found, "; ".join(detail)
 
 
@@ -232,17 +238,18 @@ def longformer_training(bench: Bench, setup: Setup) -> Result:
     return ratios(other, own), f"{rates} at batch {size}; {agreement}"
 
 
-def against_fp32(
+def against(
     bench: Bench, model: NeuralModel, records: list[Record], **changes: str
 ) -> tuple[list[float], np.ndarray, float]:
     """The gain in speed from a change of runtime, both sets of answers, and its cost at first."""
-    encoded, models = model.encode(records), [model.on(CPU.runtime)]
-    models.append(model.on(replace(CPU.runtime, **changes)))
+    encoded, models = model.encode(records), [model]
+    models.append(model.on(replace(model.runtime, **changes)))
     networks, answers = [each.network for each in models], {}
 
     def score(number: int) -> None:
         answers[number] = models[number].predict(encoded)
 
+    score(0)  # What any first run costs is not the change's.
     first = seconds(partial(score, 1))
     assert_compiled(networks[1], models[1].runtime)
     plain, changed = in_turn(bench.runs, partial(score, 0), partial(score, 1))
@@ -251,11 +258,11 @@ def against_fp32(
 
 def int8(bench: Bench) -> Iterator[Row]:
     model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, CPU.paragraphs)
-    gain = against_fp32(bench, model, records, precision="int8")[0]
+    gain = against(bench, model.on(CPU.runtime), records, precision="int8")[0]
     yield Row("RoBERTa in int8, CPU", "fp32", "", gain)
     model = inputs.trained(bench, inputs.SMALL, TRAINING_STEPS, 5e-4)
     records = inputs.paragraph_pairs(bench, 100 * CPU.paragraphs)
-    gain, (exact, rounded), _ = against_fp32(bench, model, records, precision="int8")
+    gain, (exact, rounded), _ = against(bench, model.on(CPU.runtime), records, precision="int8")
     labels = np.concatenate([record.labels for record in records])
     before, after = (macro_f1(labels, each > 0.5) for each in (exact, rounded))
     moved, flipped = np.abs(exact - rounded), int(((exact > 0.5) != (rounded > 0.5)).sum())
@@ -266,12 +273,21 @@ def int8(bench: Bench) -> Iterator[Row]:
     yield Row("A trained two-layer BERT in int8, CPU", "fp32", "", gain, detail)
 
 
-def compiling(bench: Bench) -> Iterator[Row]:
-    model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, CPU.paragraphs)
-    with TemporaryDirectory() as empty, variables({"TORCHINDUCTOR_CACHE_DIR": empty}):
-        gain, answers, cost = against_fp32(bench, model, records, compile="always")
-    detail = f"compiles in {cost:.0f} s with an empty cache; {gap(*answers, CPU)}"
-    yield Row("RoBERTa compiled, CPU, fp32", "not compiled", "", gain, detail)
+def compiling(bench: Bench, setup: Setup) -> Result:
+    """In a new process, since this one may hold compiled parts already."""
+    with (
+        TemporaryDirectory() as empty,
+        variables({"TORCHINDUCTOR_CACHE_DIR": empty, "TRITON_CACHE_DIR": empty}),
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+    ):
+        return pool.submit(_compiling, replace(bench, work=Path(empty)), setup).result()
+
+
+def _compiling(bench: Bench, setup: Setup) -> Result:
+    model, records = inputs.nli(bench, inputs.BASE), inputs.paragraph_pairs(bench, setup.paragraphs)
+    plain = model.on(replace(setup.runtime, compile="never"))
+    gain, answers, cost = against(bench, plain, records, compile="always")
+    return gain, f"compiles in {cost:.0f} s with an empty cache; {gap(*answers, setup)}"
 
 
 BENCHMARKS = {
@@ -292,5 +308,5 @@ BENCHMARKS = {
         ("1.3", ""),
     ),
     "int8": int8,
-    "compiling": compiling,
+    "compiling": partial(on_each_device, compiling, "RoBERTa compiled", "not compiled", ("", "")),
 }

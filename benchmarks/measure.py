@@ -15,6 +15,7 @@ class Bench:
     pan23: Path  # PAN 2023's levels.
     work: Path  # For inputs, models and outputs.
     runs: int
+    gpu_only: bool = False  # Leaves out the CPU's row where there is one for each device.
 
 
 @dataclass(frozen=True)
