@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo default-model genres results bench test test-cluster lint docs lock
+.PHONY: setup demo default-model genres results bench test test-gpu test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -30,6 +30,10 @@ bench: setup
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+# On one card, into runs/gpu.json. With CORPUS=FOLDER PAN23=FOLDER, the GPU benchmarks run too.
+test-gpu: setup
+	$(BIN)/python -m tests.gpu $(if $(CORPUS)$(PAN23),--benchmarks "$(CORPUS)" "$(PAN23)")
 
 # PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
 test-cluster: setup

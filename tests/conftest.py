@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from raypan.cluster import private
+from tests import gpu
 
 pytest_plugins = ["tests.s3"]
 
@@ -15,6 +16,8 @@ os.environ.update(private.environment())
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
+if gpu.DEVICE not in os.environ:  # The other tests are for CPUs, whatever the machine has.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.hookimpl(tryfirst=True)
