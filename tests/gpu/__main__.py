@@ -37,7 +37,7 @@ class Outcomes:
 
 def run_tests(device, options):
     """Ray is told that the first card is many, so that each test's job can have one."""
-    processes, outcomes = min(max((os.cpu_count() or 1) * 3 // 4, 1), 12), Outcomes()
+    processes, outcomes = min(os.cpu_count() or 1, 16), Outcomes()
     card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     cards = [card] * processes * (device == "gpu")
     shared = {
@@ -45,7 +45,7 @@ def run_tests(device, options):
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": len(cards)}),
     }
     each = {DEVICE: device, "TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    spread = "--numprocesses", str(processes), "--dist", "worksteal"
+    spread = "--numprocesses", str(processes), "--dist", "load", "--maxschedchunk", "1"
     os.environ.pop("RAY_ADDRESS", None)
     with variables(each | shared), session.connected():
         client = {CLUSTER: ray.get_runtime_context().gcs_address, "CUDA_VISIBLE_DEVICES": card}
