@@ -6,11 +6,14 @@ import pytest
 from ray import cloudpickle
 
 from raypan.cluster.resources import WorkerSpec
+from raypan.corpus.store import Store
 from raypan.training import events
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.training.output.lock import locked
 from raypan.training.ray_train.supervisor import supervise
 from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
+from tests.s3 import BUCKET
 from tests.training import plugin_models, workers
 
 cloudpickle.register_pickle_by_value(plugin_models)  # Ray's processes may not find the tests.
@@ -38,6 +41,18 @@ def job_with(kind, folder, *overrides):
     return replace(job, model=kind(job.model.settings, job.model.files))
 
 
+def with_texts_on(s3, job):
+    """The cluster has no variables for this server, so the URI says all."""
+    key = f"{s3['AWS_ACCESS_KEY_ID']}:{s3['AWS_SECRET_ACCESS_KEY']}"
+    options = f"endpoint_override={s3['AWS_ENDPOINT_URL'].removeprefix('http://')}&scheme=http"
+    folder = Uri.of(f"s3://{key}@{BUCKET}/ingest?{options}&region=us-east-1")
+    corpus = job.sets.train
+    for file in corpus.store.files:
+        (folder / file.name).write(file.read())
+    store = Store([folder / file.name for file in corpus.store.files], corpus.store.index)
+    return replace(job, sets=replace(job.sets, train=replace(corpus, store=store)))
+
+
 def train(job, count, run):
     reporter, output = events.Reporter(run, job.task, {"overall": 0}), job.scratch / "out"
     with locked(output) as lock:
@@ -46,13 +61,13 @@ def train(job, count, run):
     return reporter.finished
 
 
-def test_workers_get_their_batches_and_are_heard(cluster, on_two_workers, tmp_path, caplog):
+def test_workers_get_their_batches_and_are_heard(cluster, s3, on_two_workers, tmp_path, caplog):
     """It diverges and restarts, so that each stream is dropped and then read again."""
     steps = "train.max_steps=24", "train.batch_size=64", "train.log_every=1"
     restart = "train.learning_rate=1e30", "collapse.action=restart", "collapse.rate_factor=1e-33"
     job, run = job_with(plugin_models.Talkative, tmp_path, *steps, *restart, *ONCE), Run()
     told = on_two_workers(workers.loop, job)[0]
-    finished = train(job, 2, run)
+    finished = train(with_texts_on(s3, job), 2, run)
     assert finished.summary["restarts"] > 0
     assert run.losses == {e.step: e.curves["loss"] for e in told if isinstance(e, events.Stepped)}
     said = [each for each in caplog.messages if each.startswith(("in ", "on "))]
