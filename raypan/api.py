@@ -193,6 +193,7 @@ def score(
     tracking_uri: Path | None = None,
     experiment: str = "raypan",
     reference: Path | None = None,
+    wait_seconds: float | None = None,
 ) -> dict[str, Any]:
     """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
     from raypan.scoring import job
@@ -200,6 +201,8 @@ def score(
     _check("format", format, Format)
     if (actors is not None and actors < 1) or max_rejects < 0:
         raise UserError("actors must be at least 1, and max_rejects at least 0")
+    if wait_seconds is not None and not wait_seconds >= 0:
+        raise UserError("wait_seconds must be at least 0")
     encoding = _encoding(encoding)
     stored = Uri.of(texts).existing() if texts else None
     scoring = job.ScoringJob(
@@ -214,6 +217,7 @@ def score(
         experiment=experiment,
         max_rejects=max_rejects,
         reference=Source(Uri.of(reference).existing(), None, encoding) if reference else None,
+        wait_seconds=wait_seconds,
     )
     return job.score(scoring)
 

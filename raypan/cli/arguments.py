@@ -136,6 +136,7 @@ def _prepare(parser: ArgumentParser) -> None:
     _add_input(parser, "a PAN folder or file, a table, or a folder for each author")
     _add_output(parser, "a new folder")
     _add_local(parser)
+    _add_waiting(parser)
 
 
 @_command("move an alias to a model that is no worse than its holder, or move it back")
@@ -235,6 +236,11 @@ def _add_output(parser: ArgumentParser, what: str, metavar: str = "OUT") -> None
     parser.add_argument("-o", "--output", required=True, metavar=metavar, help=what)
 
 
+def _add_waiting(parser: ArgumentParser) -> None:
+    what = "how long to wait for missing nodes; by default 600 on a cluster with an autoscaler"
+    parser.add_argument("--wait-seconds", type=_whole, metavar="N", help=what)
+
+
 def _add_local(parser: ArgumentParser) -> None:
     parser.add_argument("--local", action="store_true", help="in this process, without Ray")
 
@@ -275,6 +281,7 @@ def _add_runtime(parser: ArgumentParser) -> None:
 
 def _add_scoring(parser: ArgumentParser) -> None:
     _add_local(parser)
+    _add_waiting(parser)
     parser.add_argument("--actors", type=_count, help="by default one for each GPU, or each CPU")
     _add_runtime(parser)
     parser.add_argument(

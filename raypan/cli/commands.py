@@ -157,7 +157,8 @@ def nightly(arguments: Namespace) -> int:
 def prepare(arguments: Namespace) -> None:
     source, out = options.source(arguments), Uri.of(arguments.output)
     task = catalog.task_of(source.uri)
-    made = preparation.prepare(task, source, out, open_mapper(arguments.local))
+    mapper = open_mapper(arguments.local, wait_seconds=arguments.wait_seconds)
+    made = preparation.prepare(task, source, out, mapper)
     labels = "with" if made["labelled"] else "without"
     records = f"{made['records']:,} {task.unit} {labels} labels"
     print(f"{records}, and {made['texts']:,} distinct texts, in {out}")

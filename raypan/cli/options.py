@@ -25,6 +25,7 @@ def scoring(arguments: Namespace, form: Format) -> ScoringJob:
         arguments.experiment,
         arguments.max_rejects,
         reference(arguments),
+        arguments.wait_seconds,
     )
 
 
