@@ -26,6 +26,8 @@ def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
     model, network = copy.copy(engine.model), engine.network.eval()
     lockstep = _Lockstep(network, model.device, model.dtype) if engine.is_sharded else None
     model.network = lockstep or network
+    if lockstep:  # Its batches cannot shrink by themselves, so they shrink with the micro-batch.
+        model.batch_tokens = max(model.batch_tokens // engine.schedule.passes, 1)
 
     def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         rank, workers = dist.get_rank(), dist.get_world_size()

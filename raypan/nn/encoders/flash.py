@@ -1,11 +1,15 @@
 """FlashAttention over packed tokens: no padding, and with a band and dropout where asked."""
 
+import logging
 from functools import cache
 
 import torch
 from torch import Tensor
 
 from raypan.nn.encoders.packing import Packing
+from raypan.utils.errors import first_line
+
+log = logging.getLogger(__name__)
 
 
 def fits(query: Tensor) -> bool:
@@ -18,7 +22,32 @@ def fits(query: Tensor) -> bool:
 def _runs_on(device: torch.device) -> bool:
     is_nvidia = device.type == "cuda" and not torch.version.hip
     is_built = is_nvidia and torch.backends.cuda.is_flash_attention_available()
-    return is_built and torch.cuda.get_device_capability(device) >= (8, 0)
+    return is_built and torch.cuda.get_device_capability(device) >= (8, 0) and is_right(device)
+
+
+@torch.no_grad()
+def is_right(device: torch.device) -> bool:
+    """The kernel is private to torch, so it must first agree with the plain formula on a sample."""
+    places, reach = torch.arange(40, device=device), 5
+    packing = Packing((places < places.new_tensor([[40], [23]])).long(), together=True)
+    sample = torch.randn(3, packing.total, 2, 16, generator=torch.Generator().manual_seed(0))
+    query, key, value = sample.to(device, torch.bfloat16)
+    is_seen = (packing.positions[:, None] - packing.positions).abs() <= reach
+    is_seen &= packing.owners[:, None] == packing.owners
+    with torch.autocast(device.type, enabled=False):
+        scores = torch.einsum("qhd,khd->hqk", query.float(), key.float()) * 16**-0.5
+        scores = scores.masked_fill(~is_seen, -torch.inf)
+        expected = (
+            torch.einsum("hqk,khd->qhd", scores.softmax(2), value.float()),
+            scores.logsumexp(2),
+        )
+    try:
+        found = attend(query, key, value, packing, reach, 0.0)
+        torch.testing.assert_close(found, expected, atol=0.05, rtol=0, check_dtype=False)
+    except (AssertionError, RuntimeError) as error:
+        log.warning(f"Going on without FlashAttention, which failed its check: {first_line(error)}")
+        return False
+    return True
 
 
 def attend(

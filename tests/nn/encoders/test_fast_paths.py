@@ -69,6 +69,16 @@ def every_way(request, monkeypatch):
     monkeypatch.setattr(flash, "attend", as_flash_would)
 
 
+def test_a_flash_kernel_that_is_wrong_or_missing_is_not_used(monkeypatch, caplog):
+    def one_too_far(query, key, value, packing, reach, dropout):
+        return as_flash_would(query, key, value, packing, reach + 1, dropout)
+
+    for kernel, is_right in (flash.attend, False), (one_too_far, False), (as_flash_would, True):
+        monkeypatch.setattr(flash, "attend", kernel)
+        assert flash.is_right(torch.device("cpu")) == is_right
+    assert caplog.text.count("without FlashAttention") == 2
+
+
 @pytest.fixture
 def together(monkeypatch):
     monkeypatch.setattr(backbone, "attends_together", lambda device: True)
