@@ -93,7 +93,7 @@ def test_neighbours_on_s3_take_one_request_for_each_file(texts, s3):
     keys = np.array(list(texts))
     with delayed(s3, 0) as counted, variables(counted):
         # The option gives it a file system of its own, which goes through the proxy.
-        remote = stored(Uri.of(f"s3://{BUCKET}/neighbours?connect_timeout=9"), texts)
+        remote = stored(Uri.of(f"s3://{BUCKET}/neighbours?region=us-east-1"), texts)
         assert remote.texts(keys[::7]) == list(texts.values())[::7]
         before = counted.requests()
         assert remote.only(keys).texts(keys) == list(texts.values())
