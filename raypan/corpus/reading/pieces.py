@@ -7,12 +7,15 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.corpus.reading.archives import Member
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.records import SCHEMA, Piece, Record
 from raypan.utils.errors import BadRecord
+from raypan.utils.pipeline import prefetched
 
 _MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
+_REQUESTS_AT_ONCE = 32
 _POSITIONS = 2**40  # Each piece of a bundle gets a range of this many positions.
 
 
@@ -48,8 +51,16 @@ class Files:
     items: Sequence[Any]
     read: Callable[[Any], Record]
 
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Each file costs a request, so many are read at a time, and only once."""
+        return not (self.items[0].file.is_local or isinstance(self.items[0].file, Member))
+
     def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
-        return parsed(enumerate(self.items, 1), self.read)
+        items = enumerate(self.items, 1)
+        if not self.is_slow_to_read:
+            return parsed(items, self.read)
+        return prefetched(lambda item: next(parsed([item], self.read)), items, _REQUESTS_AT_ONCE)
 
     def where(self, position: int) -> str:
         return str(self.items[position - 1].file)
