@@ -142,9 +142,7 @@ def driver(bench: Bench) -> Iterator[Row]:
     load = os.getloadavg()[0]
     for number, (what, unit) in enumerate([("CPU time", "s"), ("peak memory", "GB")]):
         above, below = ([turn[side][number] for turn in turns] for side in (0, 1))
-        detail = (
-            f"{median(above):.3g} and {median(below):.3g} {unit}, load {os.getloadavg()[0]:.1f}"
-        )
+        detail = f"{median(above):.3g} and {median(below):.3g} {unit}, load {load:.1f}"
         work = f"The training driver on {inputs.PAN_LARGE:,} pairs, simulated: {what}"
         yield Row(work, "A tenth of them", "At most 2", ratios(above, below), detail)
 

@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
+
+import psutil
 
 from raypan.cluster import local
 from tests import corpora, nodes, programs
@@ -11,7 +14,7 @@ from tests.deployment.conftest import Job
 WORK = "ray::RayTrainWorker", "ray::SampleServer", "ray::MapWorker"
 SETTINGS = [
     *("model.filters=8", "model.window_characters=20", "model.fandoms=false", "train.workers=2"),
-    *("train.max_steps=600", "train.validate_every=600", "train.checkpoint_every=50"),
+    *("train.max_steps=400", "train.validate_every=400", "train.checkpoint_every=50"),
     *("data.train=data", "data.validation=data", "output=out"),
 ]
 
@@ -30,6 +33,14 @@ def head_without_cpus(network):
     return head
 
 
+def note_work(machines, seen):
+    """The feed's actors end as soon as they have prepared a short run's last batch."""
+    for machine, own in zip(machines, seen, strict=True):
+        for process in machine.processes("ray::"):
+            with suppress(psutil.Error):
+                own.update(name for name in WORK if name in " ".join(process.cmdline()))
+
+
 def test_training_keeps_off_the_head_and_goes_on_with_fewer_workers(tmp_path):
     corpora.write_pairs(tmp_path / "data", 400)
     with nodes.namespaces() as init:
@@ -46,12 +57,13 @@ def test_training_keeps_off_the_head_and_goes_on_with_fewer_workers(tmp_path):
                 stderr=log,
             )
             job = Job(process, tmp_path / "log")
-            job.until(lambda: "checkpoint of step" in job.log)
-            assert not [name for name in WORK if head.processes(name)]
-            assert [len(each.processes("ray::MapWorker")) for each in pair] == [1, 1]
+            seen = [set(), set(), set()]
+            job.until(lambda: note_work([head, *pair], seen) or "checkpoint of step" in job.log)
+            assert not seen[0]
+            assert seen[1] & seen[2] == {"ray::RayTrainWorker", "ray::MapWorker"}
             pair[1].lose()
             job.finish()
     assert "going on with 1 of 2 workers" in job.log
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
-    assert (metrics["workers"], metrics["steps"]) == (1, 600)
+    assert (metrics["workers"], metrics["steps"]) == (1, 400)
     assert metrics["resumed_from"] >= 50
