@@ -54,6 +54,7 @@ _SETTINGS = {
 _PEER_PAIRS = 6000
 _WINDOW_CHARACTERS = 3162  # What is tokenised for a window of 511 tokens.
 _SHORT_TEXT = 400
+_HELD_OUT = 0.02  # Of the pairs, in measuring the driver. Scoring more would take minutes.
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,7 @@ def driver(bench: Bench) -> Iterator[Row]:
     for number, (what, unit) in enumerate([("CPU time", "s"), ("peak memory", "GB")]):
         above, below = ([turn[side][number] for turn in turns] for side in (0, 1))
         detail = f"{median(above):.3g} and {median(below):.3g} {unit}, load {load:.1f}"
+        detail += f", {_HELD_OUT:.0%} held out"
         work = f"The training driver on {inputs.PAN_LARGE:,} pairs, simulated: {what}"
         yield Row(work, "A tenth of them", "At most 2", ratios(above, below), detail)
 
@@ -221,7 +223,8 @@ def _driver_cost(bench: Bench, data: Path) -> tuple[float, float]:
     """Its CPU-seconds and its peak GB, without those of the processes that it starts."""
     tiny = "model.filters=2", "model.window_characters=20", "model.fandom_width=2"
     run = "model.head_width=2", "train.max_steps=2", "data.split.method=pairs", "overwrite=true"
-    command = "train", "verification/charcnn", f"data.train={data}", "output=driven", *tiny, *run
+    files = f"data.train={data}", f"data.split.fraction={_HELD_OUT}", "output=driven"
+    command = "train", "verification/charcnn", *files, *tiny, *run
     seconds = memory = 0.0
     with (bench.work / "log.txt").open("w") as log:
         process = psutil.Popen(
