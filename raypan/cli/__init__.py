@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from typing import Any
 
-from raypan.cli.arguments import parse
+from raypan.cli.arguments import command, parse
 from raypan.utils import redaction
 from raypan.utils.environment import tune_allocators
 from raypan.utils.errors import UserError
@@ -56,9 +56,7 @@ def _run(argv: Sequence[str] | None) -> int:
     tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
-        from raypan.cli import commands  # After parsing, so that `--help` does not wait for it.
-
-        return getattr(commands, arguments.command)(arguments) or 0
+        return command(arguments.command).run(arguments) or 0
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

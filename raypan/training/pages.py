@@ -17,8 +17,9 @@ from raypan.corpus.records import owners, sizes
 from raypan.evaluation import page
 from raypan.evaluation.report import worst_mistakes
 from raypan.scoring.questions import comparison, segmentation
-from raypan.scoring.questions.display import comparison_page, document_page
+from raypan.scoring.questions.comparison_view import comparison_page
 from raypan.scoring.questions.prose import Paragraph
+from raypan.scoring.questions.segmentation_view import document_page
 from raypan.utils.errors import first_line
 from raypan.utils.storage.uri import Uri
 

@@ -60,8 +60,8 @@ def test_an_error_shows_no_secret(command, raypan, capsys):
 
 def test_a_traceback_shows_no_secret():
     program = (
-        "import sys; from raypan.cli import commands, main;"
-        " commands.ui = lambda given: int(given.tracking_uri.split(':')[2]); main()"
+        "import sys; from raypan.cli import main; from raypan.cli.commands import ui;"
+        " ui.run = lambda given: int(given.tracking_uri.split(':')[2]); main()"
     )
     command = sys.executable, "-c", program, "ui", "--tracking-uri", "http://me:hunter2@host"
     shown = subprocess.run(command, capture_output=True, text=True).stderr

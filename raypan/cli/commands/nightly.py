@@ -1,0 +1,53 @@
+"""`raypan nightly`."""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from datetime import UTC, datetime
+from typing import Any
+
+from raypan.cli import flags
+
+PURPOSE = "score what is new or changed in a folder, into dated Parquet"
+DRIFTED = 3  # An exit status.
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_input(parser, "the folder in which tables or documents arrive")
+    flags.add_output(parser, "the data set")
+    parser.add_argument("--date", type=flags.day, help="to publish under; by default today, in UTC")
+    parser.add_argument(
+        "--settle",
+        type=flags.amount,
+        default=5,
+        metavar="SECONDS",
+        help="how long a file must have stood still",
+    )
+    parser.add_argument(
+        "--max-drift", type=flags.amount, help=f"exit with {DRIFTED} above this stability index"
+    )
+    flags.add_scoring(parser)
+    flags.add_json(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from raypan.cli import options
+    from raypan.scoring.nightly import drift
+    from raypan.scoring.nightly.job import run_night
+
+    def report(night: dict[str, Any]) -> None:
+        counts = "{records:,} answers and {rejects:,} rejects from {inputs:,} inputs"
+        line = f"{counts.format(**night)}, in {job.out}" if night["inputs"] else "Nothing new"
+        print(json.dumps(night) if arguments.json else line)
+
+    job = options.scoring(arguments, "parquet")
+    day = arguments.date or datetime.now(UTC).date()
+    night = run_night(job, day.isoformat(), arguments.settle, report)
+    limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
+    if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
+        return 0
+    log.warning(f"the scores are unlike the model's validation scores: drift {night['drift']:.2f}")
+    return 0 if arguments.max_drift is None else DRIFTED

@@ -1,0 +1,24 @@
+"""`raypan score`."""
+
+from argparse import ArgumentParser, Namespace
+
+from raypan.cli import flags
+
+PURPOSE = "write one answer for every pair or document"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_model(parser, has_default=True)
+    flags.add_input(parser, "a PAN folder or file, a table, or a prepared corpus")
+    flags.add_output(parser, "the answers' folder")
+    parser.add_argument("--format", choices=["pan", "parquet", "csv"], default="pan")
+    flags.add_reference(parser)
+    flags.add_scoring(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from raypan.cli import options
+    from raypan.scoring import job as scoring_job
+
+    job = options.scoring(arguments, arguments.format)
+    print(f"{scoring_job.score(job)['records']:,} answers in {job.out}")
