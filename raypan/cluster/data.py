@@ -10,11 +10,11 @@ import ray
 import ray.data
 from ray.data import ActorPoolStrategy, TaskPoolStrategy
 
-from raypan.cluster import autoscaling, operators, resources
+from raypan.cluster import operators, resources
 from raypan.cluster.blocks import Parcel
 from raypan.cluster.resources import WorkerSpec
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.pipeline import Stage, map_locally
+from raypan.utils.pipeline import Stage
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,9 @@ _DEATHS = (
 @dataclass(frozen=True)
 class RayMapper:
     actors: int | None = None
-    loader_tasks: int | None = None  # Tasks that run on what a training worker has reserved.
     wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-        if len(items) == 1 and self.loader_tasks:
-            yield from map_locally(items, *stages)
-            return
         early, turn, warned = dict[int, Parcel](), 0, set[str]()
         for parcel in self._outliving_deaths(dict(enumerate(items)), stages):
             for warning in parcel.warnings:
@@ -75,7 +71,7 @@ class RayMapper:
         resources.await_cpus(self.wait_seconds)
         if len(items) == 1 and not any(stage.resident for stage in stages):
             ((number, item),) = items.items()  # A data set would take longer to start than to run.
-            task = operators.in_one_task.options(name=stages[0].name, **self._share)
+            task = operators.in_one_task.options(name=stages[0].name, num_cpus=_TASK_CPUS)
             yield ray.get(task.remote(Parcel(number, item), *stages))
             return
         for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_WHOLE_BLOCKS):
@@ -97,18 +93,9 @@ class RayMapper:
         dataset.set_name("-".join(stage.name for stage in stages))
         return dataset
 
-    @property
-    def _share(self) -> dict[str, Any]:
-        """A task that reserves nothing could land on a node that offers no CPUs."""
-        if not self.loader_tasks:
-            return {"num_cpus": _TASK_CPUS}
-        nodes = [each for each in autoscaling.nodes() if each["Resources"].get("CPU")]
-        ids = ",".join(each["NodeID"] for each in nodes)
-        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": f"in({ids})"}}
-
     def _tasks(self, items: int, waits: bool) -> dict[str, Any]:
-        size = self.loader_tasks or resources.total("CPU") * (2 if waits else 1)
-        return {"compute": TaskPoolStrategy(size=min(size, items)), **self._share}
+        size = resources.total("CPU") * (2 if waits else 1)
+        return {"compute": TaskPoolStrategy(size=min(size, items)), "num_cpus": _TASK_CPUS}
 
     def _actor_spec(self, stage: Stage, items: int) -> WorkerSpec:
         setting = "the job runs on GPUs" if stage.needs_gpu else None

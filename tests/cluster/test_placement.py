@@ -69,8 +69,8 @@ def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
     log = raypan("prepare", "-i", documents, "-o", "prepared").err
     assert "Asking the autoscaler for 1 CPU(s)" in log
     assert not [path for path in opened if "problem-" in path or "/prepared/" in path]
-    for mapper, count in (RayMapper(), 1), (RayMapper(), 8), (RayMapper(loader_tasks=2), 8):
-        assert autoscaler.head not in set(mapper(range(count), Stage(probes.node)))
+    for count in 1, 8:
+        assert autoscaler.head not in set(RayMapper()(range(count), Stage(probes.node)))
     assert not resources.total("GPU")
 
 
