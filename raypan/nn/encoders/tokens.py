@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 from tokenizers import Tokenizer
 
+from raypan.nn.encoders import word_cache
 from raypan.utils.hashing import key_of
 
 FILE = "tokenizer.json"
@@ -19,7 +21,9 @@ _REMEMBERED_BYTES, _BYTES_AN_ENTRY = 2**26, 400
 
 class Tokens:
     def __init__(self, definition: bytes) -> None:
-        self._tokenizer = Tokenizer.from_str(_without_special_pieces(definition))
+        tree = _without_special_pieces(json.loads(definition))
+        self._tokenizer = Tokenizer.from_str(json.dumps(tree))
+        self._words = word_cache.WordCache(self._tokenizer) if word_cache.suits(tree) else None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True
@@ -37,6 +41,8 @@ class Tokens:
         return len(self.before) + len(self.between) + len(self.after)
 
     def of(self, texts: Sequence[str]) -> list[np.ndarray]:
+        if self._words:
+            return self._words.encode(texts)
         encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
@@ -136,12 +142,11 @@ def _cut(ids: np.ndarray, size: int, place: float) -> np.ndarray:
     return ids[start : start + size]
 
 
-def _without_special_pieces(definition: bytes) -> str:
+def _without_special_pieces(tree: dict[str, Any]) -> dict[str, Any]:
     """A Unigram model has its special tokens among its pieces, and would find them in a text.
 
     It never sees a plain space, so a piece that has one cannot match.
     """
-    tree = json.loads(definition)
     if tree["model"].get("type") == "Unigram":
         special = {token["content"] for token in tree["added_tokens"] if token["special"]}
         for piece in tree["model"]["vocab"]:
@@ -150,4 +155,4 @@ def _without_special_pieces(definition: bytes) -> str:
         for token in tree["added_tokens"]:
             if token["special"]:
                 token["content"] = f"special {token['content']}"
-    return json.dumps(tree)
+    return tree
