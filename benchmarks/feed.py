@@ -1,7 +1,4 @@
-"""The training feed, on a model whose step costs almost nothing. It simulates a fast GPU.
-
-`python -m benchmarks.feed CORPUS WORK [NAME ...]` runs these alone, with one turn each.
-"""
+"""The training feed, on a model whose step costs almost nothing. It simulates a fast GPU."""
 
 import json
 import os
@@ -241,10 +238,3 @@ def _driver_cost(bench: Bench, data: Path) -> tuple[float, float]:
 
 
 BENCHMARKS = {"feed": feed, "training-driver": driver}
-
-if __name__ == "__main__":
-    corpus, work = (Path(each).resolve() for each in sys.argv[1:3])
-    work.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[3:] or BENCHMARKS:
-        for row in BENCHMARKS[name](Bench(corpus, Path(), work, 1)):
-            print(" | ".join(row.cells()), flush=True)

@@ -21,7 +21,8 @@ from raypan.training.sharding import ShardReader, Shards
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import chunks, prefetched
 
-_BUCKET = 2**24  # Numbers. DeepSpeed's own default takes 2 GB, whatever the model's size.
+# Numbers that are sent at once. DeepSpeed's own default takes 2 GB, whatever the model's size.
+_BUCKETS = {"cuda": 2**24, "cpu": 2**22}
 
 
 class Engine:
@@ -51,9 +52,8 @@ class Engine:
         if model.dtype == torch.float16:
             self.scaler = LossScaler(self.network, self._optimizer, model.device)
         module = _Module(self.network, model.device, in_fp16=bool(self.scaler))
-        self._engine = deepspeed.initialize(model=module, optimizer=self._optimizer, config=config)[
-            0
-        ]
+        parts = deepspeed.initialize(model=module, optimizer=self._optimizer, config=config)
+        self._engine = parts[0]
 
     def batches(self, steps: Iterable[Sequence[Example]]) -> Iterator[list[Batch]]:
         """Each step's micro-batches. Those for a GPU are copied while the step before runs."""
@@ -120,15 +120,16 @@ class Engine:
     def _config(self) -> dict[str, Any]:
         schedule, settings = self.schedule, self.schedule.settings
         to_cpu = {"device": "cpu", "pin_memory": self.model.device.type == "cuda"}
+        bucket = _BUCKETS[self.model.device.type]
         zero: dict[str, Any] = {
             "stage": settings.zero_stage,
-            "reduce_bucket_size": _BUCKET,
-            "allgather_bucket_size": _BUCKET,
+            "reduce_bucket_size": bucket,
+            "allgather_bucket_size": bucket,
             # By default ZeRO-3 keeps a billion gathered numbers, which is all of most encoders.
-            "stage3_prefetch_bucket_size": _BUCKET,
-            "stage3_max_live_parameters": 2 * _BUCKET,
-            "stage3_max_reuse_distance": 2 * _BUCKET,
-            "sub_group_size": 4 * _BUCKET,
+            "stage3_prefetch_bucket_size": bucket,
+            "stage3_max_live_parameters": 2 * bucket,
+            "stage3_max_reuse_distance": 2 * bucket,
+            "sub_group_size": 4 * bucket,
         }
         zero |= {"offload_optimizer": to_cpu} if settings.offload != "none" else {}
         zero |= {"offload_param": to_cpu} if settings.offload == "all" else {}

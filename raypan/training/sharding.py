@@ -88,9 +88,8 @@ def load_weights(network: nn.Module, saved: ShardReader) -> None:
 def _own_range(value: Any) -> range:
     is_sharded = hasattr(value, "ds_id")
     rank, size = dist.get_rank(), getattr(value, "ds_numel", value.numel())
-    if not issubclass(
-        type(value), nn.Parameter
-    ):  # Workers' buffers may differ, and the first's count.
+    # Workers' buffers may differ, and the first worker's count.
+    if not issubclass(type(value), nn.Parameter):
         return range(0 if rank else size)
     each = -(-size // dist.get_world_size())
     each = value.ds_tensor.numel() if is_sharded else each

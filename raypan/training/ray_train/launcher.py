@@ -30,6 +30,8 @@ from raypan.utils.environment import allocator_variables, variables
 from raypan.utils.errors import UserError
 
 _POLL = "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"  # The controller takes one report in each.
+# glibc would otherwise keep the holes that gathered weights leave, half a gigabyte of them.
+_RETURN_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**21)}
 
 
 @contextmanager
@@ -38,6 +40,9 @@ def torch_trainer(
 ) -> Iterator[Any]:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     poll = {_POLL: os.getenv(_POLL, str(POLL_SECONDS))}
+    allocators = allocator_variables()
+    if job.settings.train.zero_stage == 3 and not spec.gpu:
+        allocators |= _RETURN_FREED_MEMORY
     with TemporaryDirectory(prefix="raypan-") as folder, variables(poll):
         yield TorchTrainer(
             train_loop_per_worker,
@@ -61,7 +66,7 @@ def torch_trainer(
                     max_failures=-1, controller_failure_limit=1, max_preemption_failures=0
                 ),
                 callbacks=[link],
-                worker_runtime_env={"env_vars": allocator_variables()},
+                worker_runtime_env={"env_vars": allocators},
             ),
         )
 
