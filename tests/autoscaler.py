@@ -30,7 +30,9 @@ class Autoscaler:
                 if "GPU" not in lacking:
                     self._cluster.add_node(num_cpus=2)
                 elif self.gpus_on_offer:
-                    self._cluster.add_node(num_cpus=2, num_gpus=self.gpus_on_offer)
+                    cards = ",".join(map(str, range(self.gpus_on_offer)))
+                    with variables({"CUDA_VISIBLE_DEVICES": cards}):
+                        self._cluster.add_node(num_cpus=2, num_gpus=self.gpus_on_offer)
 
     def scale_to_zero(self):
         with self._lock:
