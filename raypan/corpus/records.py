@@ -44,6 +44,12 @@ class Record:
     works: Sequence[str | None] | None = None
     labels: Sequence[int] | None = None
     keys: Sequence[int] | None = None  # In place of `texts`, for texts that are stored already.
+    left_out: Mapping[str, int] | None = None  # Of its file, as in a `Document`.
+    caveat: str | None = None
+
+
+class Skipped(BadRecord):
+    """A file that cannot be read, and that is reported as not read instead of stopping the job."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from raypan.corpus.parts import Part
-from raypan.corpus.records import MAX_RECORD_BYTES, SCHEMA, TOO_LARGE, Piece, Record, flat
+from raypan.corpus.reading.documents.summary import Summary
+from raypan.corpus.records import MAX_RECORD_BYTES, SCHEMA, TOO_LARGE, Piece, Record, Skipped, flat
 from raypan.corpus.store import Store, write_texts
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import key_of, keys_of
@@ -30,10 +31,12 @@ class Scan:
     faults: list[tuple[int, str]] = field(default_factory=list)  # A position, and what is wrong.
     rows: int = 0  # The faulty ones too.
     texts: Store | None = None  # All of them, if it has written them.
+    skipped: list[tuple[int, str]] = field(default_factory=list)  # As `faults`.
+    summary: Summary = field(default_factory=Summary)
 
 
 def scan(item: tuple[Piece, Uri, Uri, int]) -> Scan:
-    """Writes a piece's records, and its texts too if a second pass would cost a request a file."""
+    """Writes a piece's records, and its texts too if a second pass would be slow."""
     piece, stem, texts, allowance = item
     writer = _Writer(stem)
     records = _accepted(piece, writer, allowance)
@@ -49,7 +52,12 @@ def _accepted(piece: Piece, writer: "_Writer", allowance: int) -> Iterator[Recor
     for position, record in piece.records():
         if isinstance(record, Record) and sum(map(len, record.texts)) > MAX_RECORD_BYTES:
             record = BadRecord(TOO_LARGE)
-        if isinstance(record, BadRecord):
+        if isinstance(record, Record) and (record.left_out or record.caveat):
+            name, kept = record.id or piece.where(position), sum(map(len, record.texts))
+            writer.scan.summary.add(name, kept, record.left_out or {}, record.caveat)
+        if isinstance(record, Skipped):
+            writer.scan.skipped.append((position, str(record)))
+        elif isinstance(record, BadRecord):
             writer.reject(position, str(record))
             if len(writer.scan.faults) > allowance:
                 return

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from raypan.corpus.parts import Part, joined
+from raypan.corpus.reading.documents.summary import Summary
 from raypan.corpus.records import Piece, Reject
 from raypan.corpus.scanner import copy_texts, scan
 from raypan.corpus.store import Store
@@ -36,6 +37,7 @@ class Staged:
     parts: list[Part]
     pieces: list[Piece]  # Where each part came from.
     rejects: list[Reject] = field(default_factory=list)
+    skipped: list[Reject] = field(default_factory=list)  # They need no allowance.
 
     def table(self) -> pa.Table:
         return joined(self.parts)
@@ -48,6 +50,7 @@ class _FirstPass:
     ids: list[np.ndarray] = field(default_factory=list)  # For each part, their hashes.
     stores: list[Store] = field(default_factory=list)  # The texts that are written already.
     copies: list[Any] = field(default_factory=list)  # The items of the second pass.
+    summary: Summary = field(default_factory=Summary)
 
 
 class Stager:
@@ -99,6 +102,7 @@ class Stager:
         staged, doubts = found.staged, _doubts(found.staged, found.ids)
         if found.faults or doubts:
             staged = self.call(_rejected, staged, found.faults, doubts, allowance)
+        found.summary.warn()
         copying = Stage(copy_texts, waits_for_storage=not self.folder.is_local)
         self.adopt(*found.stores, *self._mapper(found.copies, copying))
         return staged
@@ -124,6 +128,8 @@ class Stager:
                 break
             found.staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in own.parts)
             found.staged.pieces.extend([piece] * len(own.parts))
+            found.staged.skipped.extend(Reject(piece.where(at), why) for at, why in own.skipped)
+            found.summary.update(own.summary)
             found.ids += own.ids
             rows += own.rows
             keys = seen.add(own.keys[~self._stored.has(own.keys)])
@@ -140,7 +146,7 @@ def _rejected(
     staged: Staged, faults: Sequence[_Fault], doubts: _Doubts | None, allowance: int
 ) -> Staged:
     """Naming a line means reading the file up to it."""
-    staged = Staged(list(staged.parts), staged.pieces)
+    staged = Staged(list(staged.parts), staged.pieces, skipped=staged.skipped)
     for piece, position, reason in faults:
         _reject(staged, Reject(piece.where(position), reason), allowance)
     if doubts:

@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from raypan.corpus.reading import archives, lines
+from raypan.corpus.reading import archives, documents, lines
 from raypan.corpus.reading.inventory import Inventory, is_notice
+from raypan.utils.storage import owned_files
 
-NOT_TEXT = "is not a .txt or .md file"
-_TEXT = (".txt", ".text", ".md")
+NOT_TEXT = documents.NOT_TEXT
+NO_AUTHOR = "is in no author's folder"
 _AUTHOR_TITLE = re.compile(r"([^_/]+)_([^/]+)")
 
 
@@ -30,15 +32,53 @@ class Authorship:
 
 def text_files(inventory: Inventory) -> list[str]:
     """A zip file beside unpacked texts may be a backup, and would count as one more author."""
-    names = [name for name in inventory.files if lines.unpacked_name(name).lower().endswith(_TEXT)]
+    _skip_pages(inventory)
+    names = list(filter(documents.is_text, inventory.files))
     loose = [name for name in names if not isinstance(inventory.files[name], archives.Member)]
-    if all(map(is_notice, loose)):
+    if all(map(is_notice, loose)) or (plain_texts(names) and not plain_texts(loose)):
         return names
     inventory.skip(set(names) - set(loose), "is in a zip file, beside texts that are not")
     return loose
 
 
+def _skip_pages(inventory: Inventory) -> None:
+    """A browser saves the frames of `NAME.html` in `NAME_files/`."""
+    pages = [name for name in inventory.files if name.lower().endswith((".html", ".htm"))]
+    folders = {f"{posixpath.splitext(name)[0]}_files" for name in pages}
+    for name in pages:
+        if posixpath.dirname(name) in folders:
+            inventory.skip([name], "is part of a saved web page", is_usual=True)
+            continue
+        with suppress(OSError):  # Reading the file will say what is wrong.
+            if owned_files.is_page(inventory.files[name]):
+                inventory.skip([name], "is a page that raypan wrote", is_usual=True)
+
+
+def plain_texts(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not (documents.is_document(name) or is_notice(name))]
+
+
 def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authorship:
+    """Documents may add authors, but a stray one never changes who wrote the plain texts."""
+    whole, plain = _authorship(names, may_be_one_author), plain_texts(names)
+    others = list(filter(documents.is_document, names))
+    if not (plain and others):
+        return whole
+    own = _authorship([n for n in names if not documents.is_document(n)], may_be_one_author)
+    if len(set(own.authors.values())) < 2 <= len(set(whole.authors.values())):
+        placed = sum(name in whole.authors for name in plain)
+        if placed == len(plain) or (len(whole.authors) > len(plain) and not own.authors):
+            return whole
+    inside = {name: name.removeprefix(own.above) for name in others if name.startswith(own.above)}
+    if own.is_by_name:
+        named = {name: _AUTHOR_TITLE.fullmatch(_stem(path)) for name, path in inside.items()}
+        added = {name: match[1] for name, match in named.items() if match}
+    else:
+        added = _by_folder(inside) if own.authors else {}
+    return replace(own, authors=dict(sorted(_unified(own.authors | added).items())))
+
+
+def _authorship(names: Sequence[str], may_be_one_author: bool) -> Authorship:
     """Finds the authors, descending through folders that hold all the texts."""
     plain = Authorship(_by_folder({name: name for name in names}))
     texts, above = [name for name in names if not is_notice(name)], ""
@@ -62,16 +102,17 @@ def _by_folder(paths: dict[str, str]) -> dict[str, str]:
 
 def _by_name(names: list[str], may_be_one_author: bool) -> dict[str, str]:
     """Authors from `Author_Title` names. `essay_1.txt` and `letter_2.txt` may be by one author."""
-    stems = (posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0] for name in names)
-    found = {
-        n: m for n, stem in zip(names, stems, strict=True) if (m := _AUTHOR_TITLE.fullmatch(stem))
-    }
+    found = {name: match for name in names if (match := _AUTHOR_TITLE.fullmatch(_stem(name)))}
     authors = _unified({name: match[1] for name, match in found.items()})
     if may_be_one_author:
         is_likely = len(found) == len(names) and all(map(_is_author_and_title, found.values()))
     else:
         is_likely = 2 * len(found) > len(names)
     return authors if is_likely and len(set(authors.values())) > 1 else {}
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0]
 
 
 def _is_author_and_title(match: re.Match[str]) -> bool:

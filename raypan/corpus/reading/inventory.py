@@ -60,6 +60,12 @@ class ReadReport:
     def for_manifest(self) -> dict[str, Any]:
         return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
 
+    def without(self, reasons: Mapping[str, str]) -> Self:
+        """For files that were taken, and then could not be read."""
+        left = [*self.not_read, *(NotRead(name, reason) for name, reason in reasons.items())]
+        read = [name for name in self.read if name not in reasons]
+        return replace(self, read=read, not_read=sorted(left, key=lambda each: each.file))
+
     def warn(self, place: Uri) -> None:
         """Logs a line for each reason: a warning, unless the reason is a usual one."""
         by_reason = defaultdict(list)

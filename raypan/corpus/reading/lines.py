@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,14 @@ COMPRESSIONS = tuple(_CODECS)
 LONGEST_SKIPPED = 256 * 2**20  # Past this, finding where a line ends is not worth the wait.
 _BUFFER = 2**20
 _COUNTED = 2**25
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CONTROL = re.compile(rb"[\x00-\x06\x1b]")  # As UTF-16 and ISO 2022 have.
 
 
 def is_seekable(uri: Uri, encoding: str) -> bool:
@@ -85,7 +94,7 @@ def read_text(uri: Uri, encoding: str) -> str:
         raise BadRecord(f"cannot be read: {error}") from None
     if len(content) > MAX_RECORD_BYTES:
         raise BadRecord(TOO_LARGE)
-    return decode(content, encoding)
+    return decode_file(content, encoding)
 
 
 def read_json(uri: Uri) -> Any:
@@ -98,6 +107,38 @@ def decode(content: bytes, encoding: str = "utf-8") -> str:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise BadRecord(wrong_encoding(encoding)) from None
+
+
+def decode_file(content: bytes, encoding: str) -> str:
+    """`encoding` is only for a file that does not show its own."""
+    return decode(content, _own_encoding(content, encoding, is_whole=True))
+
+
+def encoding_of(uri: Uri, encoding: str) -> str:
+    """For a file that is streamed. Its first block that is not ASCII decides."""
+    if codecs.lookup(encoding).name == "utf-8":
+        return encoding
+    with suppress(OSError), unpacked(uri) as stream:
+        for _ in range(MAX_RECORD_BYTES // _BUFFER):
+            block = stream.read(_BUFFER)
+            if len(block) < _BUFFER or not block.isascii() or _CONTROL.search(block):
+                block += stream.read(_BUFFER)
+                return _own_encoding(block, encoding, is_whole=not stream.read(1))
+    return encoding
+
+
+def _own_encoding(content: bytes, named: str, is_whole: bool) -> str:
+    """Text in another encoding is almost never valid UTF-8, unless it has control characters."""
+    for mark, name in _MARKS.items():
+        if content.startswith(mark):
+            return name
+    codec = codecs.lookup(named).name
+    if codec == "utf-8" or (codec in ("utf-7", "hz") and content.isascii()):
+        return named
+    with suppress(UnicodeError):
+        codecs.getincrementaldecoder("utf-8")().decode(content, is_whole)
+        return named if _CONTROL.search(content) else "utf-8"
+    return named
 
 
 def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:

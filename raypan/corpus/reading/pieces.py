@@ -50,15 +50,21 @@ class Files:
 
     items: Sequence[Any]
     read: Callable[[Any], Record]
+    is_costly: bool = False  # To parse, as documents are.
 
     @property
     def is_slow_to_read(self) -> bool:
-        """Each file costs a request, so many are read at a time, and only once."""
+        """So it is read only once."""
+        return self.is_costly or self._is_remote
+
+    @property
+    def _is_remote(self) -> bool:
+        """Each file costs a request, so many are read at a time."""
         return not (self.items[0].file.is_local or isinstance(self.items[0].file, Member))
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
         items = enumerate(self.items, 1)
-        if not self.is_slow_to_read:
+        if not self._is_remote:
             return parsed(items, self.read)
         return prefetched(lambda item: next(parsed([item], self.read)), items, _REQUESTS_AT_ONCE)
 

@@ -94,7 +94,7 @@ def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     kind = format_of(uri.name)
     if kind is None or (size := uri.entry().size) is None:
         raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
-    file = JsonLines(uri, source.encoding, renaming(source.columns))
+    file = JsonLines(uri, lines.encoding_of(uri, source.encoding), renaming(source.columns))
     return _OPENERS[kind](file, shapes) if size else Table()
 
 

@@ -4,26 +4,47 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from raypan.corpus.reading import archives, authors, lines
+from raypan.corpus.reading import archives, authors, documents, text_files, twins
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus.reading.tables import format_of
-from raypan.utils.errors import BadRecord, UserError, first_line
+from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
-_NOT_PLAIN = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".pages")
+_OTHER_FORMATS = (".doc", ".rtf", ".epub", ".pages", ".msg")
+_NOBODYS = "is nobody's text"
 
 
 def read(name: str, encoding: str) -> str:
+    """One file's prose. It logs what was left out."""
+    found = document(name, encoding)
+    if found.note:
+        log.warning(f"{shown(name)} {found.note}")
+    return found.text
+
+
+def document(name: str, encoding: str) -> documents.Document:
     file = Uri.of(name).existing()
     if file.is_folder():
         raise UserError(f"{file}: is a folder, and must be one text file")
-    text = _text(file, encoding)
-    if not text.strip():
+    if file.name.lower().endswith(_OTHER_FORMATS):
+        raise UserError(
+            f"{file}: is in a format that raypan does not read. Save it as .docx or .txt"
+        )
+    if format_of(file.name):
+        raise UserError(f"{file}: is a table, not a text. `raypan score` answers a table's rows")
+    if not file.entry().is_file:
+        raise UserError(f"{file}: is a pipe or a device. Save the text in a file")
+    try:
+        found = documents.read(file, encoding)
+    except BadRecord as error:
+        raise UserError(f"{file}: {error}") from None
+    _check_not_binary(file, found.text)
+    if not found.text.strip():
         raise UserError(f"{file}: is empty")
-    return text
+    return found
 
 
 def shown(name: str) -> str:
@@ -46,18 +67,47 @@ def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str
     return found
 
 
-def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, str]]:
-    inventory, texts = Inventory(Uri.of(name)), {}
-    for path in authors.text_files(inventory):
-        if inventory.files[path].real == questioned.real:
-            inventory.skip([path], "is the questioned text, so it is not a known one")
-        elif (text := _text(inventory.files[path], encoding)).strip():
-            texts[path] = text
+def texts(name: str, encoding: str) -> dict[str, str]:
+    """Every text of a folder or zip file by its path there, whoever wrote it."""
+    inventory = Inventory(Uri.of(name))
+    inventory.skip(filter(is_notice, authors.text_files(inventory)), _NOBODYS, is_usual=True)
+    found = _texts(inventory, encoding)
+    for path in found:
+        inventory.take(path)
+    inventory.close(authors.NOT_TEXT).warn(inventory.place)
+    return {printable(path): text for path, text in found.items()}
+
+
+def _texts(inventory: Inventory, encoding: str) -> dict[str, str]:
+    names, found = authors.text_files(inventory), {}
+    twins.skip(inventory, names, encoding, authors.authorship(names).authors)
+    names = [path for path in names if path in inventory.files]
+    for path, text in text_files.read(inventory, names, encoding):
+        _check_not_binary(inventory.files[path], text)
+        if text.strip():
+            found[path] = text
         else:
             inventory.skip([path], "is empty")
-    if not texts:
-        raise inventory.refusal("holds no .txt or .md files with text in them", authors.NOT_TEXT)
+    if not found:
+        lack = f"holds no {documents.FORMATS} files with text in them"
+        raise inventory.refusal(lack, authors.NOT_TEXT)
+    return found
+
+
+def _skip_questioned(inventory: Inventory, questioned: Uri, encoding: str) -> None:
+    """Also where it is in another format."""
+    for path in authors.text_files(inventory):
+        file = inventory.files[path]
+        if file.real == questioned.real or twins.are_twins(file, questioned, encoding):
+            inventory.skip([path], "is the questioned text, so it is not a known one")
+
+
+def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, str]]:
+    inventory = Inventory(Uri.of(name))
+    _skip_questioned(inventory, questioned, encoding)
+    texts = _texts(inventory, encoding)
     found, folder = authors.authorship(list(texts), may_be_one_author=True), shown(name)
+    has_plain = bool(authors.plain_texts(texts))
     if found.is_by_name:
         log.warning(
             f"{folder}: the part of each name before `_` is taken as its author. For one author,"
@@ -66,7 +116,15 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     known: dict[str, dict[str, str]] = defaultdict(dict)
     for path, text in texts.items():
         if found.authors and path not in found.authors and is_notice(path):
-            inventory.skip([path], "is nobody's text", is_usual=True)
+            inventory.skip([path], _NOBODYS, is_usual=True)
+            continue
+        if (
+            found.authors
+            and path not in found.authors
+            and has_plain
+            and documents.is_document(path)
+        ):
+            inventory.skip([path], authors.NO_AUTHOR)
             continue
         own = found.above + found.authors[path] if path in found.authors else path
         inventory.take(path)
@@ -76,19 +134,6 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     return known
 
 
-def _text(file: Uri, encoding: str) -> str:
-    if file.name.lower().endswith(_NOT_PLAIN):
-        raise UserError(f"{file}: is not a plain text file. Save it as .txt")
-    if format_of(file.name):
-        raise UserError(f"{file}: is a table, not a text. `raypan score` answers a table's rows")
-    if not file.entry().is_file:
-        raise UserError(f"{file}: is a pipe or a device. Save the text in a file")
-    try:
-        text = lines.read_text(file, encoding)
-    except BadRecord as error:
-        raise UserError(f"{file}: {error}") from None
-    except OSError as error:
-        raise UserError(f"{file}: cannot be read: {first_line(error)}") from None
+def _check_not_binary(file: Uri, text: str) -> None:
     if "\0" in text:
         raise UserError(f"{file}: is binary, or needs another --encoding, such as utf-16")
-    return text

@@ -3,6 +3,8 @@
 import logging
 import posixpath
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -11,13 +13,13 @@ import pyarrow as pa
 
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
-from raypan.corpus.reading import authors, lines, split_names
+from raypan.corpus.reading import authors, documents, split_names, text_files, twins
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
 from raypan.corpus.reading.pieces import Files
-from raypan.corpus.records import Record, Source, flat, table_of
+from raypan.corpus.records import Record, Skipped, Source, flat, table_of
 from raypan.corpus.scanner import PART_ROWS
 from raypan.corpus.stager import Stager
-from raypan.utils.errors import UserError
+from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.pipeline import chunks
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
@@ -25,7 +27,7 @@ from raypan.utils.storage.uri import Uri
 log = logging.getLogger(__name__)
 
 MOST_TO_PAIR = 2000
-_FILES_IN_A_PIECE = 256
+_FILES_IN_A_PIECE, _DOCUMENTS_IN_A_PIECE = 256, 32
 _OF_DOCUMENTS = re.compile(r"(?is)problem-.+\.txt(\.gz)?|truth-problem-.+\.json")
 
 
@@ -60,14 +62,16 @@ def find(inventory: Inventory, source: Source) -> Texts | None:
     found = authors.authorship(names)
     if not found.authors:
         return None
+    twins.skip(inventory, list(found.authors), source.encoding, found.authors)
     if found.above or found.is_by_name:
         how = "the part of a name before `_`" if found.is_by_name else "each folder"
         log.info(f"In {source.uri / found.above}, {how} is an author")
     texts = [
         Text(printable(name), inventory.take(name), printable(author), printable(found.work(name)))
         for name, author in found.authors.items()
+        if name in inventory.files
     ]
-    lack = "is in no author's folder"
+    lack = authors.NO_AUTHOR
     if found.is_by_name:
         lack = "has no author before a `_` in its name"
     for name in (name for name in names if name not in found.authors):
@@ -96,8 +100,27 @@ def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[st
 
 
 def _read(each: Text, encoding: str) -> Record:
-    text = lines.read_text(each.file, encoding).replace("\r\n", "\n")
-    return Record(each.id, [text], [None], [each.author], [each.work], [])
+    try:
+        document = documents.read(each.file, encoding)
+    except BadRecord as error:
+        raise Skipped(error) if documents.is_document(each.id) else error from None
+    text = document.text.replace("\r\n", "\n")
+    record = Record(each.id, [text], [None], [each.author], [each.work], [])
+    return replace(record, left_out=document.left_out, caveat=document.caveat)
+
+
+def _without(source: Source, texts: Texts, skipped: Mapping[str, str]) -> Texts:
+    """`skipped` has the reason for each document that could not be read, by its whole path."""
+    reasons = {
+        each.id: skipped[path] for each in texts.found if (path := str(each.file)) in skipped
+    }
+    kept = [each for each in texts.found if each.id not in reasons]
+    report = texts.read_report.without(reasons)
+    if not kept:
+        name, reason = next(iter(reasons.items()))
+        lack = f"{source.uri}: holds no text that can be read.\nNot read: {name} {reason}"
+        raise NothingToRead(lack, report.not_read)
+    return Texts(kept, report)
 
 
 def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Prepared:
@@ -105,8 +128,12 @@ def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Pre
     if not labelled:
         _check_count(source, texts.found)
     read = partial(_read, encoding=source.encoding)
-    pieces = [Files(some, read) for some in chunks(texts.found, _FILES_IN_A_PIECE)]
+    is_costly = 8 * sum(documents.is_document(each.id) for each in texts.found) > len(texts.found)
+    groups = chunks(texts.found, _DOCUMENTS_IN_A_PIECE if is_costly else _FILES_IN_A_PIECE)
+    pieces = [Files(some, read, is_costly) for some in groups]
     staged = stager.stage_shared((source.uri, *texts.read_report.read), pieces)
+    texts = _without(source, texts, {each.where: each.reason for each in staged.skipped})
+    text_files.say_which_are_documents(source.uri, [each.id for each in texts.found])
     if labelled:
         return Prepared([], stager.store, staged.parts, read_report=texts.read_report)
     pairs = _pairs(texts.found, flat(staged.table(), "texts").tolist())
@@ -119,6 +146,13 @@ def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Pre
 
 def truth(source: Source, texts: Texts) -> pa.Table:
     _check_count(source, texts.found)
+    skipped = {}
+    for each in (each for each in texts.found if documents.is_document(each.id)):
+        try:
+            documents.read(each.file, source.encoding)
+        except BadRecord as error:
+            skipped[str(each.file)] = str(error)
+    texts = _without(source, texts, skipped)
     texts.read_report.warn(source.uri)
     return _pairs(texts.found, [0] * len(texts.found))
 

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Prepared
-from raypan.corpus.reading import authors, fields, lines
+from raypan.corpus.reading import authors, documents, fields, text_files, twins
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus.reading.tables import FORMATS, NotATable, Table, format_of, inspect_table, listed
@@ -19,12 +19,11 @@ from raypan.tasks.verification.sampling import known_texts
 from raypan.tasks.verification.stylometry.windows import LONGEST
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import key_of, seeded_rng
-from raypan.utils.storage.uri import Uri
 
 Text = tuple[str, str | None]  # With its author, if that is known.
 
 _SHAPES = PAIRS, PAN, AUTHORED, ("text",)
-_NEITHER = f"is neither a .txt or .md file nor {FORMATS}"
+_NEITHER = f"is neither a {documents.FORMATS} file nor {FORMATS}"
 _FEWEST_FOLDERS = 5  # Fewer folders are more likely to be years or classes than authors.
 _STORED_TEXTS = 2000
 log = logging.getLogger(__name__)
@@ -45,15 +44,20 @@ def reference_texts(source: Source) -> Iterator[Text]:
     inventory = Inventory(place)
     tables = _tables(inventory, source)
     files = [name for name in authors.text_files(inventory) if not is_notice(name)]
-    if not tables and not files:
-        lack = "holds no texts: expected a table with the column text, pairs, or text files"
-        raise inventory.refusal(lack, _NEITHER)
     if tables and source.columns:
         check_mapping(source, "scoring", tables)
     by_file = authors.authorship(files).authors
+    twins.skip(inventory, files, source.encoding, by_file)
+    files = [name for name in files if name in inventory.files]
     by_file = by_file if len(set(by_file.values())) >= _FEWEST_FOLDERS else {}
-    for name in files:
-        yield _file(inventory.take(name), source.encoding), by_file.get(name)
+    is_empty = not tables
+    for name, text in text_files.read(inventory, files, source.encoding):
+        inventory.take(name)
+        is_empty = False
+        yield text, by_file.get(name)
+    if is_empty:
+        lack = "holds no texts: expected a table with the column text, pairs, or text files"
+        raise inventory.refusal(lack, _NEITHER)
     for piece in (piece for table in tables for piece in table.pieces(_parse)):
         for position, record in piece.records():
             if isinstance(record, BadRecord):
@@ -93,13 +97,6 @@ def _parse(row: Row) -> Record:
         return parse_pair(row)
     author = fields.optional_tag(row, "author")
     return Record(None, [fields.as_text(row.get("text") or "", "text")], authors=[author])
-
-
-def _file(file: Uri, encoding: str) -> str:
-    try:
-        return lines.read_text(file, encoding)
-    except BadRecord as error:
-        raise UserError(f"{file}: {error}") from None
 
 
 def _stored(prepared: Prepared) -> Iterator[Text]:

@@ -1,0 +1,65 @@
+"""Files of one name that hold one text, such as an essay and the PDF that was made from it."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import regex
+
+from raypan.corpus.reading import documents, lines
+from raypan.corpus.reading.inventory import Inventory
+from raypan.utils.errors import BadRecord
+from raypan.utils.storage.uri import Uri
+
+REASON = "has the same text as a file of its name in another format"
+_WORD = regex.compile(r"\p{Han}|\w+")
+_RUN = 5  # Words.
+
+
+def skip(
+    inventory: Inventory, names: Sequence[str], encoding: str, authors: Mapping[str, str]
+) -> None:
+    """Leaves one of each text. Two copies would look like two works by one author."""
+    namesakes = defaultdict(list)
+    for name in sorted(names, key=documents.rank):
+        namesakes[authors.get(name), _stem(name)].append(name)
+    for group in namesakes.values():
+        if len(set(map(documents.rank, group))) < 2:
+            continue
+        kept: list[tuple[int, str]] = []
+        for name in group:
+            rank, text = documents.rank(name), _text(inventory.files[name], encoding)
+            if any(rank != own and _are_one_text(text, other) for own, other in kept):
+                inventory.skip([name], REASON, is_usual=True)
+            else:
+                kept.append((rank, text))
+
+
+def are_twins(one: Uri, other: Uri, encoding: str) -> bool:
+    if _stem(one.name) != _stem(other.name) or documents.rank(one.name) == documents.rank(
+        other.name
+    ):
+        return False
+    return _are_one_text(_text(one, encoding), _text(other, encoding))
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0].lower()
+
+
+def _are_one_text(one: str, other: str) -> bool:
+    fewer, more = sorted(map(_runs, (one, other)), key=len)
+    return 2 * len(fewer & more) > len(fewer)
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = _WORD.findall(text.lower())
+    return set(zip(*(words[start:] for start in range(_RUN)), strict=False))
+
+
+def _text(file: Uri, encoding: str) -> str:
+    """Whoever reads the file next reports what is wrong with it."""
+    try:
+        return documents.read(file, encoding).text
+    except BadRecord:
+        return ""
