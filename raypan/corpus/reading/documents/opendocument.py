@@ -36,7 +36,7 @@ def parse(content: bytes, encoding: str) -> Content:
     document = odfdo.Document(BytesIO(content))
     if not document.get_type().startswith("text"):
         raise BadRecord(f"is a {document.get_type()} file, and not a text")
-    parts = [document.content]
+    parts: list[odfdo.XmlPart] = [document.content]
     if "styles.xml" in package.namelist():
         parts.insert(0, document.styles)
     reader = _Reader([style for part in parts for style in part.get_elements("//style:style")])

@@ -1,5 +1,6 @@
 """Joins a paragraph's lines. A hyphen at a line's end is the typesetter's or the author's."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -11,25 +12,29 @@ _WORD = regex.compile(r"[\p{L}\p{M}]+(?:[-\u2010][\p{L}\p{M}]+)*")
 _HEAD = regex.compile(r"(?r)([\p{L}\p{M}]+)[-\u2010]\Z")
 _TAIL = regex.compile(r"[\p{L}\p{M}]+")
 _CONJUNCTIONS = ("and", "or", "und", "oder")  # As in "pre- and post-war".
+_BEGINNINGS = ("any", "every", "for", "how", "out", "over", "some", "there", "under", "with")
+_ENDINGS = ("ing", "ings", "ed", "ly", "ness", "ment", "ments", "tion", "tions", "ous", "ful")
+_WORD_WIDTH = 6  # A line of 60 characters ends at about one in ten of the author's hyphens.
 
 
 class Joiner:
     """The document's other words show which a hyphen is."""
 
     def __init__(self, lines: Sequence[str]) -> None:
-        self._words, self._compounds = set[str](), set[tuple[str, str]]()
+        self._words, self._compounds = set[str](), Counter[tuple[str, str]]()
         is_tail = False
         for line in lines:
             is_broken = bool(_HEAD.match(line))
             for word in _WORD.findall(line.lower())[is_tail : -1 if is_broken else None]:
-                self._words.update(parts := regex.split("[-\u2010]", word))
-                self._compounds.update(pairwise(parts))
+                self._words.update(pieces := regex.split("[-\u2010]", word))
+                self._compounds.update(pairwise(pieces))
             is_tail = is_broken
-        self._firsts = {first for first, _ in self._compounds}
         broken = [parts for pair in pairwise(lines) if (parts := _broken(*pair))]
-        whole = sum((head + tail).lower() in self._words for head, tail in broken)
-        own = sum(self._looks_compound(head.lower(), tail.lower()) for head, tail in broken)
-        self._is_hyphenated = 2 * whole > own
+        whole = sum((h + t).lower() in self._words or t in _ENDINGS for h, t in broken)
+        width = sum(map(len, lines)) / max(len(lines), 1)
+        by_chance = (self._compounds.total() + len(broken)) * min(_WORD_WIDTH / (width or 1), 0.3)
+        is_frequent = len(broken) > by_chance + (0 if whole else 2.5 * by_chance**0.5)
+        self._is_hyphenated = is_frequent or 4 * whole > len(broken)
 
     def joined(self, lines: Sequence[str]) -> str:
         return "".join(self._ended(*pair) for pair in pairwise(lines)) + lines[-1]
@@ -52,17 +57,11 @@ class Joiner:
         head, tail = head.lower(), tail.lower()
         if head + tail in self._words or (head, tail) in self._compounds:
             return (head, tail) in self._compounds
-        if not self._is_hyphenated:
-            return True
-        return self._looks_compound(head, tail)
-
-    def _looks_compound(self, head: str, tail: str) -> bool:
-        if head + tail in self._words:
+        if tail in _ENDINGS or (self._is_hyphenated and head in _BEGINNINGS):
             return False
         are_words = all(len(each) > 2 and each in self._words for each in (head, tail))
-        return (
-            are_words or (head, tail) in self._compounds or (len(head) > 3 and head in self._firsts)
-        )
+        are_words |= len(head) > 4 and len(tail) > 5 and head in self._words
+        return are_words or head == "self" or not self._is_hyphenated
 
 
 def _broken(line: str, after: str) -> tuple[str, str] | None:
