@@ -8,6 +8,8 @@ from email.message import EmailMessage
 import docx
 import odfdo
 
+from tests import corpora
+
 FORMATS = ("txt", "docx", "odt", "html", "eml", "pdf")
 WIDTH = 70  # Characters of Courier, each 0.6 em wide.
 
@@ -98,3 +100,19 @@ def _shown(x, y, size, text):
 
 PICTURE = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 /F /AHx ID 80> EI Q"
 SCAN = pdf([[PICTURE]])
+
+QUOTATION = (
+    "It is a truth that many people have written down before, and that nobody who has read them"
+    " will wish to see set out once more."
+)
+REFERENCES = [
+    "References",
+    "Ames, A. (1998). The letters of the old house. Oxford University Press.",
+    "Dunn, D. The Road by the Water. Penguin, 2011.",
+]
+
+
+def essay(writer=0, piece=0, count=8):
+    """Its paragraphs."""
+    texts = (corpora.prose(writer, f"{piece}-{n}", 70 + 13 * n) for n in range(count))
+    return [each.replace(" -", ",").rstrip(".,;?!:") + "." for each in texts]

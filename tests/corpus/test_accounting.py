@@ -217,7 +217,7 @@ def test_texts_by_author_keep_their_authors(names, packed, raypan):
     text = write("a.txt", corpora.prose(0, 9, 500))
     done = raypan("compare", "-m", trained.verifier(), text, given, "--json")
     assert [len(each["texts"]) for each in json.loads(done.out)["candidates"]] == [2, 1]
-    assert "scan.pdf is not a .txt or .md file" in done.err
+    assert "scan.pdf is damaged" in done.err
 
 
 def test_every_command_takes_a_folder_whose_name_is_not_utf_8(tetragram, raypan):

@@ -12,7 +12,8 @@ from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.utils.storage import owned_files
 
 NOT_TEXT = documents.NOT_TEXT
-NO_AUTHOR = "is in no author's folder"
+NOBODYS = "is nobody's text"
+STRAY = "is not laid out as the plain texts are, so its author is unclear"
 _AUTHOR_TITLE = re.compile(r"([^_/]+)_([^/]+)")
 
 
@@ -23,6 +24,7 @@ class Authorship:
     authors: dict[str, str]
     above: str = ""  # The path above the authors' folders, with a trailing slash.
     is_by_name: bool = False  # Authors come from file names, not from folders.
+    strays: frozenset[str] = frozenset()  # Documents that have no place in this layout.
 
     def work(self, name: str) -> str:
         """A file is one work, unless it is in a work's folder: AUTHOR/WORK/NAME."""
@@ -33,9 +35,11 @@ class Authorship:
 def text_files(inventory: Inventory) -> list[str]:
     """A zip file beside unpacked texts may be a backup, and would count as one more author."""
     _skip_pages(inventory)
+    notices = filter(is_notice, filter(documents.is_document, inventory.files))
+    inventory.skip(notices, NOBODYS, is_usual=True)
     names = list(filter(documents.is_text, inventory.files))
     loose = [name for name in names if not isinstance(inventory.files[name], archives.Member)]
-    if all(map(is_notice, loose)) or (plain_texts(names) and not plain_texts(loose)):
+    if all(map(is_notice, loose)) or (_plain_texts(names) and not _plain_texts(loose)):
         return names
     inventory.skip(set(names) - set(loose), "is in a zip file, beside texts that are not")
     return loose
@@ -54,28 +58,33 @@ def _skip_pages(inventory: Inventory) -> None:
                 inventory.skip([name], "is a page that raypan wrote", is_usual=True)
 
 
-def plain_texts(names: Iterable[str]) -> list[str]:
+def _plain_texts(names: Iterable[str]) -> list[str]:
     return [name for name in names if not (documents.is_document(name) or is_notice(name))]
 
 
 def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authorship:
     """Documents may add authors, but a stray one never changes who wrote the plain texts."""
-    whole, plain = _authorship(names, may_be_one_author), plain_texts(names)
+    whole, plain = _authorship(names, may_be_one_author), _plain_texts(names)
     others = list(filter(documents.is_document, names))
     if not (plain and others):
         return whole
     own = _authorship([n for n in names if not documents.is_document(n)], may_be_one_author)
     if len(set(own.authors.values())) < 2 <= len(set(whole.authors.values())):
-        placed = sum(name in whole.authors for name in plain)
-        if placed == len(plain) or (len(whole.authors) > len(plain) and not own.authors):
+        is_a_note = len(plain) == 1 and not own.authors  # Beside the authors' folders.
+        if is_a_note or set(plain) <= whole.authors.keys():
             return whole
+        if not own.authors:
+            return replace(own, strays=frozenset(whole.authors).intersection(others))
+    if not own.authors:
+        return own
     inside = {name: name.removeprefix(own.above) for name in others if name.startswith(own.above)}
     if own.is_by_name:
         named = {name: _AUTHOR_TITLE.fullmatch(_stem(path)) for name, path in inside.items()}
         added = {name: match[1] for name, match in named.items() if match}
     else:
-        added = _by_folder(inside) if own.authors else {}
-    return replace(own, authors=dict(sorted(_unified(own.authors | added).items())))
+        added = _by_folder(inside)
+    found = dict(sorted(_unified(own.authors | added).items()))
+    return replace(own, authors=found, strays=frozenset(others) - added.keys())
 
 
 def _authorship(names: Sequence[str], may_be_one_author: bool) -> Authorship:

@@ -14,7 +14,6 @@ from raypan.utils.storage.uri import Uri
 log = logging.getLogger(__name__)
 
 _OTHER_FORMATS = (".doc", ".rtf", ".epub", ".pages", ".msg")
-_NOBODYS = "is nobody's text"
 
 
 def read(name: str, encoding: str) -> str:
@@ -70,7 +69,7 @@ def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str
 def texts(name: str, encoding: str) -> dict[str, str]:
     """Every text of a folder or zip file by its path there, whoever wrote it."""
     inventory = Inventory(Uri.of(name))
-    inventory.skip(filter(is_notice, authors.text_files(inventory)), _NOBODYS, is_usual=True)
+    inventory.skip(filter(is_notice, authors.text_files(inventory)), authors.NOBODYS, is_usual=True)
     found = _texts(inventory, encoding)
     for path in found:
         inventory.take(path)
@@ -107,7 +106,6 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     _skip_questioned(inventory, questioned, encoding)
     texts = _texts(inventory, encoding)
     found, folder = authors.authorship(list(texts), may_be_one_author=True), shown(name)
-    has_plain = bool(authors.plain_texts(texts))
     if found.is_by_name:
         log.warning(
             f"{folder}: the part of each name before `_` is taken as its author. For one author,"
@@ -116,15 +114,10 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
     known: dict[str, dict[str, str]] = defaultdict(dict)
     for path, text in texts.items():
         if found.authors and path not in found.authors and is_notice(path):
-            inventory.skip([path], _NOBODYS, is_usual=True)
+            inventory.skip([path], authors.NOBODYS, is_usual=True)
             continue
-        if (
-            found.authors
-            and path not in found.authors
-            and has_plain
-            and documents.is_document(path)
-        ):
-            inventory.skip([path], authors.NO_AUTHOR)
+        if path in found.strays:
+            inventory.skip([path], authors.STRAY)
             continue
         own = found.above + found.authors[path] if path in found.authors else path
         inventory.take(path)

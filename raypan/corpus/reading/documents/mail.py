@@ -3,6 +3,7 @@
 import email
 import email.policy
 from email.message import MIMEPart
+from itertools import chain
 
 import regex
 
@@ -49,11 +50,25 @@ def parse(content: bytes, encoding: str) -> Content:
         raise BadRecord("is not a mail, because it has no headers")
     if message.get_content_type() in _ENCRYPTED:
         raise BadRecord(_IS_ENCRYPTED)
-    found: list[Block] = []
-    for subtype, reader in ("plain", _plain), ("html", _html):
-        if not found and (body := message.get_body((subtype,))):
-            found = reader(_text(body, encoding))
-    return Content(found, _caveat(message))
+    attached: list[MIMEPart] = []
+    return Content(_blocks(message, encoding, attached), _caveat(attached))
+
+
+def _blocks(part: MIMEPart, encoding: str, attached: list[MIMEPart]) -> list[Block]:
+    """Of two forms of the text, the plain one is read, unless it is empty."""
+    kind = part.get_content_type()
+    if kind.startswith("multipart/") and part.is_multipart():
+        inner = (_blocks(each, encoding, attached) for each in part.iter_parts())
+        if kind == "multipart/alternative":
+            return next(filter(None, list(inner)), [])
+        return list(chain.from_iterable(inner))
+    if kind.startswith("multipart/"):
+        raise BadRecord("is damaged: its parts cannot be found")
+    if kind in ("text/plain", "text/html") and not part.is_attachment():
+        return (_plain if kind == "text/plain" else _html)(_text(part, encoding))
+    if not kind.endswith("signature") and (part.is_attachment() or not kind.startswith("image/")):
+        attached.append(part)
+    return []
 
 
 def _text(body: MIMEPart, encoding: str) -> str:
@@ -91,8 +106,7 @@ def _html(page: str) -> list[Block]:
     return found
 
 
-def _caveat(message: MIMEPart) -> str | None:
-    attached = [each for each in message.walk() if each.is_attachment()]
+def _caveat(attached: list[MIMEPart]) -> str | None:
     names = [each.get_filename() or each.get_content_type() for each in attached]
     listed = "".join(filter(str.isprintable, ", ".join(names)))[:200]
     return f"has attachments that were not read ({listed})" if names else None

@@ -1,15 +1,15 @@
 """Plain text, whose only signs of structure are its lines and their indents."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
-
-import regex
 
 from raypan.corpus.reading.documents import sections
 from raypan.corpus.reading.documents.blocks import (
     HEADS,
     LIST_MARK,
+    SUPERSCRIPTS,
     Block,
     Document,
     counted,
@@ -19,14 +19,17 @@ from raypan.corpus.reading.documents.blocks import (
 
 _WIDEST = 130  # A longer line was not wrapped.
 _SPACE = 4  # In points, so that an indent of three spaces is the least that counts.
-_OPENS_NOTE = regex.compile(r"\s*\[\^?\d{1,3}\]")
-_RULE = regex.compile(r"\s*[-=_]{3,}\s*")
-_NUMBER = regex.compile(r"\d+")
+_OPENS_NOTE = re.compile(r"\s*\[\^?\d{1,3}\]")
+_RULE = re.compile(r"\s*[-=_]{3,}\s*")
+_SIGN = re.compile(rf"[\f{SUPERSCRIPTS}]|\[\^?\d|\.(?: ?\.){{4}}")  # Most texts have none.
+_NUMBER = re.compile(r"\d+")
 
 
 def read(text: str) -> Document:
     """The lines that are left out become empty, so that the others keep their numbers."""
     lines = text.splitlines(keepends=True)
+    if not (_SIGN.search(text) or any(map(_is_set_off, lines))):
+        return Document(text)
     heads = _running_heads(text, lines)
     left_out = [Block(lines[number], HEADS) for number in heads]
     bare = ["" if number in heads else line for number, line in enumerate(lines)]
@@ -39,6 +42,11 @@ def read(text: str) -> Document:
         lines[number] = lines[number].removeprefix(lines[number].splitlines()[0])
     text, marks = sections.without_note_marks("".join(lines), blocks)
     return Document(text, counted([*left_out, *blocks, *marks]))
+
+
+def _is_set_off(line: str) -> bool:
+    is_heading = len(line) < 50 and sections.HEADING.fullmatch(line.strip())
+    return bool(is_heading or line[0] == "\t" or (line[:2].isspace() and line.strip()))
 
 
 def blocks_of(text: str) -> list[Block]:
@@ -59,13 +67,14 @@ def _paragraphs(lines: Sequence[str]) -> list[tuple[Block, range]]:
     spans = list(_spans(lines, indents))
     firsts = Counter(indents[span[0]] for span in spans if ends_sentence(lines[span[-1]]))
     usual = max(firsts, key=firsts.__getitem__, default=0)
+    margin = sections.usual_indent(zip(indents, map(len, lines), strict=True))
     found: list[tuple[Block, range]] = []
     for span in spans:
-        indent = min(indents[number] for number in span)
+        indent: float = min(indents[number] for number in span)
         is_introduced = bool(found) and found[-1][0].text.endswith(":") and indent > usual
-        text = reduce(_joined, (lines[number] for number in span), [""])
-        block = Block("".join(text), None, _SPACE * indent if span[1:] or is_introduced else None)
-        if block.text:
+        indent = indent if span[1:] or is_introduced else min(indent, margin)
+        text = "".join(reduce(_joined, (lines[number] for number in span), [""]))
+        if (block := Block(text, None, _SPACE * indent)).text:
             found.append((block, span))
     return found
 
@@ -83,10 +92,10 @@ def _spans(lines: Sequence[str], indents: Sequence[int]) -> Iterator[range]:
     for number in filled:
         line, after = lines[number], "".join(lines[number + 1 : number + 2])
         start = start if number and lines[number - 1] else number
-        if not after or len(line) > _WIDEST or _OPENS_NOTE.match(after):
+        if not after or len(line) > _WIDEST or _OPENS_NOTE.match(after) or _is_heading(after):
             is_last = True
-        elif sections.HEADING.fullmatch(line) or sections.HEADING.fullmatch(after):
-            is_last = not (_RULE.fullmatch(after) or line[0].islower() or after[0].islower())
+        elif _is_heading(line) or _RULE.fullmatch(line) or sections.LEADER.match(line):
+            is_last = not _RULE.fullmatch(after)
         else:
             is_set_off = indents[number + 1] != indents[number] and number > start
             is_set_off |= indents[number + 1] > indents[number] or bool(LIST_MARK.match(after))
@@ -94,6 +103,10 @@ def _spans(lines: Sequence[str], indents: Sequence[int]) -> Iterator[range]:
         if is_last:
             yield range(start, number + 1)
             start = number + 1
+
+
+def _is_heading(line: str) -> bool:
+    return len(line) < 50 and not line[:1].islower() and bool(sections.HEADING.fullmatch(line))
 
 
 def _running_heads(text: str, lines: Sequence[str]) -> set[int]:

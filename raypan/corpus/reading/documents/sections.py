@@ -1,7 +1,7 @@
 """Finds reference lists, notes and quotations by their look, in the same way for every format."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import regex
@@ -24,12 +24,14 @@ _REFERENCES = """references?|reference list|list of references|(?:selected )?bib
 |literatura|βιβλιογραφία|(?:список )?литератур[аы]|参考文献""".replace("\n", "")
 _NOTES = "(?:foot|end)?notes|anmerkungen|fußnoten|endnoten|notas|(?:voet|eind)?noten|przypisy"
 HEADING = regex.compile(
-    rf"(?i)[#*_ ]{{0,8}}(?:[\divx]{{1,4}}\.? )?(?:{_REFERENCES}|(?P<notes>{_NOTES}))[*_: ]{{0,4}}"
+    rf"(?i)[#*_ ]{{0,8}}(?:[\divx]{{1,4}}\.? )?(?:{_REFERENCES}|(?P<notes>{_NOTES}))[-=*_: ]{{0,40}}"
 )
 _ABSTRACT = regex.compile(r"(?i)(?:abstract|summary|zusammenfassung|résumé|resumen|samenvatting)\b")
 _DATED = regex.compile(r"\b(?:1[4-9]|20)\d\d[a-z]?\b|https?:|www\.|\bdoi\b|\bn\.d\.|\bpp?\. ?\d")
-_NUMBERED = regex.compile(rf"\[?\^?(?:\d{{1,3}}|[ivxl]{{1,6}})[\].):]{{0,2}} |[{SUPERSCRIPTS}]")
-_LEADER = regex.compile(r"(?r)(?:\. ?){5}\s?(?:\d{1,4}|[ivxl]{1,6})\Z")
+_NUMBERED = regex.compile(
+    rf"\[?\^?(?:\d{{1,3}}|[ivxl]{{1,6}}(?! [a-z]))[\].):]{{0,2}} |[{SUPERSCRIPTS}]"
+)
+LEADER = regex.compile(r"(?r)(?:\. ?){5}\s?(?:\d{1,4}|[ivxl]{1,6})\Z")
 # A superscript after a number, a single letter or a unit is a power.
 _RAISED_MARK = regex.compile(
     rf"(?=[{SUPERSCRIPTS}])(?<!^|[\d\s{SUPERSCRIPTS}]|\b(?:\p{{Latin}}|[kcm]m|ft))"
@@ -46,11 +48,14 @@ _LONGEST_ASIDE = 300  # More prose than this ends a reference list.
 def mark(blocks: Sequence[Block]) -> None:
     """Gives a kind to those that are not the author's prose."""
     for each in blocks:
-        if not each.kind and _LEADER.match(each.text):
+        if not each.kind and LEADER.match(each.text):
             each.kind = CONTENTS
+    first = next((n for n, each in enumerate(blocks) if ends_sentence(each.text)), 0)
     for number, each in enumerate(blocks):
         if not each.kind and (heading := HEADING.fullmatch(each.text)):
             is_notes = bool(heading["notes"])
+            if is_notes and number < first:
+                continue  # It is the title.
             end = (_end_of_notes if is_notes else _end_of_references)(blocks, number + 1)
             for block in blocks[number:end] if end else ():
                 block.kind = block.kind or (NOTES if is_notes else REFERENCES)
@@ -87,7 +92,7 @@ def _is_entry(text: str) -> bool:
     names = sum(not word[0].islower() or "/" in word for word in words) / len(words)
     stops = len(regex.findall(r"[.,:;(\u3002\uff0c]", text))
     if _DATED.search(text):
-        return names >= 0.25 and stops >= len(words) / 7
+        return names >= (0.25 if len(text) < 500 else 0.45) and stops >= len(words) / 7
     return names >= 0.6 and stops >= max(2, len(words) / 5)
 
 
@@ -111,7 +116,7 @@ def _mark_notes(blocks: Sequence[Block]) -> None:
 
 def _mark_quotations(blocks: Sequence[Block]) -> None:
     """Paragraphs that are indented further than most of the text, and follow some of it."""
-    margin = _usual_indent(blocks) + _LEAST_INDENT
+    margin = usual_indent((each.indent, len(each.text)) for each in blocks) + _LEAST_INDENT
     before = None
     for is_indented, group in groupby(blocks, lambda each: (each.indent or 0) >= margin):
         run = list(group)
@@ -121,12 +126,12 @@ def _mark_quotations(blocks: Sequence[Block]) -> None:
         before = run[-1]
 
 
-def _usual_indent(blocks: Sequence[Block]) -> float:
+def usual_indent(lengths: Iterable[tuple[float | None, int]]) -> float:
     """The least indent that, with the lesser ones, has a third of the text."""
     sizes = Counter[float]()
-    for each in blocks:
-        if each.indent is not None:
-            sizes[each.indent] += len(each.text)
+    for indent, length in lengths:
+        if indent is not None:
+            sizes[indent] += length
     rest = sizes.total() / 3
     for indent in sorted(sizes):
         if (rest := rest - sizes[indent]) <= 0:

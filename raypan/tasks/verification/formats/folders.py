@@ -71,7 +71,7 @@ def find(inventory: Inventory, source: Source) -> Texts | None:
         for name, author in found.authors.items()
         if name in inventory.files
     ]
-    lack = authors.NO_AUTHOR
+    lack = "is in no author's folder"
     if found.is_by_name:
         lack = "has no author before a `_` in its name"
     for name in (name for name in names if name not in found.authors):

@@ -27,6 +27,7 @@ class Placed:
     room: float  # Between its end and the margin.
     first_word: float  # Its width.
     step: float | None  # Down from the line before, unless it begins a column.
+    is_italic: bool
 
     @property
     def may_end(self) -> bool:

@@ -20,6 +20,7 @@ _OPENS_NOTE = regex.compile(rf"[{SUPERSCRIPTS}*\u2217†‡]|\[?\d{{1,3}}(?![\d,
 _MARK = regex.compile(rf"(?<=[^\s{SUPERSCRIPTS}])[{SUPERSCRIPTS}]+")
 _LOWERED = str.maketrans(SUPERSCRIPTS, "0123456789")
 _MOST_ROWS = 3  # In a head or a foot.
+_MOST_LINES = 400  # A page with more is a chart or a table.
 _EDGE, _OUTER_EDGE = 0.2, 0.075  # Shares of a page's height.
 _SMALL, _LARGE = 0.95, 1.15
 
@@ -134,7 +135,7 @@ def _is_note(line: Line, body: Body) -> bool:
 def _mark_notes(lines: list[Line], body: Body, is_open: bool) -> bool:
     """`is_open` says that a note may go on from the page before, and so does the result."""
     marks = {each.translate(_LOWERED) for line in lines for each in _MARK.findall(line.text)}
-    lines, notes = sorted(lines, key=lambda line: line.y), []
+    lines, notes = sorted(lines, key=lambda line: line.y)[-_MOST_LINES:], []
     for number, line in enumerate(lines):
         is_small, opens = line.size < _SMALL * body.size, _OPENS_NOTE.match(line.text)
         if line.kind or not (opens or (is_open and is_small)):

@@ -16,9 +16,10 @@ import pypdfium2.raw as raw
 from raypan.corpus.reading.documents import blocks, packages
 from raypan.utils.errors import BadRecord
 
-MOST_PAGES, MOST_ON_A_PAGE = 3000, 200_000
+MOST_PAGES, MOST_ON_A_PAGE = 2000, 50_000
 _FEWEST_ON_A_PAGE = 100  # A scanner may stamp its name on a picture.
 _LINE_END_HYPHEN = 2  # PDFium's code for it.
+_ITALIC = 1 << 6  # Among a font's flags.
 _ARTIFACT = "Artifact\0".encode("utf-16-le")
 _LOCK = threading.Lock()  # PDFium is not thread-safe.
 
@@ -37,6 +38,7 @@ class Line:
     y: float  # Of its baseline.
     size: float
     is_artifact: bool = False  # The file's own tag for what is not content.
+    is_italic: bool = False
     kind: str | None = None
 
     def __post_init__(self) -> None:
@@ -78,11 +80,20 @@ def read(content: bytes) -> list[Page]:
 
 
 def _page(page: pdfium.PdfPage) -> Page:
-    with closing(page), closing(page.get_textpage()) as text:
+    with closing(page):
+        return _read(page, 0)
+
+
+def _read(page: pdfium.PdfPage, rotation: int) -> Page:
+    """PDFium orders the text as it is shown, so the page is first turned upright."""
+    page.set_rotation(rotation)
+    with closing(page.get_textpage()) as text:
         if text.count_chars() > MOST_ON_A_PAGE:
             raise BadRecord(f"has a page with more than the limit of {MOST_ON_A_PAGE:,} characters")
         characters = list(_characters(text.raw))
         upright = _commonest(each.angle for each in characters) if characters else 0
+        if upright and not rotation and upright % 90 == 0:
+            return _read(page, upright % 360)
         lines = []
         for row in _rows(characters):
             lines.append(line := _line(row, text.raw))
@@ -168,7 +179,8 @@ def _line(row: list[_Character], text: object) -> Line:
         words[-1].append(each)
     found = [word for each in words if (word := _word(each, baseline - size / 6)).text]
     found = found or [Word("", row[0].left, row[0].right)]
-    return Line(found, baseline, size, _is_artifact(text, row[0].number))
+    is_italic = all(_is_italic(text, row[len(row) * n // 4].number) for n in range(4))
+    return Line(found, baseline, size, _is_artifact(text, row[0].number), is_italic)
 
 
 def _word(characters: list[_Character], raised_above: float) -> Word:
@@ -178,6 +190,12 @@ def _word(characters: list[_Character], raised_above: float) -> Word:
         text += blocks.raised(own) if is_raised else own
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return Word(text, min(c.left for c in characters), max(c.right for c in characters))
+
+
+def _is_italic(text: object, number: int) -> bool:
+    name, flags = ctypes.create_string_buffer(128), ctypes.c_int()
+    raw.FPDFText_GetFontInfo(text, number, name, len(name), flags)
+    return bool(flags.value & _ITALIC) or b"Italic" in name.value or b"Oblique" in name.value
 
 
 def _is_artifact(text: object, number: int) -> bool:

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 from unicodedata import bidirectional
 
-from raypan.corpus.reading.documents.blocks import LIST_MARK, Block
+from raypan.corpus.reading.documents.blocks import LIST_MARK, QUOTATIONS, Block
 from raypan.corpus.reading.documents.pdf.breaks import BULLETS, Breaks, Placed
 from raypan.corpus.reading.documents.pdf.hyphens import Joiner
 from raypan.corpus.reading.documents.pdf.margins import Body
 from raypan.corpus.reading.documents.pdf.pages import Line
 
 _FURTHEST_INDENT = 8  # In ems.
+_MOST_MARGINS = 50
 
 
 def of(columns: Sequence[Sequence[Line]], body: Body) -> list[Block]:
     lines, em = _placed(columns, body), body.size
     found, joiner = _grouped(lines, body), Joiner([line.text for line in lines])
     firsts = {0, *(round(each[0].indent) for each in found if _has_first_indent(each, em))}
-    blocks = []
+    blocks, is_italic = list[Block](), 2 * sum(line.is_italic for line in lines) > len(lines)
     for own in found:
         text, indent = joiner.joined([line.text for line in own]), min(e.indent for e in own)
         # One indented line may be an ordinary paragraph, or a title.
@@ -26,7 +27,10 @@ def of(columns: Sequence[Sequence[Line]], body: Body) -> list[Block]:
         is_block = bool(own[1:]) or (own[0].may_end and not is_first)
         is_block &= own[0].size < 1.1 * em and indent < _FURTHEST_INDENT * em
         is_block &= not LIST_MARK.match(text)
-        blocks.append(Block(text.lstrip(BULLETS), None, round(indent) if is_block else None))
+        is_introduced = bool(blocks) and blocks[-1].text.endswith(":") and bool(own[1:])
+        is_quoted = is_introduced and not is_italic and all(line.is_italic for line in own)
+        kind = QUOTATIONS if is_quoted else None  # One of Word's styles sets it off by no more.
+        blocks.append(Block(text.lstrip(BULLETS), kind, round(indent) if is_block else None))
     return blocks
 
 
@@ -51,9 +55,9 @@ def _placed(columns: Sequence[Sequence[Line]], body: Body) -> list[Placed]:
     weights = Counter[tuple[int, int]]()
     for column, own in zip(columns, edges, strict=True):
         weights[own] += len(column)
-    found = []
+    found, common = [], dict(weights.most_common(_MOST_MARGINS))
     for column, own in zip(columns, edges, strict=True):
-        left, right = _widened(own, weights, body.size)
+        left, right = _widened(own, common | {own: weights[own]}, body.size)
         is_mirrored = _runs_leftwards(column)
         for number, line in enumerate(column):
             indent, room = line.left - left, right - line.right
@@ -61,7 +65,8 @@ def _placed(columns: Sequence[Sequence[Line]], body: Body) -> list[Placed]:
             word = line.words[0]
             width = line.size * 2 if len(word.text) > 20 else word.right - word.left
             step = line.y - column[number - 1].y if number else None
-            found.append(Placed(line.text, line.size, max(indent, 0), room, width, step))
+            sizes = line.size, max(indent, 0), room, width, step
+            found.append(Placed(line.text, *sizes, line.is_italic))
     return found
 
 
@@ -72,7 +77,9 @@ def _edges(column: Sequence[Line]) -> tuple[int, int]:
     return round(lefts[min(few, 1)]), round(rights[-1 - few])
 
 
-def _widened(own: tuple[int, int], weights: Counter[tuple[int, int]], em: float) -> tuple[int, int]:
+def _widened(
+    own: tuple[int, int], weights: dict[tuple[int, int], int], em: float
+) -> tuple[int, int]:
     """A column of short or indented lines takes its margins from the columns that contain it."""
     near = {
         edges: weight
