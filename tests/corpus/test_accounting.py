@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests import corpora, trained, trees
+from tests import corpora, documents, trained, trees
 from tests.trees import pairs, write
 
 
@@ -237,7 +237,10 @@ def test_every_command_takes_a_folder_whose_name_is_not_utf_8(tetragram, raypan)
 def test_training_takes_stylos_folder_under_any_name(cluster, raypan):
     folder = Path(trees.NOT_UTF8)
     for n in range(48):
-        write(folder / f"corpus/Writer{n // 4}_Book {n}.txt", corpora.prose(n // 4, n))
+        ending = documents.FORMATS[n % 6]
+        content = documents.made(ending, [corpora.prose(n // 4, n)])
+        write(folder / f"corpus/Writer{n // 4}_Book {n}.{ending}", content)
+    write(folder / "corpus/Writer0_Scan.pdf", documents.SCAN)
     raypan("train", "verification/tetragram", f"data.train={folder}/corpus", f"output={folder}/run")
     held_out = json.loads((folder / "run/split.json").read_text())["validation"]["authors"]
     assert len(held_out) > 1 and set(held_out) < {f"Writer{n}" for n in range(12)}

@@ -57,6 +57,20 @@ def test_a_quotation_is_left_out_though_it_is_indented_like_a_first_line(read):
     assert found.left_out == {QUOTATIONS: len(QUOTATION)}
 
 
+def test_prose_that_recurs_is_no_running_head(read):
+    page = column(indented(essay(count=3), 70))
+    found = read("pdf", pdf([page] * 3))
+    assert (found.text.split(), found.note) == (" ".join(essay(count=3) * 3).split(), None)
+
+
+def test_endnotes_are_left_out(read):
+    own = essay(count=2)
+    notes = ["i See Ames.", "ii See Dunn, who says the opposite."]
+    text = column(indented([f"{each}^i" for each in own], 70))
+    found = read("pdf", pdf([text, column(notes, size=8, leading=9)]))
+    assert (paragraphs_of(found), list(found.left_out)) == (own, [NOTES])
+
+
 def test_only_the_typesetters_hyphens_go(read):
     lines = [
         "The government had a well-known plan, and the govern-",

@@ -91,10 +91,10 @@ def described(left_out: Mapping[str, int], kept: int) -> str:
 
 
 def raised(text: str) -> str:
-    """A superscript as plain text. A note's mark becomes superscript digits, or nothing."""
+    """A superscript as plain text. A note's mark becomes superscript digits, or else a zero."""
     if not NOTE_MARK.fullmatch(mark := text.strip()):
         return text
-    return text.replace(mark, "".join(filter(str.isdigit, mark)).translate(_RAISED))
+    return text.replace(mark, ("".join(filter(str.isdigit, mark)) or "0").translate(_RAISED))
 
 
 def ends_sentence(text: str) -> bool:

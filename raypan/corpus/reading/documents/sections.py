@@ -23,9 +23,8 @@ _REFERENCES = """references?|reference list|list of references|(?:selected )?bib
 |refer[eê]ncias(?: bibliográficas)?|obras citadas|literatuur(?:lijst)?|bronnen(?:lijst)?|referenties
 |literatura|βιβλιογραφία|(?:список )?литератур[аы]|参考文献""".replace("\n", "")
 _NOTES = "(?:foot|end)?notes|anmerkungen|fußnoten|endnoten|notas|(?:voet|eind)?noten|przypisy"
-HEADING = regex.compile(
-    rf"(?i)[#*_ ]{{0,8}}(?:[\divx]{{1,4}}\.? )?(?:{_REFERENCES}|(?P<notes>{_NOTES}))[-=*_: ]{{0,40}}"
-)
+_TITLE = f"(?:{_REFERENCES}|(?P<notes>{_NOTES}))"
+HEADING = regex.compile(rf"(?i)[#*_ ]{{0,8}}(?:[\divx]{{1,4}}\.? )?{_TITLE}[-=*_: ]{{0,40}}")
 _ABSTRACT = regex.compile(r"(?i)(?:abstract|summary|zusammenfassung|résumé|resumen|samenvatting)\b")
 _DATED = regex.compile(r"\b(?:1[4-9]|20)\d\d[a-z]?\b|https?:|www\.|\bdoi\b|\bn\.d\.|\bpp?\. ?\d")
 _NUMBERED = regex.compile(
@@ -105,13 +104,13 @@ def _end_of_notes(blocks: Sequence[Block], start: int) -> int | None:
 
 def _mark_notes(blocks: Sequence[Block]) -> None:
     """A note begins with a mark that the text above it has."""
-    seen = set[str]()
+    seen = Counter[str]()
     for each in blocks:
-        if (opening := _OPENING_MARK.match(each.text)) and opening[0] in seen:
-            seen.remove(opening[0])
+        if (opening := _OPENING_MARK.match(each.text)) and seen[opening[0]]:
+            seen[opening[0]] -= 1
             each.kind = NOTES
         else:
-            seen.update(_RAISED_MARK.findall(each.text), _BRACKET_MARK.findall(each.text))
+            seen.update(_RAISED_MARK.findall(each.text) + _BRACKET_MARK.findall(each.text))
 
 
 def _mark_quotations(blocks: Sequence[Block]) -> None:

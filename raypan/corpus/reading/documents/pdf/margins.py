@@ -20,9 +20,10 @@ _OPENS_NOTE = regex.compile(rf"[{SUPERSCRIPTS}*\u2217†‡]|\[?\d{{1,3}}(?![\d,
 _MARK = regex.compile(rf"(?<=[^\s{SUPERSCRIPTS}])[{SUPERSCRIPTS}]+")
 _LOWERED = str.maketrans(SUPERSCRIPTS, "0123456789")
 _MOST_ROWS = 3  # In a head or a foot.
+_LONG = 45  # Characters.
 _MOST_LINES = 400  # A page with more is a chart or a table.
 _EDGE, _OUTER_EDGE = 0.2, 0.075  # Shares of a page's height.
-_SMALL, _LARGE = 0.95, 1.15
+SMALL, _LARGE = 0.95, 1.15
 
 
 class Body(NamedTuple):
@@ -51,7 +52,7 @@ def body_of(pages: Sequence[Page]) -> Body:
 def mark(pages: Sequence[Page], body: Body) -> None:
     for is_top in True, False:
         edges = [_edge(page, is_top) for page in pages]
-        repeated = _repeated([row for rows in edges for row in rows[:_MOST_ROWS]])
+        repeated = _repeated(edges, body)
         for page, rows in zip(pages, edges, strict=True):
             for line in _furniture(page, rows, repeated, body):
                 line.kind = HEADS
@@ -76,8 +77,16 @@ def _form(row: list[Line]) -> str:
     return _NUMBER.sub("#", " ".join(line.text for line in row))
 
 
-def _repeated(rows: list[list[Line]]) -> set[Line]:
-    """The lines at those heights where most pages repeat another page's words."""
+def _repeated(edges: list[list[list[Line]]], body: Body) -> set[Line]:
+    """The lines at those heights where most pages repeat another's words, and few have prose."""
+    rows = [row for own in edges for row in own[:_MOST_ROWS]]
+    prose = {
+        row[0]
+        for own in edges
+        for row, inner in pairwise(own[: _MOST_ROWS + 1])
+        if row[0].size == body.size and len(row[0].text) >= _LONG
+        if abs(inner[0].y - row[0].y) < 1.1 * body.leading and not _has_gap(row[0])
+    }
     by_height: dict[float, list[list[Line]]] = defaultdict(list)
     height = -1e9
     for row in sorted(rows, key=lambda row: row[0].y):
@@ -86,36 +95,34 @@ def _repeated(rows: list[list[Line]]) -> set[Line]:
     found = set[Line]()
     for alike in by_height.values():
         counts = Counter(map(_form, alike))
-        if 2 * sum(count for count in counts.values() if count > 1) > len(alike):
+        repeats = sum(count for count in counts.values() if count > 1)
+        if 2 * repeats > len(alike) >= 4 * sum(row[0] in prose for row in alike):
             found.update(line for row in alike for line in row)
     return found
+
+
+def _has_gap(line: Line) -> bool:
+    """As between a title on the left and a page number on the right."""
+    return any(after.left - word.right > 3 * line.size for word, after in pairwise(line.words))
 
 
 def _furniture(
     page: Page, rows: list[list[Line]], repeated: set[Line], body: Body
 ) -> Iterator[Line]:
-    pending: list[Line] = []
+    """The rows at one edge, up to the first that is content."""
     for number, row in enumerate(rows[:_MOST_ROWS]):
         line, text = row[0], " ".join(each.text for each in row)
         edge = min(line.y, page.height - line.y) / page.height
         gap = abs(rows[number + 1][0].y - line.y) if rows[number + 1 :] else page.height
-        is_apart, is_heading = gap > 1.25 * body.leading, line.size > _LARGE * body.size
-        if line.is_artifact or (
-            _PAGE_NUMBER.fullmatch(text) and not is_heading and (is_apart or edge < _EDGE)
-        ):
-            is_sure = True
-        elif is_heading or edge > _EDGE or _is_note(line, body):
+        is_apart = gap > 1.25 * body.leading
+        is_number = _PAGE_NUMBER.fullmatch(text) and (is_apart or edge < _EDGE)
+        is_head = line in repeated or (
+            not number and is_apart and _is_lone_head(line, edge, gap, body)
+        )
+        is_head = is_head and edge < _EDGE and not _is_note(line, body)
+        if not (line.is_artifact or (line.size <= _LARGE * body.size and (is_number or is_head))):
             return
-        elif line in repeated:
-            is_sure = is_apart or len(text) < 45 or line.size < _SMALL * body.size
-        elif not number and is_apart and _is_lone_head(line, edge, gap, body):
-            is_sure = True
-        else:
-            return
-        pending += row
-        if is_sure:
-            yield from pending
-            pending = []
+        yield from row
 
 
 def _is_lone_head(line: Line, edge: float, gap: float, body: Body) -> bool:
@@ -123,13 +130,13 @@ def _is_lone_head(line: Line, edge: float, gap: float, body: Body) -> bool:
     if sections.HEADING.fullmatch(line.text) or ends_sentence(line.text) or edge > 0.12:
         return False
     is_numbered = line.words[-1].text.isdigit() and edge < _OUTER_EDGE
-    return is_numbered or line.size < _SMALL * body.size or gap > 4 * body.leading
+    return is_numbered or line.size < SMALL * body.size or gap > 4 * body.leading
 
 
 def _is_note(line: Line, body: Body) -> bool:
     """Notes such as `12 Ibid., p. 4.` recur at the feet of pages too."""
     is_marked = line.text.startswith(tuple(SUPERSCRIPTS)) or ends_sentence(line.text)
-    return is_marked and line.size < _SMALL * body.size and bool(_OPENS_NOTE.match(line.text))
+    return is_marked and line.size < SMALL * body.size and bool(_OPENS_NOTE.match(line.text))
 
 
 def _mark_notes(lines: list[Line], body: Body, is_open: bool) -> bool:
@@ -137,7 +144,7 @@ def _mark_notes(lines: list[Line], body: Body, is_open: bool) -> bool:
     marks = {each.translate(_LOWERED) for line in lines for each in _MARK.findall(line.text)}
     lines, notes = sorted(lines, key=lambda line: line.y)[-_MOST_LINES:], []
     for number, line in enumerate(lines):
-        is_small, opens = line.size < _SMALL * body.size, _OPENS_NOTE.match(line.text)
+        is_small, opens = line.size < SMALL * body.size, _OPENS_NOTE.match(line.text)
         if line.kind or not (opens or (is_open and is_small)):
             continue
         above = next((each for each in reversed(lines[:number]) if _overlap(each, line)), None)

@@ -99,14 +99,8 @@ def _read(page: pdfium.PdfPage, rotation: int) -> Page:
             lines.append(line := _line(row, text.raw))
             line.kind = None if abs(row[0].angle - upright) <= 5 else blocks.HEADS
         is_few = len(characters) < _FEWEST_ON_A_PAGE
-        is_invisible = (
-            bool(characters)
-            and (
-                raw.FPDFTextObj_GetTextRenderMode(
-                    raw.FPDFText_GetTextObject(text.raw, characters[len(characters) // 2].number)
-                )
-            )
-            == raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        is_invisible = bool(characters) and _is_invisible(
+            text.raw, characters[len(characters) // 2]
         )
         left, bottom, right, top = page.get_bbox()
         corners = [_turned(x, y, upright)[1] for x in (left, right) for y in (bottom, top)]
@@ -190,6 +184,12 @@ def _word(characters: list[_Character], raised_above: float) -> Word:
         text += blocks.raised(own) if is_raised else own
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return Word(text, min(c.left for c in characters), max(c.right for c in characters))
+
+
+def _is_invisible(text: object, character: _Character) -> bool:
+    """As recognised text is, which lies over its picture."""
+    mode = raw.FPDFTextObj_GetTextRenderMode(raw.FPDFText_GetTextObject(text, character.number))
+    return bool(mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE)
 
 
 def _is_italic(text: object, number: int) -> bool:

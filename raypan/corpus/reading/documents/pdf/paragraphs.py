@@ -5,33 +5,44 @@ from collections.abc import Sequence
 from itertools import pairwise
 from unicodedata import bidirectional
 
-from raypan.corpus.reading.documents.blocks import LIST_MARK, QUOTATIONS, Block
+import regex
+
+from raypan.corpus.reading.documents.blocks import LIST_MARK, NOTES, QUOTATIONS, SUPERSCRIPTS, Block
 from raypan.corpus.reading.documents.pdf.breaks import BULLETS, Breaks, Placed
 from raypan.corpus.reading.documents.pdf.hyphens import Joiner
-from raypan.corpus.reading.documents.pdf.margins import Body
+from raypan.corpus.reading.documents.pdf.margins import SMALL, Body
 from raypan.corpus.reading.documents.pdf.pages import Line
 
 _FURTHEST_INDENT = 8  # In ems.
 _MOST_MARGINS = 50
+_OPENS_ENDNOTE = regex.compile(rf"(?:\d{{1,3}}|[ivxl]{{1,6}})\.? ?\p{{Lu}}|[{SUPERSCRIPTS}]")
 
 
 def of(columns: Sequence[Sequence[Line]], body: Body) -> list[Block]:
     lines, em = _placed(columns, body), body.size
     found, joiner = _grouped(lines, body), Joiner([line.text for line in lines])
     firsts = {0, *(round(each[0].indent) for each in found if _has_first_indent(each, em))}
-    blocks, is_italic = list[Block](), 2 * sum(line.is_italic for line in lines) > len(lines)
+    is_upright = 2 * sum(line.is_italic for line in lines) < len(lines)
+    blocks, has_marks = list[Block](), False
     for own in found:
-        text, indent = joiner.joined([line.text for line in own]), min(e.indent for e in own)
-        # One indented line may be an ordinary paragraph, or a title.
-        is_first = any(abs(indent - each) < em / 2 for each in firsts)
-        is_block = bool(own[1:]) or (own[0].may_end and not is_first)
-        is_block &= own[0].size < 1.1 * em and indent < _FURTHEST_INDENT * em
-        is_block &= not LIST_MARK.match(text)
-        is_introduced = bool(blocks) and blocks[-1].text.endswith(":") and bool(own[1:])
-        is_quoted = is_introduced and not is_italic and all(line.is_italic for line in own)
-        kind = QUOTATIONS if is_quoted else None  # One of Word's styles sets it off by no more.
-        blocks.append(Block(text.lstrip(BULLETS), kind, round(indent) if is_block else None))
+        text = joiner.joined([line.text for line in own])
+        blocks.append(block := Block(text.lstrip(BULLETS), None, _indent(own, firsts, em)))
+        is_introduced = bool(blocks[1:] and own[1:]) and blocks[-2].text.endswith(":")
+        if is_introduced and is_upright and all(line.is_italic for line in own):
+            block.kind = QUOTATIONS  # One of Word's styles sets it off by no more than that.
+        if has_marks and own[0].size < SMALL * em and _OPENS_ENDNOTE.match(text):
+            block.kind = NOTES
+        has_marks |= any(each in text for each in SUPERSCRIPTS)
     return blocks
+
+
+def _indent(paragraph: Sequence[Placed], firsts: set[int], em: float) -> int | None:
+    """One indented line may be an ordinary paragraph, or a title."""
+    first, indent = paragraph[0], min(line.indent for line in paragraph)
+    if first.size > 1.1 * em or indent > _FURTHEST_INDENT * em or LIST_MARK.match(first.text):
+        return None
+    is_first = any(abs(indent - each) < em / 2 for each in firsts)
+    return round(indent) if paragraph[1:] or (first.may_end and not is_first) else None
 
 
 def _has_first_indent(paragraph: Sequence[Placed], em: float) -> bool:
