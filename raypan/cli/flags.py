@@ -43,7 +43,7 @@ def add_local(parser: ArgumentParser) -> None:
 
 
 def add_encoding(parser: ArgumentParser) -> None:
-    parser.add_argument("--encoding", default="utf-8", help="of the input's text files")
+    parser.add_argument("--encoding", default="utf-8", help="of those files that are not UTF-8")
 
 
 def add_input(

@@ -8,7 +8,9 @@ from raypan.utils.storage.listing import Entry
 from raypan.utils.storage.uri import Uri
 
 # A log or an MLflow store may lie in an input's folder, and changes all the time.
-_INPUT = re.compile(r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|gz|bz2|zst|zip)$")
+_INPUT = re.compile(
+    r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|docx|odt|pdf|html?|eml|gz|bz2|zst|zip)$"
+)
 
 
 def stamp(*places: Uri | None) -> str:

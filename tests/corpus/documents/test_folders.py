@@ -64,6 +64,15 @@ def test_training_references_and_questions_read_the_same_texts(authors):
         assert sorted(map(str.strip, texts)) == expected
 
 
+def test_an_edited_document_is_scored_again(authors, tetragram, raypan):
+    found = []
+    for writer in 0, 2:
+        write("in/w0/1.docx", writer, 1)
+        raypan("score", "-m", tetragram, "-i", authors, "-o", "out", "--local")
+        found.append(corpora.read_jsonl("out/answers.jsonl"))
+    assert found[0] != found[1]
+
+
 def test_a_folder_of_nothing_but_scans_fails(tetragram, raypan):
     for name in "ab":
         trees.write(f"in/{name}/1.pdf", SCAN)
