@@ -1,17 +1,19 @@
 """A cleaned text's n-grams, hashed with array operations."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from raypan.utils.hashing import isin_sorted
 
 BITS = 22
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_SPACE, _MARK, _LOWER, _UPPER, _DIGIT = range(5)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+SPACE, MARK, LOWER, UPPER, DIGIT = range(5)
+_CODE_BITS = 21
+_CHARACTERS = np.zeros(sys.maxunicode + 1, np.uint32)  # What `_describe` has said of each so far.
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,25 @@ BLOCKS = (
 )
 
 
+def described(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With a space at each end: its code points, their kinds, and their codes within a token."""
+    codes = np.frombuffer(f" {text} ".encode("utf-32-le"), np.uint32)
+    entries = _CHARACTERS.take(codes)
+    if not entries.all():
+        for code in np.unique(codes[entries == 0]).tolist():
+            kind, lower = _describe(chr(code))
+            _CHARACTERS[code] = kind << _CODE_BITS | lower
+        entries = _CHARACTERS.take(codes)
+    return codes, entries >> _CODE_BITS, entries & (2**_CODE_BITS - 1)
+
+
 def streams(text: str) -> dict[str, np.ndarray]:
     """The text as characters, as lower-case words and marks, and as marks among words' cases.
 
     `starts` and `sizes` say where each token is among the characters.
     """
-    codes = np.frombuffer(f" {text} ".encode("utf-32-le"), np.uint32)
-    present = np.flatnonzero(np.bincount(codes))
-    table = np.zeros((2, present[-1] + 1), np.uint32)
-    table[:, present] = np.transpose([_describe(chr(code)) for code in present.tolist()])
-    kinds, lower = table.take(codes, axis=1)
-
-    in_word = kinds >= _LOWER
+    codes, kinds, lower = described(text)
+    in_word = kinds >= LOWER
     in_word[1:-1] |= (codes[1:-1] == ord("'")) & in_word[:-2] & in_word[2:]
     continues = np.r_[False, (in_word[1:] & in_word[:-1]) | (codes[1:] == codes[:-1])]
     starts = np.flatnonzero(~continues)
@@ -52,7 +61,7 @@ def streams(text: str) -> dict[str, np.ndarray]:
     places = np.arange(len(codes)) - np.repeat(starts, sizes)
     tokens = np.add.reduceat(_mix(lower + (places.astype(np.uint64) << 21)), starts)
     shapes = np.where(in_word[starts], kinds[starts], tokens)
-    visible = kinds[starts] != _SPACE
+    visible = kinds[starts] != SPACE
     return {
         "characters": codes.astype(np.uint64),
         "tokens": tokens[visible],
@@ -86,18 +95,17 @@ def _ngrams(symbols: np.ndarray, orders: range, salt: int) -> np.ndarray:
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
-    values = values * _MULTIPLIER
+    values = values * MULTIPLIER
     values ^= values >> 32
-    values *= _MULTIPLIER
+    values *= MULTIPLIER
     return values
 
 
-@cache
 def _describe(character: str) -> tuple[int, int]:
     """Its kind, and the code that it has within a token."""
     category = unicodedata.category(character)
     if category[0] == "N":
-        return _DIGIT, ord("0")
+        return DIGIT, ord("0")
     if category[0] in "LM":
-        return _UPPER if character.isupper() else _LOWER, ord(character.lower()[0])
-    return _SPACE if character == " " else _MARK, ord(character)
+        return UPPER if character.isupper() else LOWER, ord(character.lower()[0])
+    return SPACE if character == " " else MARK, ord(character)

@@ -8,9 +8,12 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
-from raypan.tasks.verification.stylometry.ngrams import BITS, BLOCKS, commonest_tokens, hashed
+from raypan.tasks.verification.stylometry.counter import COUNTER, NgramCounter, SparseCounts
+from raypan.tasks.verification.stylometry.ngrams import BITS, BLOCKS, commonest_tokens
 
 _UNMASKED = 150
+_TEXTS_FOR_TOKENS = 4000
+_SIZES = tuple(block.size for block in BLOCKS)
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,18 @@ class Vocabulary:
     blocks: np.ndarray  # The block of each n-gram.
 
     @classmethod
-    def fit(cls, texts: Sequence[str]) -> Self:
-        """The n-grams that most of these texts have."""
-        common = commonest_tokens(texts, _UNMASKED)
-        frequencies = np.zeros((len(BLOCKS), 2**BITS), np.int16)
+    def fit(cls, texts: Sequence[str], sizes: Sequence[int] = _SIZES) -> Self:
+        """The n-grams that most of these texts have, up to each block's entry in `sizes`."""
+        common = commonest_tokens(texts[:_TEXTS_FOR_TOKENS], _UNMASKED)
+        frequencies, ordered = np.zeros((len(BLOCKS), 2**BITS), np.int16), np.sort(common)
         for text in texts:
-            for frequency, ngrams in zip(frequencies, hashed(text, common), strict=True):
-                frequency[ngrams] += 1  # Once, however often an index is repeated.
+            hashes, totals = COUNTER.hashed(text, ordered)
+            places = np.repeat(np.arange(len(BLOCKS)) << BITS, totals) + hashes
+            frequencies.ravel()[places] += 1  # Once, however often an index is repeated.
         chosen = []
-        for block, frequency in zip(BLOCKS, frequencies, strict=True):
+        for size, frequency in zip(sizes, frequencies, strict=True):
             seen = np.flatnonzero(frequency > 1)
-            chosen.append(seen[np.argsort(-frequency[seen], kind="stable")[: block.size]])
+            chosen.append(seen[np.argsort(-frequency[seen], kind="stable")[:size]])
             frequencies[:, chosen[-1]] = 0  # A hash belongs to one block.
         blocks = np.repeat(np.arange(len(BLOCKS)), [len(each) for each in chosen])
         return cls(common, np.concatenate(chosen), blocks)
@@ -69,18 +73,22 @@ class Vocabulary:
     def to_safetensors(self) -> bytes:
         return save(asdict(self))
 
+    def sparse(self, text: str, counter: NgramCounter = COUNTER) -> SparseCounts:
+        return counter.count(text, self._ordered_common, self._places, len(self.ngrams))
+
     def count(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """How often each kept n-gram occurs, and how many n-grams each block has in all."""
-        found = hashed(text, self.common)
-        counts = np.bincount(self._columns[np.concatenate(found)], minlength=len(self.ngrams) + 1)
-        return counts[1:], np.array([len(ngrams) for ngrams in found])
+        found, counts = self.sparse(text), np.zeros(len(self.ngrams), np.int64)
+        counts[found.columns] = found.counts
+        return counts, found.totals
 
     def counts(self, texts: Sequence[str]) -> Counts:
         """The texts must be no longer than a window, so that a count fits in 16 bits."""
-        ngrams = np.empty((len(texts), len(self.ngrams)), np.uint16)
+        ngrams = np.zeros((len(texts), len(self.ngrams)), np.uint16)
         totals = np.empty((len(texts), len(BLOCKS)), np.int64)
         for row, text in enumerate(texts):
-            ngrams[row], totals[row] = self.count(text)
+            found = self.sparse(text)
+            ngrams[row, found.columns], totals[row] = found.counts, found.totals
         return Counts(ngrams, totals)
 
     def halves(self, texts: Sequence[str]) -> tuple[Counts, Counts]:
@@ -88,10 +96,14 @@ class Vocabulary:
         return self.counts([each[0] for each in parts]), self.counts([each[1] for each in parts])
 
     @cached_property
-    def _columns(self) -> np.ndarray:
-        columns = np.zeros(2**BITS, np.uint16)
-        columns[self.ngrams] = np.arange(len(self.ngrams)) + 1
-        return columns
+    def _ordered_common(self) -> np.ndarray:
+        return np.sort(self.common)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        places = np.zeros(2**BITS, np.uint16 if len(self.ngrams) < 2**16 else np.uint32)
+        places[self.ngrams] = np.arange(len(self.ngrams)) + 1
+        return places
 
 
 def halves_of(text: str) -> tuple[str, str]:

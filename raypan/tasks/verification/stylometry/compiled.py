@@ -1,0 +1,121 @@
+"""`ngrams.hashed` and the counting of its result, as loops that numba compiles on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from raypan.tasks.verification.stylometry.ngrams import (
+    BITS,
+    BLOCKS,
+    LOWER,
+    MULTIPLIER,
+    SPACE,
+    described,
+)
+
+_STREAMS = "characters", "tokens", "masked", "shapes"
+_LAYOUT = np.array([(_STREAMS.index(b.stream), b.orders.start, b.orders.stop) for b in BLOCKS])
+_APOSTROPHE = ord("'")
+
+
+def _jit(function: Callable[..., Any]) -> Any:
+    """numba keeps the machine code beside this file, or else in the user's cache folder."""
+    try:
+        return numba.njit(function, nogil=True, cache=True)
+    except RuntimeError:  # Neither can be written, so each process compiles for itself.
+        return numba.njit(function, nogil=True)
+
+
+def hashed(text: str, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All blocks' n-grams end to end, and how many each block has. `common` is sorted."""
+    found: tuple[np.ndarray, np.ndarray] = _hashed(*described(text), common, _LAYOUT)
+    return found
+
+
+@_jit
+def _mix(value: np.uint64) -> np.uint64:
+    value *= MULTIPLIER
+    value ^= value >> np.uint64(32)
+    return value * MULTIPLIER
+
+
+@_jit
+def _streams(
+    codes: np.ndarray, kinds: np.ndarray, lower: np.ndarray, common: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """A row for each of `_STREAMS`, and the number of tokens."""
+    size = len(codes)
+    streams, in_word = np.empty((len(_STREAMS), size), np.uint64), np.empty(size, np.bool_)
+    for n in range(size):
+        streams[0, n], in_word[n] = codes[n], kinds[n] >= LOWER
+        if codes[n] == _APOSTROPHE:  # The text has a space at each end.
+            in_word[n] = kinds[n - 1] >= LOWER and kinds[n + 1] >= LOWER
+    count, start, token = 0, 0, np.uint64(0)
+    for n in range(size):
+        token += _mix(np.uint64(lower[n]) + np.uint64((n - start) << 21))
+        if n + 1 < size and ((in_word[n] and in_word[n + 1]) or codes[n] == codes[n + 1]):
+            continue
+        if kinds[start] != SPACE:
+            streams[1, count] = token
+            streams[2, count] = token if _has(common, token) else np.uint64(0)
+            streams[3, count] = np.uint64(kinds[start]) if in_word[start] else token
+            count += 1
+        start, token = n + 1, np.uint64(0)
+    return streams, count
+
+
+@_jit
+def _has(ordered: np.ndarray, value: np.uint64) -> bool:
+    low, size = 0, len(ordered)
+    while size > 1:
+        low += (size // 2) * (ordered[low + size // 2] <= value)
+        size -= size // 2
+    return size > 0 and ordered[low] == value
+
+
+@_jit
+def _hashed(
+    codes: np.ndarray, kinds: np.ndarray, lower: np.ndarray, common: np.ndarray, layout: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    streams, tokens = _streams(codes, kinds, lower, common)
+    totals, room = np.empty(len(layout), np.int64), 0
+    for block in range(len(layout)):
+        room += (tokens if layout[block, 0] else len(codes)) * (layout[block, 2] - layout[block, 1])
+    ngrams, running, done = np.empty(room, np.uint32), np.empty(len(codes), np.uint64), 0
+    for block in range(len(layout)):
+        stream, before = layout[block, 0], done
+        size = tokens if stream else len(codes)
+        running[:size] = _mix(np.uint64(block + 1))
+        for order in range(1, layout[block, 2]):
+            symbols, kept = streams[stream, order - 1 : size], ngrams[done:]
+            for n in range(len(symbols)):
+                running[n] = _mix(running[n] + symbols[n])
+            if order >= layout[block, 1]:
+                for n in range(len(symbols)):
+                    kept[n] = running[n] >> np.uint64(64 - BITS)
+                done += len(symbols)
+        totals[block] = done - before
+    return ngrams[:done], totals
+
+
+@_jit
+def tally(ngrams: np.ndarray, places: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that occur, in the order in which they first do, and how often each does.
+
+    `places` has each hash's column plus one, or 0 for a hash that is not counted.
+    """
+    found = np.empty(len(ngrams) + 1, np.uint32)
+    for n in range(len(ngrams)):
+        found[n] = places[ngrams[n]]
+    counts, distinct = np.zeros(size + 1, np.int32), 0
+    counts[0] = 1
+    for n in range(len(ngrams)):
+        place = found[distinct] = found[n]
+        distinct += counts[place] == 0
+        counts[place] += 1
+    columns, own = np.empty(distinct, np.int32), np.empty(distinct, np.int32)
+    for n in range(distinct):
+        columns[n], own[n] = found[n] - 1, counts[found[n]]
+    return columns, own
