@@ -1,5 +1,6 @@
 """Removes what typesetting and file formats did to a text, and keeps what its author did."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
@@ -17,9 +18,10 @@ _FOLDS = [
 ]
 _PLAIN_QUOTES = bytes.maketrans(b'"`', b"''")
 _DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).isspace())
-_QUOTES = regex.compile("''+")
-_DOTS = regex.compile(r"\.(?: ?\.)+")
-_DASHES = regex.compile(r" ?-[ -]*")
+_ASCII = bytes(range(128))
+_QUOTES = re.compile("''+")
+_DOTS = re.compile(r"\.(?: ?\.)+")
+_DASHES = re.compile(r"-(?P<spaced>(?<= -))?[ -]*")
 _ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
 _CACHED_TEXTS, _CACHED_LENGTH = 256, 50_000
 _SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
@@ -40,16 +42,30 @@ def clean(text: str) -> str:
     if not text.isascii():
         # NFKD would turn an acute accent that stands for an apostrophe into a space.
         text = unicodedata.normalize("NFKD", text.replace("\u00b4", "'"))
-        for pattern, plain in _FOLDS:
-            text = pattern.sub(plain, text)
+        text = _without_typography(text)
     text = text.encode().translate(_PLAIN_QUOTES, _DROPPED).decode()
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     text = _DOTS.sub("...", _QUOTES.sub("'", text))
     return _DASHES.sub(_hyphen_or_dash, text).strip()
 
 
-def _hyphen_or_dash(match: regex.Match[str]) -> str:
+def _without_typography(text: str) -> str:
+    others = text.encode(errors="surrogatepass").translate(None, _ASCII)
+    for character in set(others.decode(errors="surrogatepass")):
+        if (plain := _plain(character)) != character:
+            text = text.replace(character, plain)
+    return text
+
+
+@cache
+def _plain(character: str) -> str:
+    return next((plain for pattern, plain in _FOLDS if pattern.match(character)), character)
+
+
+def _hyphen_or_dash(match: re.Match[str]) -> str:
     """A line may be wrapped after a hyphen, so a space there does not make it a dash."""
+    if match["spaced"] is not None:
+        return "-- "
     return "-" if match[0] in ("-", "- ") else " -- "
 
 
