@@ -127,7 +127,7 @@ class NeuralModel(Model, OldHooks):
         with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=is_half):
             while done < len(order):
                 longest = int(sizes[order[done]])
-                group = order[done : done + max(1, self.batch_tokens // longest)]
+                group = order[done : done + max(1, self.batch_tokens // (longest or 1))]
                 try:
                     outputs.append(network(collate([examples[n] for n in group], self.device)))
                     done += len(group)

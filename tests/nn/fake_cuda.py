@@ -24,6 +24,7 @@ from tests import backbones, corpora, networks
 CASES = {
     "verification/charcnn": [(None, {"filters": 8, "window_characters": 40})],
     "verification/longformer": [("roberta", {"attention_window": 16})],
+    "verification/ngram-net": [(None, {"vocabulary": 500})],
     "verification/siamese": [("bert", {}), ("llama", {"lora_rank": 2})],
     "style-change/nli": [(each, {}) for each in ("roberta", "deberta-v2", "modernbert", "llama")],
     "style-change/document": [("modernbert", {})],
@@ -50,14 +51,15 @@ def neural_models():
 
 
 def loss_on_cuda(model, batch, dtype, is_training):
-    """The inputs' lengths and their count of paragraphs are all that a network reads back."""
+    """A network reads back only the inputs' lengths, and their count of paragraphs or n-grams."""
     network = model.on(Runtime(gpu=False)).build().train(is_training)
     lengths = batch["mask"].flatten(0, -2).sum(1).tolist() if "mask" in batch else None
     units = int(batch["units"].max()) if "units" in batch else None
+    count = int(batch["sizes"].sum()) if "sizes" in batch else units
     with (
         FakeTensorMode(),
         patch.object(FakeTensor, "tolist", lambda self: lengths),
-        patch.object(FakeTensor, "__int__", lambda self: units),
+        patch.object(FakeTensor, "__int__", lambda self: count),
     ):
         for module in network.modules():
             for name, each in [*module.named_parameters(recurse=False)]:

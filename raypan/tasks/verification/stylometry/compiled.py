@@ -1,4 +1,4 @@
-"""`ngrams.hashed` and the counting of its result, as loops that numba compiles on first use."""
+"""Loops that hash, count and project n-grams. numba compiles them on first use."""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +29,7 @@ def _jit(function: Callable[..., Any]) -> Any:
 
 
 def hashed(text: str, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All blocks' n-grams end to end, and how many each block has. `common` is sorted."""
+    """The blocks of `ngrams.hashed` end to end, and their sizes. `common` is sorted."""
     found: tuple[np.ndarray, np.ndarray] = _hashed(*described(text), common, _LAYOUT)
     return found
 
@@ -119,3 +119,20 @@ def tally(ngrams: np.ndarray, places: np.ndarray, size: int) -> tuple[np.ndarray
     for n in range(distinct):
         columns[n], own[n] = found[n] - 1, counts[found[n]]
     return columns, own
+
+
+@_jit
+def projected(ordered: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """A random projection: each of these sorted hashes adds a vector of signs that follows from
+    it, times its weight and the root of its count."""
+    total, start = np.zeros(size + 31, np.float32), 0
+    for n in range(len(ordered)):
+        if n + 1 < len(ordered) and ordered[n + 1] == ordered[n]:
+            continue
+        value, start = np.float32(weights[ordered[n]] * np.sqrt(n + 1 - start)), n + 1
+        for first in range(0, size if value else 0, 32):
+            signs = np.uint32(_mix(np.uint64(ordered[n] + (first + 1 << BITS))) >> np.uint64(32))
+            part = total[first : first + 32]
+            for bit in range(32):
+                part[bit] += value if signs >> bit & 1 else -value
+    return total[:size]

@@ -20,6 +20,7 @@ class SparseCounts(NamedTuple):
     columns: np.ndarray  # Those of the vocabulary's n-grams that it has, in order of appearance.
     counts: np.ndarray
     totals: np.ndarray  # For each block, how many n-grams it has, known or not.
+    words: np.ndarray  # The hashes of all its words and marks, known or not.
 
 
 class NgramCounter:
@@ -38,13 +39,15 @@ class NgramCounter:
     def count(self, text: str, common: np.ndarray, places: np.ndarray, size: int) -> SparseCounts:
         """`places` has each hash's column plus one, or 0. There are `size` columns."""
         hashes, totals = self.hashed(text, common)
+        words = hashes[: totals[0]]
         if self._patience < 0:
             columns, counts = _compiled().tally(hashes, places, size)
-            return SparseCounts(columns, counts, totals)
+            return SparseCounts(columns, counts, totals, words)
         found, first = places[hashes], np.full(size + 1, len(hashes))
         np.minimum.at(first, found, np.arange(len(hashes)))
         distinct = found[np.sort(first[1:][first[1:] < len(hashes)])].astype(np.int32)
-        return SparseCounts(distinct - 1, np.bincount(found)[distinct].astype(np.int32), totals)
+        counts = np.bincount(found)[distinct].astype(np.int32)
+        return SparseCounts(distinct - 1, counts, totals, words)
 
 
 def _compiled() -> Any:

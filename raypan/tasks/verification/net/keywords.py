@@ -1,0 +1,62 @@
+"""A sketch of the words that an author comes back to: names, spellings and interests.
+
+Most are too rare for a network to learn anything of them, so they are projected at random.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from raypan.tasks.verification.stylometry import compiled
+from raypan.tasks.verification.stylometry.embedding import unit
+from raypan.tasks.verification.stylometry.ngrams import BITS
+
+# Before any evidence, a word recurs in this share of its author's other texts.
+_PRIOR_RATE, _PRIOR_TRIALS = 0.02, 50
+_RAREST = 1e-4
+_POWER = 0.7
+_STEPS = 255
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """Its fields' names are keys in the stored file."""
+
+    words: np.ndarray  # The hashes of those that several training authors used.
+    word_weights: np.ndarray  # In `_STEPS`. The last is that of all other words.
+
+    @classmethod
+    def fit(cls, authors: Iterable[Sequence[np.ndarray]]) -> Self:
+        """From the word hashes of each author's texts, which are from different works.
+
+        A word weighs much if an author who used it once is likely to use it again, and far more
+        likely than other people are.
+        """
+        users, holders, repeats, trials = np.zeros((4, 2**BITS + 1), np.float32)
+        count = 0
+        for texts in authors:
+            words, uses = np.unique(np.concatenate(list(map(np.unique, texts))), return_counts=True)
+            users[words] += 1
+            holders[words] += uses
+            repeats[words] += uses * (uses - 1)
+            trials[words] += uses * (len(texts) - 1)
+            count += len(texts)
+        kept = np.append(np.flatnonzero(users > 1), 2**BITS)
+        usual = holders[kept] / count + _RAREST
+        again = (repeats[kept] + _PRIOR_RATE * _PRIOR_TRIALS) / (trials[kept] + _PRIOR_TRIALS)
+        weights = np.maximum(again - usual, 0) ** _POWER * np.log(np.maximum(again / usual, 1))
+        steps = np.rint(_STEPS * weights / weights.max())
+        return cls(kept[:-1].astype(np.uint32), steps.astype(np.uint8))
+
+    def sketch(self, words: np.ndarray, size: int) -> np.ndarray:
+        """A unit vector, or zeros if none of the words has any weight."""
+        return unit(compiled.projected(np.sort(words), self._table, size))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        table = np.full(2**BITS, self.word_weights[-1])
+        table[self.words] = self.word_weights[:-1]
+        return table
