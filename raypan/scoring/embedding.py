@@ -27,14 +27,20 @@ def plan_embedding(
     items: Sequence[Rows], store: Store, folder: Uri
 ) -> tuple[Store, list[np.ndarray]]:
     """The vectors that an earlier job left, and in batches the keys of the texts that lack one."""
-    files = (folder / name for name in folder.files())
-    vectors = Store.union(prefetched(Store.of_file, files, _FILES_AT_ONCE))
-    used = np.zeros(len(store.keys), bool)
+    vectors, used = stored_in(folder), np.zeros(len(store.keys), bool)
     for block in map(read_records, items):
         used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(block.rows["texts"])))] = True
     missing = np.setdiff1d(store.keys[used], vectors.keys, assume_unique=True)
-    size = min(max(int(used.sum()) // _MANY_BATCHES, _FEWEST_TEXTS), _MOST_TEXTS)
-    return vectors, chunks(store.in_file_order(missing), size)
+    return vectors, chunks(store.in_file_order(missing), batch_size(int(used.sum())))
+
+
+def stored_in(folder: Uri) -> Store:
+    files = (folder / name for name in folder.files())
+    return Store.union(prefetched(Store.of_file, files, _FILES_AT_ONCE))
+
+
+def batch_size(texts: int) -> int:
+    return min(max(texts // _MANY_BATCHES, _FEWEST_TEXTS), _MOST_TEXTS)
 
 
 def read_texts(store: Store, keys: np.ndarray) -> Block:
@@ -42,11 +48,17 @@ def read_texts(store: Store, keys: np.ndarray) -> Block:
 
 
 def encode(predictor: Predictor, block: Block) -> Block:
-    """A text that cannot be judged is not embedded."""
     found = list(map(predictor.inspect, block.rows["text"].to_pylist()))
+    return encode_inspected(predictor, block.rows["key"], found)
+
+
+def encode_inspected(
+    predictor: Predictor, keys: pa.ChunkedArray, found: Sequence[guards.Inspection]
+) -> Block:
+    """A text that cannot be judged is not embedded."""
     texts = [each.text for each in found if not each.fault]
     columns = {
-        "key": block.rows["key"],
+        "key": keys,
         "fault": pa.array([each.fault for each in found], pa.string()),
         "distance": [float(each.distance) for each in found],
         "sketch": pa.array([each.sketch.tobytes() for each in found], pa.large_binary()),

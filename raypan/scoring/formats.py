@@ -18,7 +18,7 @@ from raypan.utils.storage.uri import Uri
 
 Format = Literal["pan", "parquet", "csv"]
 
-_ROWS_IN_A_GROUP = 2**17
+_ROWS_IN_A_GROUP, _BYTES_IN_A_GROUP = 2**17, 2**26
 
 
 def names(task: Task, form: Format, has_rejects: bool) -> list[str]:
@@ -36,18 +36,19 @@ def write(task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format) -> 
         write_parquet(tables, task.answer_schema, file)
     else:
         schema = task.flattened(task.answer_schema.empty_table()).schema
-        _write_csv(map(task.flattened, tables), schema, file)
+        write_csv(map(task.flattened, tables), schema, file)
     return [file.name]
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     with file.writing() as sink, pq.ParquetWriter(sink, schema) as writer:
-        group, rows = list[pa.Table](), 0
+        group, rows, size = list[pa.Table](), 0, 0
         for table in tables:
             group.append(table)
-            if (rows := rows + len(table)) >= _ROWS_IN_A_GROUP:
+            rows, size = rows + len(table), size + table.nbytes
+            if rows >= _ROWS_IN_A_GROUP or size >= _BYTES_IN_A_GROUP:
                 writer.write_table(pa.concat_tables(group))
-                group, rows = [], 0
+                group, rows, size = [], 0, 0
         if group:
             writer.write_table(pa.concat_tables(group))
 
@@ -56,7 +57,7 @@ def write_rejects(rejects: Sequence[Reject], file: Uri) -> None:
     file.write("".join(json.dumps(asdict(each)) + "\n" for each in rejects).encode())
 
 
-def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
+def write_csv(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     """Text is quoted, and gets an apostrophe where a spreadsheet would take it for a formula."""
     with file.writing() as sink:
         sink.write("\ufeff".encode())  # Excel takes a file without one for a legacy encoding.

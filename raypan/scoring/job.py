@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raypan.cluster.mappers import open_mapper
 from raypan.core import guards
@@ -22,6 +22,9 @@ from raypan.tracking import location
 from raypan.tracking.loader import load_model
 from raypan.utils.storage.locations import persistent
 from raypan.utils.storage.uri import Uri
+
+if TYPE_CHECKING:
+    from raypan.tracking.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +53,19 @@ class ScoringJob:
 
 
 def score(job: ScoringJob) -> dict[str, Any]:
-    """Returns the manifest. A local job is tracked only if a tracking URI is named."""
+    """Returns the manifest."""
     reference = job.reference.uri if job.reference else None
     output = OutputDirectory(
         persistent(job.out, "-o"), (job.source.uri, job.source.texts, reference)
     )
-    predictor, model = load_model(job.model, job.tracking_uri)
-    if job.reference:
-        predictor = adapted_to(predictor.on(job.runtime), job.reference)
-        model += f", adapted to {reference}"
+    predictor, model = load(job)
     output.recover()
     keys = key_of_scores(predictor, job.runtime), job.source.stamp(), names_in(job.source.uri)
     bulk = BulkScoring(predictor.task, job.source, output, job.form, job.max_rejects, model, *keys)
     if manifest := bulk.finished():
         log.info("Nothing to do: this model has scored this input already")
         output.tidy()
-        _send_what_mlflow_missed(job)
+        send_what_mlflow_missed(job)
     else:
         output.check(formats.names(predictor.task, job.form, has_rejects=job.max_rejects > 0))
         manifest = _run(job, predictor, bulk)
@@ -78,6 +78,29 @@ def score(job: ScoringJob) -> dict[str, Any]:
     if manifest.get("doubted"):
         log.warning(guards.warning(manifest["doubted"]))
     return manifest
+
+
+def load(job: ScoringJob) -> tuple[Predictor, str]:
+    """The model, adapted to any reference texts, and its name."""
+    predictor, model = load_model(job.model, job.tracking_uri)
+    if not job.reference:
+        return predictor, model
+    adapted = adapted_to(predictor.on(job.runtime), job.reference)
+    return adapted, f"{model}, adapted to {job.reference.uri}"
+
+
+@contextmanager
+def tracked(job: ScoringJob, kind: str, predictor: Predictor, model: str) -> "Iterator[Run | None]":
+    """A local job is tracked only if a tracking URI is named."""
+    if job.local and not location.named(job.tracking_uri):
+        yield None
+        return
+    from raypan.tracking.run import Run
+
+    name = f"{kind} {predictor.task.name}/{predictor.model.settings.name}"
+    with Run.start(job.tracking_uri, job.experiment, name, kind, keep=job.out) as run:
+        run.params(job.params(model))
+        yield run
 
 
 @contextmanager
@@ -101,7 +124,7 @@ def open_scorer(job: ScoringJob, predictor: Predictor) -> Iterator[Scorer]:
         yield Scorer(predictor.on(replace(runtime, gpu=gpu)), mapper, max(processes, 1))
 
 
-def _send_what_mlflow_missed(job: ScoringJob) -> None:
+def send_what_mlflow_missed(job: ScoringJob) -> None:
     if any(name.startswith(location.KEPT) for name in job.out.files()):
         from raypan.tracking.outbox import send_kept
 
@@ -109,16 +132,11 @@ def _send_what_mlflow_missed(job: ScoringJob) -> None:
 
 
 def _run(job: ScoringJob, predictor: Predictor, bulk: BulkScoring) -> dict[str, Any]:
-    with ExitStack() as stack:
-        run = None
-        if not job.local or location.named(job.tracking_uri):
-            from raypan.tracking.run import Run
-
-            name = f"score {predictor.task.name}/{predictor.model.settings.name}"
-            run = Run.start(job.tracking_uri, job.experiment, name, "score", keep=job.out)
-            stack.enter_context(run)
-            run.params(job.params(bulk.model_version))
-        manifest = bulk.run(stack.enter_context(open_scorer(job, predictor)))
+    with (
+        tracked(job, "score", predictor, bulk.model_version) as run,
+        open_scorer(job, predictor) as scorer,
+    ):
+        manifest = bulk.run(scorer)
         if run:
             rate = (manifest["records"] - manifest["resumed"]) / max(manifest["seconds"], 1e-3)
             run.metrics({key: manifest[key] for key in _COUNTS} | {"records_per_second": rate})

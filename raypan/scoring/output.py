@@ -30,6 +30,7 @@ def _current_folder() -> str:
 class OutputDirectory:
     folder: Uri
     inputs: Sequence[Uri | None] = ()
+    command: str = "score"
     current: str = field(default_factory=_current_folder)  # The command's, not a task's.
 
     @property
@@ -61,6 +62,8 @@ class OutputDirectory:
 
     def _check(self, files: Iterable[str]) -> owned_files.Owned:
         ours, earlier = owned_files.answers(self.folder), owned_files.manifest(self.folder)
+        if earlier and (other := earlier.get("command", "score")) != self.command:
+            raise ownership.OutputConflict(self.folder, f"holds the result of `raypan {other}`")
         names = *files, MANIFEST, *earlier.get("files", ()), owned_files.WITHDRAWN
         ownership.check(
             self.folder, names, {*ours, *owned_files.scoring_work(self.folder)}, self.inputs

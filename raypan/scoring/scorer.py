@@ -43,20 +43,22 @@ class Scorer:
 
     def shard(self, prepared: Prepared, work: Uri) -> list[Shard]:
         """Those that an earlier job has scored under `work` are marked as resumed."""
-        return cut(prepared, self.predictor.model, self._folder(work) / "answers")
+        return cut(prepared, self.predictor.model, self.folder(work) / "answers")
 
     def score_shards(self, shards: list[Shard], prepared: Prepared, work: Uri) -> None:
         """Writes the answers of each shard that has none yet."""
-        predictor, model = self.predictor, self.predictor.model
         if done := resumed(shards):
-            unit = predictor.task.unit
+            unit = self.predictor.task.unit
             log.info(f"Resuming: {done:,} of {len(prepared):,} {unit} are scored already")
         if missing := {each.answers: each for each in shards if not each.is_resumed}:
-            # Of the whole job, so that one that resumes compiles, and rounds, as the first did.
-            workload = self._workload(prepared) // self.processes
-            predictor = predictor.on(replace(model.runtime, workload=workload))
-            groups = grouped(list(missing.values()), model, self.processes)
-            self._score(predictor, groups, prepared.store, self._folder(work))
+            predictor = self.expecting(self._workload(prepared))
+            groups = grouped(list(missing.values()), predictor.model, self.processes)
+            self._score(predictor, groups, prepared.store, self.folder(work))
+
+    def expecting(self, workload: int) -> Predictor:
+        """That of the whole job, so that one that resumes compiles, and rounds, as the first."""
+        runtime = replace(self.predictor.model.runtime, workload=workload // self.processes)
+        return self.predictor.on(runtime)
 
     def score_corpus(self, corpus: Corpus, scratch: Uri) -> Scores:
         numbers = chunks(np.arange(len(corpus)), self.predictor.model.shard_size)
@@ -80,24 +82,24 @@ class Scorer:
             ]
         else:
             scoring = [
-                _reading(stages.read_shards, store),
+                reading(stages.read_shards, store),
                 Stage(partial(stages.encode, predictor.without_weights())),
-                _with_model(stages.predict, predictor),
+                with_model(stages.predict, predictor),
             ]
         write = Stage(partial(stages.write_answers, predictor.task))
-        return list(self._map(f"Scored {predictor.task.unit}", items, *scoring, write))
+        return list(self.map(f"Scored {predictor.task.unit}", items, *scoring, write))
 
     def _embed(
         self, predictor: Predictor, items: Sequence[Rows], store: Store, folder: Uri
     ) -> Store:
         """Vectors that are in the folder already are taken to be this model's."""
         earlier, batches = call(self.mapper, embedding.plan_embedding, items, store, folder)
-        written = self._map(
+        written = self.map(
             "Embedded texts",
             batches,
-            _reading(embedding.read_texts, store),
+            reading(embedding.read_texts, store),
             Stage(partial(embedding.encode, predictor.without_weights())),
-            _with_model(embedding.embed, predictor),
+            with_model(embedding.embed, predictor),
             Stage(partial(embedding.write_vectors, folder)),
         )
         return Store.union([earlier, *written])
@@ -110,14 +112,16 @@ class Scorer:
             return len(prepared)
         return call(self.mapper, _count_labels, prepared.parts)
 
-    def _map(self, what: str, items: Sequence[Any], *pipeline: Stage) -> Iterator[Any]:
+    def map(self, what: str, items: Sequence[Any], *pipeline: Stage) -> Iterator[Any]:
+        """The mapper's results, with lines of progress."""
         progress = Progress(what, sum(map(len, items)))
         for item, result in zip(items, self.mapper(items, *pipeline), strict=True):
             if self.shows_progress:
                 progress.advance(len(item))
             yield result
 
-    def _folder(self, work: Uri) -> Uri:
+    def folder(self, work: Uri) -> Uri:
+        """For all that follows from this model."""
         return work / f"model-{key_of_scores(self.predictor, self.predictor.model.runtime)}"
 
 
@@ -133,11 +137,11 @@ def _count_labels(parts: Sequence[Part]) -> int:
     return sum(int((sizes(part.as_given()) - 1).sum()) for part in parts)
 
 
-def _reading(read: Callable[..., Any], store: Store) -> Stage:
+def reading(read: Callable[..., Any], store: Store) -> Stage:
     return Stage(partial(read, store), waits_for_storage=not store.is_local)
 
 
-def _with_model(work: Callable[..., Any], predictor: Predictor) -> Stage:
+def with_model(work: Callable[..., Any], predictor: Predictor) -> Stage:
     model, gpu = predictor.model, predictor.model.runtime.gpu
     return Stage(
         partial(work, predictor),

@@ -5,16 +5,21 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from raypan.cli import flags
+from raypan.utils.errors import UserError
 
 if TYPE_CHECKING:
     from raypan.evaluation.job import Evaluation
 
-PURPOSE = "give PAN's measures of some answers"
+PURPOSE = "give PAN's measures of some answers, or the measures of a search"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    flags.add_input(parser, "the truth: a PAN folder or file, or a labelled table")
-    parser.add_argument("-a", "--answers", required=True, help="what `score` wrote")
+    flags.add_input(
+        parser, "the truth: a PAN folder or file, a labelled table, or id and candidate"
+    )
+    parser.add_argument("-a", "--answers", required=True, help="what `score` or `search` wrote")
+    what = "for a search: the share of strangers to flag in counting finds; by default 0.05"
+    parser.add_argument("--false-alarms", type=flags.share, metavar="RATE", help=what)
     parser.add_argument("--against", metavar="ANSWERS", help="another system's, for a paired test")
     parser.add_argument("--details", action="store_true", help="add intervals and slices")
     flags.add_json(parser)
@@ -27,11 +32,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.cli import options, output
     from raypan.evaluation import job as evaluation_job
+    from raypan.evaluation import matches
     from raypan.evaluation.tables import render
     from raypan.scoring.questions import files
     from raypan.utils.storage.uri import Uri
 
     truth, file = options.source(arguments), output.page_file(arguments)
+    if found := matches.files_of(Uri.of(arguments.answers)):
+        if file or arguments.against:
+            raise UserError("--html and --against are for scores. `search --html` shows matches")
+        measures = matches.evaluate(truth, found, arguments.false_alarms or 0.05)
+        print(json.dumps(measures) if arguments.json else matches.in_words(measures))
+        return
+    if arguments.false_alarms:
+        raise UserError(f"--false-alarms is for a search, and {arguments.answers} has no matches")
     against = Uri.of(arguments.against) if arguments.against else None
     needs_texts = arguments.details or bool(file)
     evaluation = evaluation_job.evaluate(truth, Uri.of(arguments.answers), against, needs_texts)

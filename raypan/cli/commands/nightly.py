@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from raypan.cli import flags
+from raypan.cli.commands.search import add_search, search_of
+from raypan.utils.errors import UserError
 
-PURPOSE = "score what is new or changed in a folder, into dated Parquet"
+PURPOSE = "score or search what is new or changed in a folder, into dated Parquet"
 DRIFTED = 3  # An exit status.
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-drift", type=flags.amount, help=f"exit with {DRIFTED} above this stability index"
     )
+    add_search(parser, "with them, the tables that arrive hold new accounts to search for")
     flags.add_scoring(parser)
     flags.add_json(parser)
 
@@ -40,12 +43,21 @@ def run(arguments: Namespace) -> int:
 
     def report(night: dict[str, Any]) -> None:
         counts = "{records:,} answers and {rejects:,} rejects from {inputs:,} inputs"
+        if search:
+            found = "{flagged:,} of {accounts:,} accounts have a match; " * ("flagged" in night)
+            counts = found + "{records:,} new rows and {rejects:,} rejects from {inputs:,} inputs"
         line = f"{counts.format(**night)}, in {job.out}" if night["inputs"] else "Nothing new"
         print(json.dumps(night) if arguments.json else line)
 
-    job = options.scoring(arguments, "parquet")
+    job, search = options.scoring(arguments, "parquet"), None
+    if arguments.known is not None:
+        search = search_of(arguments)
+        if arguments.texts or arguments.max_drift is not None:
+            raise UserError("--texts and --max-drift are for scoring pairs, and --known searches")
+    elif arguments.top or arguments.false_alarms:
+        raise UserError("--top and --false-alarms are for a search, which needs --known")
     day = arguments.date or datetime.now(UTC).date()
-    night = run_night(job, day.isoformat(), arguments.settle, report)
+    night = run_night(job, day.isoformat(), arguments.settle, report, search)
     limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
     if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
         return 0

@@ -101,6 +101,12 @@ def find(
     return [each for each in settled if not history.is_done(each.stamp)], sorted(busy), left
 
 
+def read_before(task: Task, folder: Source, out: Uri, history: History) -> list[Arrival]:
+    """The inputs that an earlier night read, and that are still there unchanged."""
+    every = _arrivals(task, folder, _listing(folder, out)[0])
+    return [each for each in every if history.was_read(each.stamp)]
+
+
 def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:
     """The files that may be inputs, and the others. The output and `--texts` are in neither."""
     own = tuple(f"{each.real}/" for each in (out, folder.texts) if each)

@@ -14,7 +14,7 @@ from raypan.core.task import Task
 from raypan.corpus.corpus import Prepared
 from raypan.corpus.parts import Part
 from raypan.corpus.reading.inventory import NothingToRead, NotRead, cause_in
-from raypan.corpus.records import Reject
+from raypan.corpus.records import Reject, Source
 from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.nightly.arrivals import Arrival
@@ -27,7 +27,7 @@ from raypan.utils.hashing import digest_of
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
 
-_ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
+ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
 _ADDED = {"log10_lr"}
 
 log = logging.getLogger(__name__)
@@ -40,10 +40,12 @@ class Outcome:
     failed: dict[str, str] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     scores: np.ndarray = field(default_factory=lambda: np.zeros(data_profile.BINS, int))
+    rejects: int = 0
     resumed: int = 0
     doubted: int = 0
     not_read: list[NotRead] = field(default_factory=list)  # Every such file in the inbox.
     new_unread: list[dict[str, Any]] = field(default_factory=list)  # Not in the ledger yet.
+    search: dict[str, Any] = field(default_factory=dict)  # The figures of a search.
     is_all_unreadable: bool = False  # New files came, and none could be read.
 
     def total(self, count: str) -> int:
@@ -51,7 +53,7 @@ class Outcome:
 
     def entry(self, header: Entry) -> Entry:
         lists = {"inputs": self.inputs, "not_read": self.new_unread, "waiting": self.waiting}
-        return {**header, **lists}
+        return {**header, **lists, **({"search": self.search} if self.search else {})}
 
 
 def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
@@ -69,17 +71,21 @@ def _schema(task: Task) -> pa.Schema:
     """Columns that format version 1 lacks come last, so that the others keep their places."""
     later = [each for each in task.answer_schema if each.name in _ADDED]
     first = [each for each in task.answer_schema if each.name not in _ADDED]
-    return pa.schema([*first, *_ORIGIN.items(), *later])
+    return pa.schema([*first, *ORIGIN.items(), *later])
 
 
+@dataclass
 class Batch:
-    def __init__(
-        self, ledger: Ledger, history: History, scorer: Scorer, scratch: Uri, outcome: Outcome
-    ) -> None:
-        self.outcome = outcome
-        self._ledger, self._history, self._scorer, self._scratch = ledger, history, scorer, scratch
-        self._stager = Stager(scratch, scorer.mapper)
-        self._sources: dict[Part, str] = {}
+    ledger: Ledger
+    history: History
+    scorer: Scorer
+    scratch: Uri
+    outcome: Outcome
+
+    def __post_init__(self) -> None:
+        self._stager = Stager(self.scratch, self.scorer.mapper)
+        self._parts: dict[Part, str] = {}  # All rows that were read, with their inputs' names.
+        self._sources: dict[Part, str] = {}  # Those that need an answer.
         self._rejects: list[Reject] = []
 
     def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
@@ -87,25 +93,26 @@ class Batch:
         with self._stager.deferring():
             staged = [(each, self._stage(each, allowance)) for each in arrivals]
         read = [(each, prepared) for each, prepared in staged if prepared is not None]
-        known, rows = self._history.inputs, [Rows.of(prepared.parts) for _, prepared in read]
+        known, rows = self.history.inputs, [Rows.of(prepared.parts) for _, prepared in read]
         files = {each["seen"] for each in known.values()} if read else ()
-        answered = answered_among(rows, (self._ledger.seen / name for name in files))
+        answered = answered_among(rows, (self.ledger.seen / name for name in files))
         copies = {each["fingerprint"]: each for each in known.values()}
         for (arrival, prepared), own in zip(read, rows, strict=True):
-            name = self._history.source_of(arrival.name)
+            name = self.history.source_of(arrival.name)
             earlier = known.get(name) or copies.get(prepared.fingerprint())
             taken = self._select_rows(name, arrival, own, earlier, own.answered_in(answered))
             taken |= self._about(arrival, prepared)
             self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
             self._rejects += prepared.rejects
+            self._parts |= dict.fromkeys(prepared.parts, name)
             answered.add(np.unique(own.keys))
 
     def _stage(self, arrival: Arrival, allowance: int) -> Prepared | None:
         # A table that is reread for new texts has reported its rejects, and old texts may be gone.
-        is_again = self._history.has_other_texts(arrival.stamp)
+        is_again = self.history.has_other_texts(arrival.stamp)
         self._stager.allowance = sys.maxsize if is_again else allowance
         try:
-            prepared = self._scorer.predictor.task.stage(arrival.source, self._stager, False)
+            prepared = self._prepare(arrival.source)
         except (UserError, OSError) as error:
             is_other_kind = isinstance(error, NothingToRead)
             if arrival.has_changed() or (not is_other_kind and arrival.may_be_unfinished()):
@@ -123,53 +130,58 @@ class Batch:
         self._skip(arrival, arrival.located(prepared.read_report.not_read))
         return prepared
 
+    def _prepare(self, source: Source) -> Prepared:
+        return self.scorer.predictor.task.stage(source, self._stager, False)
+
     def _fail(self, arrival: Arrival, error: Exception) -> None:
         """It goes in the ledger without a stamp, so that every night tries it again."""
         self.outcome.failed[arrival.name] = str(error)
         left = NotRead(arrival.name, cause_in(error, arrival.source.uri))
-        if self._history.is_new(left):
+        if self.history.is_new(left):
             self.outcome.new_unread.append(left.as_json())
 
     def _skip(self, arrival: Arrival, left: list[NotRead]) -> None:
-        stamp = self._history.full_stamp(arrival.stamp)
+        stamp = self.history.full_stamp(arrival.stamp)
         self.outcome.not_read += left
         self.outcome.new_unread += (each.as_json() | {"stamp": stamp} for each in left)
 
     def publish(self, header: Entry) -> bool:
         """False if another run has published this batch."""
-        ledger, outcome, drafts = self._ledger, self.outcome, {}
+        ledger, outcome = self.ledger, self.outcome
         if not outcome.inputs:
             return commit_unread(ledger, outcome, header)
         # A run's own scratch folder goes when it ends, and a draft must outlive that.
-        folder = ledger.work / f"drafts{self._scratch.name}"
-        answers, rejects = ledger.names(header["date"])
-        if self._sources:
-            prepared = Prepared(list(self._sources), self._stager.store)
-            shards = self._scorer.shard(prepared, ledger.work)
-            self._scorer.score_shards(shards, prepared, ledger.work)
-            outcome.resumed = resumed(shards)
-            schema = _schema(self._scorer.predictor.task)
-            ledger.publish_schema(schema)
-            drafts[answers] = draft = folder / "answers"
-            tables = self._tables(shards, header["model_version"], schema)
-            formats.write_parquet(tables, schema, draft)
+        folder = ledger.work / f"drafts{self.scratch.name}"
+        drafts = self._answer(header, folder) if self._sources else {}
         if self._rejects:
-            drafts[rejects] = draft = folder / "rejects"
+            drafts[ledger.names(header["date"])[1]] = draft = folder / "rejects"
             formats.write_rejects(self._rejects, draft)
-        outcome.files = list(drafts)
+        outcome.files, outcome.rejects = list(drafts), len(self._rejects)
         return ledger.commit(outcome.entry(header), drafts)
+
+    def _answer(self, header: Entry, folder: Uri) -> dict[str, Uri]:
+        """Writes drafts in the folder, and returns them by the names that they are to have."""
+        ledger, prepared = self.ledger, Prepared(list(self._sources), self._stager.store)
+        shards = self.scorer.shard(prepared, ledger.work)
+        self.scorer.score_shards(shards, prepared, ledger.work)
+        self.outcome.resumed = resumed(shards)
+        schema = _schema(self.scorer.predictor.task)
+        ledger.publish_schema(schema)
+        tables = self._tables(shards, header["model_version"], schema)
+        formats.write_parquet(tables, schema, folder / "answers")
+        return {ledger.names(header["date"])[0]: folder / "answers"}
 
     def _select_rows(
         self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
     ) -> dict[str, Any]:
         """Keeps the rows to score: the changed ones, and the new ones that have no answer."""
-        seen = RowHashes.read(self._ledger.seen / earlier["seen"]) if earlier else NO_HASHES
+        seen = RowHashes.read(self.ledger.seen / earlier["seen"]) if earlier else NO_HASHES
         is_new, is_changed = seen.compare(rows)
         file = earlier["seen"] if earlier else ""
         if not earlier or is_new.any() or is_changed.any():
             content = digest_of([part.digest for part in rows.parts])
-            file = f"{self._ledger.batch:08}-{arrival.stamp}-{content}.parquet"
-            seen.plus(rows).write(self._ledger.seen / file)
+            file = f"{self.ledger.batch:08}-{arrival.stamp}-{content}.parquet"
+            seen.plus(rows).write(self.ledger.seen / file)
         parts = rows.only(is_changed | (is_new & ~elsewhere))
         self._sources |= dict.fromkeys(parts, name)
         fresh = sum(part.rows for part in parts)
@@ -183,19 +195,19 @@ class Batch:
             "stamp": arrival.stamp,
             "fingerprint": prepared.fingerprint(),
             "rejects": len(prepared.rejects),
-            "inbox": self._history.inbox,
-            "texts": self._history.texts if uses_texts else None,
+            "inbox": self.history.inbox,
+            "texts": self.history.texts if uses_texts else None,
             "read": list(map(arrival.in_inbox, read)),
         }
 
     def _tables(self, shards: list[Shard], model: str, schema: pa.Schema) -> Iterator[pa.Table]:
-        task = self._scorer.predictor.task
+        task = self.scorer.predictor.task
         for each in shards:
             table, doubted = each.read_answers(task)
             self.outcome.doubted += doubted
             values = task.flattened(table)["value"].drop_null().to_numpy()
             self.outcome.scores += data_profile.histogram(values)
-            origin = self._sources[each.part], printable(model), self._ledger.batch
-            for name, value in zip(_ORIGIN, origin, strict=True):
+            origin = self._sources[each.part], printable(model), self.ledger.batch
+            for name, value in zip(ORIGIN, origin, strict=True):
                 table = table.append_column(name, pa.repeat(value, len(table)))
             yield table.select(schema.names).cast(schema)

@@ -96,10 +96,11 @@ class Ledger:
                 ownership.remove(self.out, owned_files.nightly_work(self.out, batch))
                 self._work(batch).remove_if_empty()
 
-    def names(self, date: str) -> tuple[str, str]:
-        """The file names of the next batch's answers and rejects."""
+    def names(self, date: str) -> tuple[str, str, str]:
+        """The file names of the next batch's answers, its rejects, and a search's unused texts."""
         stem = f"{self.batch:08}"
-        return f"date={date}/batch-{stem}.parquet", f"_rejects/{date}-{stem}.jsonl"
+        lists = (f"{folder}/{date}-{stem}.jsonl" for folder in ("_rejects", "_left_out"))
+        return f"date={date}/batch-{stem}.parquet", next(lists), next(lists)
 
     def publish_schema(self, schema: pa.Schema) -> None:
         """Readers take a data set's columns from its first file. Where an earlier release wrote
@@ -114,12 +115,12 @@ class Ledger:
         with empty.writing() as sink:
             pq.write_table(schema.empty_table(), sink)
 
-    def check(self, date: str) -> None:
+    def check(self, date: str, searches: bool) -> None:
         """Refuses files that block the next batch, unless another run has just published it."""
         for each in self.seen, self._file(self.batch).parent, self.work:
             ownership.check_folder(each)
         try:
-            ownership.check(self.out, self.names(date), ())
+            ownership.check(self.out, self.names(date)[: 2 + searches], ())
         except ownership.OutputConflict:
             if not self.is_stale():
                 raise
@@ -164,6 +165,9 @@ class History:
         if files not in self._read:
             return self.full_stamp(files) in self._left
         return not self.has_other_texts(files)
+
+    def was_read(self, files: str) -> bool:
+        return files in self._read
 
     def has_other_texts(self, files: str) -> bool:
         """Whether these files were read with other `--texts`. Old entries do not record that."""

@@ -37,7 +37,8 @@ WORK = re.compile(  # Matches the path of any temporary file of a running job.
 )
 
 _ANSWER = re.compile(
-    r"answers\.(jsonl|csv|parquet)|_rejects\.jsonl|([^/.][^/]*/)?solution-problem-[^/]+\.json"
+    r"(answers|matches)\.(jsonl|csv|parquet)|vectors\.parquet|_(rejects|left_out)\.jsonl"
+    r"|([^/.][^/]*/)?solution-problem-[^/]+\.json"
 )
 _IN_CHECKPOINT = re.compile(
     rf"((weights|best)(-\d+)?|moments-\d+)\.safetensors|(best|checkpoint)\.json|{_DRAFT}"
@@ -84,14 +85,14 @@ def note(before: Owned, coming: Owned) -> dict[str, Any]:
 
 
 def manifest(folder: Uri) -> dict[str, Any]:
-    """The manifest of `score`. Empty if there is none, or if another tool wrote it."""
+    """That of `score`, `search` or `embed`. Empty if there is none, or if it is another tool's."""
     found = json_object(folder / MANIFEST)
     is_ours = {"raypan", "scores", "records", "rejects", "bytes"} <= found.keys()
     return found if is_ours and found.get("format") == 1 and _lists_answers(found) else {}
 
 
 def answers(folder: Uri) -> Owned:
-    """What `score` wrote, the manifest too."""
+    """What `score`, `search` or `embed` wrote, the manifest too."""
     withdrawn, listed = json_object(folder / WITHDRAWN), manifest(folder)
     found = _present(folder, [MANIFEST] if listed else [])
     if _lists_answers(withdrawn):
@@ -122,6 +123,13 @@ def staged_inputs(folder: Uri) -> list[str]:
 
 def nightly_work(folder: Uri, batch: int) -> list[str]:
     return _named(folder, f"{SCORING}/{batch}", f"(drafts)?{_SCRATCH}|{_SHARDS}")
+
+
+def other_vectors(folder: Uri, used: Uri) -> list[str]:
+    """What a nightly search has kept there for other models, and for other known tables."""
+    models = {name for name in folder.children() if re.fullmatch(_SHARDS, name)}
+    own = _named(folder, model := used.parent.name, "known-[0-9a-f]{16}")
+    return sorted({*models, *own} - {model, f"{model}/{used.name}"})
 
 
 def training(folder: Uri) -> Owned:

@@ -1,0 +1,1 @@
+"""Search among accounts: which known accounts write like each new one."""

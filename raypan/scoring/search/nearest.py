@@ -1,0 +1,59 @@
+"""Each query's largest inner products, exactly, by a blocked matrix product on a CPU or a GPU."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raypan.utils.pipeline import chunks
+
+_GROUP = 16
+_SCORES_ON_A_CPU, _SCORES_ON_A_GPU = 2**25, 2**28
+
+
+class Best(NamedTuple):
+    """A row for each query."""
+
+    scores: np.ndarray
+    numbers: np.ndarray
+
+    def top(self, count: int) -> "Best":
+        """Sorted. Of equal scores, the lower number comes first."""
+        order = np.lexsort((self.numbers, -self.scores))[:, :count]
+        return Best(*(np.take_along_axis(each, order, 1) for each in self))
+
+    def beside(self, other: "Best") -> "Best":
+        return Best(*map(np.hstack, zip(self, other, strict=True)))
+
+
+def on_cpu(queries: np.ndarray, known: np.ndarray, count: int) -> Best:
+    """The best scores can only lie in the groups of columns that have the best maxima. Finding
+    those takes one vectorised pass, where selecting among all columns would take several."""
+    groups = -(-len(known) // _GROUP)
+    rows = min(max(_SCORES_ON_A_CPU // len(known), 1), len(queries))
+    buffer, found = np.empty((rows, _GROUP * groups), np.float32), []
+    buffer[:, len(known) :] = -np.inf
+    for some in chunks(queries, rows):
+        scores = buffer[: len(some)]
+        np.matmul(some, known.T, out=scores[:, : len(known)])
+        best = _largest(scores.reshape(len(some), _GROUP, groups).max(1), count)
+        columns = (best[:, None] + groups * np.arange(_GROUP)[:, None]).reshape(len(some), -1)
+        near = Best(np.take_along_axis(scores, columns, 1), columns)
+        places = _largest(near.scores, min(count, len(known)))
+        found.append(Best(*(np.take_along_axis(each, places, 1) for each in near)))
+    return Best(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def with_torch(queries: np.ndarray, known: np.ndarray, count: int, device: str) -> Best:
+    import torch
+
+    columns, found = torch.tensor(known, device=device).T, []
+    for some in chunks(queries, max(_SCORES_ON_A_GPU // len(known), 1)):
+        best = (torch.tensor(some, device=device) @ columns).topk(min(count, len(known)))
+        found.append(Best(best.values.cpu().numpy(), best.indices.cpu().numpy()))
+    return Best(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's largest, in any order."""
+    first = max(values.shape[1] - count, 0)
+    return np.argpartition(values, first)[:, first:]

@@ -1,0 +1,79 @@
+"""The score that a stranger's best candidate exceeds only at a given rate, found without labels.
+
+The highest scores of a search are a mixture. Those of different people thin out almost
+exponentially, and those of one person form a broad hump further up. Fitting both (Efron's
+two-groups model, 2004) gives the first part, however many accounts truly have a match.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+DEPTH = 48  # How many of each query's best scores the fit needs.
+
+_STEP = 0.05
+_EDGES = np.arange(-5, 30, _STEP)
+_SCORES_FOR_A_QUERY, _MOST_OF_THE_PAIRS = 8, 0.15  # The tail that is fitted.
+_CURVATURE_PRIOR = 0.07  # Its standard deviation.
+_LAST_EVIDENCE = 5  # Beyond the last few scores, the tail is taken to thin out no faster.
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A histogram of some queries' best scores, and how many pairs they were the best of."""
+
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(len(_EDGES), np.int64))
+    queries: int = 0
+    pairs: int = 0
+
+    @classmethod
+    def of(cls, best: np.ndarray, candidates: int) -> Self:
+        """`best` has a row for each query, sorted, with minus infinity for no candidate."""
+        scores = best[:, :DEPTH][np.isfinite(best[:, :DEPTH])]
+        bins = np.maximum(_EDGES.searchsorted(scores, "right") - 1, 0)
+        return cls(np.bincount(bins, minlength=len(_EDGES)), len(best), len(best) * candidates)
+
+    def __add__(self, other: "Tail") -> "Tail":
+        return Tail(
+            self.counts + other.counts, self.queries + other.queries, self.pairs + other.pairs
+        )
+
+    def threshold(self, candidates: int, rate: float) -> float:
+        """A stranger has a chance of `rate` to score above it with any of so many candidates."""
+        size = min(_SCORES_FOR_A_QUERY * self.queries, _MOST_OF_THE_PAIRS * self.pairs)
+        first = np.flatnonzero(self.counts[::-1].cumsum()[::-1] >= size)[-1]
+        above = np.logaddexp.accumulate(_different_people(self.counts[first:])[::-1])[::-1]
+        allowed = np.log(-np.expm1(np.log1p(-rate) / candidates) * self.pairs)
+        return float(np.interp(-allowed, -above, _EDGES[first:]))
+
+
+def _different_people(counts: np.ndarray) -> np.ndarray:
+    """The log of the number of such pairs that each bin can be expected to have."""
+    from scipy.optimize import minimize
+
+    heights = (np.arange(len(counts)) + 0.5) * _STEP
+    terms = np.stack([np.ones(len(counts)), -heights, -(heights**2)])
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Of Poisson counts, and its gradient. The constant absorbs outliers, such as copies."""
+        curvature, size, middle, width = point[2:]
+        distances = (heights - middle) / width
+        tail = np.exp(point[:3] @ terms)
+        hump = np.exp(size - distances**2 / 2) * _STEP / (width * np.sqrt(2 * np.pi))
+        expected = tail + hump + 1e-4
+        slopes = 1 - counts / expected
+        of_hump = np.stack([np.ones(len(counts)), distances / width, (distances**2 - 1) / width])
+        gradient = np.r_[terms @ (slopes * tail), of_hump @ (slopes * hump)]
+        gradient[2] += curvature / _CURVATURE_PRIOR**2
+        penalty = (curvature / _CURVATURE_PRIOR) ** 2 / 2
+        return float((expected - counts * np.log(expected)).sum() + penalty), gradient
+
+    total = np.log(counts.sum())
+    limits = [(-20, total + 1), (1, 9), (0, 2), (-5, total + 1), (1.25, 25), (1, 6)]
+    starts = ([total - 2, 3, 0, total - 3, middle, 1.5] for middle in (2, 6))
+    fits = (minimize(loss, start, jac=True, bounds=limits) for start in starts)
+    logs = min(fits, key=lambda each: each.fun).x[:3] @ terms
+    last = max(np.count_nonzero(np.exp(logs)[::-1].cumsum() >= _LAST_EVIDENCE), 2) - 1
+    logs[last:] = logs[last] + (logs[last] - logs[last - 1]) * np.arange(len(logs) - last)
+    return np.asarray(logs)
