@@ -54,10 +54,9 @@ class Index:
         if not size:
             return Neighbours(strips, None, 0)
         tails = list(self.mapper(strips + probes, Stage(Strip.tail)))
-        own, every = sum(tails[: len(strips)], Tail()), sum(tails, Tail())
-        if not own.pairs:
+        if not (every := sum(tails, Tail())).pairs:
             return Neighbours(strips, None, 0)
-        threshold = every.threshold(own.pairs // own.queries, false_alarms)
+        threshold = every.threshold(tails[0].candidates, false_alarms)
         return Neighbours(strips, round(threshold, 4), every.queries)
 
     def _normalise(self, targets: dict[Accounts, Accounts], cohort: Uri) -> None:

@@ -6,6 +6,7 @@ two-groups model, 2004) gives the first part, however many accounts truly have a
 """
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ _STEP = 0.05
 _EDGES = np.arange(-5, 30, _STEP)
 _SCORES_FOR_A_QUERY, _MOST_OF_THE_PAIRS = 8, 0.15  # The tail that is fitted.
 _CURVATURE_PRIOR = 0.07  # Its standard deviation.
+_CROWD, _CROWD_MARGIN = 8, 2  # So many candidates score this far above the usual for their rank.
 _LAST_EVIDENCE = 5  # Beyond the last few scores, the tail is taken to thin out no faster.
 
 
@@ -26,13 +28,22 @@ class Tail:
     counts: np.ndarray = field(default_factory=lambda: np.zeros(len(_EDGES), np.int64))
     queries: int = 0
     pairs: int = 0
+    candidates: int = 0  # Of each query, unless this is a sum.
 
     @classmethod
     def of(cls, best: np.ndarray, candidates: int) -> Self:
-        """`best` has a row for each query, sorted, with minus infinity for no candidate."""
+        """`best` has a row for each query, sorted, with minus infinity for no candidate.
+
+        A query that is one of a crowd, such as a spammer's accounts, would swamp the others.
+        """
+        if candidates > 2 * _CROWD:
+            usual = NormalDist().inv_cdf(1 - _CROWD / candidates)
+            best = best[best[:, _CROWD - 1] < usual + _CROWD_MARGIN]
         scores = best[:, :DEPTH][np.isfinite(best[:, :DEPTH])]
         bins = np.maximum(_EDGES.searchsorted(scores, "right") - 1, 0)
-        return cls(np.bincount(bins, minlength=len(_EDGES)), len(best), len(best) * candidates)
+        return cls(
+            np.bincount(bins, minlength=len(_EDGES)), len(best), len(best) * candidates, candidates
+        )
 
     def __add__(self, other: "Tail") -> "Tail":
         return Tail(
@@ -43,6 +54,7 @@ class Tail:
         """A stranger has a chance of `rate` to score above it with any of so many candidates."""
         size = min(_SCORES_FOR_A_QUERY * self.queries, _MOST_OF_THE_PAIRS * self.pairs)
         first = np.flatnonzero(self.counts[::-1].cumsum()[::-1] >= size)[-1]
+        first = min(first, len(_EDGES) // 2)
         above = np.logaddexp.accumulate(_different_people(self.counts[first:])[::-1])[::-1]
         allowed = np.log(-np.expm1(np.log1p(-rate) / candidates) * self.pairs)
         return float(np.interp(-allowed, -above, _EDGES[first:]))
