@@ -9,10 +9,11 @@ import json
 import shutil
 import time
 from argparse import ArgumentParser
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from tabulate import tabulate
@@ -28,7 +29,7 @@ from raypan.scoring.search.index import Index
 from raypan.scoring.search.normalisation import as_queries
 from raypan.tracking.loader import load_model
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.pipeline import map_locally
+from raypan.utils.pipeline import Stage, map_locally
 from raypan.utils.storage.uri import Uri
 
 _KNOWN, _QUERIES, _WIDTH, _TOP, _RATE = 1_000_000, 10_000, 256, 10, 0.05
@@ -38,35 +39,45 @@ Texts = dict[str, list[str]]
 
 
 def speed(bench: Bench, known: int = _KNOWN, queries: int = _QUERIES) -> Iterator[Row]:
-    """raypan reads its shards, normalises them and sets a threshold. FAISS is handed the same
-    normalised vectors in memory, and only its search is timed. Each has one thread."""
+    """In CPU time, on one thread each. raypan reads its shards from disk and writes its tiles.
+    FAISS is handed the same normalised vectors in memory, and only its search is timed."""
+    sides = [_random(Uri.of(bench.work) / f"vectors-{n}", n) for n in (queries, known)]
+    with threadpool_limits(1):
+        turns = [_turn(*sides, bench.work / "search") for _ in range(bench.runs)]
+    theirs, whole, searching, same = zip(*turns, strict=True)
+    what = f"Searching {queries:,} accounts among {known:,}, accounts a second"
+    detail = f"FAISS takes {min(theirs):.0f} s. The same top {_TOP} for {min(same):,} accounts"
+    yield Row(what, "FAISS flat", "0.8", ratios(theirs, searching), detail)
+    yield Row(
+        "The same, with normalising every vector first", "FAISS flat", "", ratios(theirs, whole)
+    )
+
+
+def _turn(new: Accounts, known: Accounts, work: Path) -> tuple[float, float, float, int]:
+    """The seconds of FAISS, of raypan, and of its search alone; and the accounts that agree."""
     import faiss
 
-    sides = [_random(Uri.of(bench.work) / f"vectors-{n}", n) for n in (queries, known)]
-    work, ours, theirs = bench.work / "search", [], []
-    for _ in range(bench.runs):
-        shutil.rmtree(work, ignore_errors=True)
-        index = Index(*sides, Uri.of(work), map_locally, gpu=False)
-        found = _timed(ours, lambda: index.search(_TOP, _RATE))  # noqa: B023
-        best = np.concatenate([each.best()[1].numbers[:, :_TOP] for each in found.strips])
-        flat = faiss.IndexFlatIP(_WIDTH + 2)
-        for shard in (shard for tile in found.strips[0].tiles for shard in tile.known):
-            flat.add(read_arrays(shard.file)["vectors"])
-        shards = (shard for each in found.strips for shard in each.queries)
-        asked = as_queries(np.concatenate([read_arrays(each.file)["vectors"] for each in shards]))
-        wanted = _timed(theirs, lambda: flat.search(asked, _TOP))[1]  # noqa: B023
-        flat.reset()
-    same = (np.sort(best) == np.sort(wanted)).all(1).sum()
-    detail = f"{min(ours):.0f} s against {min(theirs):.0f} s; the same top {_TOP} for {same:,}"
-    what = f"Searching {queries:,} accounts among {known:,}, accounts a second"
-    yield Row(what, "FAISS flat", "0.8", ratios(theirs, ours), detail)
+    faiss.omp_set_num_threads(1)
+    seconds = Counter[str]()
 
+    def mapper(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+        started, results = time.process_time(), list(map_locally(items, *stages))
+        seconds[stages[0].name] += time.process_time() - started
+        return iter(results)
 
-def _timed(seconds: list[float], work: Callable):
-    with threadpool_limits(1):
-        started, result = time.process_time(), work()
-    seconds.append(time.process_time() - started)
-    return result
+    shutil.rmtree(work, ignore_errors=True)
+    started = time.process_time()
+    strips = Index(new, known, Uri.of(work), mapper, gpu=False).search(_TOP, _RATE).strips
+    whole, flat = time.process_time() - started, faiss.IndexFlatIP(_WIDTH + 2)
+    for shard in (shard for tile in strips[0].tiles for shard in tile.known):
+        flat.add(read_arrays(shard.file)["vectors"])
+    shards = (shard for each in strips for shard in each.queries)
+    asked = as_queries(np.concatenate([read_arrays(each.file)["vectors"] for each in shards]))
+    started, wanted = time.process_time(), flat.search(asked, _TOP)[1]
+    theirs = time.process_time() - started
+    found = np.concatenate([each.best()[1].numbers[:, :_TOP] for each in strips])
+    same = int((np.sort(found) == np.sort(wanted)).all(1).sum())
+    return theirs, whole, whole - seconds["normalise"], same
 
 
 def _random(folder: Uri, count: int) -> Accounts:

@@ -115,7 +115,7 @@ def measures(
             strangers.append(max((score for _, score in usable), default=-np.inf))
             flags["flagged_strangers"].append(bool(flagged))
     allowed = int(false_alarms * len(strangers) + 1e-9)
-    is_found = np.array(hits) > sorted(strangers, reverse=True)[allowed] if strangers else []
+    is_found = [hit > bar for bar in sorted(strangers, reverse=True)[allowed:][:1] for hit in hits]
     depth = max(row.rank for rows in found.values() for row in rows)
     has_all = len({row.candidate for rows in found.values() for row in rows} - {None}) <= depth
     return {

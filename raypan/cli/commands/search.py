@@ -61,9 +61,9 @@ def run(arguments: Namespace) -> None:
     from raypan.scoring.search import job as search_job
 
     job, search = options.scoring(arguments, "parquet"), search_of(arguments)
-    page = output.page_file(arguments)
+    output.page_file(arguments)
     manifest = search_job.run(job, search, arguments.format)
-    if page:
+    if page := output.page_file(arguments):  # Once more, since the matches are there now.
         output.write(page, search_job.review_page(job, search, manifest))
     counts = "{flagged:,} of {accounts:,} accounts have a match".format(**manifest)
     chance = search.false_alarms * (manifest["accounts"] - manifest["unjudged"])

@@ -77,7 +77,7 @@ class SearchBatch(Batch):
 
     def _every_part(self) -> dict[Part, str]:
         """Tonight's tables and the earlier ones, since an account may have rows in any of them."""
-        parts, self._stager.allowance = {}, sys.maxsize
+        parts, self._stager.allowance = dict[Part, str](), sys.maxsize
         task, history = self.scorer.predictor.task, self.history
         with self._stager.deferring():
             for each in arrivals.read_before(task, self.job.source, self.job.out, history):

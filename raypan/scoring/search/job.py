@@ -16,6 +16,7 @@ from raypan.scoring.search import page
 from raypan.scoring.search.bulk import LEFT_OUT, BulkSearch, Format
 from raypan.scoring.search.passages import embedder_of
 from raypan.scoring.search.searcher import Search, Searcher, warnings
+from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import call
 from raypan.utils.storage.locations import persistent
@@ -31,9 +32,11 @@ def plan(
 ) -> BulkSearch:
     """A table that is searched against itself is searched for duplicates."""
     embedder_of(predictor)
-    sources, reference = {"input": job.source}, job.reference and job.reference.uri
+    sources, reference = {"input": job.source}, job.reference.uri if job.reference else None
     if search and search.known and search.known.uri.real != job.source.uri.real:
-        sources["known"] = search.known
+        sources["known"], known = search.known, search.known.uri
+        if known.holds(job.source.uri) or job.source.uri.holds(known):
+            raise UserError(f"{known}: the known accounts must be kept apart from {job.source.uri}")
     inputs = *(each.uri for each in sources.values()), reference
     output = OutputDirectory(persistent(job.out, "-o"), inputs, "search" if search else "embed")
     stamps = {role: digest_of(each.stamp(), names_in(each.uri)) for role, each in sources.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from raypan.utils.pipeline import chunks
 
-_GROUP = 16
+_GROUP = 32
 _SCORES_ON_A_CPU, _SCORES_ON_A_GPU = 2**25, 2**28
 
 

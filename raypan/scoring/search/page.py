@@ -21,7 +21,8 @@ from raypan.utils.rendering import render
 from raypan.utils.storage.uri import Uri
 
 _MOST_PAIRS = {"match": 50, "withheld": 20, "near": 10}
-_MOST_TEXTS, _MOST_CHARACTERS = 4, 3000  # Of an account, and of a text.
+_TEXTS_READ, _TEXTS_SHOWN = 50, 4  # Of an account.
+_MOST_CHARACTERS = 3000
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,26 @@ class Excerpt:
     count: int  # All its texts.
     texts: list[tuple[str, str]]  # Each with its row's id.
 
-    def marked(self, other: "Excerpt") -> Iterator[tuple[str, list[str], bool]]:
-        """Each text's id, its parts, and whether it is cut. Every second part is in `other` too."""
+    def beside(self, other: "Excerpt") -> list[tuple[str, list[str], bool]]:
+        """The texts to show, first those that share passages with the other account.
+
+        Each has its id, its parts, of which every second is shared, and whether it is cut.
+        """
         theirs = np.sort(np.concatenate([passages.shingles(text)[0] for _, text in other.texts]))
-        for id_, whole in self.texts:
-            text = whole[:_MOST_CHARACTERS]
-            hashes, places = passages.shingles(text)
-            is_shared = np.zeros(len(text), bool)
-            for start in np.flatnonzero(isin_sorted(hashes, theirs)):
-                is_shared[places[start] : places[start + passages.LENGTH - 1] + 1] = True
-            ends = [0, *np.flatnonzero(np.diff(is_shared, prepend=False)).tolist(), len(text)]
-            yield id_, [text[a:b] for a, b in pairwise(ends)], len(whole) > len(text)
+        found = [
+            (id_, _parts(text[:_MOST_CHARACTERS], theirs), len(text) > _MOST_CHARACTERS)
+            for id_, text in self.texts
+        ]
+        return sorted(found, key=lambda each: len(each[1]) == 1)[:_TEXTS_SHOWN]
+
+
+def _parts(text: str, shingles: np.ndarray) -> list[str]:
+    hashes, places = passages.shingles(text)
+    is_shared = np.zeros(len(text), bool)
+    for start in np.flatnonzero(isin_sorted(hashes, shingles)):
+        is_shared[places[start] : places[start + passages.LENGTH - 1] + 1] = True
+    ends = [0, *np.flatnonzero(np.diff(is_shared, prepend=False)).tolist(), len(text)]
+    return [text[start:end] for start, end in pairwise(ends)]
 
 
 def stage(new: Source, known: Source, scratch: Uri, mapper: Mapper) -> tuple[Prepared, Prepared]:
@@ -91,7 +101,7 @@ def _excerpts(prepared: Prepared, names: set[str]) -> dict[str, Excerpt]:
                 rows[author or id_].append((id_, key))
     found = {}
     for name, own in rows.items():
-        ids, keys = zip(*own[:_MOST_TEXTS], strict=True)
+        ids, keys = zip(*own[:_TEXTS_READ], strict=True)
         texts = [text[: _MOST_CHARACTERS + 1] for text in prepared.store.texts(np.array(keys))]
         found[name] = Excerpt(name, len(own), list(zip(ids, texts, strict=True)))
     return found

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-DEPTH = 48  # How many of each query's best scores the fit needs.
+DEPTH = 32  # How many of each query's best scores the fit needs.
 
 _STEP = 0.05
 _EDGES = np.arange(-5, 30, _STEP)
@@ -86,6 +86,6 @@ def _different_people(counts: np.ndarray) -> np.ndarray:
     starts = ([total - 2, 3, 0, total - 3, middle, 1.5] for middle in (2, 6))
     fits = (minimize(loss, start, jac=True, bounds=limits) for start in starts)
     logs = min(fits, key=lambda each: each.fun).x[:3] @ terms
-    last = max(np.count_nonzero(np.exp(logs)[::-1].cumsum() >= _LAST_EVIDENCE), 2) - 1
+    last = max(int((np.exp(logs)[::-1].cumsum() >= _LAST_EVIDENCE).sum()), 2) - 1
     logs[last:] = logs[last] + (logs[last] - logs[last - 1]) * np.arange(len(logs) - last)
     return np.asarray(logs)

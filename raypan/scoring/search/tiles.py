@@ -16,7 +16,7 @@ from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import chunks, prefetched
 from raypan.utils.storage.uri import Uri
 
-_QUERY_FLOATS, _KNOWN_FLOATS = 2**21, 2**24  # In a tile, unless one shard has more.
+_QUERY_FLOATS, _KNOWN_FLOATS = 2**22, 2**24  # In a tile, unless one shard has more.
 _MOST_SHARDS = 32
 _FILES_AT_ONCE = 8
 

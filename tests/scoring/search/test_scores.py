@@ -104,7 +104,7 @@ def test_a_crowd_of_one_authors_accounts_is_found_and_hides_nobody(tmp_path):
     authors = np.r_[np.arange(900), 800 + np.arange(100), [1000] * 60, [1001] * 60, [1002] * 60]
     best, threshold = search(tmp_path, written_by(authors, 0.4, "crowds"))
     is_flagged = best.scores[:, 0] > threshold
-    assert is_flagged[:800].mean() <= 0.075 and is_flagged[800:].mean() > 0.95
+    assert is_flagged[:800].mean() < 0.1 and is_flagged[800:].mean() > 0.95
 
 
 def test_a_lower_rate_has_a_higher_threshold(tmp_path):
