@@ -26,7 +26,9 @@ from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
 
 _LENGTH, _HEAD = 9000, "A. Student: Second essay"
-_NOTE = "See the longer account in Birch, who disputes nearly all of this, and the reply by Cole, {}."
+_NOTE = (
+    "See the longer account in Birch, who disputes nearly all of this, and the reply by Cole, {}."
+)
 _REFERENCES = [
     "Ames, A. (1998). The letters of the old house, and who wrote them. Oxford University Press.",
     "Birch, B., and Cole, C. (2004). On hands and habits. Journal of Style, 12(3), 45-67.",
@@ -151,7 +153,9 @@ def by_latex(found: list[Essay], work: Path) -> Iterator[tuple[str, int, Path]]:
 
 def typed(text: str) -> str:
     """Without the quotation marks and dashes that LaTeX makes of a keyboard's."""
-    return re.sub("[-\u2013\u2014]{2,}|\u2014", "--", text.replace("\u2019", "'").replace("\u201d", '"'))
+    return re.sub(
+        "[-\u2013\u2014]{2,}|\u2014", "--", text.replace("\u2019", "'").replace("\u201d", '"')
+    )
 
 
 def wrong_words(expected: str, found: str) -> int:

@@ -20,6 +20,7 @@ _PICKIEST_FIRST = ("style-change", "verification")
 DEFAULT_MODEL = (
     Path(__file__).parent / "default_model"
 )  # `stylometric`, trained on public-domain books.
+DEFAULT_SEGMENTER = "intrinsic"  # It needs no training, so its name stands for a model folder.
 
 
 def task(name: str) -> Task:

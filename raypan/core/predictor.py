@@ -14,7 +14,9 @@ from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection, reason_for
 from raypan.core.model import WEIGHTS, Files, Model, Runtime
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
+from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.core.task import Task
+from raypan.core.text import scripts
 from raypan.corpus.records import Record
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
@@ -41,6 +43,7 @@ class Encoded:
     payload: Any
     reasons: list[str | None]
     doubts: np.ndarray | None = None
+    sizes: Sequence[int] | int = 1  # How many labels each record has.
 
 
 @dataclass(frozen=True)
@@ -82,20 +85,45 @@ class Predictor:
             doubts = guards.doubts_for([each.distance for each in found], pairs)
         else:
             reasons = [reason_for([found[n].fault for n in own]) for own in places]
+        if not self.task.asks_of_pairs and not isinstance(self.model, Segmenter):
+            reasons = [
+                reason or foreign
+                for reason, foreign in zip(reasons, self._foreign(records), strict=True)
+            ]
         judged = [
             replace(record, texts=[found[n].text for n in own])
             for record, own, reason in zip(records, places, reasons, strict=True)
             if reason is None
         ]
-        return Encoded(self.model.encode(judged) if judged else None, reasons, doubts)
+        sizes = [len(own) - 1 for own in places]
+        return Encoded(self.model.encode(judged) if judged else None, reasons, doubts, sizes)
+
+    def _foreign(self, documents: Sequence[Record]) -> list[str | None]:
+        """The common words of the model's calibration texts show which scripts it has seen."""
+        words = data_profile.of(self.about).get("words", {}).get("rates", ())
+        seen = scripts.scripts_of("".join(words))
+        texts = ("".join(each.texts) for each in documents)
+        return [
+            guards.UNKNOWN_SCRIPT if seen and scripts.is_foreign(text, seen) else None
+            for text in texts
+        ]
 
     def predict(self, encoded: Encoded, has_band: bool = True) -> Scores:
+        if isinstance(self.model, Segmenter):
+            return self._with_findings(self.model, encoded)
         is_judged = np.array([reason is None for reason in encoded.reasons])
         raw = self.model.predict_unbanded(encoded.payload) if is_judged.any() else np.empty(0)
         if not is_judged.all():
-            judged, raw = raw, np.full(len(is_judged), NO_ANSWER)
-            raw[is_judged] = judged
+            has_value = np.repeat(is_judged, encoded.sizes)
+            judged, raw = raw, np.full(len(has_value), NO_ANSWER)
+            raw[has_value] = judged
         return self.finish(raw, encoded.reasons, encoded.doubts, has_band)
+
+    def _with_findings(self, model: Segmenter, encoded: Encoded) -> DocumentScores:
+        found = [model.find(each.texts) for each in encoded.payload]
+        values = self.calibration.apply(np.concatenate([each.values for each in found]))
+        reasons = [each.reason for each in found]
+        return DocumentScores(values, reasons, self.calibration.threshold, findings=found)
 
     def score(self, records: Sequence[Record]) -> Scores:
         return self.predict(self.encode(records)) if records else Scores(np.empty(0), [])
@@ -108,7 +136,7 @@ class Predictor:
         has_band: bool = True,
     ) -> Scores:
         """From the model's probabilities, before any band."""
-        if any(reasons):
+        if self.task.asks_of_pairs and any(reasons):
             raw = np.where([reason is not None for reason in reasons], NO_ANSWER, raw)
         calibration = self.calibration.model_copy(update=None if has_band else {"band": None})
         values, threshold = calibration.apply(self.model.banded(raw)), calibration.threshold

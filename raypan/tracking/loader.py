@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from raypan.core.catalog import DEFAULT_MODEL
+from raypan.core import catalog
+from raypan.core.catalog import DEFAULT_MODEL, DEFAULT_SEGMENTER
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.tracking import location
 from raypan.utils.errors import UserError
@@ -13,11 +14,23 @@ from raypan.utils.storage.uri import Uri
 log = logging.getLogger(__name__)
 
 
+def default_verifier() -> Predictor:
+    return Predictor.load(Uri.of(DEFAULT_MODEL))
+
+
+def default_segmenter() -> Predictor:
+    task = catalog.task("style-change")
+    kind = catalog.model(task.name, DEFAULT_SEGMENTER)
+    return Predictor(task, kind(kind.Settings(name=DEFAULT_SEGMENTER), {}))
+
+
 def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
     """The model, and a name for it that a moved alias does not change."""
     if name is None:
         log.info("Using the default model, which was trained on English books. -m names another")
-        return Predictor.load(Uri.of(DEFAULT_MODEL)), "default"
+        return default_verifier(), "default"
+    if name == DEFAULT_SEGMENTER and not (Uri.of(name) / MANIFEST).exists():
+        return default_segmenter(), name
     if not name.startswith(("models:/", "runs:/")):
         return Predictor.load(Uri.of(name)), str(Uri.of(name))
     from raypan.tracking.registry import download

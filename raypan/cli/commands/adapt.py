@@ -9,6 +9,7 @@ PURPOSE = "fit a model to unlabelled texts of your own kind"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "-m intrinsic adapts the model of `raypan segment`."
     flags.add_model(parser, has_default=True)
     flags.add_input(
         parser, "a table of texts or of pairs, or a folder of text files", has_splits=False
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--name",
         help="register it in MLflow under this name; with a tracking URI, by default"
-        " verification-adapted",
+        " verification-adapted or style-change-adapted",
     )
     parser.add_argument("--alias", default="candidate", help="for the registered version")
     flags.add_experiment(parser)

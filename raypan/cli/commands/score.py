@@ -8,8 +8,11 @@ PURPOSE = "write one answer for every pair or document"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "-m intrinsic asks of each document whether it has more than one author."
     flags.add_model(parser, has_default=True)
-    flags.add_input(parser, "a PAN folder or file, a table, or a prepared corpus")
+    flags.add_input(
+        parser, "a PAN folder or file, a table, a folder of documents, or a prepared corpus"
+    )
     flags.add_output(parser, "the answers' folder")
     parser.add_argument("--format", choices=["pan", "parquet", "csv"], default="pan")
     flags.add_reference(parser)

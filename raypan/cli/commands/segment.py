@@ -4,12 +4,26 @@ from argparse import ArgumentParser, Namespace
 
 from raypan.cli import flags
 
-PURPOSE = "say where in a document the author changes"
+PURPOSE = "say whether a document has more than one author, and where the author changes"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    flags.add_model(parser)
-    parser.add_argument("document", metavar="TEXT", help="a text file")
+    parser.add_argument(
+        "-m",
+        "--model",
+        default="intrinsic",
+        help="a model folder, runs:/ID/model or models:/NAME@ALIAS; by default intrinsic, which"
+        " needs no training",
+    )
+    flags.add_tracking(parser)
+    parser.add_argument("document", metavar="FILE", help="a text, Word, PDF, HTML or mail file")
+    flags.add_reference(parser)
+    parser.add_argument(
+        "--known",
+        metavar="TEXTS",
+        action="append",
+        help="one person's own writing: a file, a folder or a table. It may be given again",
+    )
     parser.add_argument(
         "--paragraphs",
         choices=["blank-lines", "lines"],
@@ -21,15 +35,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from dataclasses import replace
+
     from raypan.cli import options, output
+    from raypan.corpus.reading import documents, unlabelled
+    from raypan.corpus.records import Source
     from raypan.scoring.questions import files, segmentation, segmentation_view
     from raypan.tracking.loader import load_model
+    from raypan.utils.storage.uri import Uri
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
-    text = files.read(arguments.document, encoding)
+    document, name = files.document(arguments.document, encoding), files.shown(arguments.document)
+    has_lines, known = not documents.is_document(name), None
+    if arguments.known:
+        sources = (Source(Uri.of(each).existing(), encoding=encoding) for each in arguments.known)
+        known = [text for source in sources for text in unlabelled.texts(source)]
+    reference = options.reference(arguments)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
-    name = files.shown(arguments.document)
-    result = segmentation.segment(predictor, name, text, arguments.paragraphs)
+    reading = arguments.paragraphs or (None if has_lines else "blank-lines")
+    result = segmentation.segment(
+        predictor, name, document.text, reading, reference and unlabelled.texts(reference), known
+    )
+    if document.note:
+        result = replace(result, warnings=[f"{name} {document.note}", *result.warnings])
     if page:
-        output.write(page, segmentation_view.document_page(predictor, result))
+        output.write(page, segmentation_view.document_page(predictor, result, has_lines=has_lines))
     output.show(arguments, result, segmentation_view.segmentation_text)

@@ -1,25 +1,29 @@
 """Style change, behind the interface that the rest of raypan uses."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from posixpath import basename, dirname
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from raypan.config.settings import Calibrate, Split
+from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
-from raypan.core.task import Task
+from raypan.core.segmenter import DocumentScores
 from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.holdout import hold_out_records
-from raypan.corpus.reading import fields
+from raypan.corpus.reading import documents, fields, unlabelled
 from raypan.corpus.reading.archives import is_zip
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
-from raypan.corpus.records import Record, Source, owners, per_record, table_of
+from raypan.corpus.records import Record, Source, owners, per_record, sizes, table_of
 from raypan.corpus.stager import Stager
-from raypan.tasks.style_change.formats import reader, solutions
+from raypan.tasks.style_change.formats import folders, reader, solutions
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
@@ -35,7 +39,14 @@ def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None
     return float(np.mean(scores)) if scores else 0.0
 
 
-class StyleChange(Task):
+def _documents_among(paths: list[str]) -> list[str]:
+    """Of one folder's files. A zip file is a folder of its own."""
+    if folders.holds_documents(paths):
+        return list(filter(folders.is_document, paths))
+    return [path for path in paths if is_zip(path) or reader.PROBLEM.fullmatch(basename(path))]
+
+
+class StyleChange(AdaptableTask):
     name = "style-change"
     unit = "documents"
     classes = "no change", "change"
@@ -45,25 +56,26 @@ class StyleChange(Task):
 
     def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
         inventory = Inventory(source.uri, source.files)
+        if not labelled and folders.holds_documents(inventory.files):
+            return folders.prepare(source, inventory, stager)
         problems = reader.find(source, inventory)
         staged = stager.stage(reader.pieces(source, labelled, problems))
         read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
         return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=read_report)
 
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
-        folders: dict[str, list[str]] = {}
+        groups: dict[str, list[str]] = {}
         for path in files:
-            folder, _, name = path.rpartition("/")
-            if reader.PROBLEM.fullmatch(name):
-                folders.setdefault(folder, []).append(path)
-            elif is_zip(name):
-                folders[path] = [path]
-        return folders
+            groups.setdefault(path if is_zip(path) else dirname(path), []).append(path)
+        inputs = {name: _documents_among(paths) for name, paths in groups.items()}
+        return {name: paths for name, paths in inputs.items() if paths}
 
     def why_ignored(self, name: str) -> NotRead:
         if reader.TRUTH.fullmatch(name.rpartition("/")[2]):
             return NotRead(name, "holds labels", is_usual=True)
-        return NotRead(name, reader.NOT_A_PROBLEM)
+        return NotRead(
+            name, reader.NOT_A_PROBLEM if documents.is_text(name) else documents.NOT_TEXT
+        )
 
     def parse(self, row: Row) -> Record:
         return Record(fields.optional_name(row, "id"), reader.units(fields.text(row, "text")))
@@ -87,9 +99,29 @@ class StyleChange(Task):
         return plain.model_copy(update={"threshold": best})
 
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
-        changes = (scores.values > scores.threshold).astype(np.int8)
-        columns = [records["id"], per_record(records, changes), per_record(records, scores.values)]
+        is_judged = np.array([reason is None for reason in scores.reasons], bool)
+        changes = (scores.values > scores.threshold) & np.repeat(is_judged, sizes(records) - 1)
+        mixed = np.bincount(owners(records), changes, len(records)) > 0
+        score, spans = pa.nulls(len(records)), pa.nulls(len(records))
+        if isinstance(scores, DocumentScores):
+            mixed = np.array([len(each.passages) > 1 for each in scores.findings])
+            score = [each.evidence and each.evidence.score for each in scores.findings]
+            spans = [list(map(asdict, each.passages)) for each in scores.findings]
+        lists = per_record(records, changes.astype(np.int8)), per_record(records, scores.values)
+        columns = [records["id"], *lists, mixed, list(scores.reasons), score, spans]
         return pa.table(columns, schema=self.answer_schema)
+
+    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+        from raypan.tasks.style_change.models.intrinsic import Intrinsic, adapted
+
+        if not isinstance(predictor.model, Intrinsic):
+            raise UserError(
+                "a style-change model cannot be adapted to reference texts if it was trained on"
+                " labels. -m intrinsic names the one that can"
+            )
+        if isinstance(reference, Source):
+            return adapted(predictor, unlabelled.texts(reference))
+        return adapted(predictor, (text for text, _ in reference))
 
     def flattened(self, answers: pa.Table) -> pa.Table:
         return solutions.by_boundary(answers)
@@ -99,7 +131,7 @@ class StyleChange(Task):
 
     def pan_files(self, prepared: Prepared) -> list[str]:
         ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())
-        return list(map(solutions.name_of, ids))
+        return list(dict.fromkeys(map(solutions.name_of, ids)))
 
     def owns(self, truth: Uri) -> bool:
         if prepared_folder.task_at(truth) == self.name:

@@ -1,7 +1,8 @@
-"""PAN's solution-problem-N.json files."""
+"""Style-change answers: PAN's solution-problem-N.json files, and a line for each other document."""
 
 import json
 from collections.abc import Iterable
+from contextlib import ExitStack
 from itertools import zip_longest
 
 import numpy as np
@@ -9,39 +10,53 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.core.scores import Scores
-from raypan.corpus.reading import fields
+from raypan.corpus.reading import documents, fields
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
 from raypan.tasks.style_change.formats.reader import mismatch, read_changes
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.uri import Uri
 
+_VERDICT = {"mixed": pa.bool_(), "reason": pa.string(), "score": pa.float64()}
+_SPAN = pa.struct(dict.fromkeys(("start", "end", "hand"), pa.int64()))
 SCHEMA = pa.schema(
     {"id": pa.string(), "changes": pa.list_(pa.int8()), "values": pa.list_(pa.float64())}
+    | _VERDICT
+    | {"spans": pa.list_(_SPAN)}
 )
 _BY_BOUNDARY = pa.schema(
     {"id": pa.string(), "boundary": pa.int64(), "change": pa.int8(), "value": pa.float64()}
+    | _VERDICT
 )
+_LINES = "answers.jsonl"
 
 
 def name_of(id_: str) -> str:
+    if documents.is_text(id_):
+        return _LINES
     level, slash, problem = id_.rpartition("/")
     return f"{level}{slash}solution-{problem}.json"
 
 
 def write(tables: Iterable[pa.Table], out: Uri) -> list[str]:
-    names = []
-    for table in tables:
-        for row in table.to_pylist():
-            names.append(name_of(row["id"]))
-            (out / names[-1]).write(json.dumps({"changes": row["changes"]}).encode() + b"\n")
-    return names
+    names, lines = dict[str, None](), None
+    with ExitStack() as stack:
+        for row in (row for table in tables for row in table.to_pylist()):
+            names[name := name_of(row["id"])] = None
+            if name == _LINES:
+                lines = lines or stack.enter_context((out / name).writing())
+                lines.write(json.dumps(row).encode() + b"\n")
+            else:
+                solution = {key: row[key] for key in ("changes", "reason") if row[key] is not None}
+                (out / name).write(json.dumps(solution).encode() + b"\n")
+    return list(names)
 
 
 def by_boundary(answers: pa.Table) -> pa.Table:
     """A row for each boundary, counted from 1. A document of one unit has a row with none."""
     rows = [
         {"id": row["id"], "boundary": number, "change": change, "value": value}
+        | {key: row[key] for key in _VERDICT}
         for row in answers.to_pylist()
         for number, change, value in zip_longest(
             range(1, len(row["changes"]) + 1), row["changes"], row["values"] or [None]
@@ -86,7 +101,7 @@ def _answers_in(table: Uri) -> tuple[dict[str, list[int]], dict[str, list[float]
     """Each document's changes, and from Parquet its probabilities."""
     if table.name.endswith(".parquet"):
         columns = pq.read_table(table.open()).to_pydict()
-        ids, given, values = (columns.get(name, []) for name in SCHEMA.names)
+        ids, given, values = (columns.get(name, []) for name in ("id", "changes", "values"))
         return dict(zip(ids, given, strict=False)), dict(zip(ids, values, strict=False))
 
     def parse(row: fields.Row) -> tuple[str, tuple[str, int, int]]:

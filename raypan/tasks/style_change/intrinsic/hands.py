@@ -1,0 +1,112 @@
+"""Divides a document among its authors, and puts each change where a reader would."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations, pairwise
+
+import numpy as np
+import regex
+
+from raypan.core.segmenter import Passage
+from raypan.tasks.style_change.intrinsic.ngrams import ngrams
+from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Rarity, Scan
+from raypan.tasks.style_change.intrinsic.stream import Range, Stream
+
+_MOST_HANDS = 8
+_FURTHER = 1.0  # Each further division is one more chance of a false alarm, so it needs this score.
+_REACH, _REACH_BLOCKS = 300, 2  # How far a change may move, whichever is more.
+_CONTEXT = 20_000
+_SENTENCE = regex.compile(r"[\p{Sentence_Terminal}\u2026][\p{Pe}\p{Pf}\"']* +|[\u3002\uff01\uff1f]")
+
+Score = Callable[[Contrast], float]
+Hand = list[Range]
+
+
+def hands(stream: Stream, first: Range, rarity: Rarity, score: Score) -> list[Hand]:
+    """From the stretch that stands apart: divides each side again, then joins what is alike."""
+    waiting, found = _divided([(0, len(stream))], first), list[Hand]()
+    while waiting:
+        own = stream.take(hand := waiting.pop(0))
+        if len(own) >= SHORTEST and len(found) + len(waiting) + 2 <= _MOST_HANDS:
+            best = max(Scan(own).strongest(rarity), key=score)
+            if score(best) > _FURTHER:
+                waiting += _divided(hand, best.stretch)
+                continue
+        found.append(hand)
+
+    def apart(pair: tuple[Hand, Hand]) -> float:
+        return score(Scan(stream.take(pair[0] + pair[1])).at(_size(pair[0]), rarity))
+
+    while len(found) > 2 and apart(pair := min(combinations(found, 2), key=apart)) <= _FURTHER:
+        found = [each for each in found if each not in pair] + [sorted(pair[0] + pair[1])]
+    return found
+
+
+def _size(hand: Hand) -> int:
+    return sum(end - start for start, end in hand)
+
+
+def _divided(hand: Hand, stretch: Range) -> list[Hand]:
+    """`stretch` counts along the hand's own ranges."""
+    inside, outside, passed = list[Range](), list[Range](), 0
+    for start, end in hand:
+        low, high = (min(max(start + place - passed, start), end) for place in stretch)
+        inside.append((low, high))
+        outside += (start, low), (high, end)
+        passed += end - start
+    return [[(start, end) for start, end in side if start < end] for side in (inside, outside)]
+
+
+def passages(text: str, stream: Stream, found: Sequence[Hand], block: int) -> list[Passage]:
+    """`text` has one paragraph a line."""
+    reach = max(_REACH, _REACH_BLOCKS * block)
+    runs = _runs(found, 2 * block)
+    starts = [0]
+    for (low, middle, _), (_, high, _) in pairwise(runs):
+        near = max(middle - reach, (low + middle) // 2), min(middle + reach, (middle + high) // 2)
+        sides = (max(low, near[0] - _CONTEXT), near[0]), (near[1], min(high, near[1] + _CONTEXT))
+        starts.append(_change(text, stream, near, sides))
+    order = list(dict.fromkeys(hand for _, _, hand in runs))
+    return [
+        Passage(start, start + len(text[start:end].rstrip()), order.index(hand) + 1)
+        for (start, end), (_, _, hand) in zip(pairwise([*starts, len(text)]), runs, strict=True)
+    ]
+
+
+def _runs(found: Sequence[Hand], least: int) -> list[tuple[int, int, int]]:
+    """Each start, end and hand. A sliver that two divisions leave goes to the run before it."""
+    ranges = sorted((*each, number) for number, hand in enumerate(found) for each in hand)
+    runs = ranges[:1]
+    for start, end, hand in ranges[1:]:
+        if hand == runs[-1][2] or end - start < least:
+            runs[-1] = runs[-1][0], end, runs[-1][2]
+        else:
+            runs.append((start, end, hand))
+    return runs
+
+
+def _change(text: str, stream: Stream, near: Range, sides: tuple[Range, Range]) -> int:
+    """The start of a paragraph if one is near, or else of a sentence, or else of a token."""
+    window = stream.take([near])
+    low, high = int(window.origins[0]) + 1, int(window.origins[-1])
+    paragraphs = [low + match.end() for match in regex.finditer("\n", text[low:high])]
+    sentences = [match.end() for match in _SENTENCE.finditer(text, low, high)]
+    tokens = window.origins[1:][window.codes[:-1] == ord(" ")]
+    places = np.array(paragraphs or sentences or tokens.tolist() or [low])
+    gains = np.cumsum(leaning(window, *(stream.take([each]) for each in sides)))
+    return int(places[gains[np.searchsorted(window.origins, places) - 1].argmax()])
+
+
+def leaning(window: Stream, before: Stream, after: Stream) -> np.ndarray:
+    """For each character, how much more the n-grams that begin there belong to the side before."""
+    own, found = ngrams(window), np.zeros(len(window))
+    first, second = ngrams(before), ngrams(after)
+    for kind, (keys, places) in own.items():
+        rates = [_counts(keys, side[kind].keys) for side in (first, second)]
+        rates = [rates[0] / len(before), rates[1] / len(after)]
+        found[places] += (rates[0] - rates[1]) / (sum(rates) + 1 / min(len(before), len(after)))
+    return found
+
+
+def _counts(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
+    among = np.sort(among)
+    return np.searchsorted(among, keys, "right") - np.searchsorted(among, keys)

@@ -1,0 +1,212 @@
+"""Whether a document has more than one author, from the document alone or with reference texts."""
+
+import heapq
+import logging
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, combinations
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from raypan.config.settings import Section
+from raypan.core.model import WEIGHTS, as_json
+from raypan.core.predictor import Predictor
+from raypan.core.scores import sigmoid
+from raypan.core.segmenter import Evidence, Finding, Passage, Segmenter
+from raypan.core.text import scripts
+from raypan.tasks.style_change.intrinsic import coefficients, frequencies, hands
+from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Rarity, Scan
+from raypan.tasks.style_change.intrinsic.stream import Stream
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import key_of
+
+log = logging.getLogger(__name__)
+
+REFERENCE = "reference.json"
+# Without a reference one threshold serves every kind of text, so it is a bound, not an average.
+RATE_ALONE, RATE_WITH_REFERENCE = 0.1, 0.05
+FEWEST_TEXTS, _ENOUGH_TEXTS, _MOST_TEXTS = 20, 100, 500
+
+_ALPHABETS = "LATIN", "GREEK", "CYRILLIC"
+_LEAST_LETTERS = 0.7  # Among the characters that are not spaces.
+_LOWEST_THRESHOLD = -2.0  # A reference of very uniform texts must not make everything suspect.
+_LENGTH_FACTOR, _FAMILIAR_FACTOR = 2, 0.8  # How far a document may lie outside its reference.
+_LEANING_ODDS = 10  # Base-ten log-odds for each unit of a known text's mean leaning.
+_LONGEST = 2**22  # Characters.
+
+
+class Population(Section):
+    """What is known of the reference texts, beside the frequencies of their n-grams."""
+
+    keys: list[int]
+    scripts: list[str]
+    threshold: float
+    scores: tuple[float, float]
+    """This and `lengths` are the 5th and 95th percentiles."""
+    lengths: tuple[float, float]
+    familiar: float
+    """The 5th percentile of the share of a text's words that the others have."""
+
+
+class Intrinsic(Segmenter):
+    made_by = "raypan adapt -m intrinsic"
+    shard_size = 64
+
+    @cached_property
+    def _population(self) -> Population | None:
+        return Population(**self.read_json(REFERENCE)) if REFERENCE in self.files else None
+
+    @cached_property
+    def _frequencies(self) -> np.ndarray:
+        return np.asarray(load(self.files[WEIGHTS])["frequencies"])
+
+    def find(self, paragraphs: Sequence[str]) -> Finding:
+        text = "\n".join(each.replace("\n", " ") for each in paragraphs)
+        if len(text) > _LONGEST:
+            return Finding.undecided(paragraphs, f"is over the limit of {_LONGEST:,} characters")
+        if fault := _fault(stream := Stream.of(text)):
+            return Finding.undecided(paragraphs, fault)
+        population, rarity, misfit = self._reference_for(text, stream)
+        if not population and scripts.is_foreign(text, _ALPHABETS):
+            lack = "is in a script for which the false-alarm rate is not known"
+            return Finding.undecided(paragraphs, f"{lack}. Give --reference texts like it")
+        threshold = population.threshold if population else 0.0
+
+        def score(contrast: Contrast) -> float:
+            return coefficients.score(contrast.measures, bool(rarity)) - threshold
+
+        scan = Scan(stream)
+        best, passages = max(scan.strongest(rarity), key=score), [Passage(0, len(text), 1)]
+        if score(best) > 0:
+            found = hands.hands(stream, best.stretch, rarity, score)
+            passages = hands.passages(text, stream, found, int(scan.edges[1]))
+        starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
+        values = _values(starts, passages, score(best), scan, stream)
+        remark = misfit and f"{misfit}, so it was judged without them"
+        return Finding(values, None, _evidence(score(best), population), passages, remark)
+
+    def nearness(self, known: str, parts: Sequence[str]) -> np.ndarray:
+        own, streams = Stream.of(known), list(map(Stream.of, parts))
+        leanings = np.zeros((len(parts), len(parts)))
+        for first, second in combinations(range(len(parts)), 2):
+            leanings[first, second] = hands.leaning(own, streams[first], streams[second]).mean()
+        return np.asarray(_LEANING_ODDS * (leanings - leanings.T).mean(1))
+
+    def _reference_for(
+        self, text: str, stream: Stream
+    ) -> tuple[Population | None, Rarity, str | None]:
+        """Or else how the document is unlike it. One of the reference texts is left out of it."""
+        if not (population := self._population):
+            return None, {}, None
+        counts, (short, long) = self._frequencies, population.lengths
+        if _key(stream) in population.keys:
+            counts = counts - frequencies.frequencies([stream])
+        if scripts.is_foreign(text, population.scripts):
+            return None, {}, "is in another script than the reference texts"
+        if not short / _LENGTH_FACTOR <= len(stream) <= long * _LENGTH_FACTOR:
+            size = "shorter" if len(stream) < short else "longer"
+            return None, {}, f"is much {size} than the reference texts"
+        if frequencies.familiar_share(counts, stream) < _FAMILIAR_FACTOR * population.familiar:
+            return None, {}, "has few words in common with the reference texts"
+        return population, frequencies.rarity(counts, len(population.keys)), None
+
+
+def _fault(stream: Stream) -> str | None:
+    if len(stream) < SHORTEST:
+        return f"is too short: it takes about {SHORTEST:,} characters, or 220 words"
+    if stream.share_of_letters() < _LEAST_LETTERS:
+        return "has too many numbers and symbols to be judged as prose"
+    return None
+
+
+def _key(stream: Stream) -> int:
+    return key_of(stream.codes.tobytes())
+
+
+def _evidence(score: float, population: Population | None) -> Evidence:
+    if not population:
+        return Evidence(score, RATE_ALONE, coefficients.ONE_AUTHOR, coefficients.TWO_AUTHORS)
+    low, high = (each - population.threshold for each in population.scores)
+    least, most = (each - population.threshold for each in coefficients.TWO_AUTHORS)
+    return Evidence(score, RATE_WITH_REFERENCE, (low, high), (least, most), len(population.keys))
+
+
+def _values(
+    starts: np.ndarray, passages: Sequence[Passage], score: float, scan: Scan, stream: Stream
+) -> np.ndarray:
+    """Above a half where two paragraphs are mostly by different hands.
+
+    Elsewhere they stay below it, in the order of how well a cut there would part the document.
+    """
+    edges = [*(each.start for each in passages), starts[-1]]
+    held = np.diff(np.clip(edges, starts[:-1, None], starts[1:, None]), axis=1)
+    hand = np.array([each.hand for each in passages])[held.argmax(1)]
+    places = np.searchsorted(stream.origins, starts[1:-1])
+    cuts = scan.separations[0].clip(0)
+    relative = np.interp(places, scan.edges, cuts / (cuts.max() + 1e-9))
+    certainty = float(sigmoid(np.array(score)))
+    return np.where(np.diff(hand), max(certainty, 0.51), min(certainty, 0.49) * relative)
+
+
+def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
+    """The threshold is the score that one in twenty texts of the same kind exceeds."""
+    streams, alphabets = _sample(texts)
+    counts, scores, familiar = frequencies.frequencies(streams), [], []
+    for stream in streams:
+        others = counts - frequencies.frequencies([stream])
+        found = Scan(stream).strongest(frequencies.rarity(others, len(streams)))
+        scores.append(max(coefficients.score(each.measures, True) for each in found))
+        familiar.append(frequencies.familiar_share(others, stream))
+    # A new text is as likely to take any rank among these, which makes the rate exact.
+    threshold = sorted(scores)[-int(RATE_WITH_REFERENCE * (len(scores) + 1))]
+    population = Population(
+        keys=list(map(_key, streams)),
+        scripts=alphabets,
+        threshold=round(max(threshold, _LOWEST_THRESHOLD), 3),
+        scores=_usual(scores),
+        lengths=_usual(list(map(len, streams))),
+        familiar=_usual(familiar)[0],
+    )
+    files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: save({"frequencies": counts})}
+    about = {"model": "intrinsic", "share": 0.0, "texts": len(streams), "authors": 0}
+    model = Intrinsic(predictor.model.settings, files)
+    return Predictor(predictor.task, model, about={"adaptation": about})
+
+
+def _usual(values: Sequence[float]) -> tuple[float, float]:
+    low, high = np.quantile(values, [0.05, 0.95]).round(3).tolist()
+    return low, high
+
+
+def _sample(texts: Iterable[str]) -> tuple[list[Stream], list[str]]:
+    """Distinct texts that can be judged, whatever their order, and their scripts."""
+    kept, total = dict[int, str](), 0
+    for text in texts:
+        total += 1
+        if len(text) >= SHORTEST // 2:
+            kept[key_of(text)] = text[:_LONGEST]
+        if len(kept) >= 4 * _MOST_TEXTS:
+            kept = dict(heapq.nsmallest(2 * _MOST_TEXTS, kept.items()))
+    usable: dict[int, Stream] = {}
+    for _, text in heapq.nsmallest(2 * _MOST_TEXTS, kept.items()):
+        if len(usable) < _MOST_TEXTS and not _fault(stream := Stream.of(text)):
+            usable[_key(stream)] = stream
+    needs = f"different texts of prose with at least {SHORTEST:,} characters each"
+    if len(usable) < FEWEST_TEXTS:
+        raise UserError(
+            f"too few reference texts: it takes {FEWEST_TEXTS} {needs}, and {len(usable)} of the"
+            f" {total:,} are such. Without a reference, segment works too"
+        )
+    if len(usable) < min(total, _MOST_TEXTS):
+        log.warning(f"of the {total:,} reference texts, only {len(usable):,} are {needs}")
+    elif len(usable) < total:
+        log.info(f"Sampled {len(usable):,} of the {total:,} reference texts")
+    if len(usable) < _ENOUGH_TEXTS:
+        log.warning(f"{len(usable)} reference texts set the threshold roughly. 200 do better")
+    streams = [usable[key] for key in sorted(usable)]
+    letters = "".join(chr(code) for each in streams for code in each.codes[:200].tolist())
+    return streams, scripts.scripts_of(letters)
+
+
+MODEL = Intrinsic
