@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.scoring.questions import prose
+from raypan.core.text import prose
 
 WORDS = ["the", "Road", "well-known", "so--and", "ran.", "up,", "--", "-", "é", "don't", "1-2"]
 PARAGRAPH = st.lists(st.sampled_from(WORDS), min_size=1, max_size=40).map(" ".join)
@@ -38,7 +38,11 @@ def test_wrapping_changes_no_paragraph_and_lines_lead_back(paragraphs, width, en
         ("Title\n\n" + f"{SENTENCE * 3}\n" * 3, "lines", 4),
         (textwrap.fill(f"{SENTENCE} " * 9, 60), "blank-lines", 1),
         (f"{SENTENCE}\n{SENTENCE}\n\n{SENTENCE}", "blank-lines", 2),
-        (f"{SENTENCE}\r{SENTENCE}\u2028{SENTENCE}\n{SENTENCE}", "lines", 2),
+        (f"{SENTENCE}\r{SENTENCE}\u2028{SENTENCE}\n{SENTENCE}", "lines", 4),
+        (f"{SENTENCE}\r{SENTENCE}\r\r{SENTENCE}", "blank-lines", 2),
+        (f"{SENTENCE}\u2029{SENTENCE}\u2028{SENTENCE}", "blank-lines", 2),
+        (f"{SENTENCE}\r\r\n{SENTENCE}\r\r\n\r\r\n{SENTENCE}", "blank-lines", 2),
+        (f"{SENTENCE}\n{SENTENCE}\n\u200b\n{SENTENCE}", "blank-lines", 2),
     ],
 )
 def test_the_reading_follows_the_file(text, reading, count):
@@ -56,6 +60,11 @@ def test_a_sentence_ends_in_any_script(stop):
 
 def test_a_line_of_invisible_characters_is_blank():
     assert len(prose.paragraphs("One.\n\u200b\nTwo.\n \u2800\nThree.", "blank-lines")) == 3
+
+
+def test_lines_are_numbered_as_in_an_editor():
+    found = prose.paragraphs("One.\r\rTwo.\u2029Three.\r\n\r\nFour.", "blank-lines")
+    assert [each.first_line for each in found] == [1, 3, 3, 5]
 
 
 def test_a_wrap_in_a_script_without_spaces_leaves_none():
