@@ -20,6 +20,7 @@ from raypan.scoring.questions import comparison, segmentation
 from raypan.scoring.questions.comparison_view import comparison_page
 from raypan.scoring.questions.prose import Paragraph
 from raypan.scoring.questions.segmentation_view import document_page
+from raypan.scoring.questions.verdicts import KnownText
 from raypan.utils.errors import first_line
 from raypan.utils.storage.uri import Uri
 
@@ -75,9 +76,8 @@ def _comparison(predictor: Predictor, corpus: Corpus, scores: Scores) -> str:
     (record,) = corpus.read(corpus.records.slice(row, 1))
     text, other = (each[:_CHARACTERS] for each in record.texts)
     value, ratio = float(scores.values[row]), float(scores.likelihood_ratios()[row])
-    scored = {"text 2": comparison.KnownText("text 2", value, None, ratio)}
-    known = {"text 2": {"text 2": other}}
-    result = comparison.from_scores(predictor, "text 1", text, known, scored)
+    scored = KnownText("text 2", value, None, ratio)
+    result = comparison.of_scored_pair(predictor, "text 1", text, scored, other)
     truth = predictor.task.classes[corpus.labels[row]]
     return comparison_page(predictor, result, text, other, truth)
 

@@ -13,6 +13,7 @@ from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation import plots
 from raypan.evaluation.report import report, worst_mistakes
+from raypan.scoring.questions.display import percent
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
@@ -80,6 +81,38 @@ def test_a_comparison_shows_its_features_and_texts(raypan, opened):
     assert page.locator(".text").all_inner_texts() == [Path(n).read_text() for n in (NAME, "b.txt")]
     shown = [each.replace("␣", " ") for each in page.locator("code").all_text_contents()]
     assert shown == [each["spelling"] for each in result["features"]] != []
+    assert page.locator(".spread b").inner_text() == percent(result["probability"])
+    assert page.locator(".columns i").count() == 20
+    assert page.locator(".candidates tr").last.inner_text().startswith("None of these")
+    marks = page.locator(".text mark").evaluate_all("all => all.map(m => [m.title, m.innerText])")
+    assert marks and all(
+        words.lower().strip() in title
+        for title, words in marks
+        if "_" not in title and " " not in title
+    )
+    assert not page.locator("code").first.is_visible()
+    page.emulate_media(media="print")
+    assert page.locator("code").first.is_visible()
+
+
+def test_a_folder_of_texts_gets_one_table_and_a_grouping(raypan, opened):
+    Path("texts").mkdir()
+    for name, writer in (NAME, 50), ("b", 50), ("c", 51), ("d", 51):
+        Path(f"texts/{name}.txt").write_text(corpora.prose(writer, name, 500))
+    for writer in 50, 51:
+        Path(f"{writer}.txt").write_text(corpora.prose(writer, 0, 500))
+    model = "-m", trained.verifier()
+    raypan("compare", *model, "texts", "50.txt", "51.txt", "--html", "a.html")
+    cells = opened("a.html").locator("td:nth-child(-n + 2)").all_inner_texts()
+    assert cells[:2] == [f"texts/{NAME}.txt", "50.txt"] and len(cells) == 8
+
+    result = json.loads(raypan("group", *model, "texts", "--json", "--html", "a.html").out)
+    page, ids = opened("a.html"), [each for own in result["groups"] for each in own]
+    assert page.inner_text(".lead") == result["summary"]
+    assert page.locator(".groups li").all_inner_texts() == ids and f"{NAME}.txt" in ids
+    assert sorted(page.locator(".map title").all_text_contents()) == sorted(ids)
+    leaves = page.locator(".tree li bdi").all_inner_texts()
+    assert sorted([sorted(leaves[:2]), sorted(leaves[2:])]) == result["groups"]
 
 
 def test_a_document_has_its_changes_marked_in_the_text(raypan, opened):

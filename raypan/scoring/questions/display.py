@@ -16,6 +16,10 @@ def answer(value: float) -> str:
     return "no answer" if value == NO_ANSWER else percent(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def ratio(log10_lr: float) -> str:
     """A likelihood ratio, to two significant digits."""
     size, side = abs(log10_lr), "one author" if log10_lr > 0 else "two authors"

@@ -11,7 +11,7 @@ import pytest
 
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
-from raypan.scoring.questions.comparison import combined, verdict_on
+from raypan.scoring.questions.comparison import combined
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
@@ -78,33 +78,13 @@ def test_authors_are_ranked_or_all_ruled_out(compare, raypan):
     values = [each["probability"] for each in found["candidates"]]
     assert values == sorted(values, reverse=True)
     printed = raypan("compare", "-m", trained.verifier(), "a.txt", "authors/w2", "c.txt").out
-    assert printed.startswith("None of these") and "authors/w2/3.txt" in printed
+    assert printed.startswith("None of these") and "none of these" in printed
 
 
-def test_candidates_that_are_not_one_author_each_get_a_warning(compare):
-    (several,) = compare("a.txt", "b.txt", write("mixed/1.txt", 0, 2), "c.txt")["warnings"]
-    assert several.startswith("2 candidates fit")
-    shutil.copy("c.txt", "mixed")
+def test_a_candidate_that_is_not_one_author_gets_a_warning(compare):
+    shutil.copy("c.txt", Path(write("mixed/1.txt", 0, 2)).parent)
     (mixed,) = compare("a.txt", "mixed")["warnings"]
     assert "only some of them fit" in mixed
-
-
-@pytest.mark.parametrize(
-    ("values", "verdict"),
-    [
-        ([0.6], "undecided"),
-        ([0.7], "same author"),
-        ([0.1, 0.2], "none of these"),
-        ([0.1, 0.4], "undecided"),
-        ([0.9, 0.1], "same author"),
-        ([0.99, 0.99], "undecided"),
-        ([0.99, 0.98], "undecided"),
-        ([0.99, 0.8], "same author"),
-        ([0.9, *[0.01] * 19], "undecided"),
-    ],
-)
-def test_more_candidates_take_more_evidence(values, verdict):
-    assert verdict_on(values, Calibration(band=(0.3, 0.7))) == verdict
 
 
 def test_an_authors_texts_are_averaged_in_log_odds():
@@ -140,9 +120,10 @@ def test_short_and_unlike_texts_get_warnings_and_old_folders_none(compare, tmp_p
 
 
 def test_a_tie_names_nobody(compare):
-    found = compare("a.txt", "b.txt", shutil.copy("b.txt", "twin.txt"))
+    found = compare("a.txt", "b.txt", shutil.copy("b.txt", "twin.txt"), "--closed")
     assert (found["verdict"], found["author"]) == ("undecided", None)
-    assert "but so does" in found["summary"]
+    found = compare("a.txt", "b.txt", write("alias.txt", 0, 2), "c.txt")
+    assert (found["author"], found["candidates"][-1]["name"]) == (None, "c.txt")
 
 
 @pytest.mark.parametrize("recipe", ["stylometric", "tetragram"])
@@ -226,6 +207,7 @@ def test_segment_takes_one_paragraph_or_thousands(segment, raypan):
     [
         ("compare -m SEGMENTER a.txt b.txt", "Use segment"),
         ("segment -m VERIFIER a.txt", "Use compare"),
+        ("compare -m VERIFIER a.txt b.txt --closed", "two or more candidates"),
         ("compare -m VERIFIER a.txt absent.txt", "absent.txt: no such file"),
         ("compare -m VERIFIER a.txt blank.txt", "blank.txt: is empty"),
         ("compare -m VERIFIER latin.txt a.txt", "--encoding"),

@@ -1,0 +1,121 @@
+"""`python -m benchmarks.grouping DATA` prints the tables of docs/grouping.md.
+
+DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl.
+With `--tune` it fits the weights of `grouping`, on `benchmarks.authored.development` alone.
+"""
+
+from argparse import ArgumentParser
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics import silhouette_score
+from tabulate import tabulate
+
+from benchmarks.authored import Authored, collections, development, genres, some_authors
+from benchmarks.delta import z_scores
+from raypan.core.adaptation import adapted_to
+from raypan.core.calibration import fit_logistic
+from raypan.core.predictor import Predictor
+from raypan.scoring.questions import grouping
+from raypan.tracking.loader import load_model
+from raypan.utils.environment import tune_allocators
+from raypan.utils.hashing import seeded_rng
+
+_PROBLEMS, _MOST_OF_AN_AUTHOR, _SMALL = 10, 8, 8
+_AUTHORS = 1, 2, 2, 3, 4, 5, 8, 12, 20, 30
+_TEXTS = 1, 1, 2, 3, 5, 8, 20, 0, 0, 0  # Of each author. 0: any number.
+_CASES, _ALL, _PAIRS = 40, 200, 200  # For each set; and the most texts and pairs of a case.
+_DELTAS = {"Burrows's Delta": (300, "cityblock"), "Cosine Delta": (1000, "cosine")}
+
+
+def bcubed(authors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """Precision, and the F measure."""
+    same, together = authors == authors[:, None], groups == groups[:, None]
+    both = (same & together).sum(1)
+    precision, recall = np.mean(both / together.sum(1)), np.mean(both / same.sum(1))
+    return precision, 2 * precision * recall / (precision + recall)
+
+
+def ours(predictor: Predictor, texts: list[str]) -> np.ndarray:
+    groups = grouping.group(predictor, {str(row): text for row, text in enumerate(texts)}).groups
+    label = {int(row): number for number, own in enumerate(groups) for row in own}
+    return np.array([label[row] for row in range(len(texts))])
+
+
+def ward(texts: list[str], count: int, words: int, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The tree cut where its silhouette is best, and cut into `count` groups."""
+    distances = pdist(z_scores(texts, len(texts), words), metric)
+    tree, matrix = linkage(distances, "ward"), squareform(distances)
+    cuts = (fcluster(tree, each, "maxclust") for each in range(2, len(texts)))
+    best = max(cuts, key=lambda each: silhouette_score(matrix, each, metric="precomputed"))
+    return best, fcluster(tree, count, "maxclust")
+
+
+def figures(predictor: Predictor, found: Authored) -> dict[str, float]:
+    """The problems have 3 to 12 authors. Two more kinds have one author, and one text each."""
+    rng, seen = seeded_rng("grouping"), defaultdict(list)
+    sizes = np.bincount(found.authors)
+    for count in range(3, 3 + _PROBLEMS):
+        chosen = rng.choice(np.flatnonzero(sizes > 1), count, replace=False)
+        rows = np.concatenate([found.of_author(each, rng)[:_MOST_OF_AN_AUTHOR] for each in chosen])
+        texts, authors = [found.texts[row] for row in rows], found.authors[rows]
+        precision, measure = bcubed(authors, ours(predictor, texts))
+        seen["raypan"].append(measure)
+        seen["Its precision"].append(precision)
+        for name, settings in _DELTAS.items():
+            cuts = zip(("", ", told how many"), ward(texts, count, *settings), strict=True)
+            for how, labels in cuts:
+                seen[name + how].append(bcubed(authors, labels)[1])
+        author = rng.choice(np.argsort(-sizes)[:_PROBLEMS])
+        one = [found.texts[row] for row in found.of_author(author, rng)[:_SMALL]]
+        seen["Groups of one author's texts"].append(ours(predictor, one).max() + 1)
+        several = rng.choice(len(sizes), _SMALL, replace=False)
+        apart = [found.texts[found.of_author(each, rng)[0]] for each in several]
+        seen[f"Groups of {_SMALL} authors' single texts"].append(ours(predictor, apart).max() + 1)
+    return {name: float(np.mean(values)) for name, values in seen.items()}
+
+
+def tuned(predictor: Predictor, data: Path) -> str:
+    rng, terms, labels = seeded_rng("grouping"), [], []
+    for found in development(data).values():
+        for _, collection in collections(predictor, found):
+            for _ in range(_CASES):
+                own = some_authors(found, collection, rng.choice(_AUTHORS), rng)
+                most = rng.choice(_TEXTS) if own[1:] else 0
+                rows = np.concatenate([each[: most or round(30 ** rng.random())] for each in own])
+                rows = rows[:_ALL]
+                if len(rows) > 2:
+                    ratios, lengths = collection.pair_ratios(rows, rows), collection.lengths[rows]
+                    layers = grouping.terms(collection.similarities(rows), ratios, lengths)
+                    first, second = rng.choice(np.triu_indices(len(rows), 1), _PAIRS, axis=1)
+                    terms.append(np.column_stack([each[first, second] for each in layers[1:]]))
+                    labels.append(found.authors[rows[first]] == found.authors[rows[second]])
+    weights, intercept = fit_logistic(np.concatenate(terms), np.concatenate(labels))
+    return f"WEIGHTS = {np.r_[intercept, weights].round(2).tolist()}"
+
+
+def main() -> None:
+    tune_allocators()
+    parser = ArgumentParser("python -m benchmarks.grouping")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--reference", action="store_true", help="adapt to each genre's first")
+    parser.add_argument("--tune", action="store_true")
+    arguments, predictor = parser.parse_args(), load_model(None)[0]
+    if arguments.tune:
+        print(tuned(predictor, arguments.data))
+        return
+    rows = {}
+    for name, found in genres(arguments.data).items():
+        texts = [(text, None) for text in found.reference]
+        own = figures(adapted_to(predictor, texts) if arguments.reference else predictor, found)
+        rows[f"`{name}`"] = list(own.values())
+    rows["Mean"] = np.mean(list(rows.values()), 0).tolist()
+    cells = [[name, *row] for name, row in rows.items()]
+    print(tabulate(cells, ["Texts", *own], "github", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main()

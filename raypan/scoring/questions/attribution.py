@@ -1,0 +1,204 @@
+"""Which of several candidates wrote this text, if any of them did?"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from raypan.core import data_profile, guards
+from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
+from raypan.core.scores import NO_ANSWER
+from raypan.core.text import passages
+from raypan.scoring.questions import cleanup, evidence
+from raypan.scoring.questions.collection import Collection
+from raypan.scoring.questions.display import percent
+from raypan.scoring.questions.evidence import NAMED, RULED_OUT, Case
+from raypan.scoring.questions.kinds import Kind
+from raypan.scoring.questions.leave_one_out import leave_one_out
+from raypan.scoring.questions.remarks import Remark, said_once
+from raypan.scoring.questions.verdicts import (
+    Candidate,
+    Comparison,
+    Known,
+    KnownText,
+    LeaveOneOut,
+    Verdict,
+    evidence_in_words,
+    top_features,
+)
+from raypan.utils.hashing import isin_sorted
+
+_COPY = 0.5  # A known text that holds this much of the questioned one is a version of it.
+_RIVAL = 0.25  # The share at which the second candidate fits too.
+_UNLIKELY = 0.05
+
+
+class Attribution:
+    """The texts are repaired. A questioned text's answer does not depend on the others."""
+
+    def __init__(
+        self, predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
+    ) -> None:
+        self._predictor, self._candidates, self._closed = predictor, list(known), closed
+        listed = [(who, name, text) for who, own in known.items() for name, text in own.items()]
+        self._authors = np.repeat(np.arange(len(known)), [len(own) for own in known.values()])
+        self._works = np.unique([_work(*each[:2]) for each in listed], return_inverse=True)[1]
+        self._names = [*(name for _, name, _ in listed), *questioned]
+        self._given = [*(text for *_, text in listed), *questioned.values()]
+        self._count = len(listed)
+
+        self._texts = cleanup.without_shared(self._given[: self._count], self._authors.tolist())
+        shingles = list(map(passages.unique_shingles, self._given[: self._count]))
+        self._copies: dict[int, list[int]] = {}
+        for row, text in enumerate(questioned.values(), self._count):
+            rest, self._copies[row] = _without_known(text, shingles)
+            self._texts.append(rest)
+        self._seen = list(map(predictor.inspect, self._texts))
+        self._collection = Collection(predictor, self._seen, self._count)
+        self._kinds = list(map(Kind.of, self._texts))
+
+    def answers(self) -> list[tuple[Comparison, list[Remark]]]:
+        return list(map(self._answer, range(self._count, len(self._names))))
+
+    def _answer(self, row: int) -> tuple[Comparison, list[Remark]]:
+        name, own_fault = self._names[row], self._fault(row)
+        faults = [self._fault(each) or self._mismatch(each, row) for each in range(self._count)]
+        judged = np.flatnonzero([not (own_fault or fault) for fault in faults])
+        texts, ratios = self._weigh(row, judged, faults)
+        *shares, outsider = evidence.shares(ratios, self._closed).tolist()
+        if not len(judged):
+            shares = [NO_ANSWER] * len(shares)
+        ranked = sorted(
+            map(self._candidate, self._candidates, shares, ratios.tolist(), texts),
+            key=lambda each: (-each.probability, -each.log10_lr, each.name),
+        )
+        best, nearest = ranked[0], ranked[0].texts[0]
+        verdict: Verdict = "none of these" if outsider >= RULED_OUT else "undecided"
+        verdict = "same author" if best.verdict == "same author" else verdict
+
+        remarks = [Remark(None, each) for each in self._model_warnings]
+        remarks += [Remark(self._names[n], each) for n, each in enumerate(faults) if each]
+        in_doubt = bool(self._model_warnings) or any(each.texts[0].reason for each in ranked)
+        summary = _summary(name, verdict, ranked, outsider, in_doubt)
+        if not len(judged):
+            unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
+            summary = f"Undecided: {unjudged}."
+        elif verdict == "undecided" and "adaptation" not in self._predictor.about:
+            remarks.append(Remark(None, guards.ADVICE[0].lower() + guards.ADVICE[1:]))
+        remarks = (
+            [Remark(name, own_fault)] * bool(own_fault) + self._notes([*judged, row]) + remarks
+        )
+        pair = self._seen[row], self._seen[self._names.index(nearest.name)]
+        is_explained = len(judged) and not (nearest.reason or pair[0].fault or pair[1].fault)
+        result = Comparison(
+            name,
+            best.probability,
+            verdict,
+            best.name if verdict == "same author" else None,
+            summary,
+            ranked,
+            said_once(remarks),
+            top_features(self._predictor.model.explain(pair[0].text, pair[1].text))
+            if is_explained
+            else [],
+            best.log10_lr,
+            outsider if len(judged) else None,
+            self._closed,
+            self._leave_one_out,
+        )
+        return result, remarks
+
+    def _weigh(
+        self, row: int, judged: np.ndarray, faults: Sequence[str | None]
+    ) -> tuple[list[list[KnownText]], np.ndarray]:
+        """Each candidate's texts, the nearest first, and each candidate's log likelihood ratio."""
+        values, pair_ratios = np.full(self._count, NO_ANSWER), np.zeros(self._count)
+        nearness, ratios = np.full(self._count, -np.inf), np.zeros(len(self._candidates))
+        if len(judged):
+            scores = self._collection.scores(np.column_stack([np.full_like(judged, row), judged]))
+            values[judged] = Calibration(band=self._predictor.calibration.band).apply(scores.values)
+            pair_ratios[judged], rows = scores.likelihood_ratios(), np.r_[judged, row]
+            similarities = self._collection.similarities(rows)
+            nearness[judged] = similarities[-1, :-1]
+            setting = self._collection.lengths[rows], self._authors[judged], self._works[judged]
+            case = Case(similarities, *setting, np.log(10) * pair_ratios[judged])
+            ratios = evidence.log_ratios(case, len(ratios))
+        texts: list[list[KnownText]] = [[] for _ in self._candidates]
+        for n in np.lexsort([-nearness, -pair_ratios, list(map(bool, faults))]).tolist():
+            own = KnownText(self._names[n], values[n].item(), faults[n], pair_ratios[n].item())
+            texts[self._authors[n]].append(own)
+        return texts, ratios
+
+    def _candidate(
+        self, name: str, share: float, ratio: float, texts: list[KnownText]
+    ) -> Candidate:
+        """Among many candidates a small share is no evidence, and nor is having no usable text."""
+        verdict: Verdict = "undecided"
+        if not texts[0].reason and share >= NAMED:
+            verdict = "same author"
+        elif not texts[0].reason and share < min(_UNLIKELY, 0.25 / len(self._candidates)):
+            verdict = "different authors"
+        return Candidate(name, share, verdict, texts, ratio / float(np.log(10)))
+
+    def _fault(self, row: int) -> str | None:
+        fault = self._collection.faults[row]
+        if fault and 2 * len(self._texts[row]) < len(self._given[row]):
+            return cleanup.too_much_shared("the known texts")
+        return fault
+
+    def _mismatch(self, known: int, row: int) -> str | None:
+        if known in self._copies[row]:
+            return cleanup.too_much_shared(self._names[row])
+        if self._collection.faults[row]:
+            return None
+        return self._kinds[known].mismatch(self._kinds[row], self._names[row])
+
+    def _notes(self, rows: Sequence[int]) -> list[Remark]:
+        own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)
+        return [note for each in own for note in cleanup.left_out(*each, "the known texts")]
+
+    @cached_property
+    def _model_warnings(self) -> list[str]:
+        return data_profile.model_warnings(self._predictor.about, self._predictor.is_calibrated)
+
+    @cached_property
+    def _leave_one_out(self) -> LeaveOneOut | None:
+        rows = np.flatnonzero([not fault for fault in self._collection.faults[: self._count]])
+        keys = [self._texts[row] for row in rows]
+        authors, works = self._authors[rows], self._works[rows]
+        return leave_one_out(self._collection, rows, keys, authors, works, self._closed)
+
+
+def _work(candidate: str, name: str) -> str:
+    """A text is one work, unless it is in a folder inside its candidate's."""
+    is_inside = name.startswith(f"{candidate}/")
+    return f"{candidate}\n{name[len(candidate) + 1 :].split('/')[0] if is_inside else name}"
+
+
+def _without_known(text: str, known: Sequence[np.ndarray]) -> tuple[str, list[int]]:
+    """The text without the known texts' passages, and which of those texts are versions of it."""
+    own = passages.unique_shingles(text)
+    shared = [own[isin_sorted(own, theirs)] for theirs in known]
+    copies = [row for row, each in enumerate(shared) if len(each) > _COPY * len(own)]
+    rest = [each for row, each in enumerate(shared) if row not in copies]
+    return cleanup.without(text, np.unique(np.concatenate([own[:0], *rest]))), copies
+
+
+def _summary(
+    name: str, verdict: Verdict, ranked: Sequence[Candidate], outsider: float, in_doubt: bool
+) -> str:
+    best, second = ranked[:2]
+    if verdict == "same author":
+        evidence = evidence_in_words(best.probability, in_doubt)
+        premise = "" if outsider else ", if one of the candidates wrote it"
+        return f"Same author: {evidence} that {name} is by the author of {best.name}{premise}."
+    if verdict == "none of these":
+        evidence = evidence_in_words(outsider, in_doubt)
+        return f"None of these: {evidence} that someone else wrote {name}."
+    if second.probability >= _RIVAL and not (best.texts[0].reason or second.texts[0].reason):
+        return f"Undecided: {best.name} fits, but so does {second.name}."
+    if outsider > best.probability or best.texts[0].reason:
+        return f"Undecided: no candidate clearly wrote {name}, and not all can be ruled out."
+    share = percent(best.probability)
+    return f"Undecided: {best.name} fits {name} best, but {share} is too little to name an author."
