@@ -51,6 +51,12 @@ def genres(data: Path) -> dict[str, Authored]:
     return found
 
 
+def long_books(data: Path) -> Authored:
+    """The default model's own kind of text, by authors that it has not seen."""
+    test, train = (by_author(data / f"gutenberg/{name}/texts.jsonl") for name in ("test", "train"))
+    return _excerpts(test, train, 20_000, 20_000)
+
+
 def development(data: Path) -> dict[str, Authored]:
     books = by_author(data / "gutenberg/validation/texts.jsonl")
     other_books = by_author(data / "gutenberg/train/texts.jsonl")

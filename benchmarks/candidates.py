@@ -1,4 +1,4 @@
-"""`python -m benchmarks.candidates DATA` prints the tables of attribution in docs/questions.md.
+"""`python -m benchmarks.candidates DATA` prints the tables of attribution in docs/attribution.md.
 
 DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl.
 With `--tune` it fits the weights of `evidence`, on `benchmarks.authored.development` alone.
@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from tabulate import tabulate
 
 from benchmarks import delta
-from benchmarks.authored import Authored, collections, development, genres, some_authors
+from benchmarks.authored import Authored, collections, development, genres, long_books, some_authors
 from raypan.core.adaptation import adapted_to
 from raypan.core.data_profile import histogram
 from raypan.core.predictor import Predictor
@@ -175,13 +175,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--candidates", type=int, default=10)
     parser.add_argument("--reference", action="store_true", help="adapt to each genre's first")
+    parser.add_argument("--books", action="store_true", help="long books, and not the genres")
     parser.add_argument("--tune", action="store_true")
     arguments, predictor = parser.parse_args(), load_model(None)[0]
     if arguments.tune:
         print(tuned(predictor, arguments.data))
         return
+    sets = {"books": long_books(arguments.data)} if arguments.books else genres(arguments.data)
     by_genre = {}
-    for name, found in genres(arguments.data).items():
+    for name, found in sets.items():
         texts = [(text, None) for text in found.reference]
         own = adapted_to(predictor, texts) if arguments.reference else predictor
         by_genre[name] = outcomes(own, found, arguments.candidates)

@@ -7,6 +7,7 @@ from raypan.utils.environment import stay_offline
 
 __all__ = [
     "Comparison",
+    "Grouping",
     "Segmentation",
     "TrainedModel",
     "UserError",

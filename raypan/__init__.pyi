@@ -1,8 +1,9 @@
-from raypan.api import Comparison, Segmentation, TrainedModel, adapt, load, score, train
+from raypan.api import Comparison, Grouping, Segmentation, TrainedModel, adapt, load, score, train
 from raypan.utils.errors import UserError
 
 __all__ = [
     "Comparison",
+    "Grouping",
     "Segmentation",
     "TrainedModel",
     "UserError",

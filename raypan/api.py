@@ -13,9 +13,10 @@ from raypan.core.predictor import Predictor
 from raypan.corpus.reading.fields import as_text, shown
 from raypan.corpus.records import Record, Source
 from raypan.scoring.formats import Format
-from raypan.scoring.questions import comparison, prose, segmentation
-from raypan.scoring.questions.comparison import Comparison
+from raypan.scoring.questions import comparison, grouping, named_texts, prose, segmentation
+from raypan.scoring.questions.grouping import Grouping
 from raypan.scoring.questions.segmentation import Segmentation
+from raypan.scoring.questions.verdicts import Comparison
 from raypan.tracking.loader import load_model
 from raypan.training import adaptation
 from raypan.utils.errors import UserError, suggestion
@@ -82,16 +83,23 @@ class TrainedModel:
         text: str,
         known: str | Iterable[str] | Mapping[str, str | Iterable[str]],
         reference: Texts | None = None,
+        closed: bool = False,
     ) -> Comparison:
         """As `raypan compare`. `known` is one author's text or texts, or those by author."""
         if reference is not None:
-            return self.adapt(reference).compare(text, known)
+            return self.adapt(reference).compare(text, known, closed=closed)
         named, by_author = {}, dataframes.by_author(known)
         for who, given in ({"known": known} if by_author is None else by_author).items():
             own = _listed(given)
             names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
             named[str(who)] = dict(zip(names, own, strict=True))
-        return comparison.compare(self._predictor, "the text", text, named)
+        return comparison.compare(self._predictor, "the text", text, named, closed)
+
+    def group(self, texts: Texts, reference: Texts | None = None) -> Grouping:
+        """As `raypan group`. `texts` is a path, a list, texts by id, or a frame."""
+        if reference is not None:
+            return self.adapt(reference).group(texts)
+        return grouping.group(self._predictor, named_texts.of(texts, grouping.MOST_TEXTS))
 
     def adapt(self, texts: Texts) -> "TrainedModel":
         """A model adapted to these texts: a path, a list, texts by author, or a frame."""

@@ -46,6 +46,8 @@ COMMANDS = {
     "calibrate": ("calibrate -m VERIFIER -i IN -o OUT --local", _MODEL, 8),
     "adapt": ("adapt -i IN -o OUT", _MODEL, 4),
     "compare": ("compare -m VERIFIER TEXT TEXT --html PAGE", _PAGES, 6),
+    "compare-folder": ("compare -m VERIFIER DOCUMENTS TEXT --html PAGE", _PAGES, 4),
+    "group": ("group -m VERIFIER DOCUMENTS --html PAGE", _PAGES, 4),
     "segment": ("segment -m SEGMENTER TEXT --html PAGE", _PAGES, 6),
     "evaluate": ("evaluate -i IN -a ANSWERS --html PAGE", _PAGES, 4),
     "train": (

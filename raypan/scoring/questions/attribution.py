@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.core import data_profile, guards
+from raypan.core import data_profile
 from raypan.core.calibration import Calibration
+from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.core.text import passages
@@ -16,7 +17,7 @@ from raypan.scoring.questions.display import percent
 from raypan.scoring.questions.evidence import NAMED, RULED_OUT, Case
 from raypan.scoring.questions.kinds import Kind
 from raypan.scoring.questions.leave_one_out import leave_one_out
-from raypan.scoring.questions.remarks import Remark, said_once
+from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
 from raypan.scoring.questions.verdicts import (
     Candidate,
     Comparison,
@@ -77,7 +78,8 @@ class Attribution:
         verdict: Verdict = "none of these" if outsider >= RULED_OUT else "undecided"
         verdict = "same author" if best.verdict == "same author" else verdict
 
-        remarks = [Remark(None, each) for each in self._model_warnings]
+        remarks = [Remark(name, own_fault)] if own_fault else self._notes([*judged, row])
+        remarks += [Remark(None, each) for each in self._model_warnings]
         remarks += [Remark(self._names[n], each) for n, each in enumerate(faults) if each]
         in_doubt = bool(self._model_warnings) or any(each.texts[0].reason for each in ranked)
         summary = _summary(name, verdict, ranked, outsider, in_doubt)
@@ -85,12 +87,7 @@ class Attribution:
             unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
             summary = f"Undecided: {unjudged}."
         elif verdict == "undecided" and "adaptation" not in self._predictor.about:
-            remarks.append(Remark(None, guards.ADVICE[0].lower() + guards.ADVICE[1:]))
-        remarks = (
-            [Remark(name, own_fault)] * bool(own_fault) + self._notes([*judged, row]) + remarks
-        )
-        pair = self._seen[row], self._seen[self._names.index(nearest.name)]
-        is_explained = len(judged) and not (nearest.reason or pair[0].fault or pair[1].fault)
+            remarks.append(ADVICE)
         result = Comparison(
             name,
             best.probability,
@@ -99,9 +96,7 @@ class Attribution:
             summary,
             ranked,
             said_once(remarks),
-            top_features(self._predictor.model.explain(pair[0].text, pair[1].text))
-            if is_explained
-            else [],
+            [] if nearest.reason else self._features(row, self._names.index(nearest.name)),
             best.log10_lr,
             outsider if len(judged) else None,
             self._closed,
@@ -125,7 +120,7 @@ class Attribution:
             case = Case(similarities, *setting, np.log(10) * pair_ratios[judged])
             ratios = evidence.log_ratios(case, len(ratios))
         texts: list[list[KnownText]] = [[] for _ in self._candidates]
-        for n in np.lexsort([-nearness, -pair_ratios, list(map(bool, faults))]).tolist():
+        for n in np.lexsort([-nearness, -pair_ratios, np.array(faults, bool)]).tolist():
             own = KnownText(self._names[n], values[n].item(), faults[n], pair_ratios[n].item())
             texts[self._authors[n]].append(own)
         return texts, ratios
@@ -140,6 +135,12 @@ class Attribution:
         elif not texts[0].reason and share < min(_UNLIKELY, 0.25 / len(self._candidates)):
             verdict = "different authors"
         return Candidate(name, share, verdict, texts, ratio / float(np.log(10)))
+
+    def _features(self, *rows: int) -> list[Feature]:
+        first, second = (self._seen[row] for row in rows)
+        if first.fault or second.fault:
+            return []
+        return top_features(self._predictor.model.explain(first.text, second.text))
 
     def _fault(self, row: int) -> str | None:
         fault = self._collection.faults[row]

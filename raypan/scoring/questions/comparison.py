@@ -13,7 +13,7 @@ from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.corpus.records import Record
 from raypan.scoring.questions import cleanup
 from raypan.scoring.questions.attribution import Attribution
-from raypan.scoring.questions.remarks import Remark, said_once
+from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
 from raypan.scoring.questions.verdicts import (
     Candidate,
     Comparison,
@@ -189,5 +189,5 @@ def _remarks(
             Remark(None, f"the probability was therefore moved toward 0.5. {guards.ADVICE}")
         )
     elif is_foreign or any(unlike.values()):
-        found.append(Remark(None, guards.ADVICE[0].lower() + guards.ADVICE[1:]))
+        found.append(ADVICE)
     return found

@@ -25,8 +25,14 @@ _FEWEST_TRIALS = 10  # For a picture of the user's own texts.
 _NONE = "none of these"
 
 # Right and wrong, in a thousand. `python -m benchmarks.candidates DATA --tune` measures these.
-_USUAL_SHARES = [1] * 10, [1] * 10
-_USUAL_ADAPTED = [1] * 10, [1] * 10
+_USUAL_SHARES = (
+    [157, 109, 102, 92, 76, 74, 80, 84, 96, 130],
+    [434, 228, 140, 72, 48, 33, 18, 14, 8, 4],
+)
+_USUAL_ADAPTED = (
+    [15, 33, 46, 50, 57, 79, 96, 138, 221, 265],
+    [159, 232, 164, 123, 100, 80, 64, 48, 26, 5],
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 # `python -m benchmarks.candidates DATA --tune` fits these, one for each column of `terms`.
-WEIGHTS = np.array([-1.2, 1, -0.6, 4.5, 0.3, 0.2, -1.3, 0.33, 1.2, 3.4, 0.3, -0.08, 1])
+WEIGHTS = np.array([-0.81, 0.74, -0.58, 3.73, 0.35, 0.35, -1.09, 0.28, 0.96, 3.87, 0.35, -0.08, 1])
 NAMED, RULED_OUT = 0.9, 0.8  # The share that a candidate needs for a verdict, and "none of these".
 
 _RIDGE = 0.05

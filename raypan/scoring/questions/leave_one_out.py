@@ -28,7 +28,9 @@ def leave_one_out(
     works_of = np.bincount(authors[np.unique(works, return_index=True)[1]])
     if len(names) < 2 or works_of.max() < 2:
         return None
-    asked = sorted(np.flatnonzero(works_of[authors] > 1), key=lambda row: key_of(texts[row]))
+    asked = sorted(
+        np.flatnonzero(works_of[authors] > 1).tolist(), key=lambda row: key_of(texts[row])
+    )
     asked = asked[: int(np.clip(_EFFORT / len(rows) ** 3, *_TRIALS))]
     similarities, lengths = collection.similarities(rows), collection.lengths[rows]
     pair_ratios = np.zeros((len(asked), len(rows)))

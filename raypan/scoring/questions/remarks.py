@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from raypan.core import guards
 from raypan.scoring.questions.display import counted
 
 _NAMED = 3
@@ -14,6 +15,9 @@ _NUMBER = re.compile(r"\d[\d,]*")
 class Remark(NamedTuple):
     text: str | None  # The name of the text that it is about, if it is about one.
     words: str  # Worded to follow that name.
+
+
+ADVICE = Remark(None, guards.ADVICE[0].lower() + guards.ADVICE[1:])
 
 
 def said_once(remarks: Iterable[Remark]) -> list[str]:

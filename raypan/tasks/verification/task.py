@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
+from raypan.core.local_space import AttributingTask, LocalSpace
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus import prepared_folder
@@ -33,7 +34,7 @@ from raypan.utils.storage.uri import Uri
 _BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
 
 
-class Verification(AdaptableTask):
+class Verification(AdaptableTask, AttributingTask):
     name = "verification"
     unit = "pairs"
     classes = "different authors", "same author"
@@ -96,6 +97,11 @@ class Verification(AdaptableTask):
             )
         texts = sampled(reference_texts(reference) if isinstance(reference, Source) else reference)
         return adapted(predictor, [text for text, _ in texts], [author for _, author in texts])
+
+    def local_space(self, texts: Sequence[str], known: int) -> LocalSpace:
+        from raypan.tasks.verification.local_space import NgramSpace
+
+        return NgramSpace(texts, known)
 
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
         reasons = pa.array(scores.reasons, pa.string())
