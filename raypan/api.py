@@ -101,6 +101,23 @@ class TrainedModel:
             return self.adapt(reference).group(texts)
         return grouping.group(self._predictor, named_texts.of(texts, grouping.MOST_TEXTS))
 
+    def embed(self, texts: Any) -> Any:
+        """As `raypan embed`. One text gives a vector, and a list gives a matrix.
+
+        Texts by account, a data frame or a `pathlib.Path` give a frame of `id` and `vector`.
+        """
+        from raypan.scoring.search import in_memory
+
+        return in_memory.embed(self._predictor, texts)
+
+    def search(
+        self, new: Any, known: Any = None, top: int = 10, false_alarms: float = 0.05
+    ) -> "pd.DataFrame":
+        """As `raypan search`, on what `embed` takes. Without `known`, it looks for duplicates."""
+        from raypan.scoring.search import in_memory
+
+        return in_memory.search(self._predictor, new, known, top, false_alarms)
+
     def adapt(self, texts: Texts) -> "TrainedModel":
         """A model adapted to these texts: a path, a list, texts by author, or a frame."""
         adapted = adapted_to(self._predictor, _reference(texts))

@@ -36,6 +36,12 @@ def total(resource: str) -> int:
     return int(sum(on_nodes(resource)))
 
 
+def has_cpus_here() -> bool:
+    """Whether this process's node offers any. A head node may not, to keep work away."""
+    here = ray.get_runtime_context().get_node_id()
+    return any(n["NodeID"] == here and n["Resources"].get("CPU") for n in autoscaling.nodes())
+
+
 def await_cpus(wait_seconds: float | None, count: int = 1) -> None:
     """Returns once the cluster has them, or once it has any and the time is up."""
     if total("CPU") < count:

@@ -3,17 +3,16 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from raypan.config.settings import Data, Settings, Split
+from raypan.config.settings import Calibrate, Data, Settings, Split
 from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.records import Source, flat
 from raypan.corpus.stager import Stager
 from raypan.evaluation.audit import audit
 from raypan.utils.errors import UserError
-from raypan.utils.pipeline import Mapper, Stage, map_locally
+from raypan.utils.pipeline import Mapper, call, map_locally
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
@@ -53,21 +52,26 @@ def read_datasets(
             source = _source(settings.data, where, name)
             log.info(f"Reading {source.uri}")
             inputs[name] = source.uri, task.prepare(source, stager, labelled=True)
-    ((sets, fingerprints),) = mapper([inputs], Stage(partial(_load_and_split, settings, task)))
+    # Not the model's settings, whose class may be from a package that the workers lack.
+    plan = settings.data, settings.calibration, settings.seed
+    sets, fingerprints = call(mapper, _load_and_split, task, inputs, *plan)
     log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in sets.named().items()))
     return sets, fingerprints
 
 
 def audit_datasets(task: Task, sets: Datasets, mapper: Mapper) -> dict[str, Any]:
     """It reads texts, so it runs where the mapper does."""
-    (findings,) = mapper([sets.validation], Stage(partial(audit, task, sets.train)))
-    return dict(findings)
+    return dict(call(mapper, audit, task, sets.train, sets.validation))
 
 
 def _load_and_split(
-    settings: Settings, task: Task, inputs: Mapping[str, tuple[Uri, Prepared]]
+    task: Task,
+    inputs: Mapping[str, tuple[Uri, Prepared]],
+    data: Data,
+    calibration: Calibrate,
+    seed: int,
 ) -> tuple[Datasets, dict[str, str]]:
-    data, seed, read = settings.data, settings.seed, {}
+    read = {}
     for name, (uri, prepared) in inputs.items():
         pairs = data.pairs if name == "train" else None
         read[name] = task.with_problems(prepared.load(), pairs, seed)
@@ -81,7 +85,7 @@ def _load_and_split(
         )
     if "validation" not in read:
         read["train"], read["validation"] = task.split(read["train"], data.split, seed)
-    if settings.calibration.enabled and (share := settings.calibration.holdout):
+    if calibration.enabled and (share := calibration.holdout):
         read["train"], read["calibration"] = task.split(read["train"], Split(fraction=share), seed)
     for name, corpus in read.items():
         if not len(corpus.labels):

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from raypan.cluster import resources
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import WorkerSpec
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
+from raypan.core.ensemble import Ensemble
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
@@ -21,7 +23,7 @@ from raypan.training.datasets import Datasets
 from raypan.training.events import Reporter
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.utils.errors import OutOfMemory, UserError
-from raypan.utils.pipeline import Mapper, map_locally
+from raypan.utils.pipeline import Mapper, call, map_locally
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
@@ -40,11 +42,12 @@ class FitResult:
 def fit_classical(
     kind: type[ClassicalModel], settings: Settings, sets: Datasets, scratch: Uri, data: str
 ) -> FitResult:
+    here: Mapper = map_locally if resources.has_cpus_here() else RayMapper()
+
     def score(predictor: Predictor, corpus: Any) -> Scores:
         # Actors take longer to start than a classical model takes for a small set.
         is_small = not predictor.model.wants_gpu and len(corpus) <= _SMALL_SET
-        mapper: Mapper = map_locally if is_small else RayMapper()
-        return Scorer(predictor, mapper).score_corpus(corpus, scratch)
+        return Scorer(predictor, here if is_small else RayMapper()).score_corpus(corpus, scratch)
 
     job = FitContext(
         settings.seed,
@@ -53,7 +56,9 @@ def fit_classical(
         data=data,
     )
     log.info(f"Fitting {settings.model.name}")
-    model = kind(settings.model, kind.fit(settings.model, sets.train, job))
+    # An ensemble's members may be folders that only this machine has.
+    fitter = map_locally if issubclass(kind, Ensemble) else here
+    model = kind(settings.model, call(fitter, kind.fit, settings.model, sets.train, job))
     predictor = Predictor(catalog.task(settings.task), model)
     return FitResult(
         predictor, {name: score(predictor, each) for name, each in sets.held_out().items()}

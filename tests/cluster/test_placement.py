@@ -74,6 +74,11 @@ def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
     assert not resources.total("GPU")
 
 
+def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, opened, pairs, raypan):
+    raypan("train", "verification/tetragram", f"data.train={pairs}", "output=fitted")
+    assert not [path for path in opened if "/fitted/" in path and "texts" in path]
+
+
 def test_when_no_gpu_comes_the_job_says_so(autoscaler, pairs, raypan, tmp_path):
     autoscaler.gpus_on_offer = 0
     resources.await_cpus(None)

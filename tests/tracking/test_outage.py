@@ -94,9 +94,9 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     corpora.write_documents(tmp_path / "data")
     command = "train", "style-change/random", "data.train=data"
     command += (f"tracking.uri={server.uri}",)
-    audit = job.audit
+    audit = job.audit_datasets
     with monkeypatch.context() as patch:
-        patch.setattr(job, "audit", lambda *given: server.kill() or audit(*given))
+        patch.setattr(job, "audit_datasets", lambda *given: server.kill() or audit(*given))
         done = raypan(*command)
     (kept,) = tmp_path.glob(f"runs/*/{location.KEPT}*")
     assert f"kept in {kept}" in done.err and "not registered" in done.err

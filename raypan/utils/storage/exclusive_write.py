@@ -3,10 +3,10 @@
 import os
 import time
 import uuid
-from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from raypan.utils.errors import UserError, first_line
+from raypan.utils.storage import s3
 from raypan.utils.storage.uri import Uri
 
 _TRIES = 5
@@ -42,31 +42,14 @@ def _put(file: Uri, content: bytes) -> bool:
     bucket, _, key = file.path.partition("/")
     for attempt in range(1, _TRIES + 1):
         try:
-            _client(file).put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
+            client = s3.client(file.root, file.fs.region)
+            client.put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
             break
         except (BotoCoreError, ClientError) as error:
-            code = getattr(error, "response", {}).get("Error", {}).get("Code")
+            code = s3.error_code(error)
             if code == "PreconditionFailed":
                 return file.read() == content  # A retry may have hit its own first write.
             if code != "ConditionalRequestConflict" or attempt == _TRIES:
                 raise UserError(f"{file}: cannot be written: {first_line(error)}") from None
             time.sleep(attempt)
     return True
-
-
-def _client(file: Uri) -> Any:
-    """With the credentials and options that pyarrow takes from the same URI."""
-    import boto3
-
-    parts = urlsplit(file.root)
-    options = dict(parse_qsl(parts.query))
-    endpoint = options.get("endpoint_override")
-    if endpoint and "://" not in endpoint:
-        endpoint = f"{options.get('scheme', 'https')}://{endpoint}"
-    return boto3.Session().client(
-        "s3",
-        region_name=file.fs.region or None,
-        endpoint_url=endpoint,
-        aws_access_key_id=parts.username and unquote(parts.username),
-        aws_secret_access_key=parts.password and unquote(parts.password),
-    )
