@@ -10,6 +10,7 @@ from raypan.core import catalog, dataframes
 from raypan.core.adaptation import Reference, adapted_to
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
+from raypan.corpus.reading import unlabelled
 from raypan.corpus.reading.fields import as_text, shown
 from raypan.corpus.records import Record, Source
 from raypan.scoring.formats import Format
@@ -123,9 +124,19 @@ class TrainedModel:
         adapted = adapted_to(self._predictor, _reference(texts))
         return TrainedModel(adapted.on(self._predictor.model.runtime))
 
-    def segment(self, text: str, paragraphs: prose.Reading | None = None) -> Segmentation:
-        """As `raypan segment`. `paragraphs` says what separates them; by default it is guessed."""
-        return segmentation.segment(self._predictor, "the text", text, paragraphs)
+    def segment(
+        self,
+        text: str,
+        paragraphs: prose.Reading | None = None,
+        reference: Texts | None = None,
+        known: Texts | None = None,
+    ) -> Segmentation:
+        """As `raypan segment`. `paragraphs` says what separates them; by default it is guessed.
+
+        `reference` and `known` are each a path, a list of texts, or a frame.
+        """
+        others = (None if each is None else _texts(each) for each in (reference, known))
+        return segmentation.segment(self._predictor, "the text", text, paragraphs, *others)
 
     def _document(self, given: Any) -> Record:
         if not isinstance(given, str):
@@ -145,7 +156,8 @@ def load(
 ) -> TrainedModel:
     """A model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network.
 
-    Without one, it is the default verifier, which comes with raypan.
+    Without one, it is the default verifier, which comes with raypan. `intrinsic` is the
+    style-change model that needs no training.
     """
     runtime = _runtime(device, precision)
     runtime.check_here()
@@ -264,6 +276,11 @@ def _reference(
     groups = (dataframes.by_author(texts) or {None: texts}).items()
     every = ((each, who) for who, own in groups for item in _listed(own) for each in _listed(item))
     return [(as_text(text, "text"), None if who is None else str(who)) for text, who in every]
+
+
+def _texts(given: Texts) -> Iterable[str]:
+    found = _reference(given)
+    return unlabelled.texts(found) if isinstance(found, Source) else [text for text, _ in found]
 
 
 def _pairs(texts: Any, others: Any) -> list[Record]:

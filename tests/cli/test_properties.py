@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 _WORK = (".scoring/input/mine.csv", ".scoring/withdrawn.json", ".scoring/1/a", ".work-mine/a")
 _ANSWERS = ("_manifest.json", "_rejects.jsonl", "answers.csv", "answers.jsonl", *_WORK)
 _SOLUTIONS = ("_manifest.json", "solution-problem-1.json", "solution-problem-99.json", *_WORK)
+_MATCHES = ("matches.csv", "_manifest.json", "_left_out.jsonl", "_rejects.jsonl", *_WORK)
 _NIGHTS = ("_nightly/seen/a", "_nightly/ledger/00000001.json", "_rejects/a", "date=2026-01-01/a")
 _BATCHES = tuple(f"date=2026-01-01/batch-0000000{n}.parquet" for n in (1, 2))
 _CORPUS = ("_corpus.json", "index.parquet", "records/a", "texts/a.txt", ".preparing", ".mine")
@@ -42,6 +43,8 @@ COMMANDS = {
         (*_BATCHES, *_NIGHTS, *_WORK),
         10,
     ),
+    "search": ("search -i ACCOUNTS -o OUT --format csv --local", _MATCHES, 6),
+    "embed": ("embed -i ACCOUNTS -o OUT --local", ("vectors.parquet", *_MATCHES[1:]), 4),
     "prepare": ("prepare -i IN -o OUT --local", _CORPUS, 16),
     "calibrate": ("calibrate -m VERIFIER -i IN -o OUT --local", _MODEL, 8),
     "adapt": ("adapt -i IN -o OUT", _MODEL, 4),
@@ -119,6 +122,7 @@ def _tree(rng, root):
         "IN": root / "in",
         "DOCUMENTS": documents,
         "TEXT": trees.write(root / "a.txt", "\n\n".join(corpora.prose(n, 0) for n in range(3))),
+        "ACCOUNTS": trees.write(root / "p.csv", [{"text": corpora.prose(n, 0)} for n in (1, 2)]),
         "ANSWERS": trees.write(root / "given/answers.jsonl", answers),
         "GRID": trees.write(root / "grid.yaml", "recipe: style-change/random\nseeds: [0]\n"),
     }

@@ -2,7 +2,6 @@
 
 import heapq
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from raypan import load
 from tests import corpora, documents, trained
 from tests.essays import paragraphs, reference, text
 
@@ -48,6 +49,14 @@ def test_every_format_gives_the_same_answer(segment, ending):
     Path(f"mixed.{ending}").write_bytes(documents.made(ending, MIXED))
     found, plain = segment(f"mixed.{ending}"), segment("essays/mixed.txt")
     assert (found["evidence"], found["spans"]) == (plain["evidence"], plain["spans"])
+
+
+def test_python_gives_the_commands_answer(segment):
+    known = text(paragraphs(1, 1))
+    Path("known.txt").write_text(known)
+    found = load("intrinsic").segment(text(MIXED), reference=reference(24), known=[known])
+    wanted = segment("essays/mixed.txt", "--reference", "class.jsonl", "--known", "known.txt")
+    assert found.mixed and [vars(each) for each in found.spans] == wanted["spans"]
 
 
 def test_adapt_stores_what_a_reference_gives(segment, raypan):

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from raypan import TrainedModel
 from raypan.core.predictor import Predictor
-from raypan.scoring.search import in_memory
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting, killing, trained
@@ -202,11 +202,11 @@ def test_embed_gives_each_account_the_vector_that_python_gives(raypan, tetragram
     predictor, vectors = Predictor.load(Uri.of(tetragram)), np.stack(table["vector"])
     own = predictor.model.embed(predictor.model.encode_texts([prose(7, 0)]))[0]
     assert vectors[3] == pytest.approx(own / np.linalg.norm(own), abs=1e-6)
-    assert in_memory.embed(predictor, prose(7, 0)) == pytest.approx(vectors[3])
-    assert np.stack(in_memory.embed(predictor, pd.DataFrame(rows))["vector"]) == pytest.approx(
+    assert TrainedModel(predictor).embed(prose(7, 0)) == pytest.approx(vectors[3])
+    assert np.stack(TrainedModel(predictor).embed(pd.DataFrame(rows))["vector"]) == pytest.approx(
         vectors
     )
-    matrix = in_memory.embed(predictor, ["", prose(7, 0), prose(7, 0)])
+    matrix = TrainedModel(predictor).embed(["", prose(7, 0), prose(7, 0)])
     assert np.isnan(matrix[0]).all() and matrix[1:] == pytest.approx(vectors[[3, 3]])
 
 
@@ -216,7 +216,7 @@ def test_python_searches_as_the_command_does(search, tetragram):
         Predictor.load(Uri.of(tetragram)),
     )
     known = {f"k{n}": [row["text"] for row in accounts.known([n])] for n in range(30)}
-    frame = in_memory.search(predictor, pd.DataFrame(accounts.new()), known, 10, 0.05)
+    frame = TrainedModel(predictor).search(pd.DataFrame(accounts.new()), known, 10, 0.05)
     assert frame.drop(columns="reason").to_dict("records") == expected
     assert frame.attrs["threshold"] == manifest()["threshold"]
     for new, words in (
@@ -225,7 +225,7 @@ def test_python_searches_as_the_command_does(search, tetragram):
         (3, "a list"),
     ):
         with pytest.raises(UserError, match=words):
-            in_memory.search(predictor, new, known, 10, 0.05)
+            TrainedModel(predictor).search(new, known, 10, 0.05)
 
 
 def test_evaluate_counts_by_hand(raypan):

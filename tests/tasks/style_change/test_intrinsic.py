@@ -124,5 +124,5 @@ def test_a_reference_in_another_script_gives_that_script_a_verdict():
 
 
 def test_too_small_a_reference_is_refused():
-    with pytest.raises(UserError, match="it takes 20 .* and 19 of the 21"):
+    with pytest.raises(UserError, match=r"it takes 20 .* and 19 of the 21"):
         adapted([*reference(19), *reference(1), "A note."])

@@ -22,8 +22,9 @@ def windows(texts: Sequence[str], width: int) -> tuple[list[str], np.ndarray]:
     """All the texts' windows, and how many each text has. They are spread evenly over it."""
     found, counts = [], []
     for text in texts:
-        count = int(np.clip(-(-len(text) // width), 1, _MOST))
-        starts = np.linspace(0, max(len(text) - width, 0), count).astype(int).tolist()
+        count, starts = min(-(-len(text) // width), _MOST) or 1, [0]
+        if count > 1:
+            starts = np.linspace(0, len(text) - width, count).astype(int).tolist()
         found += [text[start : start + width].strip() for start in starts]
         counts.append(count)
     return found, np.array(counts, int)
