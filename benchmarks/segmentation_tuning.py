@@ -8,7 +8,7 @@ from scipy.special import expit, logsumexp, softmax
 from tabulate import tabulate
 
 from benchmarks import splices
-from raypan.tasks.style_change.intrinsic import frequencies
+from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
 
@@ -19,14 +19,12 @@ _SHARPNESS, _SINGLE_WEIGHT = 2, 2
 
 def measured(name: str, kind: splices.Kind) -> list[tuple[str, list[dict[str, float]]]]:
     """Each document's shape, and the measures of its best cut and its best passage."""
-    counts, found = frequencies.frequencies(map(Stream.of, kind.reference)), []
+    counts, found = ReferenceCounts.fit(list(map(Stream.of, kind.reference))), []
     for document in splices.documents(kind, _COUNTS.get(name, _USUAL_COUNT), _SHAPES):
         if len(stream := Stream.of(document.text)) < SHORTEST:
             continue
-        others = counts
-        if name in splices.BY_REFERENCE:
-            others = counts - np.minimum(counts, frequencies.frequencies([stream]))
-        both = Scan(stream).strongest(frequencies.rarity(others, len(kind.reference)))
+        others = counts.without(stream) if name in splices.BY_REFERENCE else counts
+        both = Scan(stream).strongest(others)
         found.append((document.shape, [both[0].measures, both[-1].measures]))
     return found
 
@@ -60,8 +58,12 @@ def tuned(data: Path) -> str:
     kinds, shapes = (np.array([row[column] for row in rows]) for column in (0, 1))
     names, is_mixed = list(rows[0][2][0]), shapes != "single"
     measures = np.array([[list(each.values()) for each in row[2]] for row in rows])
-    alone = measures * ["rare" not in name for name in names]
-    numbers = np.stack([fit(alone, is_mixed), fit(measures, is_mixed)], 1)
+    with_reference = fit(measures, is_mixed)
+    # One threshold serves every kind. Speeches vary so little that they would pull it down.
+    measures, kinds, shapes = (each[kinds != "addresses"] for each in (measures, kinds, shapes))
+    alone = measures * ["rare" not in name and "reference" not in name for name in names]
+    is_mixed = shapes != "single"
+    numbers = np.stack([fit(alone, is_mixed), with_reference], 1)
     own = scores(alone, numbers[:, 0])
     usual = (np.quantile(own[some], [0.05, 0.95]).round(1) for some in (~is_mixed, is_mixed))
     lines = [f"ONE_AUTHOR, TWO_AUTHORS = {', '.join(str(tuple(e.tolist())) for e in usual)}"]
@@ -69,7 +71,7 @@ def tuned(data: Path) -> str:
     pairs = zip([*names, "constant"], numbers.tolist(), strict=True)
     lines += [*(f'    "{name}": {tuple(pair)},' for name, pair in pairs), "}", ""]
     table = []
-    for name in sets:
+    for name in dict.fromkeys(kinds.tolist()):
         is_out = np.char.endswith(kinds, name.split()[-1])  # Long books go with the books.
         is_flagged = scores(alone, fit(alone[~is_out], is_mixed[~is_out])) > 0
         some = (is_flagged[(kinds == name) & (shapes == each)] for each in ("single", "middle"))

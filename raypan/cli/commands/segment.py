@@ -50,12 +50,10 @@ def run(arguments: Namespace) -> None:
     if arguments.known:
         sources = (Source(Uri.of(each).existing(), encoding=encoding) for each in arguments.known)
         known = [text for source in sources for text in unlabelled.texts(source)]
-    reference = options.reference(arguments)
+    reference = unlabelled.texts(given) if (given := options.reference(arguments)) else None
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
-    reading = arguments.paragraphs or (None if has_lines else "blank-lines")
-    result = segmentation.segment(
-        predictor, name, document.text, reading, reference and unlabelled.texts(reference), known
-    )
+    reading = arguments.paragraphs if arguments.paragraphs or has_lines else "blank-lines"
+    result = segmentation.segment(predictor, name, document.text, reading, reference, known)
     if document.note:
         result = replace(result, warnings=[f"{name} {document.note}", *result.warnings])
     if page:

@@ -217,7 +217,9 @@ def _known_in_words(spans: Sequence[Span]) -> str:
     if all(each.unlike_known is None for each in spans):
         return "The known texts settle nothing."
     if not spans[1:]:
-        return f"The whole document is {'unlike' if unlike else 'like'} the known texts."
+        return (
+            f"Taken as a whole, the document is {'unlike' if unlike else 'like'} the known texts."
+        )
     if not unlike:
         return "No passage is clearly unlike the known texts."
     subject = f"Passages {_listed(unlike)} are" if unlike[1:] else f"Passage {unlike[0]} is"

@@ -99,7 +99,8 @@ def _caution(result: Segmentation) -> str:
         )
     if result.mixed:
         return f"{flags} One author who turns to another subject can look the same."
-    return f"{flags} It can miss a second author, above all in a short passage on the same subject."
+    misses = "It can miss a second author, above all one who writes on the same subject."
+    return f"{flags} {misses}" + " It misses fewer with --reference." * (not texts)
 
 
 def _pieces(result: Segmentation) -> list[_Piece]:

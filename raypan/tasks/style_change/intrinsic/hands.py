@@ -8,7 +8,8 @@ import regex
 
 from raypan.core.segmenter import Passage
 from raypan.tasks.style_change.intrinsic.ngrams import ngrams
-from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Rarity, Scan
+from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
+from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Range, Stream
 
 _MOST_HANDS = 8
@@ -21,20 +22,22 @@ Score = Callable[[Contrast], float]
 Hand = list[Range]
 
 
-def hands(stream: Stream, first: Range, rarity: Rarity, score: Score) -> list[Hand]:
+def hands(
+    stream: Stream, first: Range, reference: ReferenceCounts | None, score: Score
+) -> list[Hand]:
     """From the stretch that stands apart: divides each side again, then joins what is alike."""
     waiting, found = _divided([(0, len(stream))], first), list[Hand]()
     while waiting:
         own = stream.take(hand := waiting.pop(0))
         if len(own) >= SHORTEST and len(found) + len(waiting) + 2 <= _MOST_HANDS:
-            best = max(Scan(own).strongest(rarity), key=score)
+            best = max(Scan(own).strongest(reference), key=score)
             if score(best) > _FURTHER:
                 waiting += _divided(hand, best.stretch)
                 continue
         found.append(hand)
 
     def apart(pair: tuple[Hand, Hand]) -> float:
-        return score(Scan(stream.take(pair[0] + pair[1])).at(_size(pair[0]), rarity))
+        return score(Scan(stream.take(pair[0] + pair[1])).at(_size(pair[0]), reference))
 
     while len(found) > 2 and apart(pair := min(combinations(found, 2), key=apart)) <= _FURTHER:
         found = [each for each in found if each not in pair] + [sorted(pair[0] + pair[1])]

@@ -1,12 +1,12 @@
 """Cuts a document into equal blocks, finds the ones that differ most, and measures by how much."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from raypan.tasks.style_change.intrinsic.ngrams import Ngrams, ngrams
+from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts, Tally, log_cosine
 from raypan.tasks.style_change.intrinsic.stream import Range, Stream
 
 SHORTEST = 1200  # Characters of a stream.
@@ -16,8 +16,6 @@ _LONGEST_BLOCK = 600
 _LEAST_SIDE, _LEAST_PASSAGE, _LEAST_BLOCKS, _FLANK_BLOCKS = 600, 900, 3, 2
 _IN_THE_SEARCH = {"words": 1, "names": 1, "stems": 1, "long words": 0.5, "punctuation": 0.7}
 _IN_THE_SEARCH |= {"3 characters": 1, "5 characters": 1}
-
-Rarity = Mapping[str, Callable[[np.ndarray], np.ndarray]]  # For some kinds, each n-gram's weight.
 
 
 class Counts:
@@ -76,7 +74,7 @@ class Scan:
         inside = sums.diagonal() + sums.diagonal()[:, None] - 2 * sums
         return np.asarray(inside * n / np.maximum(sizes * (n - sizes), 1))
 
-    def strongest(self, rarity: Rarity) -> list[Contrast]:
+    def strongest(self, reference: ReferenceCounts | None) -> list[Contrast]:
         """The best cut in two, and the best passage inside, if there is room for one."""
         n = self._blocks
         first, last = np.indices((n + 1, n + 1))
@@ -89,16 +87,16 @@ class Scan:
             for allowed in (is_cut, is_passage)
             if allowed.any()
         )
-        return [self._contrast(*edges, rarity) for edges in best]
+        return [self._contrast(*edges, reference) for edges in best]
 
-    def at(self, place: int, rarity: Rarity) -> Contrast:
+    def at(self, place: int, reference: ReferenceCounts | None) -> Contrast:
         edge = int(np.abs(self.edges[1:-1] - place).argmin()) + 1
-        return self._contrast(0, edge, rarity)
+        return self._contrast(0, edge, reference)
 
     def _blocks_in(self, characters: int) -> int:
         return max(-(-characters * self._blocks // self.length), _LEAST_BLOCKS)
 
-    def _contrast(self, first: int, last: int, rarity: Rarity) -> Contrast:
+    def _contrast(self, first: int, last: int, reference: ReferenceCounts | None) -> Contrast:
         is_inside = np.isin(np.arange(self._blocks), np.arange(first, last))
         share = is_inside.mean()
         sides = (is_inside - share) / np.linalg.norm(is_inside - share)
@@ -112,15 +110,11 @@ class Scan:
             crossing = (total @ (inside * outside > 0) + 2) / (by_chance + 2)
             measures[f"{kind}: separation"] = np.arcsinh(sides @ counts.kernel @ sides / 4)
             measures[f"{kind}: crossing"] = np.log(crossing)
-            measures[f"{kind}: cosine"] = _log_cosine(inside, outside)
-            if kind in rarity:
-                weights = rarity[kind](counts.keys) ** 2
-                measures[f"{kind}: rare cosine"] = _log_cosine(inside * weights, outside * weights)
+            measures[f"{kind}: cosine"] = log_cosine(inside, outside)
+            if reference:
+                own = Tally(counts.keys, inside, self.length * share)
+                rest = Tally(counts.keys, outside, self.length * (1 - share))
+                for name, value in reference.measures(kind, own, rest).items():
+                    measures[f"{kind}: {name}"] = value
         stretch = int(self.edges[first]), int(self.edges[last])
         return Contrast(stretch, {name: float(value) for name, value in measures.items()})
-
-
-def _log_cosine(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the square roots of two texts' counts."""
-    cosine = np.sqrt(first * second).sum() / np.sqrt((first.sum() + 1) * (second.sum() + 1))
-    return float(np.log(cosine + 0.01))

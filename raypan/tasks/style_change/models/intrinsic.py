@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import accumulate, combinations
 
 import numpy as np
-from safetensors.numpy import load, save
 
 from raypan.config.settings import Section
 from raypan.core.model import WEIGHTS, as_json
@@ -15,8 +14,9 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
 from raypan.core.segmenter import Evidence, Finding, Passage, Segmenter
 from raypan.core.text import scripts
-from raypan.tasks.style_change.intrinsic import coefficients, frequencies, hands
-from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Rarity, Scan
+from raypan.tasks.style_change.intrinsic import coefficients, hands
+from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
+from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
@@ -37,7 +37,7 @@ _LONGEST = 2**22  # Characters.
 
 
 class Population(Section):
-    """What is known of the reference texts, beside the frequencies of their n-grams."""
+    """What is known of the reference texts, beside the counts of their n-grams."""
 
     keys: list[int]
     scripts: list[str]
@@ -58,8 +58,8 @@ class Intrinsic(Segmenter):
         return Population(**self.read_json(REFERENCE)) if REFERENCE in self.files else None
 
     @cached_property
-    def _frequencies(self) -> np.ndarray:
-        return np.asarray(load(self.files[WEIGHTS])["frequencies"])
+    def _counts(self) -> ReferenceCounts:
+        return ReferenceCounts.load(self.files[WEIGHTS])
 
     def find(self, paragraphs: Sequence[str]) -> Finding:
         text = "\n".join(each.replace("\n", " ") for each in paragraphs)
@@ -67,19 +67,19 @@ class Intrinsic(Segmenter):
             return Finding.undecided(paragraphs, f"is over the limit of {_LONGEST:,} characters")
         if fault := _fault(stream := Stream.of(text)):
             return Finding.undecided(paragraphs, fault)
-        population, rarity, misfit = self._reference_for(text, stream)
+        population, counts, misfit = self._reference_for(text, stream)
         if not population and scripts.is_foreign(text, _ALPHABETS):
             lack = "is in a script for which the false-alarm rate is not known"
             return Finding.undecided(paragraphs, f"{lack}. Give --reference texts like it")
         threshold = population.threshold if population else 0.0
 
         def score(contrast: Contrast) -> float:
-            return coefficients.score(contrast.measures, bool(rarity)) - threshold
+            return coefficients.score(contrast.measures, bool(counts)) - threshold
 
         scan = Scan(stream)
-        best, passages = max(scan.strongest(rarity), key=score), [Passage(0, len(text), 1)]
+        best, passages = max(scan.strongest(counts), key=score), [Passage(0, len(text), 1)]
         if score(best) > 0:
-            found = hands.hands(stream, best.stretch, rarity, score)
+            found = hands.hands(stream, best.stretch, counts, score)
             passages = hands.passages(text, stream, found, int(scan.edges[1]))
         starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
         values = _values(starts, passages, score(best), scan, stream)
@@ -95,21 +95,21 @@ class Intrinsic(Segmenter):
 
     def _reference_for(
         self, text: str, stream: Stream
-    ) -> tuple[Population | None, Rarity, str | None]:
+    ) -> tuple[Population | None, ReferenceCounts | None, str | None]:
         """Or else how the document is unlike it. One of the reference texts is left out of it."""
         if not (population := self._population):
-            return None, {}, None
-        counts, (short, long) = self._frequencies, population.lengths
+            return None, None, None
+        counts, (short, long) = self._counts, population.lengths
         if _key(stream) in population.keys:
-            counts = counts - frequencies.frequencies([stream])
+            counts = counts.without(stream)
         if scripts.is_foreign(text, population.scripts):
-            return None, {}, "is in another script than the reference texts"
+            return None, None, "is in another script than the reference texts"
         if not short / _LENGTH_FACTOR <= len(stream) <= long * _LENGTH_FACTOR:
             size = "shorter" if len(stream) < short else "longer"
-            return None, {}, f"is much {size} than the reference texts"
-        if frequencies.familiar_share(counts, stream) < _FAMILIAR_FACTOR * population.familiar:
-            return None, {}, "has few words in common with the reference texts"
-        return population, frequencies.rarity(counts, len(population.keys)), None
+            return None, None, f"is much {size} than the reference texts"
+        if counts.familiar_share(stream) < _FAMILIAR_FACTOR * population.familiar:
+            return None, None, "has few words in common with the reference texts"
+        return population, counts, None
 
 
 def _fault(stream: Stream) -> str | None:
@@ -152,12 +152,12 @@ def _values(
 def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
     """The threshold is the score that one in twenty texts of the same kind exceeds."""
     streams, alphabets = _sample(texts)
-    counts, scores, familiar = frequencies.frequencies(streams), [], []
+    counts, scores, familiar = ReferenceCounts.fit(streams), [], []
     for stream in streams:
-        others = counts - frequencies.frequencies([stream])
-        found = Scan(stream).strongest(frequencies.rarity(others, len(streams)))
+        others = counts.without(stream)
+        found = Scan(stream).strongest(others)
         scores.append(max(coefficients.score(each.measures, True) for each in found))
-        familiar.append(frequencies.familiar_share(others, stream))
+        familiar.append(others.familiar_share(stream))
     # A new text is as likely to take any rank among these, which makes the rate exact.
     threshold = sorted(scores)[-int(RATE_WITH_REFERENCE * (len(scores) + 1))]
     population = Population(
@@ -168,7 +168,7 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
         lengths=_usual(list(map(len, streams))),
         familiar=_usual(familiar)[0],
     )
-    files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: save({"frequencies": counts})}
+    files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: counts.to_safetensors()}
     about = {"model": "intrinsic", "share": 0.0, "texts": len(streams), "authors": 0}
     model = Intrinsic(predictor.model.settings, files)
     return Predictor(predictor.task, model, about={"adaptation": about})
