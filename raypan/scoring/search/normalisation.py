@@ -17,9 +17,8 @@ from raypan.utils.pipeline import chunks
 FEWEST_ACCOUNTS = 20  # With fewer, scores are plain cosines, and there is no threshold.
 
 _SHARPNESS = 3  # Of the soft maximum of an account's scores with the cohort.
-_CEILING = (
-    3.5  # A higher score counts as this, or one author's many accounts would hide each other.
-)
+_CEILING = 3.5  # A higher score counts as this in the soft maximum.
+_SAME_PERSON = 6  # Standard deviations. Else one author's many accounts would hide each other.
 _LEAST_SPREAD = 0.5  # Of the cohort's median.
 _ROWS_AT_ONCE = 256
 
@@ -67,13 +66,19 @@ class Cohort:
         return scales, (means + highs) / 2
 
     def _cosines(self, centred: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With the cohort, and how many of each row count. Two cells of a row are cleared: the
-        account itself, and its nearest neighbour, who may be the same person."""
+        """With the cohort, and how many of each row count. Cleared are the cells that may be the
+        same person's: the account itself, its nearest neighbour, and any others far above the rest.
+        """
         cosines, places = centred @ self.vectors.T, self.keys.searchsorted(keys)
         is_member = self.keys.take(places, mode="clip") == keys
         cosines[is_member, places[is_member]] = 0
         cosines[np.arange(len(keys)), cosines.argmax(1)] = 0
-        return cosines, (len(self.keys) - 1 - is_member).astype(np.float32)
+        lower = np.minimum(cosines, 0)  # Such accounts do not widen this half.
+        spreads = np.sqrt(2 * np.vecdot(lower, lower) / len(self.keys))
+        is_outlier = cosines > _SAME_PERSON * spreads[:, None]
+        cosines[is_outlier] = 0
+        counts = len(self.keys) - 1 - is_member - np.count_nonzero(is_outlier, 1)
+        return cosines, counts.clip(1).astype(np.float32)
 
     def _spreads(self, cosines: np.ndarray, counts: np.ndarray) -> np.ndarray:
         variances = np.vecdot(cosines, cosines) / counts - (cosines.sum(1) / counts) ** 2

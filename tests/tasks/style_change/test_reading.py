@@ -85,7 +85,7 @@ def test_pans_download_is_read_by_level_and_answered_by_level(tmp_path, load):
         f"{LEVEL}1": 3,
         f"{LEVEL}2": 3,
     }
-    answers = TASK.answers(corpus.records, Scores(np.ones(6), []))
+    answers = TASK.answers(corpus.records, Scores(np.ones(6), [None] * 4))
     TASK.write_pan([answers], Uri.of(tmp_path / "out"))
     solution = tmp_path / f"out/{LEVEL}2/solution-problem-2.json"
     assert json.loads(solution.read_text()) == {"changes": [1, 1]}

@@ -23,16 +23,16 @@ Hand = list[Range]
 
 
 def hands(
-    stream: Stream, first: Range, reference: ReferenceCounts | None, score: Score
+    stream: Stream, first: Sequence[Range], reference: ReferenceCounts | None, score: Score
 ) -> list[Hand]:
-    """From the stretch that stands apart: divides each side again, then joins what is alike."""
+    """From the stretches that stand apart: divides each side again, then joins what is alike."""
     waiting, found = _divided([(0, len(stream))], first), list[Hand]()
     while waiting:
         own = stream.take(hand := waiting.pop(0))
         if len(own) >= SHORTEST and len(found) + len(waiting) + 2 <= _MOST_HANDS:
-            best = max(Scan(own).strongest(reference), key=score)
+            best = max(Scan(own).contrasts(reference), key=score)
             if score(best) > _FURTHER:
-                waiting += _divided(hand, best.stretch)
+                waiting += _divided(hand, best.stretches)
                 continue
         found.append(hand)
 
@@ -48,13 +48,14 @@ def _size(hand: Hand) -> int:
     return sum(end - start for start, end in hand)
 
 
-def _divided(hand: Hand, stretch: Range) -> list[Hand]:
-    """`stretch` counts along the hand's own ranges."""
+def _divided(hand: Hand, stretches: Sequence[Range]) -> list[Hand]:
+    """What is in the stretches, and what is not. They count along the hand's own ranges."""
     inside, outside, passed = list[Range](), list[Range](), 0
     for start, end in hand:
-        low, high = (min(max(start + place - passed, start), end) for place in stretch)
-        inside.append((low, high))
-        outside += (start, low), (high, end)
+        cuts = (min(max(start + at - passed, start), end) for each in stretches for at in each)
+        pieces = list(pairwise([start, *cuts, end]))
+        inside += pieces[1::2]
+        outside += pieces[::2]
         passed += end - start
     return [[(start, end) for start, end in side if start < end] for side in (inside, outside)]
 

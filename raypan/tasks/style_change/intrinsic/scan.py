@@ -1,5 +1,6 @@
 """Cuts a document into equal blocks, finds the ones that differ most, and measures by how much."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ _BLOCK, _MOST_BLOCKS = 120, 96
 # Only so much of a longer block is read, so a novel counts as a document of a measured length.
 _LONGEST_BLOCK = 600
 _LEAST_SIDE, _LEAST_PASSAGE, _LEAST_BLOCKS, _FLANK_BLOCKS = 600, 900, 3, 2
+_SCATTERED = 1.5
 _IN_THE_SEARCH = {"words": 1, "names": 1, "stems": 1, "long words": 0.5, "punctuation": 0.7}
 _IN_THE_SEARCH |= {"3 characters": 1, "5 characters": 1}
 
@@ -49,9 +51,9 @@ class Counts:
 
 @dataclass(frozen=True)
 class Contrast:
-    """Between one stretch of a stream and all the rest."""
+    """Between some stretches of a stream and all the rest."""
 
-    stretch: Range
+    stretches: list[Range]
     measures: dict[str, float]
 
 
@@ -67,41 +69,73 @@ class Scan:
     @cached_property
     def separations(self) -> np.ndarray:
         """For each first and last edge, how far the blocks between them stand apart."""
-        n = self._blocks
-        kernel = sum(weight * self._counts[kind].kernel for kind, weight in _IN_THE_SEARCH.items())
-        sums = np.pad(np.asarray(kernel).cumsum(0).cumsum(1), (1, 0))
-        sizes = np.arange(n + 1) - np.arange(n + 1)[:, None]
-        inside = sums.diagonal() + sums.diagonal()[:, None] - 2 * sums
-        return np.asarray(inside * n / np.maximum(sizes * (n - sizes), 1))
+        return self._separations_with(np.zeros(self._blocks))
+
+    def contrasts(self, reference: ReferenceCounts | None) -> list[Contrast]:
+        return self.strongest(reference) + self.scattered(reference)
 
     def strongest(self, reference: ReferenceCounts | None) -> list[Contrast]:
         """The best cut in two, and the best passage inside, if there is room for one."""
+        return [self._contrast([each], reference) for each in self._stretches]
+
+    def scattered(self, reference: ReferenceCounts | None) -> list[Contrast]:
+        """Two passages, if together they stand much further apart than any one does.
+
+        A second author's passage is hard to see while the rest holds another of theirs.
+        """
+        n, (first, last) = self._blocks, np.indices(self.separations.shape)
+        least, found = self._blocks_in(_LEAST_PASSAGE), []
+        for low, high in (*self._stretches, (self._stretches[0][1], n)):
+            allowed = (last <= low - least) | (first >= high + least)
+            if (allowed := allowed & (last - first >= least)).any():
+                values = self._separations_with(self._mask([(low, high)]))
+                other = _largest(values, allowed)
+                found.append((values[other], sorted([(low, high), other])))
+        alone = max(self.separations[each] for each in self._stretches)
+        best, stretches = max(found, default=(-np.inf, []))
+        return [self._contrast(stretches, reference)] if best > _SCATTERED * abs(alone) else []
+
+    def at(self, place: int, reference: ReferenceCounts | None) -> Contrast:
+        edge = int(np.abs(self.edges[1:-1] - place).argmin()) + 1
+        return self._contrast([(0, edge)], reference)
+
+    @cached_property
+    def _kernel(self) -> np.ndarray:
+        return np.sum([w * self._counts[kind].kernel for kind, w in _IN_THE_SEARCH.items()], 0)
+
+    @cached_property
+    def _stretches(self) -> list[Range]:
         n = self._blocks
         first, last = np.indices((n + 1, n + 1))
         smaller = np.minimum(last - first, n - last + first)
         is_cut = (first == 0) & (smaller >= min(self._blocks_in(_LEAST_SIDE), n // 2))
         is_passage = (first >= _FLANK_BLOCKS) & (last <= n - _FLANK_BLOCKS)
         is_passage &= smaller >= self._blocks_in(_LEAST_PASSAGE)
-        best = (
-            divmod(int(np.where(allowed, self.separations, -np.inf).argmax()), n + 1)
-            for allowed in (is_cut, is_passage)
-            if allowed.any()
-        )
-        return [self._contrast(*edges, reference) for edges in best]
+        return [_largest(self.separations, each) for each in (is_cut, is_passage) if each.any()]
 
-    def at(self, place: int, reference: ReferenceCounts | None) -> Contrast:
-        edge = int(np.abs(self.edges[1:-1] - place).argmin()) + 1
-        return self._contrast(0, edge, reference)
+    def _separations_with(self, given: np.ndarray) -> np.ndarray:
+        """Of each stretch together with some given blocks outside it."""
+        n, kernel = self._blocks, self._kernel
+        sums = np.pad(kernel.cumsum(0).cumsum(1), (1, 0))
+        across = np.pad((kernel @ given).cumsum(), (1, 0))
+        sizes = np.arange(n + 1) - np.arange(n + 1)[:, None] + given.sum()
+        inside = sums.diagonal() + sums.diagonal()[:, None] - 2 * sums
+        inside += given @ kernel @ given + 2 * (across - across[:, None])
+        return np.asarray(inside * n / np.maximum(sizes * (n - sizes), 1))
+
+    def _mask(self, stretches: Sequence[Range]) -> np.ndarray:
+        return np.isin(np.arange(self._blocks), np.concatenate([np.arange(*e) for e in stretches]))
 
     def _blocks_in(self, characters: int) -> int:
         return max(-(-characters * self._blocks // self.length), _LEAST_BLOCKS)
 
-    def _contrast(self, first: int, last: int, reference: ReferenceCounts | None) -> Contrast:
-        is_inside = np.isin(np.arange(self._blocks), np.arange(first, last))
+    def _contrast(self, stretches: Sequence[Range], reference: ReferenceCounts | None) -> Contrast:
+        is_inside = self._mask(stretches)
         share = is_inside.mean()
         sides = (is_inside - share) / np.linalg.norm(is_inside - share)
         size = np.log(self.length / 4000)
-        measures = {"length": size, "length squared": size**2, "passage": first > 0}
+        measures = {"length": size, "length squared": size**2}
+        measures["passage"] = np.count_nonzero(np.diff(is_inside)) - 1  # Changes after the first.
         measures["imbalance"] = -np.log(4 * share * (1 - share))
         for kind, counts in self._counts.items():
             inside, outside = counts.among(is_inside), counts.among(~is_inside)
@@ -116,5 +150,9 @@ class Scan:
                 rest = Tally(counts.keys, outside, self.length * (1 - share))
                 for name, value in reference.measures(kind, own, rest).items():
                     measures[f"{kind}: {name}"] = value
-        stretch = int(self.edges[first]), int(self.edges[last])
-        return Contrast(stretch, {name: float(value) for name, value in measures.items()})
+        places = [(int(self.edges[first]), int(self.edges[last])) for first, last in stretches]
+        return Contrast(places, {name: float(value) for name, value in measures.items()})
+
+
+def _largest(values: np.ndarray, allowed: np.ndarray) -> Range:
+    return divmod(int(np.where(allowed, values, -np.inf).argmax()), len(values))

@@ -77,9 +77,9 @@ class Intrinsic(Segmenter):
             return coefficients.score(contrast.measures, bool(counts)) - threshold
 
         scan = Scan(stream)
-        best, passages = max(scan.strongest(counts), key=score), [Passage(0, len(text), 1)]
+        best, passages = max(scan.contrasts(counts), key=score), [Passage(0, len(text), 1)]
         if score(best) > 0:
-            found = hands.hands(stream, best.stretch, counts, score)
+            found = hands.hands(stream, best.stretches, counts, score)
             passages = hands.passages(text, stream, found, int(scan.edges[1]))
         starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
         values = _values(starts, passages, score(best), scan, stream)
@@ -155,7 +155,7 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
     counts, scores, familiar = ReferenceCounts.fit(streams), [], []
     for stream in streams:
         others = counts.without(stream)
-        found = Scan(stream).strongest(others)
+        found = Scan(stream).contrasts(others)
         scores.append(max(coefficients.score(each.measures, True) for each in found))
         familiar.append(others.familiar_share(stream))
     # A new text is as likely to take any rank among these, which makes the rate exact.
