@@ -19,7 +19,7 @@ import pyarrow as pa
 import ray
 import ray.data
 import ray.train
-from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources, TaskPoolStrategy
+from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _DATASET, _SHARE, _NODE = "train", "raypan.share", "ray.io/node-id"
 _WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 _MOST_ACTORS_FOR_A_GPU, _MOST_ACTORS_FOR_A_CPU = 8, 2
-_ACTORS_FOR_A_READ_TASK = 4
+_ACTORS_FOR_A_READER = 4
 _BLOCKS_FOR_AN_ACTOR = 8  # Fewer would not repay its start.
 _BYTES_AHEAD = 2**27  # For each worker. Beyond this, back-pressure holds the stream.
 
@@ -76,9 +76,10 @@ class Ingest(ray.train.DataConfig):
         return copy.copy(self)
 
     def datasets(self) -> dict[str, Any]:
-        # Nothing else limits tasks that reserve no CPU. One gives about ten blocks a second.
-        tasks = TaskPoolStrategy(size=-(-self._actors // _ACTORS_FOR_A_READ_TASK))
-        options = {"compute": tasks, "num_cpus": 0, "override_num_blocks": 1}
+        # One gives about ten blocks a second. Tasks would start a process for each block of a slow
+        # model, because Ray ends a process that has had no task for a second.
+        readers = ActorPoolStrategy(size=-(-self._actors // _ACTORS_FOR_A_READER))
+        options = {"compute": readers, "num_cpus": 0, "override_num_blocks": 1}
         return {_DATASET: ray.data.read_datasource(Samples(self._sampler), **options)}
 
     def is_alive(self) -> bool:
