@@ -59,6 +59,10 @@ def add_input(
     if has_splits:
         what = "which to read, where a folder has train and validation"
         parser.add_argument("--split", help=what)
+        what = "which year's format a style-change input has, if its files do not show it"
+        parser.add_argument(
+            "--pan-year", type=int, choices=range(2020, 2027), metavar="YEAR", help=what
+        )
 
 
 def add_runtime(parser: ArgumentParser) -> None:

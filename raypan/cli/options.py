@@ -45,7 +45,12 @@ def encoding(arguments: Namespace) -> str:
 def source(arguments: Namespace) -> Source:
     texts = Uri.of(arguments.texts).existing() if arguments.texts else None
     reading = encoding(arguments), parse_overrides(arguments.column), arguments.split
-    return Source(Uri.of(arguments.input).existing(), texts, *reading)
+    return Source(
+        Uri.of(arguments.input).existing(),
+        texts,
+        *reading,
+        pan_year=vars(arguments).get("pan_year"),
+    )
 
 
 def runtime(arguments: Namespace) -> Runtime:

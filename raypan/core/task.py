@@ -84,8 +84,10 @@ class Task(ABC):
         return answers
 
     @abstractmethod
-    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
-        """Write PAN's answer files, and return their names."""
+    def write_pan(
+        self, tables: Iterable[pa.Table], out: Uri, source: Source | None = None
+    ) -> list[str]:
+        """Write PAN's answer files for that input, and return their names."""
 
     def pan_files(self, prepared: Prepared) -> list[str]:
         """The names that `write_pan` will write, where they follow from the input."""

@@ -63,13 +63,15 @@ class Source:
     split: str | None = None
     files: Sequence[str] | None = None  # Of a folder of documents: read these alone.
     is_split_implied: bool = False  # By the input's role, as `data.validation`, and not by a flag.
+    pan_year: int | None = None  # Whose style-change format it is in.
 
     def stamp(self, labels: bool = False) -> str:
         """Changes when any file does, or the way to read them. Labels may be in a file beside."""
         beside = self.uri.parent.files() if labels and not self.uri.is_folder() else []
         truths = (self.uri.parent / name for name in beside if "truth" in name.lower())
         reading = self.encoding, sorted(self.columns.items()), self.split, self.files
-        return digest_of(stamp(self.uri, self.texts, *truths), reading)
+        year = [self.pan_year] if self.pan_year else []
+        return digest_of(stamp(self.uri, self.texts, *truths), reading, *year)
 
 
 @dataclass(frozen=True)

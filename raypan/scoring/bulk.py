@@ -149,7 +149,8 @@ class BulkScoring:
         started, counts = time.monotonic(), Counter[str]()
         draft = self.output.work / f"draft-{uuid.uuid4().hex[:12]}"
         try:
-            files = formats.write(self.task, self._answers(shards, counts), draft, self.form)
+            answers = self._answers(shards, counts)
+            files = formats.write(self.task, answers, draft, self.form, self.source)
             if rejects:
                 formats.write_rejects(rejects, draft / REJECTS)
                 files.append(REJECTS)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from raypan.core.task import Task
 from raypan.corpus.reading.fields import FORMULA
-from raypan.corpus.records import Reject
+from raypan.corpus.records import Reject, Source
 from raypan.scoring.output import REJECTS
 from raypan.utils.storage.uri import Uri
 
@@ -27,10 +27,12 @@ def names(task: Task, form: Format, has_rejects: bool) -> list[str]:
     return answers + [REJECTS] * has_rejects
 
 
-def write(task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format) -> list[str]:
+def write(
+    task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format, source: Source
+) -> list[str]:
     """Returns the files' names."""
     if form == "pan":
-        return task.write_pan(tables, folder)
+        return task.write_pan(tables, folder, source)
     file = folder / f"answers.{form}"
     if form == "parquet":
         write_parquet(tables, task.answer_schema, file)

@@ -144,7 +144,8 @@ def test_nothing_to_measure_gets_a_message(tmp_path):
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.9, 1), (0.2, 0), (1, 1), (0, 1)])
 def test_macro_f1_agrees_with_scikit_learn(shares):
     labels, changes = seeded_rng("f1").random((2, 50)) < np.array(shares)[:, None]
-    assert macro_f1(labels, changes) == pytest.approx(f1_score(labels, changes, average="macro"))
+    as_pan = f1_score(labels, changes, average="macro", labels=[0, 1], zero_division=0)
+    assert macro_f1(labels, changes) == pytest.approx(as_pan)
 
 
 def test_cllr_is_of_the_likelihood_ratios_where_the_answers_have_them(tmp_path):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
+from raypan.core.metrics import ratio
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.segmenter import DocumentScores
@@ -24,6 +25,7 @@ from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, sizes, table_of
 from raypan.corpus.stager import Stager
 from raypan.tasks.style_change.formats import folders, reader, solutions
+from raypan.tasks.style_change.formats.editions import Edition
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
@@ -32,11 +34,10 @@ _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(valu
 
 
 def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Over all boundaries pooled. As in scikit-learn, a class that never occurs is left out."""
+    """Over all boundaries pooled. As in PAN's evaluator, a class that never occurs scores 0."""
     counts = np.bincount(2 * labels.astype(int) + changes, weights, minlength=4)
     wrong = counts[1] + counts[2]
-    scores = [2 * right / (2 * right + wrong) for right in counts[[0, 3]] if right + wrong]
-    return float(np.mean(scores)) if scores else 0.0
+    return sum(ratio(2 * right, 2 * right + wrong) for right in counts[[0, 3]]) / 2
 
 
 def _documents_among(paths: list[str]) -> list[str]:
@@ -44,6 +45,14 @@ def _documents_among(paths: list[str]) -> list[str]:
     if folders.holds_documents(paths):
         return list(filter(folders.is_document, paths))
     return [path for path in paths if is_zip(path) or reader.PROBLEM.fullmatch(basename(path))]
+
+
+def _edition(source: Source) -> Edition:
+    if not prepared_folder.task_at(source.uri):
+        inventory = Inventory(source.uri, source.files)
+        if not folders.holds_documents(inventory.files):
+            return reader.edition(source, reader.find(source, inventory))
+    return Edition.of(source, [], None)
 
 
 class StyleChange(AdaptableTask):
@@ -126,8 +135,10 @@ class StyleChange(AdaptableTask):
     def flattened(self, answers: pa.Table) -> pa.Table:
         return solutions.by_boundary(answers)
 
-    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
-        return solutions.write(tables, out)
+    def write_pan(
+        self, tables: Iterable[pa.Table], out: Uri, source: Source | None = None
+    ) -> list[str]:
+        return solutions.write(tables, out, _edition(source) if source else Edition())
 
     def pan_files(self, prepared: Prepared) -> list[str]:
         ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())

@@ -108,7 +108,9 @@ class Verification(AdaptableTask, AttributingTask):
         columns = [records["id"], scores.values, reasons, scores.likelihood_ratios()]
         return pa.table(columns, schema=self.answer_schema)
 
-    def write_pan(self, tables: Iterable[pa.Table], out: Uri) -> list[str]:
+    def write_pan(
+        self, tables: Iterable[pa.Table], out: Uri, source: Source | None = None
+    ) -> list[str]:
         return answers.write(tables, out)
 
     def owns(self, truth: Uri) -> bool:

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 from raypan.corpus.reading import fields, lines, split_names
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
 from raypan.corpus.reading.pieces import Files
 from raypan.corpus.records import Piece, Record, Source
+from raypan.tasks.style_change.formats.editions import AUTHORS, Edition
 from raypan.utils.errors import BadRecord, NoLabels, UserError
 from raypan.utils.pipeline import chunks
 from raypan.utils.storage.listing import printable
@@ -21,6 +23,7 @@ _EXPECTED = "problem-N.txt file"
 NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_PIECE = 1024
+_BLANK_LINES = "has blank lines, each read as a paragraph. For PAN 2020, give --pan-year 2020"
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,14 @@ class Problem:
     truth: Uri | None
 
 
-def units(text: str) -> list[str]:
+def units(text: str, separator: str = "\n") -> list[str]:
     """Lines, by LF alone: a lone CR is no boundary, and line ends after the last unit add none."""
-    return [unit.removesuffix("\r") for unit in text.rstrip("\r\n").split("\n")]
+    return text.rstrip("\r\n").replace("\r\n", "\n").split(separator)
+
+
+def edition(source: Source, problems: Sequence[Problem]) -> Edition:
+    truth = next((each.truth for each in problems if each.truth), None)
+    return Edition.of(source, (each.id for each in problems), truth)
 
 
 def find(source: Source, inventory: Inventory) -> list[Problem]:
@@ -132,7 +140,10 @@ def read_report(
 
 def read_changes(file: Uri) -> list[int]:
     content = lines.read_json(file)
-    changes = content.get("changes") if isinstance(content, dict) else None
+    content = content if isinstance(content, dict) else {}
+    changes, authors = content.get("changes"), content.get(AUTHORS)
+    if changes is None and isinstance(authors, list):
+        changes = [before != after for before, after in pairwise(authors)]
     if not isinstance(changes, list) or any(change not in (0, 1) for change in changes):
         line = _line_of_changes(file)
         raise UserError(
@@ -153,10 +164,11 @@ def _line_of_changes(file: Uri) -> int:
     return content[: max(content.find(b'"changes"'), 0)].count(b"\n") + 1
 
 
-def _read(problem: Problem, encoding: str, labelled: bool) -> Record:
+def _read(problem: Problem, encoding: str, labelled: bool, separator: str) -> Record:
     assert problem.file
-    record = Record(problem.id, units(lines.read_text(problem.file, encoding)))
+    record = Record(problem.id, units(lines.read_text(problem.file, encoding), separator))
     if not labelled:
+        record.caveat = _BLANK_LINES if separator == "\n" and "" in record.texts[1:] else None
         return record
     if problem.truth is None:
         raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")
@@ -180,5 +192,6 @@ def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[Piec
         first = present[0]
         name = first.id.rpartition("/")[2]
         raise NoLabels(f"{first.file}: no labels: truth-{name}.json is missing")
-    read = partial(_read, encoding=source.encoding, labelled=labelled)
+    separator = edition(source, present).separator
+    read = partial(_read, encoding=source.encoding, labelled=labelled, separator=separator)
     return [Files(some, read) for some in chunks(present, _FILES_IN_A_PIECE)]

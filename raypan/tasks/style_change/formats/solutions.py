@@ -13,6 +13,7 @@ from raypan.core.scores import Scores
 from raypan.corpus.reading import documents, fields
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
+from raypan.tasks.style_change.formats.editions import Edition
 from raypan.tasks.style_change.formats.reader import mismatch, read_changes
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.uri import Uri
@@ -38,7 +39,7 @@ def name_of(id_: str) -> str:
     return f"{level}{slash}solution-{problem}.json"
 
 
-def write(tables: Iterable[pa.Table], out: Uri) -> list[str]:
+def write(tables: Iterable[pa.Table], out: Uri, edition: Edition) -> list[str]:
     names, lines = dict[str, None](), None
     with ExitStack() as stack:
         for row in (row for table in tables for row in table.to_pylist()):
@@ -47,8 +48,7 @@ def write(tables: Iterable[pa.Table], out: Uri) -> list[str]:
                 lines = lines or stack.enter_context((out / name).writing())
                 lines.write(json.dumps(row).encode() + b"\n")
             else:
-                solution = {key: row[key] for key in ("changes", "reason") if row[key] is not None}
-                (out / name).write(json.dumps(solution).encode() + b"\n")
+                (out / name).write(json.dumps(edition.solution(row)).encode() + b"\n")
     return list(names)
 
 
