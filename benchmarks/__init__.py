@@ -1,1 +1,7 @@
 """raypan against its peers, on real text. `make bench` runs them."""
+
+import os
+
+from raypan.utils.environment import NO_INSTANCE_ROLE, offline_variables
+
+os.environ.update(offline_variables() | NO_INSTANCE_ROLE)

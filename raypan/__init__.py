@@ -3,7 +3,6 @@
 from importlib import import_module
 
 from raypan import _compat
-from raypan.utils.environment import stay_offline
 
 __all__ = [
     "Comparison",
@@ -18,7 +17,6 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 
-stay_offline()
 _compat.install()
 
 

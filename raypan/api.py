@@ -20,6 +20,7 @@ from raypan.scoring.questions.segmentation import Segmentation
 from raypan.scoring.questions.verdicts import Comparison
 from raypan.tracking.loader import load_model
 from raypan.training import adaptation
+from raypan.utils.environment import library_defaults
 from raypan.utils.errors import UserError, suggestion
 from raypan.utils.storage.uri import Uri
 
@@ -147,6 +148,7 @@ class TrainedModel:
         return self._predictor.task.parse({"text": given.strip("\r\n")})
 
 
+@library_defaults()
 def load(
     model: Path | None = None,
     *,
@@ -164,6 +166,7 @@ def load(
     return TrainedModel(load_model(_plain(model), _plain(tracking_uri))[0].on(runtime))
 
 
+@library_defaults()
 def train(
     recipe: Path,
     data: Path | None = None,
@@ -186,6 +189,7 @@ def train(
     return job.train(checked)
 
 
+@library_defaults()
 def adapt(
     model: Path | None = None,
     input: Texts | None = None,
@@ -212,6 +216,7 @@ def adapt(
     return adaptation.adapt(job)
 
 
+@library_defaults()
 def score(
     model: Path | None,
     input: Path,
@@ -231,6 +236,7 @@ def score(
     experiment: str = "raypan",
     reference: Path | None = None,
     wait_seconds: float | None = None,
+    pan_year: int | None = None,
 ) -> dict[str, Any]:
     """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
     from raypan.scoring import job
@@ -242,9 +248,10 @@ def score(
         raise UserError("wait_seconds must be at least 0")
     encoding = _encoding(encoding)
     stored = Uri.of(texts).existing() if texts else None
+    reading = encoding, columns or {}, split
     scoring = job.ScoringJob(
         model=_plain(model),
-        source=Source(Uri.of(input).existing(), stored, encoding, columns or {}, split),
+        source=Source(Uri.of(input).existing(), stored, *reading, pan_year=pan_year),
         out=Uri.of(output),
         form=format,
         local=local,

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import pytest
 
 from raypan.cluster import isolation
-from raypan.utils.environment import variables
+from raypan.utils.environment import NO_INSTANCE_ROLE, library_defaults, variables
 from tests import gpu
 
 pytest_plugins = ["tests.jobs", "tests.s3"]
 
 # Ray reads some of these when it is imported.
-os.environ.update(isolation.environment())
+os.environ.update(isolation.environment() | NO_INSTANCE_ROLE)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
@@ -32,6 +32,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
         item.add_marker(pytest.mark.xdist_group("ray" if needs_ray else "plain"))
     items.sort(key=lambda item: "cluster" in item.fixturenames)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def defaults():
+    """For the tests that call what a command would."""
+    with library_defaults():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -62,3 +62,9 @@ def tetragram(pairs, tmp_path_factory):
     corpus = corpora.load("verification", pairs, folder / "staged")
     fitting.fit("verification/tetragram", corpus).save(Uri.of(folder / "model"))
     return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def mlflow_store(tmp_path_factory):
+    """For the tests that need some store, since a new one takes seconds."""
+    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"

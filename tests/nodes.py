@@ -4,6 +4,7 @@ A machine has its own network, processes and temporary folder. Nothing of it out
 """
 
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -78,8 +79,8 @@ class Network(ExitStack):
         super().__init__()
         self._folder, self._switch, self._count = folder, switch, 1
         self._home, root = self.enter_context(isolation.folders())
-        self._temporary = root / "t"
-        self._temporary.mkdir()
+        self.temporary = root / "t"
+        self.temporary.mkdir()
         run(
             switch,
             "ip link add name switch type bridge",
@@ -87,14 +88,15 @@ class Network(ExitStack):
             "ip link set dev switch up",
             "ip link set dev lo up",
         )
+        self.callback(run, switch, "ip link delete dev switch")
 
     def machine(self, variables):
         self._count += 1
-        address, port = f"10.77.0.{self._count}", f"port{self._count}"
+        address, port = f"10.77.0.{self._count}", f"port{secrets.token_hex(4)}"
         environment = os.environ | variables
         environment |= {
             "HOME": str(self._home),
-            "TMPDIR": str(self._temporary),
+            "TMPDIR": str(self.temporary),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "PYTHONUNBUFFERED": "1",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
@@ -110,7 +112,7 @@ class Network(ExitStack):
         )
         run(
             machine.command(),
-            f"mount --bind '{machine.folder}' '{self._temporary}'",
+            f"mount --bind '{machine.folder}' '{self.temporary}'",
             f"ip address add {address}/24 dev wire",
             "ip link set dev wire up",
             "ip link set dev lo up",
@@ -121,7 +123,7 @@ class Network(ExitStack):
     def ray_node(self, *role, **variables):
         """A new machine that runs Ray, with one CPU."""
         machine = self.machine(variables)
-        options = *role, "--block", "--num-cpus=1", f"--temp-dir={self._temporary}"
+        options = *role, "--block", "--num-cpus=1", f"--temp-dir={self.temporary}"
         command, log = machine.command(*local.RAY, "start", *options), machine.folder / "ray.log"
 
         def ready():

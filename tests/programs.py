@@ -4,7 +4,9 @@ import shutil
 import subprocess
 import time
 from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from filelock import FileLock
@@ -53,3 +55,14 @@ def running(command, log, ready, **options):
         yield server
     finally:
         local.stop(server)
+
+
+@contextmanager
+def serving(handler):
+    """The host and port of an HTTP server in this process, on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -132,3 +132,14 @@ def test_a_models_name_is_never_a_module_to_import(name):
     with pytest.raises(UserError, match="another package"):
         catalog.model("verification", name)
     assert not {"this", "function_words"} & (set(sys.modules) - before)
+
+
+@pytest.mark.slow
+def test_importing_and_using_raypan_leaves_the_environment_as_it_was():
+    program = (
+        "import os, sys; before = dict(os.environ); import raypan;"
+        " [getattr(raypan, name) for name in raypan.__all__]; raypan.load();"
+        " print(sorted(os.environ.items() ^ before.items()), 'mlflow' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], env={}, capture_output=True, text=True)
+    assert done.stdout == "[] False\n", done.stderr

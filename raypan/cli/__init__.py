@@ -12,7 +12,7 @@ from typing import Any
 
 from raypan.cli.arguments import command, parse
 from raypan.utils import redaction
-from raypan.utils.environment import tune_allocators
+from raypan.utils.environment import library_defaults, tune_allocators
 from raypan.utils.errors import UserError
 
 
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     redaction.remember(sys.argv[1:] if argv is None else argv)
     redaction.remember_environment()
     sys.excepthook = _show_traceback
-    with redirect_stderr(redaction.MaskedStream(sys.stderr)):
+    with redirect_stderr(redaction.MaskedStream(sys.stderr)), library_defaults():
         return _run(argv)
 
 

@@ -32,8 +32,8 @@ _LEAST_FREE = 2**30
 _S3_FIXES = {
     "NETWORK_CONNECTION": "start the S3 server, or correct AWS_ENDPOINT_URL",
     "NO_SUCH_BUCKET": "create the bucket, or correct its name",
-    "": "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to a key that may use this bucket."
-    " For an instance's own role, set AWS_EC2_METADATA_DISABLED=false",
+    "": "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to a key that may list, read, write and"
+    " delete here, or give the machine such a role",
 }
 
 
@@ -238,10 +238,12 @@ def _database_store(uri: str) -> str:
 def _tracking_server(uri: str) -> str:
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(_TIMEOUT)
-    from mlflow import MlflowClient, MlflowException
+    from mlflow import MlflowException
+
+    from raypan.tracking.client import connect
 
     try:
-        MlflowClient(uri, uri).search_experiments(max_results=1)
+        connect(uri).search_experiments(max_results=1)
     except MlflowException as error:
         if "Host header" in str(error):
             fix = "add this host and port to `mlflow server --allowed-hosts`"
@@ -270,7 +272,11 @@ def check_writable(where: str) -> str:
             return _on_disk(place, "free some space, or write elsewhere")
         probe = place / f".doctor-{uuid.uuid4().hex}"
         probe.write(b"")
-        probe.remove()
+        try:
+            probe.read()
+            place.children()
+        finally:
+            probe.remove()
         return f"{place} can be written to"
 
 

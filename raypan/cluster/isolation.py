@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
+from raypan.utils.environment import offline_variables
+
 _LONGEST_TEMPORARY_PATH = 20  # Ray's sockets are far below it, and may have 107 bytes.
 _BOOTSTRAP = "ray_bootstrap_config.yaml"
 _TOKEN = secrets.token_hex(32)  # One for the process, since Ray reads it only once.
@@ -18,6 +20,7 @@ def environment() -> dict[str, str]:
     # To CUDA, -1 hides every card. Ray would take it for one card's name, and send work there.
     hides_gpus = os.environ.get("CUDA_VISIBLE_DEVICES") == "-1"
     return {
+        **offline_variables(),
         **({"CUDA_VISIBLE_DEVICES": ""} if hides_gpus else {}),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": loopback,

@@ -16,6 +16,7 @@ from raypan.utils.errors import UserError
 
 Files = Mapping[str, bytes]
 WEIGHTS = "weights.safetensors"
+ORIGIN = "origin.json"  # The commit of a backbone that came from the Hub.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from raypan.corpus.records import Source, flat
 from raypan.demo import addresses
 from raypan.evaluation.report import trivial
 from raypan.evaluation.tables import table
+from raypan.utils.environment import NO_INSTANCE_ROLE
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
@@ -90,6 +91,7 @@ def _say(line: str) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.update(NO_INSTANCE_ROLE)
     try:
         main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/demo").resolve())
     except UserError as error:

@@ -100,7 +100,14 @@ def tracked(job: ScoringJob, kind: str, predictor: Predictor, model: str) -> "It
     name = f"{kind} {predictor.task.name}/{predictor.model.settings.name}"
     with Run.start(job.tracking_uri, job.experiment, name, kind, keep=job.out) as run:
         run.params(job.params(model))
+        run.uses(predictor)
         yield run
+
+
+def log_input(run: "Run", job: ScoringJob, manifest: dict[str, Any]) -> None:
+    digest = manifest["input_fingerprint"]
+    run.tags({"data": digest})
+    run.dataset("scoring", job.source.uri, digest, manifest["input_records"])
 
 
 @contextmanager
@@ -140,6 +147,6 @@ def _run(job: ScoringJob, predictor: Predictor, bulk: BulkScoring) -> dict[str, 
         if run:
             rate = (manifest["records"] - manifest["resumed"]) / max(manifest["seconds"], 1e-3)
             run.metrics({key: manifest[key] for key in _COUNTS} | {"records_per_second": rate})
-            run.tags({"data": manifest["input_fingerprint"], "model": manifest["model"]})
+            log_input(run, job, manifest)
             run.json(MANIFEST, manifest)
     return manifest

@@ -1,42 +1,44 @@
 """A connection to an MLflow store."""
 
 import logging
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import LoggedModel, Run
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from raypan.tracking.location import sqlite_file
+from raypan.tracking.location import registry_of, sqlite_file
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked, redacted
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 logging.getLogger("alembic").setLevel(logging.ERROR)
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# MLflow's own retries take minutes to report a mistyped address.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 
 # Without it, MLflow's pages open on their view for language-model traces.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
+FINGERPRINT = "raypan.model"  # A tag of each logged model, and of each registered version.
 
 
 class Unreachable(UserError):
     """The store did not answer, as opposed to refusing the request."""
 
 
+def connect(uri: str) -> MlflowClient:
+    return MlflowClient(uri, registry_of(uri))
+
+
 @contextmanager
 def exclusive(uri: str) -> Iterator[MlflowClient]:
     """A client. For a SQLite store it holds a file lock, so that jobs do not race to create it."""
-    file = sqlite_file(uri)
+    files = {sqlite_file(each) for each in (uri, registry_of(uri) or uri)}
     try:
-        with FileLock(f"{file}.lock") if file else nullcontext():
-            yield MlflowClient(uri, uri)
+        with ExitStack() as locks:
+            for file in sorted(filter(None, files)):
+                locks.enter_context(FileLock(f"{file}.lock"))
+            yield connect(uri)
     except (MlflowException, SQLAlchemyError) as error:
         is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
         message = f"MLflow at {redacted(uri)}: {masked(first_line(error))[:300]}"
@@ -55,6 +57,30 @@ def experiment_id(client: MlflowClient, name: str) -> str:
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)
+
+
+def logged_models(client: MlflowClient, run: Run) -> Iterator[LoggedModel]:
+    for output in run.outputs.model_outputs if run.outputs else ():
+        with _ignore_missing():
+            yield client.get_logged_model(output.model_id)
+
+
+def logged_model(client: MlflowClient, run: str, fingerprint: str) -> LoggedModel | None:
+    """None if this store has no such run, or the run logged no such model."""
+    with _ignore_missing():
+        for model in logged_models(client, client.get_run(run)):
+            if model.tags.get(FINGERPRINT) == fingerprint:
+                return model
+    return None
+
+
+@contextmanager
+def _ignore_missing() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.get_http_status_code() >= 500:
+            raise
 
 
 @contextmanager

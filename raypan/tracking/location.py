@@ -1,15 +1,20 @@
 """Which MLflow store to use."""
 
 import os
+import re
 from pathlib import Path
 
 from raypan.utils.errors import UserError
-from raypan.utils.redaction import remember
+from raypan.utils.redaction import masked, remember
 from raypan.utils.storage.locations import default_folder, persistent
 from raypan.utils.storage.uri import Uri
 
 KEPT = "_mlflow-"  # The prefix of files of unsent results. pyarrow.dataset ignores such names.
 _SQLITE = "sqlite:///"
+_REGISTRY = "MLFLOW_REGISTRY_URI"
+# MLflow itself refuses a scheme that neither it nor a plug-in knows.
+_SERVICE = re.compile(r"databricks(-uc)?$|arn:|uc:|[a-z][\w+.-]*://", re.IGNORECASE)
+_ADDRESS = re.compile(r"[^/]*:|\d+(\.\d+){3}(/|$)")
 
 
 def named(uri: str | None) -> str | None:
@@ -19,12 +24,26 @@ def named(uri: str | None) -> str | None:
 def resolve(uri: str | None) -> str:
     """An absolute URI. A plain path is a SQLite file, or a folder for one."""
     uri = named(uri) or str(default_folder())
-    if "://" in uri and not uri.startswith((_SQLITE, "file://")):
-        remember([uri])
-        return uri
+    remember([uri])
+    uri = re.sub(r"^file:(?!//)", "", uri)
+    if not uri.startswith((_SQLITE, "file://")):
+        if _SERVICE.match(uri):
+            return uri
+        if _ADDRESS.match(uri):
+            raise UserError(
+                f"{masked(uri.rpartition('@')[2])} is not an MLflow URI. Begin a server's address"
+                " with http:// or https://, a SQLite file with sqlite:///, and a folder with ./"
+            )
     file = Path(persistent(Uri.of(uri.removeprefix(_SQLITE)), "the MLflow store").path)
     is_file = uri.startswith(_SQLITE) or file.suffix in (".db", ".sqlite")
     return f"{_SQLITE}{file if is_file else file / 'mlflow.db'}"
+
+
+def registry_of(uri: str) -> str | None:
+    """The model registry that goes with a store. On Databricks, None lets MLflow choose."""
+    if given := os.environ.get(_REGISTRY):
+        return resolve(given)
+    return None if uri.startswith("databricks") else uri
 
 
 def existing(given: str | None) -> str:

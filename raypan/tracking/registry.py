@@ -2,21 +2,28 @@
 
 import logging
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import mlflow.pyfunc
+import mlflow
 from mlflow.artifacts import download_artifacts
+from mlflow.entities import LoggedModel, LoggedModelOutput
 
-from raypan import __version__
 from raypan.config.settings import is_reserved_alias
 from raypan.core.predictor import Predictor
-from raypan.tracking.client import exclusive, ignore_existing
+from raypan.tracking.client import (
+    FINGERPRINT,
+    exclusive,
+    ignore_existing,
+    logged_model,
+    logged_models,
+)
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -25,46 +32,71 @@ _MOST_REMEMBERED = 100
 
 
 def register(
-    run: Run, predictor: Predictor, name: str, alias: str | None, status: str
+    run: Run,
+    predictor: Predictor,
+    name: str,
+    alias: str | None,
+    status: str,
+    measures: Mapping[str, float] | None = None,
 ) -> str | None:
-    """Log the model in its run, as a version of `name`. Returns its URI, or warns of a failure."""
-    cause = "MLflow does not answer"
+    """Log the model in its run, as a version of `name`. Returns its URI, or warns of a failure.
+
+    The run gets the `measures` either way.
+    """
+    cause, tags, model_id = "MLflow does not answer", {"raypan.status": status}, None
     try:
         if run.flush():
-            return f"models:/{name}/{_register(run, predictor, name, alias, status)}"
+            tags[FINGERPRINT] = predictor.fingerprint()
+            model = logged_model(run.client, run.id, tags[FINGERPRINT])
+            model = model or _log(run, predictor, tags)
+            version, model_id = _register(run, model, name, alias, tags), model.model_id
+            return f"models:/{name}/{version}"
     except Exception as error:  # Each store and artifact store has errors of its own.
         cause = masked(first_line(error))
+    finally:
+        run.metrics(measures or {}, model_id=model_id)
     log.warning(f"the model is written, but not registered: {cause}. The same command registers it")
     return None
 
 
-def _register(run: Run, predictor: Predictor, name: str, alias: str | None, status: str) -> str:
+def _register(
+    run: Run, model: LoggedModel, name: str, alias: str | None, tags: dict[str, str]
+) -> str:
     """A job that died after making the version finds it again, and makes no second one."""
-    tags = {"raypan.status": status, "raypan.model": predictor.fingerprint()}
-    earlier = run.client.search_model_versions(f"run_id = '{run.id}'")
-    same = [each for each in earlier if each.name == name and tags.items() <= each.tags.items()]
-    source = None if same else _upload(run, predictor)
     with exclusive(run.uri) as client:
         with ignore_existing():
             client.create_registered_model(name)
-        version = same[0] if same else client.create_model_version(name, source, run.id, tags)
+        earlier = (
+            e for e in client.search_model_versions(f"run_id = '{run.id}'") if e.name == name
+        )
+        version = next((each for each in earlier if tags.items() <= each.tags.items()), None)
+        version = version or client.create_model_version(
+            name, model.artifact_location, run.id, tags, model_id=model.model_id
+        )
         if alias:
             client.set_registered_model_alias(name, alias, version.version)
     return str(version.version)
 
 
-def _upload(run: Run, predictor: Predictor) -> str:
-    with TemporaryDirectory(prefix="raypan-") as scratch:
-        folder, wrapped = Path(scratch, "raypan"), Path(scratch, _ARTIFACT)
-        predictor.save(Uri.of(folder))
-        mlflow.pyfunc.save_model(
-            wrapped,
-            loader_module="raypan.tracking.pyfunc",
-            data_path=folder,
-            pip_requirements=[f"raypan=={__version__}"],
-        )
-        run.client.log_artifacts(run.id, str(wrapped), _ARTIFACT)
-    return f"{run.client.get_run(run.id).info.artifact_uri}/{_ARTIFACT}"
+def _log(run: Run, predictor: Predictor, tags: dict[str, str]) -> LoggedModel:
+    """It becomes the run's output only once it is whole."""
+    from raypan.tracking import serving
+
+    client, logged = run.client, run.client.get_run(run.id)
+    model = client.create_logged_model(
+        logged.info.experiment_id, _ARTIFACT, run.id, tags, logged.data.params
+    )
+    try:
+        with TemporaryDirectory(prefix="raypan-") as scratch:
+            serving.save(predictor, Path(scratch, _ARTIFACT), run.id, model.model_id)
+            client.log_model_artifacts(model.model_id, str(Path(scratch, _ARTIFACT)))
+        client.finalize_logged_model(model.model_id, "READY")
+        client.log_outputs(run.id, [LoggedModelOutput(model.model_id, 0)])
+    except BaseException:
+        with suppress(Exception):
+            client.delete_logged_model(model.model_id)
+        raise
+    return model
 
 
 def download(tracking_uri: str, name: str, folder: str) -> str:
@@ -73,7 +105,10 @@ def download(tracking_uri: str, name: str, folder: str) -> str:
     with exclusive(tracking_uri) as client:
         if scheme == "runs":
             id_, _, inner = path.strip("/").partition("/")
-            source = f"{client.get_run(id_).info.artifact_uri}/{inner or _ARTIFACT}"
+            run, inner = client.get_run(id_), inner or _ARTIFACT
+            source, (top, slash, rest) = f"{run.info.artifact_uri}/{inner}", inner.partition("/")
+            for each in logged_models(client, run):  # Release 0.1.0 logged none, but an artifact.
+                source = f"{each.artifact_location}{slash}{rest}" if each.name == top else source
         else:
             model, at, alias = path.partition("@")
             model, _, version = model.partition("/")

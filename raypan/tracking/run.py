@@ -13,6 +13,7 @@ from typing import Any, Self
 from mlflow import MlflowClient
 
 from raypan import __version__
+from raypan.core.predictor import Predictor
 from raypan.tracking import location, provenance
 from raypan.tracking.client import Unreachable, exclusive, experiment_id
 from raypan.tracking.outbox import Outbox, send_kept
@@ -23,7 +24,7 @@ from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
-_LONGEST_VALUE = 5000
+_LONGEST_VALUE, _LONGEST_NAME = 5000, 500
 
 
 class Run:
@@ -96,10 +97,28 @@ class Run:
     def tags(self, values: Mapping[str, Any]) -> None:
         self._outbox.put(("tags", {f"raypan.{key}": _value(each) for key, each in values.items()}))
 
-    def metrics(self, values: Mapping[str, float], step: int = 0, prefix: str = "") -> None:
+    def metrics(
+        self,
+        values: Mapping[str, float],
+        step: int = 0,
+        prefix: str = "",
+        model_id: str | None = None,
+    ) -> None:
         finite = {key: float(value) for key, value in values.items() if math.isfinite(value)}
-        points = [[_name(prefix + key), each, _now(), int(step)] for key, each in finite.items()]
-        self._outbox.put(("metrics", points))
+        when = _now(), int(step), model_id
+        self._outbox.put(("metrics", [[_name(prefix + k), v, *when] for k, v in finite.items()]))
+
+    def dataset(self, context: str, place: Uri, digest: str, rows: int) -> None:
+        """`context` says what it was for, such as `training`. `digest` is a hash of its content."""
+        name = _value("/".join(place.path.split("/")[-2:]))[-_LONGEST_NAME:]
+        about = {"name": name, "digest": digest[:32], "uri": _value(place), "rows": rows}
+        self._outbox.put(("dataset", about | {"context": context}))
+
+    def uses(self, predictor: Predictor) -> None:
+        """Links the run to the model that training logged, if that is in this store."""
+        self.tags({"model": (fingerprint := predictor.fingerprint())})
+        if made_by := predictor.about.get("run"):
+            self._outbox.put(("model", {"run": made_by, "fingerprint": fingerprint}))
 
     def describe(self, markdown: str) -> None:
         self._outbox.put(("tags", {"mlflow.note.content": _value(markdown)}))

@@ -76,12 +76,13 @@ def publish(
         if (folder / name).exists():
             run.text(name, (folder / name).read().decode())
     run.tags({"status": metrics["status"]})
+    measures = {}
     for name in {"validation", "test"} & metrics.keys():
         beside = {key: metrics[name][key] for key in ("ece", "cllr") if key in metrics[name]}
-        run.metrics(metrics[name]["measures"] | beside, prefix=f"{name}/")
+        measures |= {f"{name}/{k}": v for k, v in (metrics[name]["measures"] | beside).items()}
         run.metrics(metrics[name]["baseline"], prefix=f"{name}/trivial/")
     name, alias = settings.registered_name, _alias(settings, metrics)
-    version = register(run, predictor, name, alias, metrics["status"])
+    version = register(run, predictor, name, alias, metrics["status"], measures)
     places = {
         "run": run.id,
         "store": redacted(run.uri),

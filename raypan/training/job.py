@@ -1,5 +1,6 @@
 """A training job, from its settings to a registered model. Running it again loses nothing."""
 
+import json
 import logging
 import time
 from contextlib import ExitStack, suppress
@@ -13,7 +14,7 @@ from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
-from raypan.core.model import WEIGHTS
+from raypan.core.model import ORIGIN, WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.stager import Stager
 from raypan.tracking import location
@@ -28,10 +29,13 @@ from raypan.training.output.checkpoints import Checkpoints
 from raypan.training.output.lock import OutputLock, locked
 from raypan.training.output.unfinished import UnfinishedRun
 from raypan.utils.errors import UserError
+from raypan.utils.hashing import digest_of
 from raypan.utils.storage.owned_files import checksum
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
+
+_CONTEXTS = {"train": "training", "test": "testing"}  # As MLflow's pages know them.
 
 
 def train(settings: Settings, name: str | None = None, parent: str | None = None) -> dict[str, Any]:
@@ -75,8 +79,9 @@ class _Job:
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
         sets, data = self._read()
-        start = settings.model, sets.train, settings.seed, self.lock.scratch / "first" / WEIGHTS
-        model = kind.untrained(*start) if is_neural else None
+        start = sets.train, settings.seed, self.lock.scratch / "first" / WEIGHTS
+        wanted = earlier.pinned(settings) if earlier else settings.model
+        model = kind.untrained(wanted, *start) if is_neural else None
         described = model.without_weights().files if model else {}
         files = {name: checksum(content) for name, content in described.items()}
         if earlier:
@@ -87,9 +92,10 @@ class _Job:
             self.lock.check()
             Checkpoints(folder).clear()
         run = run or self._open(earlier.run if earlier else None)
-        UnfinishedRun(run.id, results.shown(settings), data, settings.overwrite, files).write(
-            folder
-        )
+        if commit := json.loads(described.get(ORIGIN, "{}")).get("commit"):
+            run.tags({"backbone.commit": commit})
+        shown = results.shown(settings)
+        UnfinishedRun(run.id, shown, data, settings.overwrite, files, commit).write(folder)
         metrics = results.metrics_in(folder)
         made_by = [metrics.get(key) for key in ("run", "settings", "data")]
         if earlier and made_by == [earlier.run, results.digest(settings), data]:
@@ -145,6 +151,11 @@ class _Job:
     ) -> FitResult:
         settings, scratch = self.settings, self.lock.scratch
         run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
+        for name, corpus in sets.named().items():
+            origin = name if name in data else "train"
+            place = Uri.of(getattr(settings.data, origin))
+            digest = digest_of(data[origin], name, settings.seed, len(corpus))
+            run.dataset(_CONTEXTS.get(name, name), place, digest, len(corpus))
         findings = audit_datasets(catalog.task(settings.task), sets, RayMapper())
         run.json("audit.json", findings)
         for warning in findings["warnings"]:

@@ -5,13 +5,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 _OFFLINE = {
-    "AWS_EC2_METADATA_DISABLED": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled://",
 }
+_MLFLOW = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow's own retries take minutes to report a mistyped address.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
+# For the demo, tests and benchmarks. A user who names s3:// may want the machine's role.
+NO_INSTANCE_ROLE = {"AWS_EC2_METADATA_DISABLED": "true"}
 _ALLOCATORS = {
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",  # Batches vary in shape.
     "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages: on CPU, page faults take a fifth of the time.
@@ -19,10 +27,17 @@ _ALLOCATORS = {
 }
 
 
-def stay_offline() -> None:
-    """Switch off telemetry and cloud metadata look-ups, except where the user chose otherwise."""
-    for name, value in _OFFLINE.items():
-        os.environ.setdefault(name, value)
+def offline_variables() -> dict[str, str]:
+    """They switch telemetry off, except where the user chose otherwise."""
+    return {name: os.getenv(name, value) for name, value in _OFFLINE.items()}
+
+
+@contextmanager
+def library_defaults() -> Iterator[None]:
+    """For the length of one command or call, so that the rest of a program is left as it was."""
+    wanted = _OFFLINE | _MLFLOW
+    with variables({name: value for name, value in wanted.items() if name not in os.environ}):
+        yield
 
 
 def allocator_variables() -> dict[str, str]:

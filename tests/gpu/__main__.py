@@ -15,7 +15,7 @@ import ray
 import torch
 
 from raypan.cluster import session
-from raypan.utils.environment import variables
+from raypan.utils.environment import NO_INSTANCE_ROLE, variables
 from tests.gpu import CLUSTER, DEVICE
 
 BENCHMARKS = "longformer", "longformer-training", "deberta", "roberta", "compiling"
@@ -47,7 +47,7 @@ def run_tests(device, options):
     each = {DEVICE: device, "TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1"}
     spread = "--numprocesses", str(processes), "--dist", "load", "--maxschedchunk", "1"
     os.environ.pop("RAY_ADDRESS", None)
-    with variables(each | shared), session.connected():
+    with variables(each | shared | NO_INSTANCE_ROLE), session.connected():
         client = {CLUSTER: ray.get_runtime_context().gcs_address, "CUDA_VISIBLE_DEVICES": card}
         with variables(client):
             status = pytest.main([str(Path(__file__).parent), *spread, *options], [outcomes])

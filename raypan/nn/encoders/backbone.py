@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
@@ -14,13 +15,14 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from raypan.config.settings import Count, ModelSettings, Name
-from raypan.core.model import Files
+from raypan.core.model import ORIGIN, Files
 from raypan.nn.encoders import decoders, lora, tokens
 from raypan.nn.encoders.bert import CHECKPOINTING, Bert
 from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.deberta import Deberta
 from raypan.nn.encoders.modernbert import ModernBert
 from raypan.nn.encoders.packing import Packing
+from raypan.utils.environment import variables
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.storage.uri import Uri
 
@@ -30,6 +32,8 @@ CONFIG = "backbone.json"
 class BackboneSettings(ModelSettings):
     backbone: Name
     """The pretrained encoder: its name on the Hugging Face Hub, or a folder that holds it."""
+    revision: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """The backbone's branch, tag or commit on the Hub. The default is the branch `main`."""
     layers: Count | None = None
     """How many of the backbone's first layers to keep, to save compute. The default is all."""
 
@@ -57,6 +61,7 @@ class Pretrained:
     weights: Mapping[str, Tensor]
     tokenizer: bytes
     lora: bytes | None = None
+    commit: str | None = None
 
     def files(self) -> dict[str, bytes]:
         config = self.config.to_dict()
@@ -64,12 +69,15 @@ class Pretrained:
         if decoders.is_decoder(self.config):  # GPT-2 calls its `hidden_size` `n_embd`, and so on.
             config |= {name: getattr(self.config, name) for name in self.config.attribute_map}
         files = {CONFIG: json.dumps(config, indent=2).encode(), tokens.FILE: self.tokenizer}
+        if self.commit:
+            files[ORIGIN] = json.dumps({"commit": self.commit}).encode()
         return files | ({lora.FILE: self.lora} if self.lora else {})
 
 
 def fetch(settings: BackboneSettings) -> Pretrained:
     name = settings.backbone
-    with tempfile.TemporaryDirectory() as copy:
+    # Otherwise transformers asks the Hub to convert weights that are not in safetensors.
+    with tempfile.TemporaryDirectory() as copy, variables({"DISABLE_SAFETENSORS_CONVERSION": "1"}):
         if "://" in name:
             folder = Uri.of(name).existing()
             fs.copy_files(folder.path, copy, source_filesystem=folder.fs)
@@ -85,7 +93,8 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    config = transformers.AutoConfig.from_pretrained(name)
+    commit = _commit(name, settings.revision)
+    config = transformers.AutoConfig.from_pretrained(name, revision=commit)
     is_decoder, layers = decoders.is_decoder(config), settings.layers
     if is_decoder and isinstance(settings, AnyBackboneSettings):
         config.use_cache = False
@@ -100,14 +109,14 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
     if config.model_type == "big_bird":
         # Its sparse attention depends on a batch's padding, and ends for good at one short batch.
         config.attention_type = "original_full"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=commit)
     if tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False) < 16:
         raise ValueError("it has no tokenizer files")
     if is_decoder:
         decoders.end_each_text(tokenizer)
     # In their own type, the weights stay mapped from their file and take no memory.
     encoder, report = transformers.AutoModel.from_pretrained(
-        name, config=config, dtype="auto", output_loading_info=True
+        name, revision=commit, config=config, dtype="auto", output_loading_info=True
     )
     weights = _without_pooler(encoder).state_dict()
     if missing := weights.keys() & report["missing_keys"]:
@@ -115,7 +124,19 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
     adapters = None
     if isinstance(settings, AnyBackboneSettings) and settings.lora_rank:
         adapters = lora.settings_file(settings.lora_rank, settings.lora_alpha)
-    return Pretrained(config, weights, tokenizer.backend_tokenizer.to_str().encode(), adapters)
+    definition = tokenizer.backend_tokenizer.to_str().encode()
+    return Pretrained(config, weights, definition, adapters, commit)
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """It is looked up once, so that all the files are from one commit. A folder has none."""
+    from transformers.utils import cached_file
+
+    if not Path(name).is_dir():
+        return Path(cached_file(name, "config.json", revision=revision)).parent.name
+    if revision:
+        raise ValueError("it is a folder, and model.revision is for a model on the Hub")
+    return None
 
 
 def positions(config: Mapping[str, Any]) -> int:

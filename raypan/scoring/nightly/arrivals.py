@@ -40,7 +40,7 @@ class Arrival:
     stamp: str
 
     def has_changed(self) -> bool:
-        return stamp_of(self._place(each).entry() for each in self.files.values()) != self.stamp
+        return not all(self._place(each).entry().is_same(each) for each in self.files.values())
 
     def may_be_unfinished(self, is_read: bool = False) -> bool:
         """Whether a fault may only mean that the writer has paused.

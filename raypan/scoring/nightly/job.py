@@ -56,7 +56,7 @@ def run_night(
         task = "search" if search else predictor.task.name
         header = {"raypan": __version__, "task": task, "date": date}
         header |= {"run": run.id, "model": predictor.fingerprint(), "model_version": model}
-        run.tags({"model": header["model"]})
+        run.uses(predictor)
 
         @cache
         def scorer() -> Scorer:

@@ -92,6 +92,6 @@ def _run(job: ScoringJob, predictor: Predictor, bulk: BulkSearch) -> Manifest:
             tracked.metrics(
                 {k: manifest[k] for k in _FIGURES.split() if manifest.get(k) is not None}
             )
-            tracked.tags({"data": manifest["input_fingerprint"], "model": manifest["model"]})
+            scoring.log_input(tracked, job, manifest)
             tracked.json(MANIFEST, manifest)
     return manifest

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from raypan.config.settings import Settings
+from raypan.config.settings import ModelSettings, Settings
 from raypan.training.output import results
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.utils.errors import UserError
@@ -28,6 +28,7 @@ class UnfinishedRun:
     data: Mapping[str, str]  # Each input's fingerprint.
     overwrites: bool
     files: Mapping[str, str] = field(default_factory=dict)  # Checksums of the tokenizer and so on.
+    commit: str | None = None  # The backbone's, on the Hub.
 
     @classmethod
     def read(cls, folder: Uri) -> Self | None:
@@ -45,6 +46,12 @@ class UnfinishedRun:
 
     def write(self, folder: Uri) -> None:
         (folder / results.UNFINISHED).write_json({"format": FORMAT, **asdict(self)})
+
+    def pinned(self, settings: Settings) -> ModelSettings:
+        """The model's settings with the backbone that the run began on, if its branch has moved."""
+        if self.commit and not self.changed_settings(settings):
+            return settings.model.model_copy(update={"revision": self.commit})
+        return settings.model
 
     def changed_settings(self, settings: Settings) -> list[str]:
         return results.changed_settings(self.settings, settings, _FREE)

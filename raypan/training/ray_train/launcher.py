@@ -9,10 +9,12 @@ from typing import Any
 
 import ray
 import ray.train
+from fsspec.implementations.arrow import ArrowFSWrapper
+from pyarrow.fs import FileSystem, FSSpecHandler, PyFileSystem
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 
-from raypan.cluster import resources
+from raypan.cluster import eviction, resources
 from raypan.cluster.resources import WorkerSpec
 from raypan.training import distributed, events
 from raypan.training.callbacks import CALLBACKS
@@ -28,6 +30,7 @@ from raypan.training.ray_train.reporting import (
 from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
 from raypan.utils.environment import allocator_variables, variables
 from raypan.utils.errors import UserError
+from raypan.utils.storage.uri import Uri
 
 _POLL = "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"  # The controller takes one report in each.
 # glibc would otherwise keep the holes that gathered weights leave, half a gigabyte of them.
@@ -60,7 +63,7 @@ def torch_trainer(
             run_config=RunConfig(
                 name=f"{job.settings.registered_name}-{os.urandom(4).hex()}",
                 storage_path=job.scratch.path,
-                storage_filesystem=job.scratch.fs,
+                storage_filesystem=_filesystem(job.scratch),
                 # `link` sets the limit on restarts. Workers that no longer fit come back to us.
                 failure_config=FailureConfig(
                     max_failures=-1, controller_failure_limit=1, max_preemption_failures=0
@@ -69,6 +72,16 @@ def torch_trainer(
                 worker_runtime_env={"env_vars": allocators},
             ),
         )
+
+
+class _WithoutFolders(FSSpecHandler):
+    def create_dir(self, path: str, recursive: bool) -> None:
+        """S3 needs none, and a role that is limited to one prefix is refused them."""
+
+
+def _filesystem(place: Uri) -> FileSystem:
+    is_on_s3 = place.store == "s3"
+    return PyFileSystem(_WithoutFolders(ArrowFSWrapper(place.fs))) if is_on_s3 else place.fs
 
 
 def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
@@ -81,14 +94,15 @@ def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
     reporter = BackgroundReporter(link)
     is_first = ray.train.get_context().get_world_rank() == 0
     saved = distributed.from_all(job.checkpoints.latest() if is_first else None)[0]
-    context = WorkerContext(
-        spec.gpu,
-        config["ingest"].feed(),
-        reporter.report,
-        lambda: reporter.wants_stop,
-        OutputLock(job.scratch).check,
-        ray.get_runtime_context().get_node_id(),
-    )
-    Trainer(job, context, CALLBACKS, saved).fit()
+    with eviction.watching() as is_evicted:
+        context = WorkerContext(
+            spec.gpu,
+            config["ingest"].feed(),
+            reporter.report,
+            lambda: reporter.wants_stop or is_evicted(),
+            OutputLock(job.scratch).check,
+            ray.get_runtime_context().get_node_id(),
+        )
+        Trainer(job, context, CALLBACKS, saved).fit()
     reporter.close()
     return reporter.finished

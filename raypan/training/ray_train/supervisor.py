@@ -14,6 +14,7 @@ import ray
 import ray.train
 from ray.util.placement_group import placement_group, remove_placement_group
 
+from raypan.cluster import eviction
 from raypan.cluster.resources import WorkerSpec
 from raypan.training.events import Reporter
 from raypan.training.output.lock import OutputLock
@@ -38,8 +39,8 @@ def supervise(job: TrainingJob, wanted: WorkerSpec, reporter: Reporter) -> None:
     while True:
         device = "a GPU" if spec.gpu else f"{spec.threads} CPU thread(s)"
         log.info(f"Starting {spec.count} ZeRO-{train.zero_stage} worker(s), each on {device}")
-        with _noting_signals() as stop:
-            _fit(job, spec, reporter, retries.count, stop)
+        with _noting_signals() as stop, eviction.watching() as is_evicted:
+            _fit(job, spec, reporter, retries.count, stop, is_evicted)
         if stop.is_set():
             log.info("Stopped. The same command goes on from the last checkpoint")
             raise KeyboardInterrupt
@@ -54,6 +55,7 @@ def _fit(
     reporter: Reporter,
     count_failure: Callable[[Iterable[BaseException]], None],
     stop: threading.Event,
+    is_evicted: Callable[[], bool],
 ) -> None:
     nodes = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
     data, is_ending = (job.model, job.sets.train, job.settings), False
@@ -65,6 +67,8 @@ def _fit(
     ):
         start(trainer.fit)
         while not (result.done() and link.inbox.empty()):
+            if is_evicted():
+                stop.set()
             if stop.is_set() and not is_ending:
                 is_ending = True
                 link.orders.put(False)

@@ -18,6 +18,7 @@ from raypan.tracking.run import Run
 from raypan.training.output import results
 from raypan.training.sweeps import summary
 from raypan.training.sweeps.grid import Cell, Sweep
+from raypan.utils.environment import library_defaults
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.progress import Progress
 from raypan.utils.storage import owned_files, ownership
@@ -105,6 +106,7 @@ def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
     return settings.model_copy(update=changed), min(share, 1)
 
 
+@library_defaults()
 def _train(settings: Settings, name: str, parent: str, folder: str) -> dict[str, Any]:
     from raypan.training.job import train
 

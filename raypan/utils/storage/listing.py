@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyarrow.fs import FileInfo
 
@@ -23,6 +23,12 @@ class Entry:
     @property
     def is_file(self) -> bool:
         return self.fault is None
+
+    def is_same(self, other: "Entry") -> bool:
+        """A store may list times to the millisecond, and give one object's only to the second."""
+        step = 10**9 if self.ctime_ns is None else 1
+        ours, theirs = (replace(e, mtime_ns=(e.mtime_ns or 0) // step) for e in (self, other))
+        return ours == theirs
 
 
 def printable(name: str) -> str:

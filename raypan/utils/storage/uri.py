@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
@@ -22,6 +22,7 @@ from raypan.utils.storage import s3
 from raypan.utils.storage.listing import Entry, in_store, on_disk, walk
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 _LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -29,6 +30,13 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 @cache
 def _filesystem(root: str) -> FileSystem:
     return FileSystem.from_uri(root)[0] if root else LocalFileSystem()
+
+
+def _decoded(path: str) -> str:
+    """`a%20b` may be a URI's way to say `a b`. `100%` and `50%de` can only mean themselves."""
+    with suppress(UnicodeDecodeError):
+        return path if _STRAY_PERCENT.search(path) else unquote(path, errors="strict")
+    return path
 
 
 def json_bytes(value: Any) -> bytes:
@@ -49,10 +57,14 @@ class Uri:
         text = os.fspath(where)
         if not _SCHEME.match(text):
             return cls(os.path.abspath(os.path.expanduser(text)))
-        parts = urlsplit(text)
+        parts = urlsplit(text, allow_fragments=False)
         root = "" if parts.scheme == "file" else parts._replace(path="").geturl()
         try:
-            return cls(FileSystem.from_uri(text.replace(" ", "%20"))[1].rstrip("/"), root)
+            top = FileSystem.from_uri(root)[1] if root else ""
+            literal, decoded = (
+                cls((top + path).rstrip("/"), root) for path in (parts.path, _decoded(parts.path))
+            )
+            return literal if literal == decoded or literal.exists() else decoded
         except (pa.ArrowException, OSError) as error:
             cause = first_line(error).replace(text, "it")
             raise UserError(f"{parts.scheme}://…{parts.path}: cannot be opened: {cause}") from None
@@ -71,6 +83,11 @@ class Uri:
     @property
     def is_local(self) -> bool:
         return not self.root
+
+    @property
+    def store(self) -> str:
+        """`s3`, `gs` or another scheme. It is empty for a disk."""
+        return self.root.partition(":")[0].replace("gcs", "gs")
 
     @property
     def name(self) -> str:
@@ -98,7 +115,14 @@ class Uri:
         return self.is_local and os.path.islink(self.path)
 
     def info(self) -> FileInfo:
-        return self.fs.get_file_info([self._native])[0]
+        try:
+            return self.fs.get_file_info([self._native])[0]
+        except OSError as error:
+            is_denied = self.store == "s3" and "ACCESS_DENIED" in str(error)
+            kind = s3.type_by_listing(self.root, self.fs.region, self.path) if is_denied else None
+            if kind is None:
+                raise
+            return FileInfo(self.path, kind)
 
     def entry(self) -> Entry:
         return on_disk(self.path) if self.is_local else in_store(self.info())
@@ -138,8 +162,10 @@ class Uri:
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
                 return sorted(os.listdir(self.path))
-            found = self.fs.get_file_info(FileSelector(self.path, allow_not_found=True))
-            return sorted(each.base_name for each in found)
+            # On Google's store, pyarrow lists only those subfolders that it made itself.
+            selector = FileSelector(self.path, allow_not_found=True, recursive=self.store == "gs")
+            inside = (each.path[len(self.path) + 1 :] for each in self.fs.get_file_info(selector))
+            return sorted({path.partition("/")[0] for path in inside} - {""})
         return []
 
     def open(self) -> pa.NativeFile:
@@ -152,7 +178,7 @@ class Uri:
 
     def download(self) -> pa.NativeFile:
         """As `stream`. From S3, a small file takes one request where `stream` takes two."""
-        is_on_s3 = self.root.startswith("s3://")
+        is_on_s3 = self.store == "s3"
         content = s3.small_object(self.root, self.fs.region, self.path) if is_on_s3 else None
         return self.stream() if content is None else pa.BufferReader(content)
 
@@ -236,7 +262,10 @@ class Uri:
         """This folder, inside one that the user named."""
         try:
             with self.parent.minding_space():
-                self.fs.create_dir(self._native)
+                if self.store == "s3":
+                    s3.make_folder(self.root, self.fs.region, self.path)
+                else:
+                    self.fs.create_dir(self._native)
         except OSError as error:
             raise UserError(f"{self.parent}: cannot be written to: {first_line(error)}") from None
 

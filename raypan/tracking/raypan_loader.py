@@ -1,0 +1,16 @@
+"""MLflow imports a copy of this file, which lies in each registered model beside raypan's code."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+ARCHIVE = "raypan.zip"
+
+
+def _load_pyfunc(path: str) -> Any:
+    """The copy comes last on the path, so that it never hides an installed raypan."""
+    if (code := str(Path(__file__).with_name(ARCHIVE))) not in sys.path:
+        sys.path.append(code)
+    from raypan.tracking import pyfunc
+
+    return pyfunc._load_pyfunc(path)

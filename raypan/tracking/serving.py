@@ -1,0 +1,92 @@
+"""A model as MLflow stores it, so that it also serves where raypan is not installed."""
+
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType, Array, Object, Property
+
+from raypan.core.catalog import DEFAULT_MODEL, ENTRY_POINTS
+from raypan.core.predictor import Predictor
+from raypan.tracking import raypan_loader
+from raypan.utils.storage.uri import Uri
+
+# The dependencies that scoring can import. Only a neural model needs the second list.
+_NEEDED = (
+    "cachetools ftfy jinja2 numba numpy pandas psutil pyarrow pydantic python-calamine pyyaml regex"
+    " safetensors scikit-learn scipy threadpoolctl xxhash"
+)
+_NEURAL = "peft tokenizers torch transformers"
+_PACKAGE = Path(__file__).parents[1]
+
+_FIRST = (
+    "The harbour was quiet when we came in, and the boats lay side by side along the wall. We had"
+    " meant to stay for one night, but the weather turned, and so we were still there a week later."
+)
+_SECOND = (
+    "Please find the revised schedule attached. I have moved the review to Thursday, since two of"
+    " you are away on Monday. Let me know by the end of the day if that causes any difficulty."
+)
+_SPAN = Object([Property(name, "long") for name in ("start", "end", "hand")])
+_OTHER_COLUMNS = "pair fandoms fandom1 fandom2 topics topic1 topic2"
+
+
+def save(predictor: Predictor, folder: Path, run_id: str, model_id: str) -> None:
+    example = pd.DataFrame({"text1": [_FIRST], "text2": [_SECOND]})
+    if not predictor.task.asks_of_pairs:
+        example = pd.DataFrame({"text": [f"{_FIRST}\n{_SECOND}"]})
+    with TemporaryDirectory(prefix="raypan-") as scratch:
+        data, code = Path(scratch, "raypan"), Path(scratch, raypan_loader.ARCHIVE)
+        predictor.save(Uri.of(data))
+        _write_code(code)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module="raypan_loader",
+            data_path=data,
+            code_paths=[raypan_loader.__file__, str(code)],
+            mlflow_model=Model(run_id=run_id, model_id=model_id),
+            signature=_signature(predictor.task.asks_of_pairs, list(example)),
+            input_example=example,
+            pip_requirements=sorted(set(_requirements(predictor))),
+        )
+
+
+def _signature(asks_of_pairs: bool, texts: list[str]) -> ModelSignature:
+    """MLflow drops a column that is not named here. None is required: a pair may be one column."""
+    others = "id", *(_OTHER_COLUMNS.split() * asks_of_pairs)
+    inputs = [ColSpec("string", name, required=False) for name in texts]
+    inputs += [ColSpec(AnyType(), name, required=False) for name in others]
+    answer = {"value": "double", "reason": "string", "log10_lr": "double"}
+    if not asks_of_pairs:
+        answer = {"changes": Array("long"), "values": Array("double"), "mixed": "boolean"}
+        answer |= {"reason": "string", "score": "double", "spans": Array(_SPAN)}
+    outputs = [ColSpec(kind, name, required=False) for name, kind in answer.items()]
+    return ModelSignature(Schema(inputs), Schema([ColSpec("string", "id"), *outputs]))
+
+
+def _requirements(predictor: Predictor) -> Iterator[str]:
+    """At the versions here, without a build's suffix such as `+cpu`, which PyPI does not have."""
+    names = [*_NEEDED.split(), *(_NEURAL.split() * predictor.model.wants_gpu), *_plugins(predictor)]
+    return (f"{name}=={metadata.version(name).partition('+')[0]}" for name in names)
+
+
+def _plugins(predictor: Predictor) -> Iterator[str]:
+    """The other packages that provide the model, or one of its members."""
+    name = f"{predictor.task.name}/{predictor.model.settings.name}"
+    entries = metadata.entry_points(group=ENTRY_POINTS, name=name)
+    yield from (entry.dist.name for entry in entries if entry.dist)
+    for member in getattr(predictor.model, "members", ()):
+        yield from _plugins(member)
+
+
+def _write_code(file: Path) -> None:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(_PACKAGE.rglob("*")):
+            if "__pycache__" not in path.parts and not path.is_relative_to(DEFAULT_MODEL):
+                archive.write(path, path.relative_to(_PACKAGE.parent))
