@@ -1,17 +1,17 @@
 # Build from the checkout's root, with --target cpu (the default), cuda or tira. See docs/cluster.md.
 
-FROM python:3.11-slim-bookworm AS base
-# torch.compile needs g++, and KubeRay's probes need wget.
+ARG BASE=python:3.11-slim-bookworm
+FROM ${BASE} AS base
+# torch.compile needs g++, KubeRay's probes need wget, and Compose's S3 port needs socat.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ wget \
+    && apt-get install --yes --no-install-recommends g++ socat wget \
     && rm -rf /var/lib/apt/lists/*
 # The empty bootstrap file stops a Ray head from querying cloud metadata addresses to find out
 # which cloud it runs in.
 RUN useradd --create-home --uid 1000 raypan \
     && echo '{}' > /home/raypan/ray_bootstrap_config.yaml \
     && install -d -o raypan /home/raypan/.cache
-ENV AWS_EC2_METADATA_DISABLED=true \
-    HF_HUB_DISABLE_TELEMETRY=1 \
+ENV HF_HUB_DISABLE_TELEMETRY=1 \
     MLFLOW_DISABLE_TELEMETRY=true \
     MLFLOW_MODEL_CATALOG_URI="" \
     RAY_USAGE_STATS_ENABLED=0 \
@@ -29,7 +29,10 @@ COPY requirements.lock ./
 FROM base AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
-RUN pip install --constraint requirements.lock torch
+# PyPI's build has CUDA 13, which needs driver 580 and a card from the T4 on. For a V100 or an older
+# driver, give --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126.
+ARG TORCH_INDEX=https://pypi.org/simple
+RUN pip install --constraint requirements.lock --no-deps --index-url "$TORCH_INDEX" torch
 COPY . .
 RUN pip install --constraint requirements.lock ".[services]"
 USER 1000
@@ -37,8 +40,8 @@ WORKDIR /home/raypan
 CMD ["raypan", "--help"]
 
 FROM base AS without-cuda
-RUN pip install --constraint requirements.lock --no-deps \
-    --index-url https://download.pytorch.org/whl/cpu torch
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --constraint requirements.lock --no-deps --index-url "$TORCH_INDEX" torch
 COPY . .
 RUN pip install --constraint requirements.lock ".[services]"
 USER 1000
@@ -49,7 +52,10 @@ CMD ["raypan", "--help"]
 # --build-context model=FOLDER.
 FROM without-cuda AS tira
 COPY --from=model --chmod=755 . /model
-ENV HF_HUB_OFFLINE=1 \
+# TIRA mounts an output folder that only root may write to.
+USER 0
+ENV AWS_EC2_METADATA_DISABLED=true \
+    HF_HUB_OFFLINE=1 \
     OMP_NUM_THREADS=1
 ENTRYPOINT ["raypan", "score", "--local", "--device", "cpu", "-m", "/model"]
 

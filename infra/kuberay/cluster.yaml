@@ -9,9 +9,6 @@ spec:
   authOptions:
     mode: token
   enableInTreeAutoscaling: true
-  autoscalerOptions:
-    version: v2
-    idleTimeoutSeconds: 300
   headGroupSpec:
     serviceType: ClusterIP
     enableIngress: false
@@ -19,8 +16,13 @@ spec:
       disable-usage-stats: "true"
     template:
       spec:
+        serviceAccountName: raypan
+        automountServiceAccountToken: true  # For the autoscaler.
+        terminationGracePeriodSeconds: 300
         securityContext: &pod
           runAsNonRoot: true
+          runAsUser: 1000
+          runAsGroup: 1000
           seccompProfile: {type: RuntimeDefault}
         containers:
           - &ray
@@ -28,10 +30,14 @@ spec:
             image: raypan:cuda
             envFrom:
               - configMapRef: {name: raypan}
-              - secretRef: {name: raypan-credentials}
-            securityContext:
+              - secretRef: {name: raypan-credentials, optional: true}
+            securityContext: &container
               allowPrivilegeEscalation: false
               capabilities: {drop: [ALL]}
+            lifecycle:
+              preStop:  # Training saves a checkpoint before the pod ends.
+                exec:
+                  command: [python, -m, raypan.cluster.eviction]
             resources:
               limits: {cpu: "4", memory: 16Gi}
   workerGroupSpecs:
@@ -42,6 +48,8 @@ spec:
       rayStartParams: {}
       template:
         spec:
+          serviceAccountName: raypan
+          terminationGracePeriodSeconds: 300
           securityContext: *pod
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
@@ -49,3 +57,7 @@ spec:
             - <<: *ray
               resources:
                 limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+  autoscalerOptions:
+    version: v2
+    idleTimeoutSeconds: 300
+    securityContext: *container

@@ -8,5 +8,6 @@ data:
   MLFLOW_TRACKING_URI: http://mlflow:5000
   AWS_DEFAULT_REGION: us-east-1
   # AWS_ENDPOINT_URL: http://s3:8333  # Set this for a store other than Amazon's.
+  RAYPAN_EVICTION: /tmp/raypan-eviction  # Where the preStop hook meets training.
   RAY_USAGE_STATS_ENABLED: "0"
   RAY_USAGE_STATS_REPORT_URL: disabled://

@@ -28,8 +28,11 @@ spec:
           disable-usage-stats: "true"
         template:
           spec:
+            serviceAccountName: raypan
             securityContext: &pod
               runAsNonRoot: true
+              runAsUser: 1000
+              runAsGroup: 1000
               seccompProfile: {type: RuntimeDefault}
             containers:
               - &ray
@@ -37,8 +40,8 @@ spec:
                 image: raypan:cuda
                 envFrom:
                   - configMapRef: {name: raypan}
-                  - secretRef: {name: raypan-credentials}
-                securityContext:
+                  - secretRef: {name: raypan-credentials, optional: true}
+                securityContext: &container
                   allowPrivilegeEscalation: false
                   capabilities: {drop: [ALL]}
                 resources:
@@ -51,6 +54,7 @@ spec:
           rayStartParams: {}
           template:
             spec:
+              serviceAccountName: raypan
               securityContext: *pod
               tolerations:
                 - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
@@ -58,3 +62,14 @@ spec:
                 - <<: *ray
                   resources:
                     limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+    submitterPodTemplate:
+      spec:
+        restartPolicy: Never
+        serviceAccountName: raypan
+        securityContext: *pod
+        containers:
+          - name: ray-job-submitter
+            image: raypan:cuda
+            securityContext: *container
+            resources:
+              limits: {cpu: "1", memory: 1Gi}

@@ -24,8 +24,12 @@ spec:
         disable-usage-stats: "true"
       template:
         spec:
+          serviceAccountName: raypan
+          terminationGracePeriodSeconds: 300
           securityContext: &pod
             runAsNonRoot: true
+            runAsUser: 1000
+            runAsGroup: 1000
             seccompProfile: {type: RuntimeDefault}
           containers:
             - &ray
@@ -33,10 +37,14 @@ spec:
               image: raypan:cuda
               envFrom:
                 - configMapRef: {name: raypan}
-                - secretRef: {name: raypan-credentials}
-              securityContext:
+                - secretRef: {name: raypan-credentials, optional: true}
+              securityContext: &container
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
+              lifecycle:
+                preStop:  # Training saves a checkpoint before the pod ends.
+                  exec:
+                    command: [python, -m, raypan.cluster.eviction]
               resources:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
@@ -47,6 +55,8 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            serviceAccountName: raypan
+            terminationGracePeriodSeconds: 300
             securityContext: *pod
             tolerations:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
@@ -54,3 +64,14 @@ spec:
               - <<: *ray
                 resources:
                   limits: {cpu: "32", memory: 128Gi, nvidia.com/gpu: "4"}
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: raypan
+      securityContext: *pod
+      containers:
+        - name: ray-job-submitter
+          image: raypan:cuda
+          securityContext: *container
+          resources:
+            limits: {cpu: "1", memory: 1Gi}

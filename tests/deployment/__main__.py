@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests import nodes, programs, s3
-from tests.deployment import ISOLATED, POSTGRESQL
+from tests import nodes, programs, s3, stores
+from tests.deployment import ISOLATED, KUBERNETES, POSTGRESQL, SOCAT
 
 as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
 if not nodes.possible(*as_root):
@@ -16,7 +16,7 @@ if not nodes.possible(*as_root):
         "\nRun them as root (in a container, with --privileged), or allow user namespaces."
     )
 try:
-    for package in POSTGRESQL, s3.SEAWEEDFS:
+    for package in POSTGRESQL, s3.SEAWEEDFS, stores.MINIO, SOCAT, *KUBERNETES:
         programs.installed(package)
 except pytest.skip.Exception as reason:
     sys.exit(f"Error: the cluster tests cannot start: each service {reason}")

@@ -23,6 +23,12 @@ class Job:
     process: subprocess.Popen
     file: Path
 
+    @classmethod
+    def start(cls, command, file, **options):
+        with file.open("w") as log:
+            words = list(map(str, command))
+            return cls(subprocess.Popen(words, stdout=log, stderr=log, **options), file)
+
     @property
     def log(self):
         return self.file.read_text()
@@ -55,19 +61,14 @@ class Deployment:
         """`ray job submit`, from outside the nodes."""
         file, address = self._folder / f"{name}.log", f"http://{self.head.address}:8265"
         options = f"--address={address}", f"--submission-id={name}", "--working-dir=."
-        with file.open("w") as log:
-            process = subprocess.Popen(
-                [*local.RAY, "job", "submit", *options, "--", *map(str, entry_point)],
-                cwd=programs.CHECKOUT,
-                env=(environment or os.environ) | {"PYTHONUNBUFFERED": "1"},
-                stdout=log,
-                stderr=subprocess.STDOUT,
-            )
-        self._network.callback(process.kill)
-        return Job(process, file)
+        command = *local.RAY, "job", "submit", *options, "--", *entry_point
+        environment = (environment or os.environ) | {"PYTHONUNBUFFERED": "1"}
+        job = Job.start(command, file, cwd=programs.CHECKOUT, env=environment)
+        self._network.callback(job.process.kill)
+        return job
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp
     with nodes.Network(folder("nodes")) as network:

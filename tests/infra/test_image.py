@@ -19,9 +19,11 @@ def instructions(target):
     return (instructions(parent) if parent in STAGES else "") + body
 
 
-def test_every_image_is_locked_quiet_and_not_root():
-    for text in map(instructions, ["cpu", "cuda", "tira"]):
-        assert re.findall(r"^USER (.*)", text, re.M)[-1] == "1000"
+def test_every_image_is_locked_and_quiet_and_only_tiras_is_root():
+    for target, user in {"cpu": "1000", "cuda": "1000", "tira": "0"}.items():
+        text = instructions(target)
+        assert re.findall(r"^USER (.*)", text, re.M)[-1] == user
+        assert ("AWS_EC2_METADATA_DISABLED" in text) == (target == "tira")
         installs = re.findall(r"pip install.*", text)
         assert installs and all("--constraint requirements.lock" in each for each in installs)
         variables = dict(re.findall(r'(\w+)="?([^\s"]*)', text))

@@ -15,7 +15,9 @@ from tests.programs import CHECKOUT
 
 FOLDER = CHECKOUT / "infra" / "kuberay"
 LONGEST_NAME = {"RayCluster": 53, "RayJob": 47, "RayCronJob": 36}
-MANIFESTS = sorted({each.name for each in FOLDER.glob("*.yaml")} - {"environment.yaml"})
+MANIFESTS = sorted(
+    {each.name for each in FOLDER.glob("*.yaml")} - {"account.yaml", "environment.yaml"}
+)
 
 
 def strict(schema):
