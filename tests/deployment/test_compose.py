@@ -1,6 +1,7 @@
 """The Compose file's S3 store, by its own commands, on a machine that stands for its container."""
 
 import shlex
+import subprocess
 from contextlib import suppress
 
 import yaml
@@ -13,9 +14,8 @@ KEYS = {"AWS_ACCESS_KEY_ID": "the-key", "AWS_SECRET_ACCESS_KEY": "the-secret"}
 
 
 def listening(machine):
-    """The TCP ports of all its processes."""
-    own = (each for process in machine.processes("") for each in process.net_connections("tcp"))
-    return {each.laddr.port for each in own if each.status == "LISTEN"}
+    lines = subprocess.check_output(machine.command("ss", "-Hltn"), text=True).splitlines()
+    return {int(line.split()[3].rpartition(":")[2]) for line in lines}
 
 
 def test_only_the_port_that_checks_credentials_can_be_reached(tmp_path):
@@ -46,5 +46,6 @@ def test_only_the_port_that_checks_credentials_can_be_reached(tmp_path):
             network.enter_context(programs.running(*started, env=machine.environment))
         network.callback(machine.lose)
         assert answer(KEYS | {"AWS_ACCESS_KEY_ID": "wrong"})["HTTPStatusCode"] == 403
-        assert 18334 in (ports := listening(machine))
+        ports = listening(machine)
+        assert 18334 in ports  # The gateway's gRPC port.
         assert [each for each in ports if stores.listens(each, machine.address)] == [8333]

@@ -67,10 +67,10 @@ def test_a_vector_does_not_depend_on_its_batch_or_on_who_encoded_it(model):
     texts = ["", *(corpora.prose(n, 0, 10 + 7 * n) for n in range(70))]
     encoded = pickle.loads(pickle.dumps(model.without_weights().encode_texts(texts)))
     rows = model.embed(encoded)
-    assert (rows.shape, rows.dtype) == ((71, 32 + 128), np.float32)
+    assert (rows.shape, rows.dtype) == ((71, 32 + 256), np.float32)
     np.testing.assert_allclose(rows, [embedded(model, [text])[0] for text in texts], atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(model.vectors(rows), axis=1), 1, atol=1e-5)
-    assert embedded(model, []).shape == (0, 32 + 128)
+    assert embedded(model, []).shape == (0, 32 + 256)
 
 
 def test_shared_names_bring_vectors_together_and_leave_the_probability_alone(model):

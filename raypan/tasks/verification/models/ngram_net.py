@@ -46,10 +46,10 @@ class NgramNetSettings(ModelSettings):
     """How many numbers the network gives for a text. The first layer is half as wide again."""
     hidden: Count = 512
     """The width of the hidden layer."""
-    keyword_dimensions: int = Field(128, ge=0, le=4096)
+    keyword_dimensions: int = Field(256, ge=0, le=4096)
     """How many more numbers of a text's vector describe the rare words that authors come back to,
     such as names. They help a search, and do not count in a pair's probability."""
-    keyword_share: float = Field(0.33, ge=0, lt=1)
+    keyword_share: float = Field(0.4, ge=0, lt=1)
     """The share of those numbers in the cosine of two vectors."""
     window_characters: int = Field(4000, ge=200, le=windows.LONGEST)
     """A longer text is read as up to 24 windows of this length, and its vector is their mean."""
