@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 from benchmarks import inputs
 from benchmarks.measure import Bench, Row, ratios
 from raypan.core import catalog
+from raypan.core.defaults import default_verifier
 from raypan.core.model import Embedder, Runtime
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Source
 from raypan.corpus.stager import Stager
 from raypan.tasks.verification.models.ngram_net import NgramNet
-from raypan.tracking.loader import default_verifier
 from raypan.utils.pipeline import chunks
 from raypan.utils.storage.uri import Uri
 

@@ -15,9 +15,9 @@ from tabulate import tabulate
 from benchmarks import splices
 from benchmarks.splices import Document, Kind
 from raypan.core.adaptation import adapted_to
+from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
 from raypan.scoring.questions.segmentation import Segmentation, segment
-from raypan.tracking.loader import default_segmenter
 
 _LENGTHS = 1500, 3000, 6000, 12_000, 25_000, 60_000, 200_000, splices.WHOLE
 _NEAR = 200  # Characters.

@@ -4,24 +4,14 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from raypan.core import catalog
-from raypan.core.catalog import DEFAULT_MODEL, DEFAULT_SEGMENTER
+from raypan.core.catalog import DEFAULT_SEGMENTER
+from raypan.core.defaults import default_segmenter, default_verifier
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.tracking import location
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
-
-
-def default_verifier() -> Predictor:
-    return Predictor.load(Uri.of(DEFAULT_MODEL))
-
-
-def default_segmenter() -> Predictor:
-    task = catalog.task("style-change")
-    kind = catalog.model(task.name, DEFAULT_SEGMENTER)
-    return Predictor(task, kind(kind.Settings(name=DEFAULT_SEGMENTER), {}))
 
 
 def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:

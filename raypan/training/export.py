@@ -76,7 +76,7 @@ def publish(
         if (folder / name).exists():
             run.text(name, (folder / name).read().decode())
     run.tags({"status": metrics["status"]})
-    measures = {}
+    measures: dict[str, float] = {}
     for name in {"validation", "test"} & metrics.keys():
         beside = {key: metrics[name][key] for key in ("ece", "cllr") if key in metrics[name]}
         measures |= {f"{name}/{k}": v for k, v in (metrics[name]["measures"] | beside).items()}

@@ -12,10 +12,11 @@ import pandas as pd
 import pytest
 
 from raypan.core import catalog
+from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
 from raypan.tracking import location
 from raypan.tracking.client import connect
-from raypan.tracking.loader import default_segmenter, load_model
+from raypan.tracking.loader import load_model
 from raypan.tracking.registry import download, register
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError

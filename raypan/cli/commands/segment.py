@@ -52,7 +52,9 @@ def run(arguments: Namespace) -> None:
         known = [text for source in sources for text in unlabelled.texts(source)]
     reference = unlabelled.texts(given) if (given := options.reference(arguments)) else None
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
-    reading = arguments.paragraphs if arguments.paragraphs or has_lines else "blank-lines"
+    reading = arguments.paragraphs
+    if not reading and not has_lines:
+        reading = "blank-lines"
     result = segmentation.segment(predictor, name, document.text, reading, reference, known)
     if document.note:
         result = replace(result, warnings=[f"{name} {document.note}", *result.warnings])

@@ -7,12 +7,12 @@ from typing import cast
 import numpy as np
 
 from raypan.core.adaptation import adapted_to
+from raypan.core.defaults import default_segmenter, default_verifier
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.core.segmenter import Segmenter
 from raypan.core.text import passages, scripts
 from raypan.corpus.records import Record
-from raypan.tracking.loader import default_segmenter, default_verifier
 from raypan.utils.errors import UserError
 
 _FEWEST_CHARACTERS, _MOST_CHARACTERS = 1000, 200_000  # Of the known texts together.

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raypan.core.adaptation import adapted_to
+from raypan.core.defaults import default_segmenter
 from raypan.tasks.style_change.intrinsic.stream import Stream
-from raypan.tracking.loader import default_segmenter
 from raypan.utils.errors import UserError
 from tests.essays import paragraphs, reference, text
 

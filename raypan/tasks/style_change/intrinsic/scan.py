@@ -86,8 +86,8 @@ class Scan:
         n, (first, last) = self._blocks, np.indices(self.separations.shape)
         least, found = self._blocks_in(_LEAST_PASSAGE), []
         for low, high in (*self._stretches, (self._stretches[0][1], n)):
-            allowed = (last <= low - least) | (first >= high + least)
-            if (allowed := allowed & (last - first >= least)).any():
+            is_apart = (last <= low - least) | (first >= high + least)
+            if (allowed := np.asarray(is_apart & (last - first >= least))).any():
                 values = self._separations_with(self._mask([(low, high)]))
                 other = _largest(values, allowed)
                 found.append((values[other], sorted([(low, high), other])))
