@@ -29,7 +29,7 @@ bench: setup
 	$(BIN)/python -m benchmarks "$(CORPUS)" "$(PAN23)" $(ONLY)
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not deployment"
 
 test-fast: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
@@ -38,7 +38,7 @@ test-fast: setup
 test-gpu: setup
 	$(BIN)/python -m tests.gpu $(if $(CORPUS)$(PAN23),--benchmarks "$(CORPUS)" "$(PAN23)")
 
-# PostgreSQL, S3, MLflow and two Ray nodes in network namespaces: see docs/cluster.md.
+# Real services and several Ray nodes in network namespaces, and the longest tests: docs/cluster.md.
 test-cluster: setup
 	$(BIN)/python -m tests.deployment
 

@@ -15,6 +15,7 @@ pytest_plugins = ["tests.jobs", "tests.s3"]
 # Ray reads some of these when it is imported.
 os.environ.update(isolation.environment() | NO_INSTANCE_ROLE)
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Spinning would slow the other process.
+os.environ.setdefault("RAY_worker_niceness", "0")  # Or the other process would starve Ray's.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
 if gpu.DEVICE not in os.environ:  # The other tests are for CPUs, whatever the machine has.
@@ -25,6 +26,8 @@ if gpu.DEVICE not in os.environ:  # The other tests are for CPUs, whatever the m
 def pytest_collection_modifyitems(items):
     """One Ray at a time: its tests share a process, and the shared cluster starts last."""
     for item in items:
+        if item.path.parent.name == "deployment":
+            item.add_marker("deployment")
         if "cluster" in item.fixturenames:
             item.add_marker("cluster")
         needs_ray = "cluster" in item.fixturenames or item.get_closest_marker("own_ray")

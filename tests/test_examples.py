@@ -8,13 +8,14 @@ import re
 import shlex
 import shutil
 
+import docx
 import pyarrow.dataset as ds
 
 from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 
-PAGES = ["data", "questions", "mlflow", "operations", "install"]
+PAGES = ["data", "questions", "segment", "grouping", "mlflow", "operations", "install"]
 # A grammar, a server that never ends, or what needs the reader's own corpora, store or history.
 NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$|--rollback")
 
@@ -39,6 +40,20 @@ def furnish(folder):
     write_csv(folder / "pairs.csv", ["id", "id1", "id2"], ["007", 0, 1])
     write_csv(folder / "essays.csv", ["Draft", "Final"], texts[:2])
     (folder / "essay.txt").write_text("\n\n".join(texts))
+    for name, writers in {
+        "essays": [0, 0, 1],
+        "earlier-essays": [0],
+        "other-essays": range(24),
+    }.items():
+        (folder / name).mkdir()
+        for number, writer in enumerate(writers):
+            (folder / name / f"{number}.txt").write_text(
+                corpora.prose(writer, name + str(number), 600)
+            )
+    essay = docx.Document()
+    for text in texts:
+        essay.add_paragraph(text)
+    essay.save(folder / "essay.docx")
     corpora.write_jsonl(folder / "baseline/answers.jsonl", [{"id": "p0", "value": 1}])
     shutil.copytree(folder / "corpus/held-out", folder / "inbox")
     documents = corpora.load("style-change", corpora.write_documents(folder / "d"), folder / "s")
@@ -51,4 +66,4 @@ def test_the_manuals_commands_work(cluster, raypan, tmp_path):
     ran = [command for page in pages for command in commands(page) if raypan(*command).out]
     assert len(ran) >= 12
     assert len(ds.dataset(tmp_path / "scores").to_table()) == 42
-    assert {"essay.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
+    assert {"essay.html", "groups.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}

@@ -28,7 +28,7 @@ def names(task: Task, form: Format, has_rejects: bool) -> list[str]:
 
 
 def write(
-    task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format, source: Source
+    task: Task, tables: Iterable[pa.Table], folder: Uri, form: Format, source: Source | None = None
 ) -> list[str]:
     """Returns the files' names."""
     if form == "pan":

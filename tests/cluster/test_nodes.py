@@ -24,6 +24,7 @@ def two_nodes(tmp_path_factory):
 
 
 @pytest.mark.own_ray
+@pytest.mark.deployment
 def test_training_spreads_over_two_nodes(two_nodes, tiny_bert, tmp_path):
     data = corpora.write_documents(tmp_path / "data", 30)
     job = "train", "style-change/nli", f"model.backbone={tiny_bert}", f"data.train={data}"

@@ -1,6 +1,7 @@
 """Where work lands, on a cluster that starts with a head alone and grows on demand."""
 
 import logging
+import os
 
 import pytest
 import ray
@@ -68,15 +69,23 @@ def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
     documents = corpora.write_documents(tmp_path / "documents", 8)
     log = raypan("prepare", "-i", documents, "-o", "prepared").err
     assert "Asking the autoscaler for 1 CPU(s)" in log
-    assert not [path for path in opened if "problem-" in path or "/prepared/" in path]
+    read = [path for path in opened if "problem-" in path or "/prepared/" in path]
+    assert read == [f"{documents}/truth-problem-1.json"]  # Its keys show which year's format it is.
     for count in 1, 8:
         assert autoscaler.head not in set(RayMapper()(range(count), Stage(probes.node)))
     assert not resources.total("GPU")
 
 
-def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, opened, pairs, raypan):
-    raypan("train", "verification/tetragram", f"data.train={pairs}", "output=fitted")
-    assert not [path for path in opened if "/fitted/" in path and "texts" in path]
+def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, pairs, raypan, monkeypatch):
+    kind, driver = catalog.model("verification", "tetragram"), os.getpid()
+
+    def fit(*given):
+        assert os.getpid() != driver
+        return kind.fit(*given)  # In a worker, that is the real one.
+
+    monkeypatch.setattr(kind, "fit", fit)
+    done = raypan("train", "verification/tetragram", f"data.train={pairs}", "output=fitted")
+    assert "Status: ok" in done.out
 
 
 def test_when_no_gpu_comes_the_job_says_so(autoscaler, pairs, raypan, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,6 +21,7 @@ except pytest.skip.Exception as reason:
     sys.exit(f"Error: the cluster tests cannot start: each service {reason}")
 
 # Under a shell, which as the first process reaps the orphans.
-tests = "sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-m", "pytest", Path(__file__).parent
+shell = "sh", "-c", 'ip link set dev lo up; "$@"; exit $?', "sh"
+tests = *shell, sys.executable, "-m", "pytest", "-m", "deployment"
 kept = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
 os.execvpe("unshare", [*nodes.UNSHARE, *as_root, *tests, *sys.argv[1:]], kept | {ISOLATED: "1"})

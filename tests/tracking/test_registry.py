@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 TEXTS = [corpora.prose(0, piece, 400) for piece in range(2)]
 SERVER = """
 import builtins, json, os, sys
-sys.path = [each for each in sys.path if not os.path.isdir(f"{each}/raypan")]
+sys.path = [each for each in sys.path if not os.path.exists(f"{each}/raypan/api.py")]
 imported, plain = set(), builtins.__import__
 
 def noting(name, scope=None, *rest, **more):

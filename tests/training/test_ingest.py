@@ -61,6 +61,7 @@ def train(job, count, run):
     return reporter.finished
 
 
+@pytest.mark.deployment
 def test_workers_get_their_batches_and_are_heard(cluster, s3, on_two_workers, tmp_path, caplog):
     """It diverges and restarts, so that each stream is dropped and then read again."""
     steps = "train.max_steps=24", "train.batch_size=64", "train.log_every=1"
@@ -74,6 +75,7 @@ def test_workers_get_their_batches_and_are_heard(cluster, s3, on_two_workers, tm
     assert sorted(said) == ["in drawing", "in tokenising", "on rank 0", "on rank 1"]
 
 
+@pytest.mark.deployment
 def test_a_mistake_in_the_feed_is_one_line_and_gets_no_retry(cluster, tmp_path):
     run = Run()
     with pytest.raises(UserError) as raised:

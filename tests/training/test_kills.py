@@ -143,6 +143,7 @@ def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     assert len(client.search_model_versions()) == 1
 
 
+@pytest.mark.deployment
 def test_a_job_gives_up_at_its_retry_limit(cluster, raypan, tmp_path):
     corpora.write_pairs(tmp_path / "data", 40)
 
@@ -162,6 +163,7 @@ def test_a_job_gives_up_at_its_retry_limit(cluster, raypan, tmp_path):
     assert failed.err.splitlines()[-1].startswith("Error: a worker died")
 
 
+@pytest.mark.deployment
 def test_a_second_ctrl_c_ends_the_job_and_its_workers(cluster, start, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     corpora.write_pairs(tmp_path / "data", 40)

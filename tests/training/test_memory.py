@@ -22,6 +22,7 @@ def with_room_for(rows, monkeypatch):
     monkeypatch.setattr(catalog, "model", lambda task, name: Greedy)
 
 
+@pytest.mark.deployment
 def test_it_goes_on_with_half_the_micro_batch(cluster, raypan, tmp_path, monkeypatch):
     corpora.write_pairs(tmp_path / "data", 40)
     with_room_for(4, monkeypatch)
