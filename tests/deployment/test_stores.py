@@ -31,7 +31,14 @@ def test_a_killed_run_goes_on_from_its_checkpoint(kind, tmp_path, mlflow_store):
     ):
         data = store.upload(corpora.write_pairs(tmp_path / "pairs", 100), f"{ODD}/data")
         places = f"data.train={data}", f"data.validation={data}", f"output={store / ODD}"
-        train = *RAYPAN, "train", *TINY_TRAINING, *places, f"tracking.uri={mlflow_store}"
+        train = (
+            *RAYPAN,
+            "train",
+            *TINY_TRAINING,
+            "train.max_steps=100",
+            *places,
+            f"tracking.uri={mlflow_store}",
+        )
         job = Job.start([*train, "train.checkpoint_every=20"], tmp_path / "first.log")
         job.until(lambda: "checkpoint of step 40" in job.log)
         job.process.send_signal(signal.SIGKILL)

@@ -54,6 +54,15 @@ def test_an_escape_is_decoded_unless_a_file_has_that_very_name(store):
     assert Uri.of(store / "escapes/a%20b").name == "a%20b"
 
 
+def test_a_large_file_is_read_in_ranges_while_others_are_open(store):
+    (file := Uri.of(store / "large")).write(content := bytes(range(251)) * 2**16)
+    with file.open() as first, file.open() as second:
+        assert first.read_at(9, 10**7) + second.read(9) == content[10**7 :][:9] + content[:9]
+        assert first.size() == len(content) and second.read() == content[9:]
+    with pytest.raises(FileNotFoundError):
+        (file.parent / "absent").open()
+
+
 def test_the_newest_checkpoint_is_found(store):
     checkpoints = Checkpoints(Uri.of(store / ODD))
     for step in 1, 2, 3:

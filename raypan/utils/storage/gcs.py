@@ -1,23 +1,66 @@
-"""Google Cloud Storage through its own client, for the request that pyarrow cannot make."""
+"""Google Cloud Storage through its own client, for the requests that pyarrow cannot make."""
 
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 
+class RangeReader(io.RawIOBase):
+    """pyarrow's own file begins to download the whole object, and holds that request open."""
+
+    def __init__(self, root: str, path: str, size: int) -> None:
+        self._place, self._size, self._position = (root, path), size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = (0, self._position, self._size)[whence] + offset
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        stop = self._size if size < 0 else min(start + size, self._size)
+        if stop <= start:
+            return b""
+        with _blob(*self._place) as blob:
+            content = blob.download_as_bytes(
+                None, start, stop - 1, raw_download=True, checksum=None
+            )
+        self._position += len(content)
+        return bytes(content)
+
+
 def create_if_absent(root: str, path: str, content: bytes) -> bool:
-    """False if the object exists. Any other failure is an `OSError`."""
-    from google.api_core.exceptions import GoogleAPIError, PreconditionFailed
+    """False if the object exists."""
+    from google.api_core.exceptions import PreconditionFailed
+
+    with _blob(root, path) as blob:
+        try:
+            blob.upload_from_string(content, if_generation_match=0)
+        except PreconditionFailed:
+            return False
+    return True
+
+
+@contextmanager
+def _blob(root: str, path: str) -> Iterator[Any]:
+    """A failure is an `OSError`, as it is in pyarrow."""
+    from google.api_core.exceptions import GoogleAPIError, NotFound
     from google.auth.exceptions import GoogleAuthError
 
     bucket, _, name = path.partition("/")
     try:
-        _client(root).bucket(bucket).blob(name).upload_from_string(content, if_generation_match=0)
-    except PreconditionFailed:
-        return False
+        yield _client(root).bucket(bucket).blob(name)
     except (GoogleAPIError, GoogleAuthError) as error:
-        raise OSError(str(error)) from None
-    return True
+        kind = FileNotFoundError if isinstance(error, NotFound) else OSError
+        raise kind(f"gs://{path}: {error}") from None
 
 
 @cache

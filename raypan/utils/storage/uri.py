@@ -18,7 +18,7 @@ import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
 
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage import s3
+from raypan.utils.storage import gcs, s3
 from raypan.utils.storage.listing import Entry, in_store, on_disk, walk
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -170,6 +170,8 @@ class Uri:
 
     def open(self) -> pa.NativeFile:
         """For reading at any place."""
+        if self.store == "gs" and (info := self.info()).is_file:
+            return pa.PythonFile(gcs.RangeReader(self.root, self.path, info.size), "r")
         return self.fs.open_input_file(self._native)
 
     def stream(self) -> pa.NativeFile:
