@@ -22,18 +22,13 @@ from raypan.utils.storage.uri import Uri
 
 CHECKOUT = Path(__file__).parents[2]
 
-_SETTINGS = [
-    "model.backbone=sentence-transformers/all-MiniLM-L6-v2",
-    "train.workers=2",
-    "train.zero_stage=2",
-    "train.device=cpu",
-    "train.batch_size=8",
-    "train.learning_rate=1e-4",
-    "overwrite=true",
-]
+_SETTINGS = "train.workers=2", "train.zero_stage=2", "train.device=cpu", "overwrite=true"
 _RECIPES = {
-    "verification/siamese": ["model.max_tokens=64", "model.windows=3", "train.max_steps=50"],
-    "style-change/document": ["model.unit_tokens=32", "train.max_steps=50"],
+    "verification/ngram-net": ["train.batch_size=32", "train.max_steps=100"],
+    "style-change/document": [
+        *("model.backbone=sentence-transformers/all-MiniLM-L6-v2", "model.unit_tokens=32"),
+        *("train.batch_size=8", "train.learning_rate=1e-4", "train.max_steps=50"),
+    ],
 }
 
 

@@ -86,6 +86,7 @@ def frozen_in_a_checkpoint(pair, output):
     return None
 
 
+@pytest.mark.deployment
 def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     cluster, on_two_workers, start, raypan, tiny_bert, tmp_path
 ):
