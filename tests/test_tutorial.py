@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 # The later pages take their examples from the folder that the tutorial leaves.
 PAGES = ["tutorial", "questions", "adapting", "data"]

@@ -16,6 +16,8 @@ import pytest
 from tests import corpora, documents, trained, trees
 from tests.trees import pairs, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def score(tetragram, raypan):

@@ -19,6 +19,8 @@ from raypan.utils.hashing import seeded_rng
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = (
     "</title></p><script>window.ran=1</script><img src=x.png onerror=window.ran=1>"
     " {{ 7*7 }} $\\frac{$ &lt; \"'"

@@ -20,6 +20,8 @@ from raypan.utils.storage.owned_files import checksum
 from raypan.utils.storage.uri import Uri
 from tests import backbones, corpora, networks
 
+pytestmark = pytest.mark.slow
+
 TASKS = {Nli: "style-change", Document: "style-change"}
 
 

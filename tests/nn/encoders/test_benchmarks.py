@@ -10,6 +10,8 @@ from raypan.core.model import Runtime
 from raypan.nn.encoders import backbone
 from tests import backbones, corpora
 
+pytestmark = pytest.mark.slow
+
 COMPARED = ["longformer", "longformer-training", "deberta", "roberta"]
 
 

@@ -15,6 +15,8 @@ from raypan.scoring.questions.comparison import combined
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
+pytestmark = pytest.mark.slow
+
 
 def write(name, writer, piece=0, words=500):
     Path(name).parent.mkdir(parents=True, exist_ok=True)

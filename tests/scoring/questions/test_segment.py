@@ -9,6 +9,8 @@ from raypan import load
 from tests import corpora, documents, trained
 from tests.essays import paragraphs, reference, text
 
+pytestmark = pytest.mark.slow
+
 OWN, INSERTED = paragraphs(1, count=9), paragraphs(2, count=4)
 MIXED = [*OWN[:5], *INSERTED, *OWN[5:]]
 CYRILLIC = {ord("a") + n: 0x430 + n for n in range(26)}

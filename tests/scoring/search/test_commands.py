@@ -20,6 +20,8 @@ from tests.evaluation.test_pages import HOSTILE, browser, opened  # noqa: F401
 from tests.scoring.search import accounts
 from tests.scoring.search.accounts import firsts, prose
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def search(raypan, tetragram):

@@ -11,6 +11,8 @@ from raypan.tasks.style_change.models.nli import Nli
 from raypan.utils.hashing import seeded_rng
 from tests import backbones, corpora, networks
 
+pytestmark = pytest.mark.slow
+
 PAPER = ["bert", "roberta", "deberta-v2", "big_bird"]
 
 

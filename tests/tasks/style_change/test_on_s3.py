@@ -15,6 +15,8 @@ from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
 from tests import corpora
 
+pytestmark = pytest.mark.slow
+
 
 def uploaded(folder, bucket):
     for file in folder.iterdir():
