@@ -27,9 +27,13 @@ def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predi
 
     uri = location.resolve(tracking_uri)
     registry = location.registry_of(uri) or uri
-    if name.startswith("models:/") and not location.named(tracking_uri) and not _is_there(uri):
+    if (
+        name.startswith("models:/")
+        and not location.named(tracking_uri)
+        and location.missing_file(uri)
+    ):
         uri = registry  # MLFLOW_REGISTRY_URI is enough to find a version.
-    for file in (location.sqlite_file(each) for each in (uri, registry) if not _is_there(each)):
+    if file := location.missing_file(uri) or location.missing_file(registry):
         raise UserError(
             f"{name}: there is no MLflow store at {file}. Name one in MLFLOW_TRACKING_URI"
         )
@@ -39,8 +43,3 @@ def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predi
         if not found:
             raise UserError(f"{name}: holds no raypan model")
         return Predictor.load(Uri.of(found[0].parent)), exact
-
-
-def _is_there(uri: str) -> bool:
-    file = location.sqlite_file(uri)
-    return file is None or file.exists()

@@ -49,9 +49,15 @@ def registry_of(uri: str) -> str | None:
 def existing(given: str | None) -> str:
     """`resolve`, for a command that must not create a store."""
     uri = resolve(given)
-    if (file := sqlite_file(uri)) and not file.exists():
+    if file := missing_file(uri):
         raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
     return uri
+
+
+def missing_file(uri: str) -> Path | None:
+    """The file of a SQLite store that does not exist yet."""
+    file = sqlite_file(uri)
+    return file if file and not file.exists() else None
 
 
 def sqlite_file(uri: str) -> Path | None:
