@@ -9,12 +9,13 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 # A word with the white space before it. Only a plain space or line end ends one, since tokenizers
 # differ about the other kinds.
 _WORD = re.compile(r"\s*\S+(?:[^\S \n]\s*\S*)*|\s+")
 _MOST_BYTES, _BYTES_AN_ENTRY = 2**26, 160
+_WORDS_FOR_THREADS = 64  # For fewer, waking the tokenizer's threads takes longer than the work.
 
 
 class WordCache:
@@ -31,12 +32,16 @@ class WordCache:
                 self._ids, self._bytes = {}, 0
             known = self._ids
             if new := list({word for own in words for word in own if word not in known}):
-                found = self._tokenizer.encode_batch_fast(new, add_special_tokens=False)
-                for word, encoding in zip(new, found, strict=True):
+                for word, encoding in zip(new, self._tokenised(new), strict=True):
                     known[word] = ids = np.array(encoding.ids, np.int32).tobytes()
                     self._bytes += _BYTES_AN_ENTRY + len(word) + len(ids)
         joined = (bytearray().join(map(known.__getitem__, own)) for own in words)
         return [np.frombuffer(ids, np.int32) for ids in joined]
+
+    def _tokenised(self, words: list[str]) -> list[Encoding]:
+        if len(words) < _WORDS_FOR_THREADS:
+            return [self._tokenizer.encode(word, add_special_tokens=False) for word in words]
+        return list(self._tokenizer.encode_batch_fast(words, add_special_tokens=False))
 
 
 def suits(definition: Mapping[str, Any]) -> bool:
