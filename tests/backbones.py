@@ -28,6 +28,7 @@ _TOKENIZERS = {
     "big_bird": ("unigram", _BIG_BIRD, "[SEP]"),
     "longformer": ("bpe", _ROBERTA, "</s> </s>"),
     "modernbert": ("bpe", _BERT, "[SEP]"),
+    "distilbert": ("wordpiece", _BERT, "[SEP]"),
     "llama": ("bpe", _ROBERTA, "</s> </s>"),
     "gpt2": ("bpe", _ROBERTA, "</s> </s>"),
 }
@@ -52,6 +53,7 @@ _CONFIGS = {
     "big_bird": {"max_position_embeddings": 4096, "attention_type": "block_sparse"},
     "longformer": {"max_position_embeddings": 4098, "type_vocab_size": 1, "attention_window": 512},
     "modernbert": {"max_position_embeddings": 8192},
+    "distilbert": {"hidden_dim": 64},
     "llama": {},
     "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
 }

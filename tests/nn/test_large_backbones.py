@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.core.model import WEIGHTS
+from raypan.core.model import WEIGHTS, Runtime
 from raypan.corpus.records import Record
 from raypan.nn import tensor_files
 from raypan.tasks.style_change.models.document import Document
@@ -75,6 +75,13 @@ def test_a_decoder_reads_to_the_end_and_takes_its_own_tokens_for_text(make):
     assert (example["ids"][-1], np.count_nonzero(example["ids"] == end)) == (end, 2)
     records = [Record(None, ["the same start", last]) for last in ("and one", "and two")]
     assert np.ptp(networks.scores(model, records)) > 0
+
+
+@pytest.mark.parametrize("kind", [Nli, Siamese, Document])
+def test_a_backbone_may_have_its_own_names_for_its_sizes(kind, make):
+    model, corpus = make(kind, "distilbert")
+    values = networks.scores(model.on(Runtime(gpu=False, workload=4)), corpus.read()[:4])
+    assert np.ptp(values) > 0
 
 
 def test_the_other_models_refuse_a_decoder(make):

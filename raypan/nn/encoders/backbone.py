@@ -66,8 +66,8 @@ class Pretrained:
     def files(self) -> dict[str, bytes]:
         config = self.config.to_dict()
         config.pop("_name_or_path", None)
-        if decoders.is_decoder(self.config):  # GPT-2 calls its `hidden_size` `n_embd`, and so on.
-            config |= {name: getattr(self.config, name) for name in self.config.attribute_map}
+        # GPT-2 calls its `hidden_size` `n_embd`, DistilBERT calls it `dim`, and so on.
+        config |= {name: getattr(self.config, name) for name in self.config.attribute_map}
         files = {CONFIG: json.dumps(config, indent=2).encode(), tokens.FILE: self.tokenizer}
         if self.commit:
             files[ORIGIN] = json.dumps({"commit": self.commit}).encode()
