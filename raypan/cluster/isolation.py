@@ -11,6 +11,7 @@ from raypan.utils.environment import offline_variables
 
 _LONGEST_TEMPORARY_PATH = 20  # Ray's sockets are far below it, and may have 107 bytes.
 _BOOTSTRAP = "ray_bootstrap_config.yaml"
+_STARTING = "RAY_worker_maximum_startup_concurrency"
 _TOKEN = secrets.token_hex(32)  # One for the process, since Ray reads it only once.
 
 
@@ -25,6 +26,8 @@ def environment() -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
+        # Ray warns of a fault at four times as many processes. A laptop's training needs about 20.
+        _STARTING: os.environ.get(_STARTING, str(max(os.cpu_count() or 1, 8))),
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
     }
