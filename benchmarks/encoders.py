@@ -195,7 +195,7 @@ def roberta(bench: Bench, setup: Setup) -> Result:
 
 
 class Stepper:
-    """Optimiser steps as the recipe takes them: dropout on, and the last two layers learning."""
+    """Optimiser steps as the recipe takes them: dropout on, and frozen layers left frozen."""
 
     def __init__(self, model: NeuralModel, records: list[Record]) -> None:
         self.model, self.network = model, model.loaded().train()
@@ -235,6 +235,20 @@ def longformer_training(bench: Bench, setup: Setup) -> Result:
     assert_compiled(ours.network, setup.runtime)
     own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
     rates = f"{rate(len(records), own)} pairs/s; transformers {rate(len(records), other)}"
+    return ratios(other, own), f"{rates} at batch {size}; {agreement}"
+
+
+def decoder_training(bench: Bench, setup: Setup) -> Result:
+    """One batch, as it is drawn in training: its lengths are mixed."""
+    size, layers = (32, None) if setup is GPU else (16, 4)
+    model = inputs.nli(bench, inputs.DECODER, lora_rank=16, layers=layers).on(setup.runtime)
+    records = inputs.paragraph_pairs(bench, size)
+    ours, theirs = Stepper(model, records), Stepper(inputs.without_fast_paths(model), records)
+    agreement = gap(ours.answers(), theirs.answers(), setup)
+    for each in ours, theirs:
+        each(size)
+    own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
+    rates = f"{rate(size, own)} pairs/s; transformers {rate(size, other)}"
     return ratios(other, own), f"{rates} at batch {size}; {agreement}"
 
 
@@ -296,6 +310,9 @@ BENCHMARKS = {
     ),
     "longformer-training": partial(
         on_each_device, longformer_training, "Longformer training step", "transformers", ("6", "")
+    ),
+    "decoder-training": partial(
+        on_each_device, decoder_training, "SmolLM2 training step, LoRA", "transformers", ("", "")
     ),
     "deberta": partial(
         on_each_device, deberta, "DeBERTa-v3 on PAN 2023 pairs", "transformers", ("1.5", "")

@@ -25,6 +25,7 @@ from raypan.utils.storage.uri import Uri
 
 BASE = "FacebookAI/roberta-base"
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
+DECODER = "HuggingFaceTB/SmolLM2-135M"
 
 
 def _corpus(task: str, where: Path, scratch: Path) -> Corpus:

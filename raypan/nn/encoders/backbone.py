@@ -169,6 +169,7 @@ class Encoder(nn.Module):
         if lora.FILE in files:
             lora.add_adapters(self.backbone, files[lora.FILE])
         self.is_decoder = decoders.is_decoder(config)
+        self._packs = fast and config.model_type in decoders.SHARING_ROWS
         self.width: int = config.hidden_size
         # BigBird has embeddings for segments, but its own tokenizer never gives any.
         kinds = 0 if config.model_type == "big_bird" else getattr(config, "type_vocab_size", 0)
@@ -186,8 +187,8 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
         """A state for each token, or one for each input: its first, or in a decoder its last."""
-        if self.is_decoder:  # Padding comes last, where no real token sees it: it needs no mask.
-            states = self.backbone(input_ids=batch["ids"]).last_hidden_state
+        if self.is_decoder:
+            states = decoders.states(self.backbone, batch["ids"], batch["mask"], self._packs)
             last = (batch["mask"].sum(1) - 1)[:, None, None]
             return states.take_along_dim(last, 1)[:, 0] if only_cls else states
         if self.path is None:

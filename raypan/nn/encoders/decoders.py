@@ -1,8 +1,17 @@
 """Decoder-only language models, such as Llama or GPT-2, as backbones."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from tokenizers.processors import TemplateProcessing
+from torch import Tensor
+
+# Where the positions in a row start again, transformers keeps these models' inputs apart.
+SHARING_ROWS = (
+    *("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "phi3", "smollm3", "olmo2"),
+    *("gpt2", "gpt_neox"),
+)
 
 
 def is_decoder(config: Any) -> bool:
@@ -24,3 +33,32 @@ def end_each_text(tokenizer: Any) -> None:
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
         f"{start}$A end", f"{start}$A end $B end", list(special.items())
     )
+
+
+def states(backbone: Any, ids: Tensor, mask: Tensor, packs: bool) -> Tensor:
+    """One for each token. With `packs`, short inputs take the place of other inputs' padding."""
+    width = ids.shape[1]
+    starts = _starts(mask.sum(1).tolist(), width) if packs else []
+    rows = max(starts) // width + 1 if packs else len(ids)
+    if rows == len(ids):  # Padding comes last, where no real token sees it: it needs no mask.
+        padded: Tensor = backbone(input_ids=ids, use_cache=False).last_hidden_state
+        return padded
+    positions = torch.arange(width, device=ids.device) * mask  # Padding repeats the first token.
+    places = (torch.tensor(starts).to(ids.device)[:, None] + positions).flatten()
+
+    def packed(values: Tensor) -> Tensor:
+        return ids.new_zeros(rows * width).scatter(0, places, values.flatten()).view(rows, width)
+
+    inputs = {"input_ids": packed(ids.gather(1, positions)), "position_ids": packed(positions)}
+    found: Tensor = backbone(**inputs, use_cache=False).last_hidden_state
+    return found.flatten(0, 1).index_select(0, places).unflatten(0, ids.shape)
+
+
+def _starts(lengths: Sequence[int], width: int) -> list[int]:
+    """Counted over all rows. From the longest down, each input joins the first row with room."""
+    starts, filled = [0] * len(lengths), [0] * len(lengths)
+    for number in sorted(range(len(lengths)), key=lambda each: -lengths[each]):
+        row = next(row for row, used in enumerate(filled) if used + lengths[number] <= width)
+        starts[number] = row * width + filled[row]
+        filled[row] += lengths[number]
+    return starts

@@ -58,6 +58,13 @@ def test_a_peer_with_other_answers_stops_the_benchmark(bench, monkeypatch):
         encoders.longformer_scoring(bench, encoders.CPU)
 
 
+def test_a_decoders_step_is_compared_with_one_on_padded_inputs(bench, monkeypatch):
+    monkeypatch.setattr(encoders_inputs, "DECODER", backbones.tiny("llama", bench.work / "llama"))
+    found, detail = encoders.decoder_training(bench, encoders.CPU)
+    assert len(found) == 2
+    assert "answers within" in detail
+
+
 def test_int8_reports_its_cost_in_accuracy(bench):
     speed, accuracy = encoders.int8(bench)
     assert speed.ratios
