@@ -225,6 +225,14 @@ class Stepper:
         return logits.sigmoid().cpu().numpy()
 
 
+def timed_steps(
+    bench: Bench, ours: Stepper, theirs: Stepper, size: int, pairs: int, agreement: str
+) -> Result:
+    own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
+    rates = f"{rate(pairs, own)} pairs/s; transformers {rate(pairs, other)}"
+    return ratios(other, own), f"{rates} at batch {size}; {agreement}"
+
+
 def longformer_training(bench: Bench, setup: Setup) -> Result:
     model = inputs.longformer(bench).on(setup.runtime)
     records = inputs.text_pairs(bench, setup.samples)
@@ -233,9 +241,7 @@ def longformer_training(bench: Bench, setup: Setup) -> Result:
     size = peers.best_size(theirs, setup.sample_batches, bool(setup.runtime.gpu))
     ours(size)
     assert_compiled(ours.network, setup.runtime)
-    own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
-    rates = f"{rate(len(records), own)} pairs/s; transformers {rate(len(records), other)}"
-    return ratios(other, own), f"{rates} at batch {size}; {agreement}"
+    return timed_steps(bench, ours, theirs, size, len(records), agreement)
 
 
 def decoder_training(bench: Bench, setup: Setup) -> Result:
@@ -247,9 +253,7 @@ def decoder_training(bench: Bench, setup: Setup) -> Result:
     agreement = gap(ours.answers(), theirs.answers(), setup)
     for each in ours, theirs:
         each(size)
-    own, other = in_turn(bench.runs, partial(ours, size), partial(theirs, size))
-    rates = f"{rate(size, own)} pairs/s; transformers {rate(size, other)}"
-    return ratios(other, own), f"{rates} at batch {size}; {agreement}"
+    return timed_steps(bench, ours, theirs, size, size, agreement)
 
 
 def against(

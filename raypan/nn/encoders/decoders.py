@@ -7,6 +7,8 @@ import torch
 from tokenizers.processors import TemplateProcessing
 from torch import Tensor
 
+from raypan.nn.encoders.packing import Packing
+
 # Where the positions in a row start again, transformers keeps these models' inputs apart.
 SHARING_ROWS = (
     *("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "phi3", "smollm3", "olmo2"),
@@ -37,21 +39,27 @@ def end_each_text(tokenizer: Any) -> None:
 
 def states(backbone: Any, ids: Tensor, mask: Tensor, packs: bool) -> Tensor:
     """One for each token. With `packs`, short inputs take the place of other inputs' padding."""
-    width = ids.shape[1]
-    starts = _starts(mask.sum(1).tolist(), width) if packs else []
-    rows = max(starts) // width + 1 if packs else len(ids)
-    if rows == len(ids):  # Padding comes last, where no real token sees it: it needs no mask.
-        padded: Tensor = backbone(input_ids=ids, use_cache=False).last_hidden_state
-        return padded
-    positions = torch.arange(width, device=ids.device) * mask  # Padding repeats the first token.
-    places = (torch.tensor(starts).to(ids.device)[:, None] + positions).flatten()
+    if not packs:  # Padding comes last, where no real token sees it: it needs no mask.
+        return _last_layer(backbone, input_ids=ids)
+    packing = Packing(mask, together=False)
+    starts = _starts(packing.lengths, packing.width)
+    rows = max(starts) // packing.width + 1
+    if rows == len(ids):
+        return _last_layer(backbone, input_ids=ids)
+    places = torch.tensor(starts).to(ids.device)[packing.owners] + packing.positions
 
-    def packed(values: Tensor) -> Tensor:
-        return ids.new_zeros(rows * width).scatter(0, places, values.flatten()).view(rows, width)
+    def in_rows(values: Tensor) -> Tensor:
+        return ids.new_zeros(rows * packing.width).scatter(0, places, values).view(rows, -1)
 
-    inputs = {"input_ids": packed(ids.gather(1, positions)), "position_ids": packed(positions)}
+    found = _last_layer(
+        backbone, input_ids=in_rows(packing.pack(ids)), position_ids=in_rows(packing.positions)
+    )
+    return packing.unpack(found.flatten(0, 1).index_select(0, places))
+
+
+def _last_layer(backbone: Any, **inputs: Tensor) -> Tensor:
     found: Tensor = backbone(**inputs, use_cache=False).last_hidden_state
-    return found.flatten(0, 1).index_select(0, places).unflatten(0, ids.shape)
+    return found
 
 
 def _starts(lengths: Sequence[int], width: int) -> list[int]:
