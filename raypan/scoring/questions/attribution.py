@@ -9,7 +9,7 @@ from raypan.core import data_profile
 from raypan.core.calibration import Calibration
 from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER
+from raypan.core.scores import NO_ANSWER, logit
 from raypan.core.text import passages
 from raypan.scoring.questions import cleanup, evidence
 from raypan.scoring.questions.collection import Collection
@@ -19,13 +19,14 @@ from raypan.scoring.questions.kinds import Kind
 from raypan.scoring.questions.leave_one_out import leave_one_out
 from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
 from raypan.scoring.questions.verdicts import (
+    CAUTION,
     Candidate,
     Comparison,
     Known,
     KnownText,
     LeaveOneOut,
     Verdict,
-    evidence_in_words,
+    support_in_words,
     top_features,
 )
 from raypan.utils.hashing import isin_sorted
@@ -190,13 +191,16 @@ def _summary(
     name: str, verdict: Verdict, ranked: Sequence[Candidate], outsider: float, in_doubt: bool
 ) -> str:
     best, second = ranked[:2]
+    caution = CAUTION if in_doubt else ""
     if verdict == "same author":
-        evidence = evidence_in_words(best.probability, in_doubt)
+        against_rest = (logit(np.array(best.probability)) + np.log(len(ranked) - 1)) / np.log(10)
+        support = support_in_words(best.log10_lr if outsider else float(against_rest))
         premise = "" if outsider else ", if one of the candidates wrote it"
-        return f"Same author: {evidence} that {name} is by the author of {best.name}{premise}."
+        claim = f"{name} is by the author of {best.name}{premise}"
+        return f"Same author: {support} that {claim}.{caution}"
     if verdict == "none of these":
-        evidence = evidence_in_words(outsider, in_doubt)
-        return f"None of these: {evidence} that someone else wrote {name}."
+        support = support_in_words(float(logit(np.array(outsider)) / np.log(10)))
+        return f"None of these: {support} that someone else wrote {name}.{caution}"
     if second.probability >= _RIVAL and not (best.texts[0].reason or second.texts[0].reason):
         return f"Undecided: {best.name} fits, but so does {second.name}."
     if outsider > best.probability or best.texts[0].reason:

@@ -15,13 +15,14 @@ from raypan.scoring.questions import cleanup
 from raypan.scoring.questions.attribution import Attribution
 from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
 from raypan.scoring.questions.verdicts import (
+    CAUTION,
     Candidate,
     Comparison,
     Comparisons,
     Known,
     KnownText,
     Verdict,
-    evidence_in_words,
+    support_in_words,
     top_features,
 )
 from raypan.utils.errors import UserError
@@ -141,7 +142,9 @@ def _answer(
         )
         remarks.append(Remark(None, words))
     unjudged = next((f"{key} {faults[key]}" for key in (name, nearest.name) if faults[key]), None)
-    summary = _summary(f"{name} and {who}", probability, bool(remarks))
+    summary = _summary(f"{name} and {who}", probability, ratio)
+    if remarks and verdict != "undecided":
+        summary += CAUTION
     result = Comparison(
         name,
         probability,
@@ -160,8 +163,8 @@ def _banded(band: Calibration, value: float) -> float:
     return float(band.apply(np.array(value)))
 
 
-def _summary(both: str, probability: float, in_doubt: bool) -> str:
-    evidence = evidence_in_words(max(probability, 1 - probability), in_doubt)
+def _summary(both: str, probability: float, ratio: float) -> str:
+    evidence = support_in_words(ratio)
     if probability > NO_ANSWER:
         return f"Same author: {evidence} that one person wrote {both}."
     if probability < NO_ANSWER:

@@ -1,7 +1,7 @@
 """Which of these texts share an author? Nobody says how many authors there are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from raypan.scoring.questions import cleanup
 from raypan.scoring.questions.collection import Collection
 from raypan.scoring.questions.display import counted
 from raypan.scoring.questions.kinds import Kind
+from raypan.scoring.questions.provenance import Provenance
 from raypan.scoring.questions.remarks import Remark, said_once
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
@@ -55,6 +56,7 @@ class Grouping:
     warnings: Sequence[str]
     points: Sequence[Point] = ()  # The map. Identical texts have one point.
     merges: Sequence[Merge] = ()
+    provenance: Provenance | None = field(default=None, compare=False)
 
 
 def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:

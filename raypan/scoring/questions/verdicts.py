@@ -1,14 +1,28 @@
 """What `compare` answers. The fields of these classes are the keys of its JSON."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from raypan.core.model import Feature
+from raypan.scoring.questions.provenance import Provenance
 
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
 Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
 
+SCALE = "ENFSI Guideline for Evaluative Reporting in Forensic Science (2015)"
+CAUTION = " Read the warnings before you rely on it."  # Follows a summary that they cast doubt on.
+
+_LEAST_SUPPORT = math.log10(2)
+_STRENGTHS = (  # Each with its highest likelihood ratio, as a base-ten log.
+    (1, "weak"),
+    (2, "moderate"),
+    (3, "moderately strong"),
+    (4, "strong"),
+    (6, "very strong"),
+    (math.inf, "extremely strong"),
+)
 _FEATURES_EACH_WAY = 10
 
 
@@ -60,6 +74,7 @@ class Comparison:
     none_of_these: float | None = None  # Its share, where several candidates have shares.
     closed: bool = False
     leave_one_out: LeaveOneOut | None = None
+    provenance: Provenance | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -68,11 +83,14 @@ class Comparisons:
 
     comparisons: Sequence[Comparison]
     warnings: Sequence[str]
+    provenance: Provenance | None = field(default=None, compare=False)
 
 
-def evidence_in_words(sureness: float, in_doubt: bool) -> str:
-    strength = "strong" if sureness >= 0.95 else "moderate" if sureness >= 0.75 else "weak"
-    return "some evidence" if in_doubt else f"{strength} evidence"
+def support_in_words(log10_lr: float) -> str:
+    """Return the strength of a likelihood ratio on `SCALE`, whichever proposition it favours."""
+    if abs(log10_lr) < _LEAST_SUPPORT:
+        return "no support"
+    return f"{next(words for top, words in _STRENGTHS if abs(log10_lr) <= top)} support"
 
 
 def top_features(features: Sequence[Feature]) -> list[Feature]:
