@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from raypan.core.scores import NO_ANSWER
+from raypan.scoring.questions.decision import is_decisive
+from raypan.scoring.questions.verdicts import LEAST_ODDS
 
 
 def percent(value: float) -> str:
@@ -21,9 +23,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def ratio(log10_lr: float) -> str:
-    """A likelihood ratio, to two significant digits."""
+    """Write a likelihood ratio to two significant digits. None is rounded up to a verdict."""
     size, side = abs(log10_lr), "one author" if log10_lr > 0 else "two authors"
-    odds = "over 1,000,000" if size > 6 else f"{float(f'{10**size:.2g}'):,.7g}"
+    rounded = float(f"{10 ** min(size, 6):.2g}")
+    if not is_decisive(log10_lr):
+        rounded = min(rounded, LEAST_ODDS - 0.1)
+    odds = "over 1,000,000" if size > 6 else f"{rounded:,.7g}"
     return f"{odds} to 1 for {side} (log10 {log10_lr:+.2f})"
 
 

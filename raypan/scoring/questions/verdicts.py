@@ -11,6 +11,7 @@ from raypan.scoring.questions.provenance import Provenance
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
 Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
 
+LEAST_ODDS = 3  # To 1, either way. With one candidate, a weaker likelihood ratio is undecided.
 SCALE = "ENFSI Guideline for Evaluative Reporting in Forensic Science (2015)"
 CAUTION = " Read the warnings before you rely on it."  # Follows a summary that they cast doubt on.
 
@@ -59,6 +60,26 @@ class LeaveOneOut:
 
 
 @dataclass(frozen=True)
+class Outcomes:
+    """The verdicts on pairs of one kind, whose truth is known."""
+
+    pairs: int
+    right: int
+    undecided: int
+    wrong: int
+    error_rate: float  # The share of all the pairs that got the wrong verdict.
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """How the model fares on pairs of the reference's own texts."""
+
+    authors: int
+    same: Outcomes  # For the pairs by one author.
+    different: Outcomes
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The answer of `compare`. As in `raypan score`, a probability of exactly 0.5 is undecided."""
 
@@ -70,10 +91,11 @@ class Comparison:
     candidates: Sequence[Candidate]  # The likeliest first.
     warnings: Sequence[str]
     features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
-    log10_lr: float = 0.0  # The first candidate's likelihood ratio, also inside the band.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, also if it is undecided.
     none_of_these: float | None = None  # Its share, where several candidates have shares.
     closed: bool = False
     leave_one_out: LeaveOneOut | None = None
+    error_rates: ErrorRates | None = None
     provenance: Provenance | None = field(default=None, compare=False)
 
 
@@ -83,6 +105,7 @@ class Comparisons:
 
     comparisons: Sequence[Comparison]
     warnings: Sequence[str]
+    error_rates: ErrorRates | None = None
     provenance: Provenance | None = field(default=None, compare=False)
 
 
