@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from raypan.config import recipes
@@ -14,8 +16,20 @@ from raypan.corpus.reading import unlabelled
 from raypan.corpus.reading.fields import as_text, shown
 from raypan.corpus.records import Record, Source
 from raypan.scoring.formats import Format
-from raypan.scoring.questions import comparison, grouping, named_texts, prose, segmentation
+from raypan.scoring.questions import (
+    comparison,
+    files,
+    grouping,
+    named_texts,
+    propositions,
+    prose,
+    segmentation,
+    strings,
+)
 from raypan.scoring.questions.grouping import Grouping
+from raypan.scoring.questions.logged_warnings import logged_warnings
+from raypan.scoring.questions.provenance import Input, ModelUsed, ReferenceUsed
+from raypan.scoring.questions.recording import Circumstances, HashedReference, recorded
 from raypan.scoring.questions.segmentation import Segmentation
 from raypan.scoring.questions.verdicts import Comparison
 from raypan.tracking.loader import load_model
@@ -31,12 +45,16 @@ Path = str | os.PathLike[str]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Texts = Path | Iterable[Any]
 
+_QUESTIONED = "the text"
+
 
 class TrainedModel:
     """What `raypan.load` returns. It runs in this process, without Ray."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, predictor: Predictor, source: str = "in memory") -> None:
+        self._predictor, self._source = predictor, source
+        self._reference = ReferenceUsed.of(predictor)
+        self._warnings: Sequence[str] = ()  # From adapting it. Every answer repeats them.
 
     def __repr__(self) -> str:
         return f"<raypan model {self.task}/{self._predictor.model.settings.name}>"
@@ -90,18 +108,28 @@ class TrainedModel:
         """As `raypan compare`. `known` is one author's text or texts, or those by author."""
         if reference is not None:
             return self.adapt(reference).compare(text, known, closed=closed)
-        named, by_author = {}, dataframes.by_author(known)
+        read, named, by_author = strings.Strings(), {}, dataframes.by_author(known)
+        questioned = read.read_all("questioned", {_QUESTIONED: text})
         for who, given in ({"known": known} if by_author is None else by_author).items():
             own = _listed(given)
             names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
-            named[str(who)] = dict(zip(names, own, strict=True))
-        return comparison.compare(self._predictor, "the text", text, named, closed)
+            named[str(who)] = read.read_all("known", dict(zip(names, own, strict=True)))
+        with logged_warnings() as logged:
+            results = comparison.compare_each(self._predictor, questioned, named, closed)
+        call = f"compare(closed={closed})"
+        facts = self._circumstances(call, read.inputs, [*read.warnings, *logged])
+        asked = propositions.of_comparisons(self._predictor, results)
+        return recorded(results.comparisons[0], asked, facts)
 
     def group(self, texts: Texts, reference: Texts | None = None) -> Grouping:
         """As `raypan group`. `texts` is a path, a list, texts by id, or a frame."""
         if reference is not None:
             return self.adapt(reference).group(texts)
-        return grouping.group(self._predictor, named_texts.of(texts, grouping.MOST_TEXTS))
+        read = strings.Strings()
+        with logged_warnings() as logged:
+            result = grouping.group(self._predictor, _to_group(texts, read))
+        facts = self._circumstances("group()", read.inputs, [*read.warnings, *logged])
+        return recorded(result, propositions.of_grouping(), facts)
 
     def embed(self, texts: Any) -> Any:
         """As `raypan embed`. One text gives a vector, and a list gives a matrix.
@@ -122,8 +150,12 @@ class TrainedModel:
 
     def adapt(self, texts: Texts) -> "TrainedModel":
         """A model adapted to these texts: a path, a list, texts by author, or a frame."""
-        adapted = adapted_to(self._predictor, _reference(texts))
-        return TrainedModel(adapted.on(self._predictor.model.runtime))
+        with logged_warnings() as logged:
+            adapted = adapted_to(self._predictor, _reference(texts))
+        model = TrainedModel(adapted.on(self._predictor.model.runtime), self._source)
+        model._used, model._warnings = self._used, logged
+        model._reference = ReferenceUsed.of(adapted, _name_of(texts))
+        return model
 
     def segment(
         self,
@@ -136,8 +168,30 @@ class TrainedModel:
 
         `reference` and `known` are each a path, a list of texts, or a frame.
         """
-        others = (None if each is None else _texts(each) for each in (reference, known))
-        return segmentation.segment(self._predictor, "the text", text, paragraphs, *others)
+        read, population = strings.Strings(), None
+        with logged_warnings() as logged:
+            text = read.read(_QUESTIONED, "questioned", text)
+            own = None if known is None else _known(known, read)
+            if reference is not None:
+                population = HashedReference(_name_of(reference), _texts(reference))
+            result = segmentation.segment(
+                self._predictor, _QUESTIONED, text, paragraphs, population, own
+            )
+        call = f"segment(paragraphs={paragraphs!r})"
+        facts = self._circumstances(call, read.inputs, [*read.warnings, *logged])
+        if population:
+            facts = replace(facts, reference=population.used())
+        return recorded(result, propositions.of_segmentation(self._predictor, _QUESTIONED), facts)
+
+    @cached_property
+    def _used(self) -> ModelUsed:
+        return ModelUsed.of(self._predictor, self._source)
+
+    def _circumstances(
+        self, call: str, inputs: Sequence[Input], warnings: Sequence[str]
+    ) -> Circumstances:
+        command, every = f"raypan.TrainedModel.{call}", [*self._warnings, *warnings]
+        return Circumstances(command, inputs, self._used, self._reference, every)
 
     def _document(self, given: Any) -> Record:
         if not isinstance(given, str):
@@ -163,7 +217,8 @@ def load(
     """
     runtime = _runtime(device, precision)
     runtime.check_here()
-    return TrainedModel(load_model(_plain(model), _plain(tracking_uri))[0].on(runtime))
+    predictor, source = load_model(_plain(model), _plain(tracking_uri))
+    return TrainedModel(predictor.on(runtime), source)
 
 
 @library_defaults()
@@ -280,9 +335,48 @@ def _reference(
         return Source(Uri.of(texts).existing(), None, _encoding(encoding), columns or {})
     if dataframes.is_frame(texts):
         return dataframes.texts_of(texts)
+    found = _with_authors(texts)
+    cleaned = strings.reference([text for text, _ in found])
+    return list(zip(cleaned, (who for _, who in found), strict=True))
+
+
+def _with_authors(texts: Any) -> list[tuple[str, str | None]]:
     groups = (dataframes.by_author(texts) or {None: texts}).items()
     every = ((each, who) for who, own in groups for item in _listed(own) for each in _listed(item))
     return [(as_text(text, "text"), None if who is None else str(who)) for text, who in every]
+
+
+def _name_of(texts: Texts) -> str:
+    is_path = isinstance(texts, str | os.PathLike)
+    return files.shown(_plain(texts)) if is_path else "texts in memory"
+
+
+def _to_group(texts: Texts, read: strings.Strings) -> dict[str, str]:
+    """Read the texts by their ids. A frame is a table, whose cells are not cleaned."""
+    if isinstance(texts, str | os.PathLike):
+        source = Source(Uri.of(texts))
+        found, inputs = named_texts.read(os.fspath(texts), source, grouping.MOST_TEXTS)
+    elif dataframes.is_frame(texts):
+        found = named_texts.of(texts)
+        inputs = [Input.of_text(name, "questioned", text) for name, text in found.items()]
+    else:
+        return read.read_all("questioned", named_texts.of(texts))
+    read.inputs += inputs
+    return found
+
+
+def _known(texts: Texts, read: strings.Strings) -> list[str]:
+    """Read one person's texts for `segment`. A frame is a table, whose cells are not cleaned."""
+    if isinstance(texts, str | os.PathLike):
+        found = list(_texts(texts))
+        read.inputs += files.hashed(files.origins_in(os.fspath(texts)), "known")
+    elif dataframes.is_frame(texts):
+        found = list(_texts(texts))
+        read.inputs += (Input.of_text(f"known[{n}]", "known", each) for n, each in enumerate(found))
+    else:
+        given = enumerate(_with_authors(texts))
+        found = [read.read(f"known[{n}]", "known", each) for n, (each, _) in given]
+    return found
 
 
 def _texts(given: Texts) -> Iterable[str]:

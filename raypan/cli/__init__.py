@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import signal
 import sys
 import traceback
@@ -15,10 +16,13 @@ from raypan.utils import redaction
 from raypan.utils.environment import library_defaults, tune_allocators
 from raypan.utils.errors import UserError
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
+
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}"
+        message = _CONTROL.sub("?", record.getMessage())
+        return f"Warning: {message}" if record.levelno >= logging.WARNING else message
 
 
 def show_logs() -> None:
@@ -30,7 +34,8 @@ def show_logs() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     _mend_streams()
-    redaction.remember(sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else argv
+    redaction.remember(argv)
     redaction.remember_environment()
     sys.excepthook = _show_traceback
     with redirect_stderr(redaction.MaskedStream(sys.stderr)), library_defaults():
@@ -50,8 +55,9 @@ def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any)
     sys.stderr.write(redaction.masked("".join(traceback.format_exception(kind, error, trace))))
 
 
-def _run(argv: Sequence[str] | None) -> int:
+def _run(argv: Sequence[str]) -> int:
     arguments = parse(argv)
+    arguments.argv = argv
     show_logs()
     tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.

@@ -2,13 +2,17 @@
 
 import json
 import logging
+import shlex
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from raypan.utils import redaction
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.storage import ownership
+from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
@@ -35,6 +39,29 @@ def write(file: Uri, page: str) -> None:
     except OSError as error:
         raise UserError(f"--html {file}: cannot be written: {first_line(error)}") from None
     log.info(f"Page: {file}")
+
+
+def command_line(arguments: Namespace) -> str:
+    """Return the command as a shell would take it, without its secrets."""
+    return shlex.join(["raypan", *(printable(redaction.masked(each)) for each in arguments.argv)])
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Keep the terminal from repeating a warning, such as one that the answer holds as well."""
+    said, terminal = set[str](), logging.getLogger("raypan").handlers[0]
+
+    def is_new(record: logging.LogRecord) -> bool:
+        message = redaction.masked(record.getMessage())
+        was_said = record.levelno >= logging.WARNING and message in said
+        said.add(message)
+        return not was_said
+
+    terminal.addFilter(is_new)
+    try:
+        yield
+    finally:
+        terminal.removeFilter(is_new)
 
 
 def show(arguments: Namespace, result: Any, in_words: Callable[[Any], str]) -> None:

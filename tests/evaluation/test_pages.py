@@ -84,7 +84,8 @@ def test_a_comparison_shows_its_features_and_texts(raypan, opened):
     shown = [each.replace("␣", " ") for each in page.locator("code").all_text_contents()]
     assert shown == [each["spelling"] for each in result["features"]] != []
     assert page.locator(".spread b").inner_text() == percent(result["probability"])
-    assert page.locator(".columns i").count() == 20
+    assert page.locator(".columns i").count() == 0
+    assert result["provenance"]["command"] in page.inner_text(".record")
     assert page.locator(".candidates tr").last.inner_text().startswith("None of these")
     marks = page.locator(".text mark").evaluate_all("all => all.map(m => [m.title, m.innerText])")
     assert marks and all(
@@ -95,6 +96,31 @@ def test_a_comparison_shows_its_features_and_texts(raypan, opened):
     assert not page.locator("code").first.is_visible()
     page.emulate_media(media="print")
     assert page.locator("code").first.is_visible()
+
+
+def test_a_page_shows_every_warning_and_the_scores_of_its_own_population(raypan, opened):
+    predictor = Predictor.load(Uri.of(trained.verifier()))
+    population = {"authors": 40, "same": [1.5, 0.1, -1.0], "different": [-1.0] * 5}
+    replace(predictor, about={**predictor.about, "population": population}).save(Uri.of("model"))
+    Path("known").mkdir()
+    for name, words in (
+        ("a.txt", 225),
+        ("known/b.txt", 500),
+        ("known/c.txt", 0),
+        (f"known/{NAME}", 9),
+    ):
+        Path(name).write_text(corpora.prose(50, name, words) if words else "")
+    done = raypan("compare", "-m", "model", "a.txt", "known", "--json", "--html", "a.html")
+    page, warnings = opened("a.html"), json.loads(done.out)["warnings"]
+    assert len(warnings) > 2 and NAME in " ".join(warnings)
+    for media in "screen", "print":
+        page.emulate_media(media=media)
+        assert page.locator(".warning").all_inner_texts() == [f"Warning: {w}." for w in warnings]
+        assert all(each.is_visible() for each in page.locator(".warning, .record dd").all())
+    assert page.locator(".spread").count() == page.locator(".population b").count() == 1
+    assert page.locator(".rates tr").last.inner_text().split() == [
+        *("5", "by", "two", "authors", "5", "(100.0%)", "0", "(0.0%)", "0", "(0.0%)")
+    ]
 
 
 def test_a_folder_of_texts_gets_one_table_and_a_grouping(raypan, opened):

@@ -28,24 +28,44 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.cli import output
+    from raypan.scoring.questions.logged_warnings import logged_warnings
+
+    with output.each_warning_once(), logged_warnings() as warnings:
+        _answer(arguments, warnings)
+
+
+def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan.cli import options, output
     from raypan.core.adaptation import adapted_to
-    from raypan.scoring.questions import comparison, comparison_view, named_texts
+    from raypan.scoring.questions import (
+        comparison,
+        comparison_view,
+        files,
+        named_texts,
+        propositions,
+    )
+    from raypan.scoring.questions.provenance import ModelUsed, ReferenceUsed
+    from raypan.scoring.questions.recording import Circumstances, recorded
     from raypan.tracking.loader import load_model
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
-    is_folder = named_texts.is_folder(arguments.text)
-    texts, known = named_texts.to_compare(arguments.text, arguments.known, encoding)
-    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    texts, known, inputs = named_texts.to_compare(arguments.text, arguments.known, encoding)
+    predictor, source = load_model(arguments.model, arguments.tracking_uri)
+    model = ModelUsed.of(predictor, source)
     if reference := options.reference(arguments):
         predictor = adapted_to(predictor, reference)
     results = comparison.compare_each(predictor, texts, known, arguments.closed)
-    if is_folder:
+    used = ReferenceUsed.of(predictor, files.shown(arguments.reference) if reference else None)
+    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    asked = propositions.of_comparisons(predictor, results)
+    if named_texts.is_folder(arguments.text):
+        results = recorded(results, asked, given)
         if page:
-            output.write(page, comparison_view.comparisons_page(results))
+            output.write(page, comparison_view.comparisons_page(predictor, results))
         output.show(arguments, results, comparison_view.comparisons_text)
         return
-    (result,) = results.comparisons
+    result = recorded(results.comparisons[0], asked, given)
     if page:
         best = result.candidates[0]
         pair = texts[result.questioned], known[best.name][best.texts[0].name]

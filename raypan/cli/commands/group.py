@@ -22,22 +22,36 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.cli import output
+    from raypan.scoring.questions.logged_warnings import logged_warnings
+
+    with output.each_warning_once(), logged_warnings() as warnings:
+        _answer(arguments, warnings)
+
+
+def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan.cli import options, output
     from raypan.config.recipes import parse_overrides
     from raypan.core.adaptation import adapted_to
     from raypan.corpus.records import Source
-    from raypan.scoring.questions import files, grouping, grouping_view, named_texts
+    from raypan.scoring.questions import files, grouping, grouping_view, named_texts, propositions
+    from raypan.scoring.questions.provenance import ModelUsed, ReferenceUsed
+    from raypan.scoring.questions.recording import Circumstances, recorded
     from raypan.tracking.loader import load_model
     from raypan.utils.storage.uri import Uri
 
     reading = options.encoding(arguments), parse_overrides(arguments.column)
     source, page = Source(Uri.of(arguments.texts), None, *reading), output.page_file(arguments)
-    texts = named_texts.read(arguments.texts, source, grouping.MOST_TEXTS)
-    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    texts, inputs = named_texts.read(arguments.texts, source, grouping.MOST_TEXTS)
+    predictor, origin = load_model(arguments.model, arguments.tracking_uri)
+    model = ModelUsed.of(predictor, origin)
     grouping.check(predictor, len(texts))
     if reference := options.reference(arguments):
         predictor = adapted_to(predictor, reference)
     result = grouping.group(predictor, texts)
+    used = ReferenceUsed.of(predictor, files.shown(arguments.reference) if reference else None)
+    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    result = recorded(result, propositions.of_grouping(), given)
     if page:
         output.write(page, grouping_view.grouping_page(result, files.shown(arguments.texts)))
     output.show(arguments, result, grouping_view.grouping_text)

@@ -35,29 +35,43 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dataclasses import replace
+    from raypan.cli import output
+    from raypan.scoring.questions.logged_warnings import logged_warnings
 
+    with output.each_warning_once(), logged_warnings() as warnings:
+        _answer(arguments, warnings)
+
+
+def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan.cli import options, output
     from raypan.corpus.reading import documents, unlabelled
     from raypan.corpus.records import Source
-    from raypan.scoring.questions import files, segmentation, segmentation_view
+    from raypan.scoring.questions import files, propositions, segmentation, segmentation_view
+    from raypan.scoring.questions.provenance import Input, ModelUsed, ReferenceUsed
+    from raypan.scoring.questions.recording import Circumstances, HashedReference, recorded
     from raypan.tracking.loader import load_model
     from raypan.utils.storage.uri import Uri
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
-    document, name = files.document(arguments.document, encoding), files.shown(arguments.document)
-    has_lines, known = not documents.is_document(name), None
+    text, name = files.read(arguments.document, encoding), files.shown(arguments.document)
+    inputs = [Input.of_file(name, "questioned", Uri.of(arguments.document))]
+    has_lines, known, reference = not documents.is_document(name), None, None
     if arguments.known:
         sources = (Source(Uri.of(each).existing(), encoding=encoding) for each in arguments.known)
         known = [text for source in sources for text in unlabelled.texts(source)]
-    reference = unlabelled.texts(given) if (given := options.reference(arguments)) else None
-    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+        for each in arguments.known:
+            inputs += files.hashed(files.origins_in(each), "known")
+    if source := options.reference(arguments):
+        reference = HashedReference(files.shown(arguments.reference), unlabelled.texts(source))
+    predictor, origin = load_model(arguments.model, arguments.tracking_uri)
     reading = arguments.paragraphs
     if not reading and not has_lines:
         reading = "blank-lines"
-    result = segmentation.segment(predictor, name, document.text, reading, reference, known)
-    if document.note:
-        result = replace(result, warnings=[f"{name} {document.note}", *result.warnings])
+    result = segmentation.segment(predictor, name, text, reading, reference, known)
+    model = ModelUsed.of(predictor, origin)
+    used = reference.used() if reference else ReferenceUsed.of(predictor)
+    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    result = recorded(result, propositions.of_segmentation(predictor, name), given)
     if page:
         output.write(page, segmentation_view.document_page(predictor, result, has_lines=has_lines))
     output.show(arguments, result, segmentation_view.segmentation_text)

@@ -6,22 +6,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from raypan.core import data_profile, guards
-from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.core.scores import NO_ANSWER
 from raypan.corpus.records import Record
-from raypan.scoring.questions import cleanup
+from raypan.scoring.questions import cleanup, decision, population
 from raypan.scoring.questions.attribution import Attribution
 from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
 from raypan.scoring.questions.verdicts import (
     CAUTION,
+    LEAST_ODDS,
     Candidate,
     Comparison,
     Comparisons,
     Known,
     KnownText,
-    Verdict,
     support_in_words,
     top_features,
 )
@@ -30,7 +29,6 @@ from raypan.utils.pipeline import chunks
 
 Answer = tuple[Comparison, list[Remark]]
 
-_LARGEST_LOGIT = 15  # One text's 0 or 1 must not outvote all the others.
 _PAIRS_AT_ONCE = 256
 
 
@@ -44,12 +42,6 @@ class _CachingPredictor(Predictor):
         if text not in self.seen:
             self.seen[text] = super().inspect(text)
         return self.seen[text]
-
-
-def compare(
-    predictor: Predictor, name: str, text: str, known: Known, closed: bool = False
-) -> Comparison:
-    return compare_each(predictor, {name: text}, known, closed).comparisons[0]
 
 
 def compare_each(
@@ -71,12 +63,13 @@ def compare_each(
     else:
         caching = _CachingPredictor(**vars(predictor))
         answers = [_verify(caching, *each, *min(known.items())) for each in questioned.items()]
-    results, every = [], [*notes, *known_notes]
+    results, every, rates = [], [*notes, *known_notes], population.error_rates(predictor)
     for result, remarks in answers:
         own = [note for note in notes if note.text == result.questioned]
-        results.append(replace(result, warnings=said_once([*own, *known_notes, *remarks])))
+        warnings = said_once([*own, *known_notes, *remarks])
+        results.append(replace(result, warnings=warnings, error_rates=rates))
         every += remarks
-    return Comparisons(results, said_once(every))
+    return Comparisons(results, said_once(every), rates)
 
 
 def of_scored_pair(
@@ -86,13 +79,6 @@ def of_scored_pair(
     known, pairs = {scored.name: other}, {scored.name: (text, other)}
     result, remarks = _answer(predictor, name, text, scored.name, known, [scored], pairs)
     return replace(result, warnings=said_once(remarks))
-
-
-def combined(values: Sequence[float]) -> float:
-    """One author's texts are not independent evidence, so their log-odds are averaged."""
-    if len(values) < 2:
-        return values[0] if values else NO_ANSWER
-    return float(sigmoid(logit(np.array(values)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT).mean()))
 
 
 def _verify(
@@ -120,20 +106,20 @@ def _answer(
     pairs: Mapping[str, tuple[str, str]],
 ) -> Answer:
     """From each known text's score before the band, and the pairs as the model read them."""
-    band = Calibration(band=predictor.calibration.band)
     seen = {key: predictor.inspect(each) for key, each in {name: text, **known}.items()}
     faults = {key: each.fault for key, each in seen.items()}
     if not faults[name]:
         faults |= {each.name: faults[each.name] or each.reason for each in scored}
     judged = [each for each in scored if not faults[each.name]]
-    probability = _banded(band, combined([each.probability for each in judged]))
-    ratio = float(np.mean([each.log10_lr for each in judged] or 0))
-    verdict: Verdict = "same author" if probability > NO_ANSWER else "different authors"
-    verdict = "undecided" if probability == NO_ANSWER else verdict
+    ratio = decision.combined([each.log10_lr for each in judged])
+    probability = decision.probability_of(predictor, judged)
+    verdict = decision.verdict_of(probability)
 
     texts = [replace(each, reason=faults[each.name]) for each in scored]
-    texts.sort(key=lambda each: (bool(each.reason), -each.probability, -each.log10_lr))
-    texts = [replace(each, probability=_banded(band, each.probability)) for each in texts]
+    texts.sort(key=lambda each: (bool(each.reason), -each.log10_lr))
+    texts = [
+        replace(each, probability=decision.probability_of(predictor, [each])) for each in texts
+    ]
     nearest, remarks = texts[0], _remarks(predictor, seen, faults)
     if nearest.probability > NO_ANSWER > min(each.probability for each in texts):
         words = (
@@ -159,17 +145,18 @@ def _answer(
     return result, remarks
 
 
-def _banded(band: Calibration, value: float) -> float:
-    return float(band.apply(np.array(value)))
-
-
 def _summary(both: str, probability: float, ratio: float) -> str:
-    evidence = support_in_words(ratio)
+    support = support_in_words(ratio)
     if probability > NO_ANSWER:
-        return f"Same author: {evidence} that one person wrote {both}."
+        return f"Same author: {support} that one person wrote {both}."
     if probability < NO_ANSWER:
-        return f"Different authors: {evidence} that two people wrote {both}."
-    return f"Undecided: the model cannot tell whether one person wrote {both}."
+        return f"Different authors: {support} that two people wrote {both}."
+    if decision.is_decisive(ratio):
+        side = "one author" if ratio > 0 else "two authors"
+        cause = f"{support} for {side} falls short of what the calibration asks"
+    else:
+        cause = f"the odds are under {LEAST_ODDS} to 1"
+    return f"Undecided: {cause}, so the model cannot tell whether one person wrote {both}."
 
 
 def _remarks(

@@ -1,47 +1,28 @@
 """How a comparison is shown: as text for the terminal, and as a page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
-
-from raypan.core import data_profile
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
-from raypan.scoring.questions import prose
+from raypan.scoring.questions import prose, spread
 from raypan.scoring.questions.display import answer, counted, percent, printable, ratio, table
 from raypan.scoring.questions.marking import marked
 from raypan.scoring.questions.verdicts import (
+    LEAST_ODDS,
+    SCALE,
     Candidate,
     Comparison,
     Comparisons,
+    ErrorRates,
     KnownText,
     LeaveOneOut,
+    Outcomes,
+    support_in_words,
 )
 from raypan.utils.rendering import render
 
 _SHOWN_CHARACTERS = 20_000
-_FEWEST_TRIALS = 10  # For a picture of the user's own texts.
 _NONE = "none of these"
-
-# Right and wrong, in a thousand. `python -m benchmarks.candidates DATA --tune` measures these.
-_USUAL_SHARES = (
-    [157, 109, 102, 92, 76, 74, 80, 84, 96, 130],
-    [434, 228, 140, 72, 48, 33, 18, 14, 8, 4],
-)
-_USUAL_ADAPTED = (
-    [15, 33, 46, 50, 57, 79, 96, 138, 221, 265],
-    [159, 232, 164, 123, 100, 80, 64, 48, 26, 5],
-)
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Histograms of the probabilities that were given where the truth is known."""
-
-    same: Sequence[int]
-    different: Sequence[int]
-    source: str
 
 
 def comparison_text(result: Comparison) -> str:
@@ -53,7 +34,7 @@ def comparison_text(result: Comparison) -> str:
             rows.append([_NONE, percent(result.none_of_these), "", ""])
         header = ["candidate", "share", "log10 LR", "verdict"]
         lines += ["", table(header, rows, "left right right left"), *_check_lines(result)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *_closing_lines(result)])
     note = " (no answer)" if best.probability == NO_ANSWER else ""
     lines.append(f"Probability of one author: {percent(best.probability)}{note}")
     if best.log10_lr:
@@ -63,25 +44,31 @@ def comparison_text(result: Comparison) -> str:
         rows += [[f"- {each.name}", *_figures(each), each.reason or ""] for each in best.texts]
         header = ["candidate", "probability", "log10 LR", "verdict"]
         lines += ["", table(header, rows, "left right right left")]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_closing_lines(result)])
 
 
 def comparisons_text(results: Comparisons) -> str:
     header, *rows = _overview(results)
     shown = table(header, rows, " ".join(_alignment(header)))
-    return "\n".join([_tally(results), "", shown, *_check_lines(results.comparisons[0])])
+    first = results.comparisons[0]
+    return "\n".join([_tally(results), "", shown, *_check_lines(first), *_closing_lines(first)])
 
 
 def comparison_page(
     predictor: Predictor, result: Comparison, text: str, nearest: str, truth: str | None = None
 ) -> str:
     """`nearest` is the known text that the result's features are from."""
+    marked_ratio = None if result.candidates[1:] or not result.log10_lr else result.log10_lr
     return render(
         "scoring/questions/comparison.html",
         result=result,
         texts=[marked(_reflowed(each), result.features) for each in (text, nearest)],
         truth=truth,
-        spread=_spread(predictor, result),
+        spread=spread.of_probabilities(predictor, result),
+        own_spread=spread.of_population(predictor, marked_ratio or 0.0),
+        marked_ratio=marked_ratio,
+        least_odds=LEAST_ODDS,
+        scale=SCALE,
         check=result.leave_one_out and _check(result.leave_one_out),
         model=predictor.model.settings.name,
         answer=answer,
@@ -91,7 +78,7 @@ def comparison_page(
     )
 
 
-def comparisons_page(results: Comparisons) -> str:
+def comparisons_page(predictor: Predictor, results: Comparisons) -> str:
     header, *rows = _overview(results)
     found = results.comparisons[0].leave_one_out
     return render(
@@ -102,6 +89,8 @@ def comparisons_page(results: Comparisons) -> str:
         rows=rows,
         alignment=_alignment(header),
         check=found and _check(found),
+        own_spread=spread.of_population(predictor),
+        least_odds=LEAST_ODDS,
     )
 
 
@@ -109,8 +98,11 @@ def _overview(results: Comparisons) -> list[list[str]]:
     """A header, and a row for each questioned text."""
     first = results.comparisons[0]
     if not first.candidates[1:]:
-        rows = [[r.questioned, *_figures(r.candidates[0]), r.verdict] for r in results.comparisons]
-        return [["text", "probability", "log10 LR", "verdict"], *rows]
+        rows = [
+            [each.questioned, *_figures(each.candidates[0]), _strength(each), each.verdict]
+            for each in results.comparisons
+        ]
+        return [["text", "probability", "log10 LR", "strength", "verdict"], *rows]
     rows = [["text", "best candidate", "share", *[_NONE] * (not first.closed), "verdict"]]
     for each in results.comparisons:
         figures = ["", "no answer", ""]
@@ -123,8 +115,13 @@ def _overview(results: Comparisons) -> list[list[str]]:
     return rows
 
 
+def _strength(result: Comparison) -> str:
+    return "" if result.verdict == "undecided" else support_in_words(result.log10_lr)
+
+
 def _alignment(header: Sequence[str]) -> list[str]:
-    return ["left" if each in ("text", "best candidate", "verdict") else "right" for each in header]
+    words = "text", "best candidate", "strength", "verdict"
+    return ["left" if each in words else "right" for each in header]
 
 
 def _tally(results: Comparisons) -> str:
@@ -155,18 +152,20 @@ def _check(found: LeaveOneOut) -> list[str]:
     return lines
 
 
-def _spread(predictor: Predictor, result: Comparison) -> Spread | None:
-    usual, found = "books, blog posts and speeches, which may be unlike yours", result.leave_one_out
-    if found and found.texts >= _FEWEST_TRIALS:
-        return Spread(
-            found.right_shares, found.wrong_shares, "your known texts, each left out in turn"
-        )
-    if result.candidates[1:]:
-        return None if result.closed else Spread(*_USUAL_SHARES, usual)
-    if same := data_profile.of(predictor.about).get("true_scores"):
-        different = np.subtract(data_profile.of(predictor.about)["scores"], same).tolist()
-        return Spread(same, different, "the pairs that the model was calibrated on")
-    return Spread(*_USUAL_ADAPTED, f"pairs of {usual}") if "adaptation" in predictor.about else None
+def _closing_lines(result: Comparison) -> list[str]:
+    rates = [_errors(result.error_rates)] if result.error_rates else []
+    return ["", *rates, f"Verbal scale: {SCALE}"]
+
+
+def _errors(rates: ErrorRates) -> str:
+    def wrong(own: Outcomes) -> str:
+        return f"{own.wrong:,} of {own.pairs:,} pairs ({own.error_rate:.1%})"
+
+    undecided = rates.same.undecided + rates.different.undecided
+    return (
+        f"Errors among the reference's {rates.authors:,} authors: {wrong(rates.different)} by two"
+        f" authors and {wrong(rates.same)} by one, with {undecided:,} undecided."
+    )
 
 
 def _figures(found: Candidate | KnownText) -> tuple[str, str]:

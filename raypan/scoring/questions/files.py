@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from raypan.corpus.reading import archives, authors, documents, text_files, twins
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus.reading.tables import format_of
+from raypan.scoring.questions.provenance import Input, Role
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.listing import printable
 from raypan.utils.storage.uri import Uri
@@ -14,6 +15,8 @@ from raypan.utils.storage.uri import Uri
 log = logging.getLogger(__name__)
 
 _OTHER_FORMATS = (".doc", ".rtf", ".epub", ".pages", ".msg")
+
+Origins = dict[str, Uri]  # A reader that is given one adds each text's file, by its full name.
 
 
 def read(name: str, encoding: str) -> str:
@@ -51,30 +54,49 @@ def shown(name: str) -> str:
     return str(Uri.of(name)) if "://" in name else printable(name.rstrip("/") or name)
 
 
-def candidates(names: Sequence[str], questioned: str, encoding: str) -> dict[str, dict[str, str]]:
+def candidates(
+    names: Sequence[str], questioned: str, encoding: str, origins: Origins | None = None
+) -> dict[str, dict[str, str]]:
     """Each candidate's texts by name.
 
     A file is one candidate, and so is a folder of files. In a folder of folders, each inner folder
     is one. Files named `Author_Title.txt` are grouped by author.
     """
     found: dict[str, dict[str, str]] = {}
+    origins = {} if origins is None else origins
     for name in names:
         if Uri.of(name).existing().is_folder() or archives.is_zip(name):
-            found |= _authors(name, Uri.of(questioned), encoding)
+            found |= _authors(name, Uri.of(questioned), encoding, origins)
         else:
             found[shown(name)] = {shown(name): read(name, encoding)}
+            origins[shown(name)] = Uri.of(name)
     return found
 
 
-def texts(name: str, encoding: str) -> dict[str, str]:
+def texts(name: str, encoding: str, origins: Origins | None = None) -> dict[str, str]:
     """Every text of a folder or zip file by its path there, whoever wrote it."""
     inventory = Inventory(Uri.of(name))
     inventory.skip(filter(is_notice, authors.text_files(inventory)), authors.NOBODYS, is_usual=True)
     found = _texts(inventory, encoding)
-    for path in found:
-        inventory.take(path)
+    taken = {f"{shown(name)}/{printable(path)}": inventory.take(path) for path in found}
+    if origins is not None:
+        origins |= taken
     inventory.close(authors.NOT_TEXT).warn(inventory.place)
     return {printable(path): text for path, text in found.items()}
+
+
+def hashed(origins: Origins, role: Role) -> list[Input]:
+    return [Input.of_file(name, role, file) for name, file in origins.items()]
+
+
+def origins_in(name: str) -> Origins:
+    """Return the text files and tables of a folder or a zip file, or else the one file."""
+    inventory = Inventory(Uri.of(name))
+    if inventory.is_one_file:
+        return {shown(name): inventory.place}
+    own = [path for path in authors.text_files(inventory) if not is_notice(path)]
+    own += filter(format_of, inventory.files)
+    return {f"{shown(name)}/{printable(path)}": inventory.files[path] for path in own}
 
 
 def _texts(inventory: Inventory, encoding: str) -> dict[str, str]:
@@ -101,7 +123,9 @@ def _skip_questioned(inventory: Inventory, questioned: Uri, encoding: str) -> No
             inventory.skip([path], "is the questioned text, so it is not a known one")
 
 
-def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, str]]:
+def _authors(
+    name: str, questioned: Uri, encoding: str, origins: Origins
+) -> dict[str, dict[str, str]]:
     inventory = Inventory(Uri.of(name))
     _skip_questioned(inventory, questioned, encoding)
     texts = _texts(inventory, encoding)
@@ -120,9 +144,10 @@ def _authors(name: str, questioned: Uri, encoding: str) -> dict[str, dict[str, s
             inventory.skip([path], authors.STRAY)
             continue
         own = found.above + found.authors[path] if path in found.authors else path
-        inventory.take(path)
+        key = f"{folder}/{printable(path)}"
+        origins[key] = inventory.take(path)
         author = f"{folder}/{printable(own)}" if found.authors else folder
-        known[author][f"{folder}/{printable(path)}"] = text
+        known[author][key] = text
     inventory.close(authors.NOT_TEXT).warn(inventory.place)
     return known
 

@@ -1,7 +1,6 @@
 """The texts of a question by their names: from a folder, a table, or a Python object."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
@@ -13,6 +12,7 @@ from raypan.corpus.reading.tables import format_of, open_table
 from raypan.corpus.records import Source
 from raypan.scoring.questions import files
 from raypan.scoring.questions.display import counted
+from raypan.scoring.questions.provenance import Input
 from raypan.scoring.questions.verdicts import Known
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.storage.uri import Uri
@@ -24,14 +24,25 @@ def is_folder(name: str) -> bool:
     return Uri.of(name).existing().is_folder() or archives.is_zip(name)
 
 
-def to_compare(name: str, candidates: Sequence[str], encoding: str) -> tuple[dict[str, str], Known]:
-    """The questioned text, or each in a folder, and the candidates' texts apart from those."""
-    shown = files.shown(name)
-    if not is_folder(name):
-        return {shown: files.read(name, encoding)}, files.candidates(candidates, name, encoding)
-    texts = {f"{shown}/{path}": text for path, text in files.texts(name, encoding).items()}
-    folder, known = Uri.of(name), {}
-    for who, own in files.candidates(candidates, name, encoding).items():
+def to_compare(
+    name: str, candidates: Sequence[str], encoding: str
+) -> tuple[dict[str, str], Known, list[Input]]:
+    """Read the questioned text, or each in a folder, and the candidates' texts apart from those."""
+    shown, own, theirs = files.shown(name), files.Origins(), files.Origins()
+    if is_folder(name):
+        texts = {f"{shown}/{path}": text for path, text in files.texts(name, encoding, own).items()}
+        known = _outside(name, files.candidates(candidates, name, encoding, theirs))
+    else:
+        texts, own = {shown: files.read(name, encoding)}, {shown: Uri.of(name)}
+        known = files.candidates(candidates, name, encoding, theirs)
+    used = {key: theirs[key] for each in known.values() for key in each}
+    return texts, known, [*files.hashed(own, "questioned"), *files.hashed(used, "known")]
+
+
+def _outside(name: str, candidates: Known) -> Known:
+    """Leave out the known texts that lie in the folder of questioned ones."""
+    folder, shown, known = Uri.of(name), files.shown(name), {}
+    for who, own in candidates.items():
         if inside := [key for key in own if folder.holds(Uri.of(key))]:
             log.warning(f"{who}: {counted(len(inside), 'text')} in {shown} cannot also be known")
         if rest := {key: text for key, text in own.items() if key not in inside}:
@@ -40,13 +51,14 @@ def to_compare(name: str, candidates: Sequence[str], encoding: str) -> tuple[dic
         raise UserError(
             f"{shown}: holds all the known texts. Put the questioned ones in their own folder"
         )
-    return texts, known
+    return known
 
 
-def read(name: str, source: Source, most: int) -> dict[str, str]:
+def read(name: str, source: Source, most: int) -> tuple[dict[str, str], list[Input]]:
     """A file's id is its path in the folder. A row without an `id` has its number, from 1."""
     if is_folder(name):
-        return files.texts(name, source.encoding)
+        origins = files.Origins()
+        return files.texts(name, source.encoding, origins), files.hashed(origins, "questioned")
     if not format_of(source.uri.name):
         raise UserError(f"{source.uri}: must be a folder of texts, or a table with the column text")
     numbers = count(1)
@@ -58,13 +70,12 @@ def read(name: str, source: Source, most: int) -> dict[str, str]:
         return id_, fields.as_text(row.get("text") or "", "text")
 
     table = open_table(source.uri, [("text",)], source)
-    return {id_: text for id_, (text, _, _) in table.read(parse).items()}
+    texts = {id_: text for id_, (text, _, _) in table.read(parse).items()}
+    return texts, [Input.of_file(files.shown(name), "questioned", source.uri)]
 
 
-def of(given: Any, most: int) -> dict[str, str]:
+def of(given: Any) -> dict[str, str]:
     """The ids are a dictionary's keys, a frame's `id` or its index, or a list's places from 0."""
-    if isinstance(given, str | os.PathLike):
-        return read(os.fspath(given), Source(Uri.of(given)), most)
     if dataframes.is_frame(given):
         import pandas as pd
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Literal
 
@@ -14,6 +14,7 @@ from raypan.core.text import prose
 from raypan.core.text.prose import Paragraph, Reading
 from raypan.corpus.records import Record
 from raypan.scoring.questions.known_passages import likeness
+from raypan.scoring.questions.provenance import Provenance
 from raypan.utils.errors import UserError, suggestion
 
 Verdict = Literal["mixed", "no sign of mixing", "undecided"]
@@ -65,6 +66,7 @@ class Segmentation:
     spans: Sequence[Span] = ()
     evidence: Evidence | None = None  # A trained model has none for the whole document.
     known: str | None = None  # What the known texts show, in words.
+    provenance: Provenance | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:

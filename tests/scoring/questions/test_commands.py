@@ -11,7 +11,6 @@ import pytest
 
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
-from raypan.scoring.questions.comparison import combined
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
@@ -28,7 +27,7 @@ def write(name, writer, piece=0, words=500):
 def compare(raypan):
     def run(*arguments, model=None):
         done = raypan("compare", "-m", model or trained.verifier(), *arguments, "--json")
-        return json.loads(done.out)
+        return json.loads(done.out) | {"provenance": None}
 
     write("a.txt", 0), write("b.txt", 0, 1), write("c.txt", 1)
     return run
@@ -87,11 +86,6 @@ def test_a_candidate_that_is_not_one_author_gets_a_warning(compare):
     shutil.copy("c.txt", Path(write("mixed/1.txt", 0, 2)).parent)
     (mixed,) = compare("a.txt", "mixed")["warnings"]
     assert "only some of them fit" in mixed
-
-
-def test_an_authors_texts_are_averaged_in_log_odds():
-    assert combined([0.9] * 5) == pytest.approx(0.9)
-    assert combined([0.9, 0.5]) == pytest.approx(0.75)
 
 
 def test_a_text_that_cannot_be_judged_is_undecided_and_does_not_dilute_others(compare):
