@@ -1,7 +1,8 @@
 """`python -m benchmarks.segmentation DATA` prints the tables of docs/segment.md.
 
-DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl, and `gutenberg`.
-With `--tune` it fits the model's coefficients, on other documents than those that it reports.
+DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl, and `gutenberg`,
+`blogs` and `authors`. With `--tune` it fits the built-in model's coefficients on other documents
+than those that it reports, and writes them into the package.
 """
 
 import random
@@ -13,13 +14,16 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks import splices
-from benchmarks.splices import Document, Kind
+from benchmarks.splices import WHOLE, Document, Kind, Work
 from raypan.core.adaptation import adapted_to
-from raypan.core.defaults import default_segmenter
+from raypan.core.defaults import SEGMENTER_FOLDER, default_segmenter
 from raypan.core.predictor import Predictor
+from raypan.core.segmenter import COEFFICIENTS
 from raypan.scoring.questions.segmentation import Segmentation, segment
 
-_LENGTHS = 1500, 3000, 6000, 12_000, 25_000, 60_000, 200_000, splices.WHOLE
+_KINDS = "fanfic-en", "essays-nl", "blogs", "mail"
+_LENGTHS = 1500, 3000, 6000, 12_000, 25_000, 60_000, 200_000, WHOLE
+_EXCERPTS, _REFERENCE = 6000, 100  # The characters of joined novels, and the texts of a reference.
 _NEAR = 200  # Characters.
 
 Results = list[tuple[Document, Segmentation]]
@@ -30,9 +34,16 @@ def judged(predictor: Predictor, documents: Sequence[Document]) -> Results:
 
 
 def flagged(results: Results) -> str:
-    """A document that gets no verdict counts as not flagged."""
-    found = [result.mixed for _, result in results]
-    return f"{np.mean(found):.0%} of {len(found)}" if found else ""
+    """Give the share that is called mixed, and in brackets the share that gets no verdict."""
+    if not results:
+        return ""
+    mixed, undecided = np.mean([(e.mixed, e.verdict == "undecided") for _, e in results], 0)
+    return f"{mixed:.0%} ({undecided:.0%}) of {len(results)}"
+
+
+def without_and_with(reference: Sequence[str]) -> dict[str, Predictor]:
+    alone = default_segmenter()
+    return {"No": alone, "Yes": adapted_to(alone, [(text, None) for text in reference])}
 
 
 def nearness(results: Results) -> str:
@@ -50,25 +61,53 @@ def _solid(text: str) -> int:
 
 
 def by_kind(kinds: dict[str, Kind], count: int) -> Iterator[list[str]]:
-    shapes = "Single", "Halves", "Long halves", "Whole texts", "Inserted"
-    yield ["Texts", "Reference", *shapes, "Cut", "Passage"]
+    yield ["Texts", "Reference", "Single", "Halves", "Inserted", "Cut", "Passage"]
     for name, kind in kinds.items():
-        every = [splices.spliced(kind, count, [shape]) for shape in ("middle", "whole", "inserted")]
+        every = [splices.spliced(kind, count, [shape]) for shape in ("middle", "inserted")]
         documents = [list(splices.singles(kind, 5 * count)), *map(list, every)]
-        predictors = {"no": default_segmenter()}
-        if sum(len(text) > 1300 for text in kind.reference) >= 20:
-            predictors["yes"] = adapted_to(predictors["no"], [(t, None) for t in kind.reference])
-        for label, predictor in predictors.items():
+        for label, predictor in without_and_with(kind.reference).items():
             own = [judged(predictor, each) for each in documents]
-            own.insert(2, [e for e in own[1] if min(map(len, e[0].parts)) >= splices.INSERTED])
-            yield [f"`{name}`", label, *map(flagged, own), nearness(own[1]), nearness(own[4])]
+            yield [f"`{name}`", label, *map(flagged, own), *map(nearness, own[1:])]
 
 
-def by_length(texts: dict[str, list[tuple[str, str]]], count: int) -> Iterator[list[str]]:
+def collections(data: Path) -> Iterator[tuple[str, list[Work], Sequence[str], int]]:
+    """Yield each test corpus's name, works and reference, and the length of its joined works."""
+    for name in "forum", "fanfic-en", "proposals", "novels-de":
+        length = _EXCERPTS if name in ("proposals", "novels-de") else WHOLE
+        yield name, splices.authored(data, name), splices.genre(data, name).reference, length
+    rng, found = random.Random(0), splices.works(data / "gutenberg" / "validation")
+    excerpts = [splices.excerpt(each.text, _EXCERPTS, rng) for each in found]
+    yield "books", splices.works(data / "gutenberg" / "test"), excerpts[:_REFERENCE], _EXCERPTS
+    for name in splices.WRITERS:
+        others = [each.text for each in splices.writers(data, name, for_test=False)]
+        reference = rng.sample(others, _REFERENCE)
+        yield name, splices.writers(data, name, for_test=True), reference, WHOLE
+
+
+def of_posts(data: Path, count: int) -> Iterator[list[str]]:
+    yield ["Posts", "Reference", "One blogger", "Two bloggers"]
+    posts = splices.works(data / "blogs" / "test")
+    for label, predictor in without_and_with(splices.genre(data, "blogs").reference).items():
+        for pieces in 2, 4, 10:
+            one = splices.joined(posts, count, [pieces])
+            two = splices.strangers(posts, count // 4, [pieces], [WHOLE], random.Random(0))
+            yield [str(pieces), label, *(flagged(judged(predictor, list(e))) for e in (one, two))]
+
+
+def of_joined(data: Path, count: int) -> Iterator[list[str]]:
+    yield ["Texts", "Reference", "One author", "Two authors"]
+    for name, found, reference, length in collections(data):
+        one = list(splices.joined(found, count, [2, 4], [length]))
+        two = list(splices.strangers(found, count // 2, [2, 4], [length], random.Random(0)))
+        for label, predictor in without_and_with(reference).items():
+            yield [f"`{name}`", label, *(flagged(judged(predictor, each)) for each in (one, two))]
+
+
+def by_length(texts: dict[str, list[Work]], count: int) -> Iterator[list[str]]:
     yield ["Texts", "Characters", "Single", "Halves", "Two works of one author"]
     for name, authored in texts.items():
         for length in _LENGTHS:
-            least = 2 * _LENGTHS[-2] if length == splices.WHOLE else length
+            least = 2 * _LENGTHS[-2] if length == WHOLE else length
             if len(long := [each for each in authored if len(each[0]) >= least]) < 4:
                 continue
             rng, most = random.Random(0), min(count, sum(len(t) // length or 1 for t, _ in long))
@@ -85,7 +124,7 @@ def by_length(texts: dict[str, list[tuple[str, str]]], count: int) -> Iterator[l
                 splices.spliced(Kind([], p, [], [length]), most // 2, ["middle"]) for p in pairs
             ]
             own = (flagged(judged(default_segmenter(), list(each))) for each in sets)
-            yield [name, "whole" if length == splices.WHOLE else f"{length:,}", *own]
+            yield [name, "whole" if length == WHOLE else f"{length:,}", *own]
 
 
 def with_known(data: Path, count: int) -> Iterator[list[str]]:
@@ -100,32 +139,34 @@ def with_known(data: Path, count: int) -> Iterator[list[str]]:
         yield ["yes" if reference else "no", str(len(ends)), *(f"{each:.0%}" for each in shares)]
 
 
-def long_texts(data: Path, folder: Path | None) -> dict[str, list[tuple[str, str]]]:
-    found = {"Addresses": splices.addresses(), "Books": splices.works(data, "test")}
+def long_texts(data: Path, folder: Path | None) -> dict[str, list[Work]]:
+    found = {"Addresses": splices.addresses(), "Books": splices.works(data / "gutenberg" / "test")}
     if folder:
         files = sorted(folder.glob("*/*.txt"))
-        found[folder.name] = [(file.read_text("utf-8"), file.parent.name) for file in files]
+        found[folder.name] = [Work(file.read_text("utf-8"), file.parent.name) for file in files]
     return found
 
 
 def main() -> None:
     parser = ArgumentParser("python -m benchmarks.segmentation")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--table", choices=["kinds", "lengths", "known"], action="append")
+    names = ["kinds", "posts", "joined", "lengths", "known"]
+    parser.add_argument("--table", choices=names, action="append")
     parser.add_argument("--count", type=int, default=200, help="the most splices of one shape")
     parser.add_argument("--novels", type=Path, help="whole works, as AUTHOR/TITLE.txt")
     parser.add_argument("--tune", action="store_true")
     arguments = parser.parse_args()
     data, count = arguments.data, arguments.count
     if arguments.tune:
-        from benchmarks.segmentation_tuning import tuned
+        from benchmarks.segmentation_tuning import tune
 
-        print(tuned(data))
+        print(tune(data, SEGMENTER_FOLDER / COEFFICIENTS))
         return
-    names = (*splices.REPORTED, *splices.UNSEEN)
     tables = {
-        "kinds": lambda: by_kind({name: splices.genre(data, name) for name in names}, count),
-        "lengths": lambda: by_length(long_texts(data, arguments.novels), count // 2),
+        "kinds": lambda: by_kind({name: splices.genre(data, name) for name in _KINDS}, count),
+        "posts": lambda: of_posts(data, count),
+        "joined": lambda: of_joined(data, count * 2 // 5),
+        "lengths": lambda: by_length(long_texts(data, arguments.novels), count // 5),
         "known": lambda: with_known(data, count // 4),
     }
     for name in arguments.table or tables:

@@ -1,6 +1,10 @@
-"""Fits the coefficients of the `intrinsic` model, on the development documents alone."""
+"""Fits the coefficients of the `intrinsic` model, on corpora whose terms allow shipping them."""
 
+import json
+import random
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,72 +12,159 @@ from scipy.special import expit, logsumexp, softmax
 from tabulate import tabulate
 
 from benchmarks import splices
+from benchmarks.splices import WHOLE, Work
+from raypan.tasks.style_change.intrinsic.coefficients import AuthorFormulas, Coefficients, Formulas
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
 
+# The shares of single texts above the contrast formula's zero, and of one author's joined pieces
+# above both zeros. The second leaves a margin below the rate that the model states.
+_SINGLE_RATE, _JOINED_RATE = 0.05, 0.08
 _SHAPES = "middle", "uneven", "middle", "inserted", "middle"
-_COUNTS, _USUAL_COUNT = {"books": 360, "long books": 80}, 240
+_FOLDS, _MOST_REFERENCE, _CONTRASTS = 3, 120, 3
 _SHARPNESS, _SINGLE_WEIGHT = 2, 2
+# There are few mails, the only documents of many short pieces, and few inserted passages.
+_MAIL_WEIGHT, _INSERTED_WEIGHT = 5, 5
+_LEAST_STRENGTH, _PENALTY = -1, 30  # The author formulas learn only where they may have a say.
+_DIGITS = 3
 
 
-def measured(name: str, kind: splices.Kind) -> list[tuple[str, list[dict[str, float]]]]:
-    """Each document's shape, and the measures of its best cut and its best passage."""
-    counts, found = ReferenceCounts.fit(list(map(Stream.of, kind.reference))), []
-    for document in splices.documents(kind, _COUNTS.get(name, _USUAL_COUNT), _SHAPES):
-        if len(stream := Stream.of(document.text)) < SHORTEST:
-            continue
-        others = counts.without(stream) if name in splices.BY_REFERENCE else counts
-        both = Scan(stream).strongest(others)
-        found.append((document.shape, [both[0].measures, both[-1].measures]))
-    return found
+class Corpus(NamedTuple):
+    name: str
+    works: Sequence[Work]
+    lengths: Sequence[int]
+    documents: int  # Of each sort.
 
 
-def fit(measures: np.ndarray, is_mixed: np.ndarray) -> np.ndarray:
-    """Logistic regression on a soft maximum of the two contrasts. The constant comes last."""
-    centred, weights = measures - measures.mean((0, 1)), np.where(is_mixed, 1, _SINGLE_WEIGHT)
+class Row(NamedTuple):
+    """One document, with the measures of each contrast that the scan proposes."""
+
+    corpus: str
+    shape: str
+    contrasts: list[dict[str, float]]
+
+
+def corpora(data: Path) -> Iterator[Corpus]:
+    """Yield the tuning corpora. The blogs and PAN's sets are for measuring only."""
+    books = 1600, 2500, 4000, 4500, 6000, 9000, 14_000, 21_000
+    essays = WHOLE, 2600, WHOLE, 1600, WHOLE, 4000, 7000
+    train = splices.works(data / "gutenberg" / "train")
+    yield Corpus("books", train, books, 420)
+    yield Corpus("long books", train, (35_000, WHOLE), 60)
+    for name in "novels-cs", "novels-hu":
+        yield Corpus(name, splices.works(data / "authors" / name), books, 90)
+    for name in splices.WRITERS:
+        yield Corpus(name, splices.writers(data, name, for_test=False), essays, 270)
+    mail = [Work(text, text) for text in splices.genre(data, "mail").reference]
+    yield Corpus("mail", mail, essays[:5], 210)
+
+
+def measured(corpus: Corpus) -> Iterator[Row]:
+    """Measure documents made from a corpus. Each third in turn is the reference for the rest."""
+    name, works, lengths, count = corpus
+    works, count = random.Random(0).sample(works, len(works)), count // _FOLDS
+    for fold in range(_FOLDS):
+        rng, held = random.Random(fold), works[fold::_FOLDS][:_MOST_REFERENCE]
+        texts = (splices.excerpt(each.text, rng.choice(lengths), rng) for each in held)
+        counts = ReferenceCounts.fit(list(map(Stream.of, texts)))
+        rest = sorted(set(works) - set(held))
+        kind = splices.of_works(rest, lengths, rng)
+        for document in (
+            *splices.singles(kind, count, rng),
+            *splices.joined(rest, count, lengths=lengths, rng=rng),
+            *splices.spliced(kind, count, _SHAPES, rng),
+            *splices.strangers(rest, count * 2 // 3, (2, 2, 4), lengths, random.Random(fold)),
+        ):
+            if len(stream := Stream.of(document.text)) >= SHORTEST:
+                scan = Scan(stream)
+                # Each text of the mail corpus is several messages already.
+                shape = "joined" if (name, document.shape) == ("mail", "single") else document.shape
+                yield Row(name, shape, [scan.details(each) for each in scan.contrasts(counts)])
+
+
+def fit(
+    measures: np.ndarray, is_mixed: np.ndarray, weights: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Return the slopes of a logistic regression on a soft maximum of each document's contrasts."""
 
     def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = numbers[:-1]
-        scores = _SHARPNESS * (centred @ slopes + numbers[-1])
+        scores = _SHARPNESS * (measures @ slopes + numbers[-1])
         best = logsumexp(scores, 1) / _SHARPNESS
         errors = weights * (expit(best) - is_mixed)
-        gradient = np.tensordot(softmax(scores, 1) * errors[:, None], centred) + slopes
-        total = weights @ (np.logaddexp(0, best) - is_mixed * best) + slopes @ slopes / 2
+        gradient = np.tensordot(softmax(scores, 1) * errors[:, None], measures) + penalty * slopes
+        total = weights @ (np.logaddexp(0, best) - is_mixed * best) + penalty * slopes @ slopes / 2
         return total, np.append(gradient, errors.sum())
 
     start = np.zeros(measures.shape[2] + 1)
-    slopes = minimize(loss, start, jac=True, method="L-BFGS-B").x[:-1].round(2)
-    return np.append(slopes, -np.quantile((measures @ slopes).max(1)[~is_mixed], 0.95).round(2))
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B").x[:-1])
 
 
-def scores(measures: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    return np.asarray((measures @ numbers[:-1]).max(1) + numbers[-1])
+def formulas(rows: Sequence[Row], has_reference: bool) -> tuple[Formulas, np.ndarray]:
+    """Fit the contrast formula and the author formulas, and return each document's score too."""
+    every = list(rows[0].contrasts[0])
+    names = [e for e in every if has_reference or ("rare" not in e and "reference" not in e)]
+    basic = names.index("words: gap")  # Where the measures of `Scan.details` begin.
+    padded = [(row.contrasts + row.contrasts[:1] * _CONTRASTS)[:_CONTRASTS] for row in rows]
+    measures = np.array([[[each[name] for name in names] for each in own] for own in padded])
+    shapes, is_mail = (
+        np.array([e.shape for e in rows]),
+        np.array([e.corpus == "mail" for e in rows]),
+    )
+    is_single, is_joined = shapes == "single", shapes == "joined"
+    is_mixed = ~is_single & ~is_joined
+    means, spreads = measures.mean((0, 1)), measures.std((0, 1)) + 1e-6
+    standard = (measures - means) / spreads
+
+    def formula(slopes: np.ndarray, constant: float) -> dict[str, float]:
+        """Turn the slopes of the standardised measures into weights of the measures themselves."""
+        own = (slopes / spreads[: len(slopes)]).round(_DIGITS)
+        constant = round(float(constant - own @ means[: len(own)]), _DIGITS)
+        return dict(zip(names, own.tolist(), strict=False)) | {"constant": constant}
+
+    some, own = ~is_joined, standard[:, :, :basic]
+    first = fit(own[some, :2], is_mixed[some], np.where(is_mixed, 1, _SINGLE_WEIGHT)[some], 1)
+    first_zero = np.quantile((own @ first).max(1)[is_single], 1 - _SINGLE_RATE)
+    strengths = (own @ first).max(1) - first_zero
+
+    # A passage's slopes are a cut's, plus differences that the penalty keeps small.
+    chosen = np.arange(len(rows)), (own @ first).argmax(1)
+    is_passage = measures[chosen][:, [names.index("passage")]] > 0
+    some, own = strengths > _LEAST_STRENGTH, np.c_[standard[chosen], standard[chosen] * is_passage]
+    weights = np.select(
+        [is_mail & is_joined, shapes == "inserted"], [_MAIL_WEIGHT, _INSERTED_WEIGHT], 1
+    )
+    second = fit(own[some, None], is_mixed[some], weights[some], _PENALTY)
+    reached = np.where(strengths > 0, own @ second, (own @ second).min())
+    second_zero = np.quantile(reached[is_joined], 1 - _JOINED_RATE)
+    cut, difference = np.split(second, 2)
+
+    scores = np.minimum(strengths, own @ second - second_zero)
+    one, two = (np.quantile(scores[e], [0.05, 0.95]).round(1) for e in (~is_mixed, is_mixed))
+    found = Formulas(
+        contrast=formula(first, -first_zero),
+        author=AuthorFormulas(
+            cut=formula(cut, -second_zero), passage=formula(cut + difference, -second_zero)
+        ),
+        one_author=(one[0], one[1]),
+        two_authors=(two[0], two[1]),
+    )
+    return found, scores
 
 
-def tuned(data: Path) -> str:
-    """The numbers for coefficients.py, and how each kind fares when it is left out of the fit."""
-    sets = splices.development(data)
-    rows = [(name, *each) for name, kind in sets.items() for each in measured(name, kind)]
-    kinds, shapes = (np.array([row[column] for row in rows]) for column in (0, 1))
-    names, is_mixed = list(rows[0][2][0]), shapes != "single"
-    measures = np.array([[list(each.values()) for each in row[2]] for row in rows])
-    with_reference = fit(measures, is_mixed)
-    # One threshold serves every kind. Speeches vary so little that they would pull it down.
-    measures, kinds, shapes = (each[kinds != "addresses"] for each in (measures, kinds, shapes))
-    alone = measures * ["rare" not in name and "reference" not in name for name in names]
-    is_mixed = shapes != "single"
-    numbers = np.stack([fit(alone, is_mixed), with_reference], 1)
-    own = scores(alone, numbers[:, 0])
-    usual = (np.quantile(own[some], [0.05, 0.95]).round(1) for some in (~is_mixed, is_mixed))
-    lines = [f"ONE_AUTHOR, TWO_AUTHORS = {', '.join(str(tuple(e.tolist())) for e in usual)}"]
-    lines += ["_COEFFICIENTS = {  # Without a reference, and with one."]
-    pairs = zip([*names, "constant"], numbers.tolist(), strict=True)
-    lines += [*(f'    "{name}": {tuple(pair)},' for name, pair in pairs), "}", ""]
-    table = []
-    for name in dict.fromkeys(kinds.tolist()):
-        is_out = np.char.endswith(kinds, name.split()[-1])  # Long books go with the books.
-        is_flagged = scores(alone, fit(alone[~is_out], is_mixed[~is_out])) > 0
-        some = (is_flagged[(kinds == name) & (shapes == each)] for each in ("single", "middle"))
-        table.append([name, *(f"{each.mean():.0%} of {len(each)}" for each in some)])
-    return "\n".join([*lines, tabulate(table, ["Left out", "Single", "Spliced"], "github")])
+def write(rows: Sequence[Row], file: Path) -> str:
+    """Write the coefficients, and return a table of how often they call the rows mixed."""
+    (alone, scores), (with_reference, _) = formulas(rows, False), formulas(rows, True)
+    found = Coefficients(alone=alone, with_reference=with_reference)
+    file.write_text(json.dumps(found.model_dump(), indent=2) + "\n")
+    shapes, table = ("single", "joined", "middle"), []
+    for name in dict.fromkeys(row.corpus for row in rows):
+        some = (scores[[(e.corpus, e.shape) == (name, shape) for e in rows]] for shape in shapes)
+        table.append([name, *(f"{np.mean(e > 0):.0%} of {len(e)}" if len(e) else "" for e in some)])
+    return tabulate(table, ["Tuning texts", "Single", "Joined", "Halves"], "github")
+
+
+def tune(data: Path, file: Path) -> str:
+    """Measure the tuning corpora, and write the coefficients to a file."""
+    return write([row for corpus in corpora(data) for row in measured(corpus)], file)

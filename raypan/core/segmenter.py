@@ -10,6 +10,8 @@ from raypan.core.model import Model
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import Record
 
+COEFFICIENTS = "coefficients.json"  # The file of a segmenter's fitted numbers.
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -40,8 +42,10 @@ class Finding:
     remark: str | None = None  # A warning, worded likewise.
 
     @classmethod
-    def undecided(cls, paragraphs: Sequence[str], reason: str) -> "Finding":
-        return cls(np.full(len(paragraphs) - 1, NO_ANSWER), reason)
+    def undecided(
+        cls, paragraphs: Sequence[str], reason: str, evidence: Evidence | None = None
+    ) -> "Finding":
+        return cls(np.full(len(paragraphs) - 1, NO_ANSWER), reason, evidence)
 
 
 @dataclass(frozen=True)

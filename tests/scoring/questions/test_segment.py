@@ -6,8 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from raypan import load
-from tests import corpora, documents, trained
-from tests.essays import paragraphs, reference, text
+from tests import corpora, documents, essays, trained
+from tests.essayists import paragraphs
+from tests.essays import reference, text
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +47,13 @@ def test_it_needs_no_model_and_answers_first(segment, raypan):
     assert note["summary"].startswith("Cannot tell: essays/note.txt is too short")
 
 
+def test_a_change_that_one_author_could_make_is_undecided(segment):
+    Path("joined.txt").write_text(text(essays.paragraphs(1), essays.paragraphs(2)))
+    found = segment("joined.txt")
+    assert (found["mixed"], found["verdict"]) == (False, "undecided")
+    assert found["summary"].startswith("Cannot tell: joined.txt changes at paragraph 7, but")
+
+
 @pytest.mark.parametrize("ending", ["docx", "pdf", "html"])
 def test_every_format_gives_the_same_answer(segment, ending):
     Path(f"mixed.{ending}").write_bytes(documents.made(ending, MIXED))
@@ -64,7 +72,9 @@ def test_python_gives_the_commands_answer(segment):
 def test_adapt_stores_what_a_reference_gives(segment, raypan):
     raypan("adapt", "-m", "intrinsic", "-i", "class.jsonl", "-o", "model")
     found = segment("essays/mixed.txt", "--reference", "class.jsonl")
-    assert found == segment("essays/mixed.txt", "-m", "model")
+    stored = segment("essays/mixed.txt", "-m", "model")
+    for key in found.keys() - {"provenance", "warnings"}:  # These tell how the model was made.
+        assert found[key] == stored[key]
     assert found["mixed"] and found["evidence"]["reference_texts"] == 24
 
 

@@ -1,5 +1,8 @@
+import json
+import tarfile
 import unicodedata
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,9 +11,14 @@ from hypothesis import strategies as st
 
 from raypan.core.adaptation import adapted_to
 from raypan.core.defaults import default_segmenter
+from raypan.core.predictor import Predictor
+from raypan.core.segmenter import COEFFICIENTS
 from raypan.tasks.style_change.intrinsic.stream import Stream
 from raypan.utils.errors import UserError
-from tests.essays import paragraphs, reference, text
+from raypan.utils.storage.uri import Uri
+from tests import essays
+from tests.essayists import paragraphs
+from tests.essays import reference, text
 
 MODEL = default_segmenter().model
 GEORGIAN = {ord("a") + n: 0x10D0 + n for n in range(26)}
@@ -23,6 +31,15 @@ def adapted(texts):
 @pytest.fixture(scope="module")
 def fitted():
     return adapted(reference())
+
+
+@pytest.fixture
+def early(tmp_path):
+    """What `raypan adapt -m intrinsic` stored in 0.1.0, for 20 made-up essays."""
+    with tarfile.open(Path(__file__).with_name("intrinsic-0.1.0.tar.xz")) as archive:
+        for name in archive.getnames():
+            (tmp_path / name).write_bytes(archive.extractfile(name).read())
+    return Predictor.load(Uri.of(tmp_path))
 
 
 def test_a_stream_is_tokens_without_typography():
@@ -126,3 +143,37 @@ def test_a_reference_in_another_script_gives_that_script_a_verdict():
 def test_too_small_a_reference_is_refused():
     with pytest.raises(UserError, match=r"it takes 20 .* and 19 of the 21"):
         adapted([*reference(19), *reference(1), "A note."])
+
+
+def test_a_change_of_words_alone_gets_no_verdict_and_its_place():
+    document = essays.paragraphs(1) + essays.paragraphs(2)
+    found = MODEL.find(document)
+    assert found.reason.startswith("changes at paragraph 7, but no more than one author's")
+    assert not found.passages and found.evidence.score <= 0 and set(found.values) == {0.5}
+    assert MODEL.find([" ".join(document)]).reason.startswith("changes, but")
+
+
+def test_a_stored_model_is_scored_by_its_own_coefficients(fitted, tmp_path):
+    fitted.save(Uri.of(tmp_path))
+    assert (tmp_path / COEFFICIENTS).read_bytes() == MODEL.files[COEFFICIENTS]
+    numbers = fitted.model.read_json(COEFFICIENTS)
+    numbers["with_reference"]["contrast"]["constant"] -= 100
+    files = {**fitted.model.files, COEFFICIENTS: json.dumps(numbers).encode()}
+    mixed = paragraphs(1) + paragraphs(2)
+    assert Predictor.load(Uri.of(tmp_path)).model.find(mixed).evidence.score > 0
+    assert type(MODEL)(MODEL.settings, files).find(mixed).evidence.score < -50
+
+
+def test_an_early_folder_keeps_the_scores_that_its_threshold_was_set_for(early):
+    own = essays.paragraphs
+    documents = own(1, count=4), own(1, count=3) + own(2, count=3), own(1, count=12)
+    found = [early.model.find(each) for each in documents]
+    scores = [each.evidence.score for each in found]
+    assert scores == pytest.approx([-4.4204, 1.8046, -5.9973], abs=1e-3)
+    assert [each.evidence.reference_texts for each in found] == [20, 20, 0]
+    assert not found[0].remark and "raypan adapt" in found[1].remark and found[1].passages[1:]
+
+
+def test_an_early_folder_is_adapted_again_with_the_present_coefficients(early, fitted):
+    again = adapted_to(early, [(each, None) for each in reference()])
+    assert again.fingerprint() == fitted.fingerprint()

@@ -26,13 +26,13 @@ def hands(
     stream: Stream, first: Sequence[Range], reference: ReferenceCounts | None, score: Score
 ) -> list[Hand]:
     """From the stretches that stand apart: divides each side again, then joins what is alike."""
-    waiting, found = _divided([(0, len(stream))], first), list[Hand]()
+    waiting, found = divided([(0, len(stream))], first), list[Hand]()
     while waiting:
         own = stream.take(hand := waiting.pop(0))
         if len(own) >= SHORTEST and len(found) + len(waiting) + 2 <= _MOST_HANDS:
             best = max(Scan(own).contrasts(reference), key=score)
             if score(best) > _FURTHER:
-                waiting += _divided(hand, best.stretches)
+                waiting += divided(hand, best.stretches)
                 continue
         found.append(hand)
 
@@ -48,8 +48,8 @@ def _size(hand: Hand) -> int:
     return sum(end - start for start, end in hand)
 
 
-def _divided(hand: Hand, stretches: Sequence[Range]) -> list[Hand]:
-    """What is in the stretches, and what is not. They count along the hand's own ranges."""
+def divided(hand: Hand, stretches: Sequence[Range]) -> list[Hand]:
+    """Split a hand into what is in the stretches and what is not. They count along its ranges."""
     inside, outside, passed = list[Range](), list[Range](), 0
     for start, end in hand:
         cuts = (min(max(start + at - passed, start), end) for each in stretches for at in each)

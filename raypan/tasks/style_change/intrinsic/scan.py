@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.tasks.style_change.intrinsic.ngrams import Ngrams, ngrams
+from raypan.tasks.style_change.intrinsic.ngrams import Ngrams, habits, ngrams
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts, Tally, log_cosine
 from raypan.tasks.style_change.intrinsic.stream import Range, Stream
 
@@ -16,6 +16,8 @@ _BLOCK, _MOST_BLOCKS = 120, 96
 _LONGEST_BLOCK = 600
 _LEAST_SIDE, _LEAST_PASSAGE, _LEAST_BLOCKS, _FLANK_BLOCKS = 600, 900, 3, 2
 _SCATTERED = 1.5
+_IN_THE_REMAINDER = "words", "5 characters", "names"
+_COMMONEST, _FEWEST_USES = 40, 3
 _IN_THE_SEARCH = {"words": 1, "names": 1, "stems": 1, "long words": 0.5, "punctuation": 0.7}
 _IN_THE_SEARCH |= {"3 characters": 1, "5 characters": 1}
 
@@ -32,6 +34,15 @@ class Counts:
 
     def among(self, is_chosen: np.ndarray) -> np.ndarray:
         return np.bincount(self._columns, self._counts * is_chosen[self._rows], len(self.keys))
+
+    def gap(self, first: np.ndarray, second: np.ndarray) -> float:
+        """Measure how much two sets of blocks differ in their rates of the commonest n-grams."""
+        a, b = self.among(first), self.among(second)
+        share, total = (a.sum() + 1) / (a.sum() + b.sum() + 2), a + b
+        common = np.argsort(-total, kind="stable")[:_COMMONEST]
+        common = common[total[common] >= _FEWEST_USES]
+        squares = (a - share * total)[common] ** 2 / (share * (1 - share) * total[common])
+        return float(np.log((np.sqrt(squares).sum() + 1) / (len(common) + 1)))
 
     @cached_property
     def kernel(self) -> np.ndarray:
@@ -63,7 +74,7 @@ class Scan:
         self.edges = np.arange(n + 1) * len(stream) // n
         if len(stream) > n * _LONGEST_BLOCK:
             stream = stream.take((start, start + _LONGEST_BLOCK) for start in self.edges[:-1])
-        self.length = len(stream)
+        self._stream, self.length = stream, len(stream)
         self._counts = {kind: Counts(own, len(stream), n) for kind, own in ngrams(stream).items()}
 
     @cached_property
@@ -99,6 +110,33 @@ class Scan:
         edge = int(np.abs(self.edges[1:-1] - place).argmin()) + 1
         return self._contrast([(0, edge)], reference)
 
+    def details(self, contrast: Contrast) -> dict[str, float]:
+        """Measure what tells a change of author from a change of subject.
+
+        That is how far the two sides' habits differ, and how much each side varies within itself.
+        """
+        is_inside = self._mask(self.edges.searchsorted(contrast.stretches).tolist())
+        halves = list(map(_halves, (is_inside, ~is_inside)))
+        measures = dict(contrast.measures)
+        for kind, counts in (self._counts | self._habits).items():
+            measures[f"{kind}: gap"] = counts.gap(is_inside, ~is_inside)
+            measures[f"{kind}: gap within"] = sum(counts.gap(*each) for each in halves) / 2
+        for kind, counts in self._habits.items():
+            measures |= _likeness(kind, counts, is_inside)
+        kernels = {kind: self._counts[kind].kernel for kind in _IN_THE_REMAINDER}
+        for kind, kernel in ({"all": self._kernel} | kernels).items():
+            measures |= _remainder(kind, kernel, is_inside)
+        for kind, counts in self._counts.items():
+            cosines = [log_cosine(*map(counts.among, each)) for each in halves]
+            measures[f"{kind}: cosine within"] = sum(cosines) / 2
+            measures[f"{kind}: least cosine within"] = min(cosines)
+        return measures
+
+    @cached_property
+    def _habits(self) -> dict[str, Counts]:
+        found = habits(self._stream)
+        return {kind: Counts(own, self.length, self._blocks) for kind, own in found.items()}
+
     @cached_property
     def _kernel(self) -> np.ndarray:
         return np.sum([w * self._counts[kind].kernel for kind, w in _IN_THE_SEARCH.items()], 0)
@@ -132,26 +170,57 @@ class Scan:
     def _contrast(self, stretches: Sequence[Range], reference: ReferenceCounts | None) -> Contrast:
         is_inside = self._mask(stretches)
         share = is_inside.mean()
-        sides = (is_inside - share) / np.linalg.norm(is_inside - share)
         size = np.log(self.length / 4000)
         measures = {"length": size, "length squared": size**2}
         measures["passage"] = np.count_nonzero(np.diff(is_inside)) - 1  # Changes after the first.
         measures["imbalance"] = -np.log(4 * share * (1 - share))
         for kind, counts in self._counts.items():
-            inside, outside = counts.among(is_inside), counts.among(~is_inside)
-            total = inside + outside
-            by_chance = total @ (1 - share**total - (1 - share) ** total)
-            crossing = (total @ (inside * outside > 0) + 2) / (by_chance + 2)
-            measures[f"{kind}: separation"] = np.arcsinh(sides @ counts.kernel @ sides / 4)
-            measures[f"{kind}: crossing"] = np.log(crossing)
-            measures[f"{kind}: cosine"] = log_cosine(inside, outside)
+            measures |= _likeness(kind, counts, is_inside)
             if reference:
+                inside, outside = counts.among(is_inside), counts.among(~is_inside)
                 own = Tally(counts.keys, inside, self.length * share)
                 rest = Tally(counts.keys, outside, self.length * (1 - share))
                 for name, value in reference.measures(kind, own, rest).items():
                     measures[f"{kind}: {name}"] = value
         places = [(int(self.edges[first]), int(self.edges[last])) for first, last in stretches]
         return Contrast(places, {name: float(value) for name, value in measures.items()})
+
+
+def _likeness(kind: str, counts: Counts, is_inside: np.ndarray) -> dict[str, float]:
+    """Measure in three ways how much the blocks inside share with those outside."""
+    share = is_inside.mean()
+    sides = _sides(is_inside)
+    inside, outside = counts.among(is_inside), counts.among(~is_inside)
+    total = inside + outside
+    by_chance = total @ (1 - share**total - (1 - share) ** total)
+    crossing = (total @ (inside * outside > 0) + 2) / (by_chance + 2)
+    return {
+        f"{kind}: separation": float(np.arcsinh(sides @ counts.kernel @ sides / 4)),
+        f"{kind}: crossing": float(np.log(crossing)),
+        f"{kind}: cosine": log_cosine(inside, outside),
+    }
+
+
+def _remainder(kind: str, kernel: np.ndarray, is_inside: np.ndarray) -> dict[str, float]:
+    """Measure the structure that is left once the contrast is taken out of a kernel."""
+    sides = _sides(is_inside)
+    without = np.eye(len(sides)) - np.outer(sides, sides)
+    rest = without @ kernel @ without
+    return {
+        f"{kind}: next separation": float(np.arcsinh(np.linalg.eigvalsh(rest)[-1] / 4)),
+        f"{kind}: neighbours": float(rest.diagonal(1).mean()),
+        f"{kind}: further neighbours": float(rest.diagonal(2).mean() + rest.diagonal(3).mean()),
+    }
+
+
+def _sides(is_inside: np.ndarray) -> np.ndarray:
+    centred = is_inside - is_inside.mean()
+    return np.asarray(centred / np.linalg.norm(centred))
+
+
+def _halves(side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_early = side.cumsum() <= side.sum() // 2
+    return side & is_early, side & ~is_early
 
 
 def _largest(values: np.ndarray, allowed: np.ndarray) -> Range:

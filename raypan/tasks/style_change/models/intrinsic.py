@@ -2,19 +2,23 @@
 
 import heapq
 import logging
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, combinations
 
 import numpy as np
 
 from raypan.config.settings import Section
+from raypan.core.defaults import default_segmenter
 from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
-from raypan.core.segmenter import Evidence, Finding, Passage, Segmenter
+from raypan.core.segmenter import COEFFICIENTS, Evidence, Finding, Passage, Segmenter
 from raypan.core.text import scripts
 from raypan.tasks.style_change.intrinsic import coefficients, hands
+from raypan.tasks.style_change.intrinsic.coefficients import Coefficients, Formulas
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
@@ -24,7 +28,7 @@ from raypan.utils.hashing import key_of
 log = logging.getLogger(__name__)
 
 REFERENCE = "reference.json"
-# Without a reference one threshold serves every kind of text, so it is a bound, not an average.
+# Both are bounds: a document in one piece is called mixed far less often than joined pieces are.
 RATE_ALONE, RATE_WITH_REFERENCE = 0.1, 0.05
 FEWEST_TEXTS, _ENOUGH_TEXTS, _MOST_TEXTS = 20, 100, 500
 
@@ -34,6 +38,10 @@ _LOWEST_THRESHOLD = -2.0  # A reference of very uniform texts must not make ever
 _LENGTH_FACTOR, _FAMILIAR_FACTOR = 2, 0.8  # How far a document may lie outside its reference.
 _LEANING_ODDS = 10  # Base-ten log-odds for each unit of a known text's mean leaning.
 _LONGEST = 2**22  # Characters.
+_OUTDATED = (
+    "was judged by a model from an earlier release, which often takes one author's separate pieces"
+    " for two authors. Make the model again with `raypan adapt -m intrinsic`"
+)
 
 
 class Population(Section):
@@ -42,6 +50,7 @@ class Population(Section):
     keys: list[int]
     scripts: list[str]
     threshold: float
+    """Of the contrast formula."""
     scores: tuple[float, float]
     """This and `lengths` are the 5th and 95th percentiles."""
     lengths: tuple[float, float]
@@ -58,6 +67,10 @@ class Intrinsic(Segmenter):
         return Population(**self.read_json(REFERENCE)) if REFERENCE in self.files else None
 
     @cached_property
+    def _coefficients(self) -> Coefficients:
+        return Coefficients.of(self.files)
+
+    @cached_property
     def _counts(self) -> ReferenceCounts:
         return ReferenceCounts.load(self.files[WEIGHTS])
 
@@ -72,19 +85,28 @@ class Intrinsic(Segmenter):
             lack = "is in a script for which the false-alarm rate is not known"
             return Finding.undecided(paragraphs, f"{lack}. Give --reference texts like it")
         threshold = population.threshold if population else 0.0
+        formulas = self._coefficients.with_reference if population else self._coefficients.alone
 
-        def score(contrast: Contrast) -> float:
-            return coefficients.score(contrast.measures, bool(counts)) - threshold
+        def strength(contrast: Contrast) -> float:
+            return coefficients.score(formulas.contrast, contrast.measures) - threshold
 
         scan = Scan(stream)
-        best, passages = max(scan.contrasts(counts), key=score), [Passage(0, len(text), 1)]
-        if score(best) > 0:
-            found = hands.hands(stream, best.stretches, counts, score)
-            passages = hands.passages(text, stream, found, int(scan.edges[1]))
+        best, passages = max(scan.contrasts(counts), key=strength), [Passage(0, len(text), 1)]
+        score = min(strength(best), _author_score(formulas, scan, best))
+        evidence, block = _evidence(score, formulas, population), int(scan.edges[1])
         starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
-        values = _values(starts, passages, score(best), scan, stream)
         remark = misfit and f"{misfit}, so it was judged without them"
-        return Finding(values, None, _evidence(score(best), population), passages, remark)
+        if score > 0:
+            found = hands.hands(stream, best.stretches, counts, strength)
+            passages = hands.passages(text, stream, found, block)
+            if not formulas.author:
+                remark = ". It ".join(filter(None, [remark, _OUTDATED]))
+        elif strength(best) > 0:
+            sides = hands.divided([(0, len(stream))], best.stretches)
+            reason = _unsettled(starts, hands.passages(text, stream, sides, block))
+            return replace(Finding.undecided(paragraphs, reason, evidence), remark=remark)
+        values = _values(starts, passages, score, scan, stream)
+        return Finding(values, None, evidence, passages, remark)
 
     def nearness(self, known: str, parts: Sequence[str]) -> np.ndarray:
         own, streams = Stream.of(known), list(map(Stream.of, parts))
@@ -124,11 +146,34 @@ def _key(stream: Stream) -> int:
     return key_of(stream.codes.tobytes())
 
 
-def _evidence(score: float, population: Population | None) -> Evidence:
+def _author_score(formulas: Formulas, scan: Scan, contrast: Contrast) -> float:
+    """Score a contrast against one author's separate pieces. An early folder sets no such limit."""
+    if not formulas.author:
+        return np.inf
+    return formulas.author.score(scan.details(contrast))
+
+
+def _unsettled(starts: np.ndarray, passages: Sequence[Passage]) -> str:
+    """Say where a document changes, and why that is no verdict."""
+    numbers = list(dict.fromkeys(str(bisect_right(starts, each.start)) for each in passages[1:]))
+    where = ""
+    if len(starts) > 2 and numbers:
+        where = f" at paragraph {numbers[0]}"
+        if numbers[1:]:
+            where = f" at paragraphs {', '.join(numbers[:-1])} and {numbers[-1]}"
+    return (
+        f"changes{where}, but no more than one author's writing can between subjects or between"
+        " separate pieces"
+    )
+
+
+def _evidence(score: float, formulas: Formulas, population: Population | None) -> Evidence:
     if not population:
-        return Evidence(score, RATE_ALONE, coefficients.ONE_AUTHOR, coefficients.TWO_AUTHORS)
+        return Evidence(score, RATE_ALONE, formulas.one_author, formulas.two_authors)
     low, high = (each - population.threshold for each in population.scores)
-    least, most = (each - population.threshold for each in coefficients.TWO_AUTHORS)
+    # Two authors' scores are mostly those of the author formula, which no reference moves.
+    shift = 0.0 if formulas.author else population.threshold
+    least, most = (each - shift for each in formulas.two_authors)
     return Evidence(score, RATE_WITH_REFERENCE, (low, high), (least, most), len(population.keys))
 
 
@@ -150,25 +195,35 @@ def _values(
 
 
 def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
-    """The threshold is the score that one in twenty texts of the same kind exceeds."""
+    """Return a model whose threshold is the contrast that one in twenty of these texts exceeds."""
+    own = predictor.model.files
+    fitted = own.get(COEFFICIENTS) or default_segmenter().model.files[COEFFICIENTS]
+    formulas = Coefficients.model_validate_json(fitted).with_reference
     streams, alphabets = _sample(texts)
-    counts, scores, familiar = ReferenceCounts.fit(streams), [], []
+    counts, strengths, limits, familiar = ReferenceCounts.fit(streams), [], [], []
+
+    def strength(contrast: Contrast) -> float:
+        return coefficients.score(formulas.contrast, contrast.measures)
+
     for stream in streams:
-        others = counts.without(stream)
-        found = Scan(stream).contrasts(others)
-        scores.append(max(coefficients.score(each.measures, True) for each in found))
+        others, scan = counts.without(stream), Scan(stream)
+        best = max(scan.contrasts(others), key=strength)
+        strengths.append(strength(best))
+        limits.append(_author_score(formulas, scan, best))
         familiar.append(others.familiar_share(stream))
     # A new text is as likely to take any rank among these, which makes the rate exact.
-    threshold = sorted(scores)[-int(RATE_WITH_REFERENCE * (len(scores) + 1))]
+    threshold = sorted(strengths)[-int(RATE_WITH_REFERENCE * (len(strengths) + 1))]
+    threshold = round(max(threshold, _LOWEST_THRESHOLD), 3)
     population = Population(
         keys=list(map(_key, streams)),
         scripts=alphabets,
-        threshold=round(max(threshold, _LOWEST_THRESHOLD), 3),
-        scores=_usual(scores),
+        threshold=threshold,
+        scores=_usual(np.minimum(strengths, np.add(limits, threshold)).tolist()),
         lengths=_usual(list(map(len, streams))),
         familiar=_usual(familiar)[0],
     )
     files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: counts.to_safetensors()}
+    files[COEFFICIENTS] = fitted
     about = {"model": "intrinsic", "share": 0.0, "texts": len(streams), "authors": 0}
     model = Intrinsic(predictor.model.settings, files)
     return Predictor(predictor.task, model, about={"adaptation": about})

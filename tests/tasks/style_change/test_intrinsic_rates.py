@@ -1,0 +1,50 @@
+"""The stated rate of false alarms, on real texts that the model was not fitted on."""
+
+import numpy as np
+import pytest
+
+from benchmarks import splices
+from raypan.core.adaptation import adapted_to
+from raypan.core.defaults import default_segmenter
+from raypan.scoring.questions.segmentation import segment
+from tests.real import corpus
+
+pytestmark = pytest.mark.slow
+
+
+def genre(name):
+    return splices.genre(corpus("genres").parent, name)
+
+
+def posts(count):
+    return list(splices.joined(splices.works(corpus("blogs/test")), count, [2, 4, 10]))
+
+
+def predictor_for(name, has_reference):
+    alone, reference = default_segmenter(), genre(name).reference
+    return adapted_to(alone, [(each, None) for each in reference]) if has_reference else alone
+
+
+@pytest.mark.parametrize("has_reference", [False, True])
+@pytest.mark.parametrize("name", ["mail", "blogs"])
+def test_one_authors_joined_pieces_keep_the_stated_rate(name, has_reference):
+    documents = posts(120) if name == "blogs" else splices.singles(genre(name), 120)
+    model = predictor_for(name, has_reference).model
+    found = [model.find(each.parts) for each in documents]
+    stated = sum(each.evidence.false_alarm_rate for each in found if each.evidence)
+    # A sample this small may lie two standard deviations above the rate that it was drawn at.
+    assert sum(len(each.passages) > 1 for each in found) <= stated + 2 * np.sqrt(stated)
+
+
+def test_how_posts_are_joined_changes_no_verdict():
+    predictor = default_segmenter()
+    for document in posts(12):
+        texts = (joint.join(document.parts) for joint in ("\n\n", "\n", " "))
+        results = [segment(predictor, "posts", each) for each in texts]
+        assert len({(each.verdict, each.evidence) for each in results}) == 1
+
+
+def test_two_authors_are_found_or_left_open_and_seldom_cleared():
+    predictor, documents = default_segmenter(), splices.spliced(genre("fanfic-en"), 60, ["middle"])
+    verdicts = np.array([segment(predictor, "story", each.text).verdict for each in documents])
+    assert np.mean(verdicts == "mixed") >= 0.2 and np.mean(verdicts == "no sign of mixing") <= 0.2
