@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +14,26 @@ from tabulate import tabulate
 
 from benchmarks import splices
 from benchmarks.splices import WHOLE, Work
-from raypan.tasks.style_change.intrinsic.coefficients import AuthorFormulas, Coefficients, Formulas
+from raypan.tasks.style_change.intrinsic.coefficients import (
+    AuthorFormulas,
+    Coefficients,
+    Formulas,
+    score,
+)
+from raypan.tasks.style_change.intrinsic.manner import manner
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
 
-# The shares of single texts above the contrast formula's zero, and of one author's joined pieces
-# above both zeros. The second leaves a margin below the rate that the model states.
-_SINGLE_RATE, _JOINED_RATE = 0.05, 0.08
+# The shares of single texts above the contrast formula's zero, of one author's joined pieces above
+# the author formula's too, and of messages above the prose formula's. Joined messages are flagged
+# by way of either of the last two, so both leave a margin below the rate that the model states.
+_SINGLE_RATE, _JOINED_RATE, _MESSAGE_RATE = 0.05, 0.025, 0.04
+# The weight of each corpus in the prose formula. Technical writing is clearly of neither sort.
+_PROSE = {"books": 600, "novels-cs": 150, "novels-hu": 150, "novels-de": 150, "addresses": 300}
+_PROSE |= {"learners-es": 300, "volunteers-en": 300, "volunteers-uk": 300}
+_MESSAGES = {"mail": 600, "forum": 600}
+_PROSE_PENALTY, _FORUM_DOCUMENTS = 200, 300
 _SHAPES = "middle", "uneven", "middle", "inserted", "middle"
 _FOLDS, _MOST_REFERENCE, _CONTRASTS = 3, 120, 3
 _SHARPNESS, _SINGLE_WEIGHT = 2, 2
@@ -42,6 +55,7 @@ class Row(NamedTuple):
 
     corpus: str
     shape: str
+    manner: dict[str, float]
     contrasts: list[dict[str, float]]
 
 
@@ -80,7 +94,23 @@ def measured(corpus: Corpus) -> Iterator[Row]:
                 scan = Scan(stream)
                 # Each text of the mail corpus is several messages already.
                 shape = "joined" if (name, document.shape) == ("mail", "single") else document.shape
-                yield Row(name, shape, [scan.details(each) for each in scan.contrasts(counts)])
+                contrasts = [scan.details(each) for each in scan.contrasts(counts)]
+                yield Row(name, shape, manner(stream), contrasts)
+
+
+def unscanned(data: Path) -> Iterator[Row]:
+    """Yield more documents for the prose formula, which needs no authors and no contrasts."""
+    rng, posts = random.Random(0), splices.genre(data, "forum").reference
+    drawn = (rng.sample(posts, rng.choice(splices.PIECES)) for _ in range(_FORUM_DOCUMENTS))
+    found = [("forum", " ".join(each)) for each in drawn]
+    whole = {"novels-de": splices.genre(data, "novels-de").reference}
+    whole["addresses"] = [each.text for each in splices.addresses()]
+    for name, texts in whole.items():
+        lengths = rng.choices((1600, 2500, 4000, 6000), k=len(texts))
+        found += [(name, splices.excerpt(*each, rng)) for each in zip(texts, lengths, strict=True)]
+    for name, text in found:
+        if len(stream := Stream.of(text)) >= SHORTEST:
+            yield Row(name, "unknown", manner(stream), [])
 
 
 def fit(
@@ -101,8 +131,27 @@ def fit(
     return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B").x[:-1])
 
 
+def prose_formula(rows: Sequence[Row]) -> dict[str, float]:
+    """Fit the formula that tells continuous prose from messages."""
+    totals, sizes = _PROSE | _MESSAGES, Counter(row.corpus for row in rows)
+    rows = [row for row in rows if row.corpus in totals]
+    measures = np.array([list(row.manner.values()) for row in rows])
+    is_prose = np.array([row.corpus in _PROSE for row in rows])
+    weights = np.array([totals[row.corpus] / sizes[row.corpus] for row in rows])
+    spreads = measures.std(0) + 1e-6
+    standard = (measures - measures.mean(0)) / spreads
+    own = (fit(standard[:, None], is_prose, weights, _PROSE_PENALTY) / spreads).round(_DIGITS)
+    zero = float(np.quantile(measures[~is_prose] @ own, 1 - _MESSAGE_RATE))
+    return dict(zip(rows[0].manner, own.tolist(), strict=True)) | {
+        "constant": -round(zero, _DIGITS)
+    }
+
+
 def formulas(rows: Sequence[Row], has_reference: bool) -> tuple[Formulas, np.ndarray]:
-    """Fit the contrast formula and the author formulas, and return each document's score too."""
+    """Fit the contrast formula and the author formulas, and return each document's two scores.
+
+    These are the contrast formula's, and the lower of both formulas'.
+    """
     every = list(rows[0].contrasts[0])
     names = [e for e in every if has_reference or ("rare" not in e and "reference" not in e)]
     basic = names.index("words: gap")  # Where the measures of `Scan.details` begin.
@@ -141,23 +190,27 @@ def formulas(rows: Sequence[Row], has_reference: bool) -> tuple[Formulas, np.nda
     cut, difference = np.split(second, 2)
 
     scores = np.minimum(strengths, own @ second - second_zero)
-    one, two = (np.quantile(scores[e], [0.05, 0.95]).round(1) for e in (~is_mixed, is_mixed))
+
+    def usual(values: np.ndarray, is_one: np.ndarray) -> dict[str, list[float]]:
+        both = {"one_author": values[is_one], "two_authors": values[is_mixed]}
+        return {name: np.quantile(e, [0.05, 0.95]).round(1).tolist() for name, e in both.items()}
+
+    author = {"cut": formula(cut, -second_zero), "passage": formula(cut + difference, -second_zero)}
     found = Formulas(
         contrast=formula(first, -first_zero),
-        author=AuthorFormulas(
-            cut=formula(cut, -second_zero), passage=formula(cut + difference, -second_zero)
-        ),
-        one_author=(one[0], one[1]),
-        two_authors=(two[0], two[1]),
+        author=AuthorFormulas(**author, **usual(scores, ~is_mixed)),
+        **usual(strengths, is_single),
     )
-    return found, scores
+    return found, np.stack([strengths, scores])
 
 
 def write(rows: Sequence[Row], file: Path) -> str:
     """Write the coefficients, and return a table of how often they call the rows mixed."""
-    (alone, scores), (with_reference, _) = formulas(rows, False), formulas(rows, True)
-    found = Coefficients(alone=alone, with_reference=with_reference)
+    prose, rows = prose_formula(rows), [row for row in rows if row.contrasts]
+    (alone, both), (with_reference, _) = formulas(rows, False), formulas(rows, True)
+    found = Coefficients(alone=alone, with_reference=with_reference, prose=prose)
     file.write_text(json.dumps(found.model_dump(), indent=2) + "\n")
+    scores = np.where([score(prose, row.manner) > 0 for row in rows], *both)
     shapes, table = ("single", "joined", "middle"), []
     for name in dict.fromkeys(row.corpus for row in rows):
         some = (scores[[(e.corpus, e.shape) == (name, shape) for e in rows]] for shape in shapes)
@@ -167,4 +220,5 @@ def write(rows: Sequence[Row], file: Path) -> str:
 
 def tune(data: Path, file: Path) -> str:
     """Measure the tuning corpora, and write the coefficients to a file."""
-    return write([row for corpus in corpora(data) for row in measured(corpus)], file)
+    rows = [*unscanned(data), *(row for corpus in corpora(data) for row in measured(corpus))]
+    return write(rows, file)

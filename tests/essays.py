@@ -28,6 +28,12 @@ def paragraphs(writer, piece=0, count=6):
     return [" ".join(sentence() for _ in range(5)) for _ in range(count)]
 
 
+def messages(writer, piece=0, count=6):
+    """The same words, typed as messages are: in small letters, with numbers and brackets."""
+    own = paragraphs(writer, piece, count)
+    return [f"{each.lower().replace(',', '')} (at {n}:30?)" for n, each in enumerate(own)]
+
+
 def text(*parts):
     return "\n\n".join(paragraph for part in parts for paragraph in part)
 

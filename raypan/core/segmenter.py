@@ -40,12 +40,11 @@ class Finding:
     evidence: Evidence | None = None
     passages: Sequence[Passage] = ()
     remark: str | None = None  # A warning, worded likewise.
+    parts: Sequence[Passage] = ()  # Without a verdict, those that differ. One hand may have all.
 
     @classmethod
-    def undecided(
-        cls, paragraphs: Sequence[str], reason: str, evidence: Evidence | None = None
-    ) -> "Finding":
-        return cls(np.full(len(paragraphs) - 1, NO_ANSWER), reason, evidence)
+    def undecided(cls, paragraphs: Sequence[str], reason: str) -> "Finding":
+        return cls(np.full(len(paragraphs) - 1, NO_ANSWER), reason)
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,12 @@ def segment(
     reason = next(iter(scores.reasons), None)
     values = scores.values.tolist()
     result = from_scores(predictor, name, reading, paragraphs, values, finding, reason)
-    return result if known is None else _with_known(result, list(known), reference)
+    if known is None:
+        return result
+    if finding and finding.parts:  # They may all have one author, so none is given a hand.
+        spans = [_span(result, each.start, each.end, None) for each in finding.parts]
+        result = replace(result, spans=spans, evidence=finding.evidence)
+    return _with_known(result, list(known), reference)
 
 
 def from_scores(
@@ -130,7 +135,8 @@ def from_scores(
     ]
     result = Segmentation(name, reading, threshold, "", boundaries, paragraphs, [])
     if reason:
-        return replace(result, summary=f"Cannot tell: {name} {reason}.", reason=reason)
+        summary = f"Cannot tell: {name} {reason}."
+        return replace(result, summary=summary, reason=reason, warnings=_remarks(name, finding))
     return _of_whole(result, finding) if finding else _of_boundaries(result, predictor, least)
 
 
@@ -144,8 +150,12 @@ def _of_whole(result: Segmentation, finding: Finding) -> Segmentation:
         if result.paragraphs[1:] and len(starts) <= _SPANS_NAMED:
             summary += f", at paragraph{'s' * (len(starts) > 1)} {_listed(list(map(str, starts)))}"
         summary += "."
-    warnings = [f"{name} {finding.remark}"] if finding.remark else []
-    return replace(_with_spans(result, spans, summary, warnings), evidence=finding.evidence)
+    result = _with_spans(result, spans, summary, _remarks(name, finding))
+    return replace(result, evidence=finding.evidence)
+
+
+def _remarks(name: str, finding: Finding | None) -> list[str]:
+    return [f"{name} {finding.remark}"] if finding and finding.remark else []
 
 
 def _of_boundaries(result: Segmentation, predictor: Predictor, least: int) -> Segmentation:
@@ -201,7 +211,7 @@ def _with_known(
         parts.setdefault(key, []).append(text[each.start : each.end])
     found, warnings = likeness(
         ["\n".join(own) for own in parts.values()],
-        result.evidence is not None,
+        all(each.hand for each in result.spans),
         known,
         None if reference is None else list(reference),
     )

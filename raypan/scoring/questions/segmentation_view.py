@@ -30,7 +30,8 @@ class _Piece:
 def segmentation_text(result: Segmentation) -> str:
     known = [result.known] if result.known else []
     if result.reason:
-        return " ".join([printable(result.summary), *known])
+        answer = " ".join([printable(result.summary), *known])
+        return f"{answer}\n\n{_spans_text(result)}" if result.spans else answer
     if not result.evidence:
         return "\n\n".join([_boundaries_text(result), *known, *[_spans_text(result)] * len(known)])
     answer = " ".join([printable(result.summary), *known])
@@ -90,17 +91,17 @@ def _likeness(span: Span) -> str:
 def _caution(result: Segmentation) -> str:
     assert result.evidence
     rate, texts = result.evidence.false_alarm_rate, result.evidence.reference_texts
-    flags = (
-        f"This test flags up to {rate:.0%} of essays, articles and stories that have one author."
-    )
-    if texts:
-        flags = (
-            f"This test flags {rate:.0%} of one-author texts like the {texts:,} in the reference."
-        )
+    kind = f"like the {texts:,} in the reference" if texts else "of most kinds"
+    flags = f"This test flags up to {rate:.0%} of one-author texts {kind}."
     if result.mixed:
-        return f"{flags} One author who turns to another subject can look the same."
+        return (
+            f"{flags} It often flags two separate works of one author that were joined, and a sharp"
+            " change of subject can look the same."
+        )
     misses = "It can miss a second author, above all one who writes on the same subject."
-    return f"{flags} {misses}" + " It misses fewer with --reference." * (not texts)
+    return f"{flags} {misses}" + " In stories and essays, it misses fewer with --reference." * (
+        not texts
+    )
 
 
 def _pieces(result: Segmentation) -> list[_Piece]:

@@ -6,9 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from raypan import load
-from tests import corpora, documents, essays, trained
-from tests.essayists import paragraphs
-from tests.essays import reference, text
+from tests import corpora, documents, trained
+from tests.essays import messages, paragraphs, reference, text
 
 pytestmark = pytest.mark.slow
 
@@ -47,11 +46,22 @@ def test_it_needs_no_model_and_answers_first(segment, raypan):
     assert note["summary"].startswith("Cannot tell: essays/note.txt is too short")
 
 
-def test_a_change_that_one_author_could_make_is_undecided(segment):
-    Path("joined.txt").write_text(text(essays.paragraphs(1), essays.paragraphs(2)))
+def test_a_change_in_messages_is_undecided(segment):
+    Path("joined.txt").write_text(text(messages(1), messages(2)))
     found = segment("joined.txt")
-    assert (found["mixed"], found["verdict"]) == (False, "undecided")
+    assert (found["mixed"], found["verdict"], found["spans"]) == (False, "undecided", [])
     assert found["summary"].startswith("Cannot tell: joined.txt changes at paragraph 7, but")
+
+
+def test_the_parts_of_an_undecided_document_are_compared_with_known_texts(segment, raypan):
+    Path("joined.txt").write_text(text(messages(1), messages(2)))
+    Path("known.txt").write_text(text(messages(1, 1)))
+    flags = "joined.txt", "--reference", "class.jsonl", "--known", "known.txt"
+    found = segment(*flags)
+    assert (found["verdict"], places(found)) == ("undecided", [(1, 6, None), (7, 12, None)])
+    assert found["spans"][0]["log10_lr"] > found["spans"][1]["log10_lr"]
+    assert "paragraphs 7 to 12" in raypan("segment", *flags, "--html", "page.html").out
+    assert "up to 5%" in Path("page.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("ending", ["docx", "pdf", "html"])

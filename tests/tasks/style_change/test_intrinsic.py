@@ -14,11 +14,10 @@ from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import COEFFICIENTS
 from raypan.tasks.style_change.intrinsic.stream import Stream
+from raypan.tasks.style_change.models.intrinsic import REFERENCE, Population
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
-from tests import essays
-from tests.essayists import paragraphs
-from tests.essays import reference, text
+from tests.essays import messages, paragraphs, reference, text
 
 MODEL = default_segmenter().model
 GEORGIAN = {ord("a") + n: 0x10D0 + n for n in range(26)}
@@ -145,12 +144,27 @@ def test_too_small_a_reference_is_refused():
         adapted([*reference(19), *reference(1), "A note."])
 
 
-def test_a_change_of_words_alone_gets_no_verdict_and_its_place():
-    document = essays.paragraphs(1) + essays.paragraphs(2)
+def test_a_change_in_messages_gets_no_verdict_and_its_place():
+    document = messages(1) + messages(2)
     found = MODEL.find(document)
-    assert found.reason.startswith("changes at paragraph 7, but no more than one author's")
+    assert found.reason.startswith("changes at paragraph 7, but it may be a string of messages")
     assert not found.passages and found.evidence.score <= 0 and set(found.values) == {0.5}
+    assert found.parts[1].start == len("\n".join(messages(1))) + 1
     assert MODEL.find([" ".join(document)]).reason.startswith("changes, but")
+
+
+def test_messages_without_a_change_get_a_verdict():
+    found = MODEL.find(messages(1, count=12))
+    assert not found.reason and len(found.passages) == 1
+
+
+def test_only_a_reference_of_prose_lets_the_contrast_decide_alone(fitted):
+    posts = adapted(text(messages(100 + n, count=10)) for n in range(20))
+    own, other = (Population(**each.model.read_json(REFERENCE)) for each in (fitted, posts))
+    assert own.least_prose is not None and not other.is_prose(5, 5000)
+    usual = own.model_copy(update={"least_prose": -1.0, "lengths": (3000, 6000)})
+    cases = (1, 9000), (-0.5, 5000), (-0.5, 9000), (-2, 5000)
+    assert [usual.is_prose(*each) for each in cases] == [True, True, False, False]
 
 
 def test_a_stored_model_is_scored_by_its_own_coefficients(fitted, tmp_path):
@@ -165,7 +179,7 @@ def test_a_stored_model_is_scored_by_its_own_coefficients(fitted, tmp_path):
 
 
 def test_an_early_folder_keeps_the_scores_that_its_threshold_was_set_for(early):
-    own = essays.paragraphs
+    own = paragraphs
     documents = own(1, count=4), own(1, count=3) + own(2, count=3), own(1, count=12)
     found = [early.model.find(each) for each in documents]
     scores = [each.evidence.score for each in found]

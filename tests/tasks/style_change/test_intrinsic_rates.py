@@ -44,7 +44,15 @@ def test_how_posts_are_joined_changes_no_verdict():
         assert len({(each.verdict, each.evidence) for each in results}) == 1
 
 
-def test_two_authors_are_found_or_left_open_and_seldom_cleared():
-    predictor, documents = default_segmenter(), splices.spliced(genre("fanfic-en"), 60, ["middle"])
-    verdicts = np.array([segment(predictor, "story", each.text).verdict for each in documents])
-    assert np.mean(verdicts == "mixed") >= 0.2 and np.mean(verdicts == "no sign of mixing") <= 0.2
+def share_mixed(predictor, documents):
+    return np.mean([len(predictor.model.find([each.text]).passages) > 1 for each in documents])
+
+
+@pytest.mark.parametrize(
+    ("name", "has_reference", "least"),
+    [("fanfic-en", False, 0.85), ("fanfic-en", True, 0.85), ("essays-nl", True, 0.75)],
+)
+def test_two_authors_of_prose_are_found_and_one_is_left_alone(name, has_reference, least):
+    predictor, kind = predictor_for(name, has_reference), genre(name)
+    assert share_mixed(predictor, splices.spliced(kind, 200, ["middle"])) >= least
+    assert share_mixed(predictor, splices.singles(kind, 500)) <= 0.05

@@ -17,6 +17,9 @@ class AuthorFormulas(Section):
 
     cut: dict[str, float]
     passage: dict[str, float]
+    one_author: tuple[float, float]
+    """This and `two_authors` are as in `Formulas`, but of the lower of the two formulas' scores."""
+    two_authors: tuple[float, float]
 
     def score(self, details: Mapping[str, float]) -> float:
         return score(self.passage if details["passage"] else self.cut, details)
@@ -30,13 +33,15 @@ class Formulas(Section):
     author: AuthorFormulas | None
     """Above zero where it also differs more than one author's separate pieces do."""
     one_author: tuple[float, float]
-    """This and `two_authors` are the 5th and 95th percentiles of the tuning documents' scores."""
+    """This and `two_authors` are the 5th and 95th percentiles of the contrast formula's scores."""
     two_authors: tuple[float, float]
 
 
 class Coefficients(Section):
     alone: Formulas
     with_reference: Formulas
+    prose: dict[str, float] | None = None
+    """Above zero for continuous prose, and below it for writing like messages and posts."""
 
     @classmethod
     def of(cls, files: Files) -> Self:

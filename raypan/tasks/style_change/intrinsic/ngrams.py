@@ -9,7 +9,7 @@ from raypan.tasks.style_change.intrinsic.stream import CAPITAL, DIGIT, MARK, SMA
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _POWERS = np.cumprod(np.full(32, _ODD))
 _STEM, _SHORT, _LONG = 5, 4, 8  # Letters.
-_STOPS = [ord(each) for each in ".!?\u3002\u061f\u0964"]
+STOPS = [ord(each) for each in ".!?\u3002\u061f\u0964"]
 
 
 class Ngrams(NamedTuple):
@@ -17,7 +17,7 @@ class Ngrams(NamedTuple):
     places: np.ndarray
 
 
-class _Tokens(NamedTuple):
+class Tokens(NamedTuple):
     keys: np.ndarray
     stems: np.ndarray
     starts: np.ndarray
@@ -25,7 +25,8 @@ class _Tokens(NamedTuple):
     kinds: np.ndarray  # Of their first characters.
 
 
-def _tokens(stream: Stream) -> _Tokens:
+def tokens_of(stream: Stream) -> Tokens:
+    """Return the words, numbers and marks of a stream."""
     is_solid = stream.kinds != SPACE
     is_first = is_solid & ~np.append(False, is_solid[:-1])
     starts, places = np.flatnonzero(is_first), np.arange(len(stream))
@@ -34,12 +35,12 @@ def _tokens(stream: Stream) -> _Tokens:
     keys = _hashed(np.add.reduceat(terms, starts))
     stems = _hashed(np.add.reduceat(terms * (within < _STEM), starts))
     sizes = np.add.reduceat(is_solid, starts, dtype=int)
-    return _Tokens(keys, stems, starts, sizes, stream.kinds[starts])
+    return Tokens(keys, stems, starts, sizes, stream.kinds[starts])
 
 
 def ngrams(stream: Stream) -> dict[str, Ngrams]:
     """Return the n-grams that hold a text together, whether by its subject or by its style."""
-    tokens, stems, starts, sizes, kinds = _tokens(stream)
+    tokens, stems, starts, sizes, kinds = tokens_of(stream)
     is_word, places = kinds < DIGIT, np.arange(len(stream))
     is_name = (kinds == CAPITAL) & (sizes > 2) & ~np.isin(tokens, tokens[kinds == SMALL])
 
@@ -59,11 +60,11 @@ def ngrams(stream: Stream) -> dict[str, Ngrams]:
 
 def habits(stream: Stream) -> dict[str, Ngrams]:
     """Return the n-grams that a writer tends to keep from one subject to the next."""
-    tokens, _, starts, sizes, kinds = _tokens(stream)
+    tokens, _, starts, sizes, kinds = tokens_of(stream)
     is_word, is_mark = kinds < DIGIT, kinds == MARK
     is_short = is_word & (sizes <= _SHORT)
     is_long, ends = is_word & ~is_short, starts + sizes - 1
-    follows_stop = np.append(False, np.isin(stream.codes[starts[:-1]], _STOPS))
+    follows_stop = np.append(False, np.isin(stream.codes[starts[:-1]], STOPS))
     cased = _hashed(tokens.astype(np.uint64) + kinds)
     endings = _hashed(stream.codes[ends] + stream.codes[ends - 1] * _ODD)
     stops = starts[follows_stop]

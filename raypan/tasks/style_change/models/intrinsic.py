@@ -18,7 +18,8 @@ from raypan.core.scores import sigmoid
 from raypan.core.segmenter import COEFFICIENTS, Evidence, Finding, Passage, Segmenter
 from raypan.core.text import scripts
 from raypan.tasks.style_change.intrinsic import coefficients, hands
-from raypan.tasks.style_change.intrinsic.coefficients import Coefficients, Formulas
+from raypan.tasks.style_change.intrinsic.coefficients import AuthorFormulas, Coefficients, Formulas
+from raypan.tasks.style_change.intrinsic.manner import manner
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
@@ -28,7 +29,6 @@ from raypan.utils.hashing import key_of
 log = logging.getLogger(__name__)
 
 REFERENCE = "reference.json"
-# Both are bounds: a document in one piece is called mixed far less often than joined pieces are.
 RATE_ALONE, RATE_WITH_REFERENCE = 0.1, 0.05
 FEWEST_TEXTS, _ENOUGH_TEXTS, _MOST_TEXTS = 20, 100, 500
 
@@ -36,6 +36,7 @@ _ALPHABETS = "LATIN", "GREEK", "CYRILLIC"
 _LEAST_LETTERS = 0.7  # Among the characters that are not spaces.
 _LOWEST_THRESHOLD = -2.0  # A reference of very uniform texts must not make everything suspect.
 _LENGTH_FACTOR, _FAMILIAR_FACTOR = 2, 0.8  # How far a document may lie outside its reference.
+_LEAST_PROSE_SHARE = 1 / 3  # Of a reference of prose. Far fewer blog posts read as prose.
 _LEANING_ODDS = 10  # Base-ten log-odds for each unit of a known text's mean leaning.
 _LONGEST = 2**22  # Characters.
 _OUTDATED = (
@@ -56,6 +57,14 @@ class Population(Section):
     lengths: tuple[float, float]
     familiar: float
     """The 5th percentile of the share of a text's words that the others have."""
+    least_prose: float | None = None
+    """The 5th percentile of the prose formula's scores, unless the texts are like messages."""
+
+    def is_prose(self, score: float, length: int) -> bool:
+        """Tell whether a text is continuous prose, by its own score or as one like these texts."""
+        if self.least_prose is None:
+            return False
+        return score > 0 or (score >= self.least_prose and length <= self.lengths[1])
 
 
 class Intrinsic(Segmenter):
@@ -92,8 +101,11 @@ class Intrinsic(Segmenter):
 
         scan = Scan(stream)
         best, passages = max(scan.contrasts(counts), key=strength), [Passage(0, len(text), 1)]
-        score = min(strength(best), _author_score(formulas, scan, best))
-        evidence, block = _evidence(score, formulas, population), int(scan.edges[1])
+        score, block = strength(best), int(scan.edges[1])
+        author = None if self._is_prose(stream, population) else formulas.author
+        if author:
+            score = min(score, author.score(scan.details(best)))
+        evidence = _evidence(score, author or formulas, population)
         starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
         remark = misfit and f"{misfit}, so it was judged without them"
         if score > 0:
@@ -103,8 +115,9 @@ class Intrinsic(Segmenter):
                 remark = ". It ".join(filter(None, [remark, _OUTDATED]))
         elif strength(best) > 0:
             sides = hands.divided([(0, len(stream))], best.stretches)
-            reason = _unsettled(starts, hands.passages(text, stream, sides, block))
-            return replace(Finding.undecided(paragraphs, reason, evidence), remark=remark)
+            parts = hands.passages(text, stream, sides, block)
+            unsettled = Finding.undecided(paragraphs, _unsettled(starts, parts))
+            return replace(unsettled, evidence=evidence, remark=remark, parts=parts)
         values = _values(starts, passages, score, scan, stream)
         return Finding(values, None, evidence, passages, remark)
 
@@ -114,6 +127,13 @@ class Intrinsic(Segmenter):
         for first, second in combinations(range(len(parts)), 2):
             leanings[first, second] = hands.leaning(own, streams[first], streams[second]).mean()
         return np.asarray(_LEANING_ODDS * (leanings - leanings.T).mean(1))
+
+    def _is_prose(self, stream: Stream, population: Population | None) -> bool:
+        """Tell whether the contrast may decide alone, which it may not for messages and posts."""
+        if not (formula := self._coefficients.prose):
+            return True
+        score = coefficients.score(formula, manner(stream))
+        return population.is_prose(score, len(stream)) if population else score > 0
 
     def _reference_for(
         self, text: str, stream: Stream
@@ -146,13 +166,6 @@ def _key(stream: Stream) -> int:
     return key_of(stream.codes.tobytes())
 
 
-def _author_score(formulas: Formulas, scan: Scan, contrast: Contrast) -> float:
-    """Score a contrast against one author's separate pieces. An early folder sets no such limit."""
-    if not formulas.author:
-        return np.inf
-    return formulas.author.score(scan.details(contrast))
-
-
 def _unsettled(starts: np.ndarray, passages: Sequence[Passage]) -> str:
     """Say where a document changes, and why that is no verdict."""
     numbers = list(dict.fromkeys(str(bisect_right(starts, each.start)) for each in passages[1:]))
@@ -162,18 +175,20 @@ def _unsettled(starts: np.ndarray, passages: Sequence[Passage]) -> str:
         if numbers[1:]:
             where = f" at paragraphs {', '.join(numbers[:-1])} and {numbers[-1]}"
     return (
-        f"changes{where}, but no more than one author's writing can between subjects or between"
-        " separate pieces"
+        f"changes{where}, but it may be a string of messages or posts, and one author's separate"
+        " pieces can differ as much"
     )
 
 
-def _evidence(score: float, formulas: Formulas, population: Population | None) -> Evidence:
+def _evidence(
+    score: float, usual: Formulas | AuthorFormulas, population: Population | None
+) -> Evidence:
     if not population:
-        return Evidence(score, RATE_ALONE, formulas.one_author, formulas.two_authors)
+        return Evidence(score, RATE_ALONE, usual.one_author, usual.two_authors)
     low, high = (each - population.threshold for each in population.scores)
-    # Two authors' scores are mostly those of the author formula, which no reference moves.
-    shift = 0.0 if formulas.author else population.threshold
-    least, most = (each - shift for each in formulas.two_authors)
+    # A reference moves the zero of the contrast formula only.
+    shift = population.threshold if isinstance(usual, Formulas) else 0.0
+    least, most = (each - shift for each in usual.two_authors)
     return Evidence(score, RATE_WITH_REFERENCE, (low, high), (least, most), len(population.keys))
 
 
@@ -198,8 +213,10 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
     """Return a model whose threshold is the contrast that one in twenty of these texts exceeds."""
     own = predictor.model.files
     fitted = own.get(COEFFICIENTS) or default_segmenter().model.files[COEFFICIENTS]
-    formulas = Coefficients.model_validate_json(fitted).with_reference
+    numbers = Coefficients.model_validate_json(fitted)
     streams, alphabets = _sample(texts)
+    formulas, least_prose = numbers.with_reference, _least_prose(numbers, streams)
+    author = formulas.author if least_prose is None else None
     counts, strengths, limits, familiar = ReferenceCounts.fit(streams), [], [], []
 
     def strength(contrast: Contrast) -> float:
@@ -209,7 +226,7 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
         others, scan = counts.without(stream), Scan(stream)
         best = max(scan.contrasts(others), key=strength)
         strengths.append(strength(best))
-        limits.append(_author_score(formulas, scan, best))
+        limits.append(author.score(scan.details(best)) if author else np.inf)
         familiar.append(others.familiar_share(stream))
     # A new text is as likely to take any rank among these, which makes the rate exact.
     threshold = sorted(strengths)[-int(RATE_WITH_REFERENCE * (len(strengths) + 1))]
@@ -221,12 +238,19 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
         scores=_usual(np.minimum(strengths, np.add(limits, threshold)).tolist()),
         lengths=_usual(list(map(len, streams))),
         familiar=_usual(familiar)[0],
+        least_prose=least_prose,
     )
     files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: counts.to_safetensors()}
     files[COEFFICIENTS] = fitted
     about = {"model": "intrinsic", "share": 0.0, "texts": len(streams), "authors": 0}
     model = Intrinsic(predictor.model.settings, files)
     return Predictor(predictor.task, model, about={"adaptation": about})
+
+
+def _least_prose(numbers: Coefficients, streams: Sequence[Stream]) -> float | None:
+    """Return the lowest usual prose score of a reference, or None if it is one of messages."""
+    scores = [coefficients.score(numbers.prose or {}, manner(each)) for each in streams]
+    return _usual(scores)[0] if np.mean(np.greater(scores, 0)) >= _LEAST_PROSE_SHARE else None
 
 
 def _usual(values: Sequence[float]) -> tuple[float, float]:
