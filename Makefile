@@ -57,12 +57,12 @@ lock:
 		--output-file requirements.lock pyproject.toml
 	sed -i -E '/^(nvidia-|cuda-|triton=)/d' requirements.lock
 
-# The model that comes with raypan: make default-model CORPUS=FOLDER, of public-domain books.
+# The model that comes with raypan: make default-model DATA=FOLDER, as docs/models.md describes it.
 default-model: setup
-	$(if $(CORPUS),,$(error name the data: make default-model CORPUS=FOLDER))
-	$(BIN)/python -m scripts.train_default_model "$(CORPUS)"
+	$(if $(DATA),,$(error name the data: make default-model DATA=FOLDER))
+	$(BIN)/python -m scripts.train_default_model "$(DATA)"
 
-# The table of kinds of text in docs/results.md: make genres DATA=FOLDER
+# The tables of kinds of text in docs/results.md: make genres DATA=FOLDER
 genres: setup
 	$(if $(DATA),,$(error name the data: make genres DATA=FOLDER))
-	$(BIN)/python -m benchmarks.adaptation "$(DATA)"
+	$(BIN)/python -m benchmarks.evidence "$(DATA)"

@@ -1,7 +1,6 @@
 """`python -m benchmarks.grouping DATA` prints the tables of docs/grouping.md.
 
 DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl.
-With `--tune` it fits the weights of `grouping`, on `benchmarks.authored.development` alone.
 """
 
 from argparse import ArgumentParser
@@ -14,10 +13,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_score
 from tabulate import tabulate
 
-from benchmarks.authored import Authored, collections, development, genres, some_authors
+from benchmarks.authored import Authored, genres
 from benchmarks.delta import z_scores
 from raypan.core.adaptation import adapted_to
-from raypan.core.calibration import fit_logistic
 from raypan.core.predictor import Predictor
 from raypan.scoring.questions import grouping
 from raypan.tracking.loader import load_model
@@ -25,9 +23,6 @@ from raypan.utils.environment import tune_allocators
 from raypan.utils.hashing import seeded_rng
 
 _PROBLEMS, _MOST_OF_AN_AUTHOR, _SMALL = 10, 8, 8
-_AUTHORS = 1, 2, 2, 3, 4, 5, 8, 12, 20, 30
-_TEXTS = 1, 1, 2, 3, 5, 8, 20, 0, 0, 0  # Of each author. 0: any number.
-_CASES, _ALL, _PAIRS = 40, 200, 200  # For each set; and the most texts and pairs of a case.
 _DELTAS = {"Burrows's Delta": (300, "cityblock"), "Cosine Delta": (1000, "cosine")}
 
 
@@ -78,35 +73,12 @@ def figures(predictor: Predictor, found: Authored) -> dict[str, float]:
     return {name: float(np.mean(values)) for name, values in seen.items()}
 
 
-def tuned(predictor: Predictor, data: Path) -> str:
-    rng, terms, labels = seeded_rng("grouping"), [], []
-    for found in development(data).values():
-        for _, collection in collections(predictor, found):
-            for _ in range(_CASES):
-                own = some_authors(found, collection, rng.choice(_AUTHORS), rng)
-                most = rng.choice(_TEXTS) if own[1:] else 0
-                rows = np.concatenate([each[: most or round(30 ** rng.random())] for each in own])
-                rows = rows[:_ALL]
-                if len(rows) > 2:
-                    ratios, lengths = collection.pair_ratios(rows, rows), collection.lengths[rows]
-                    layers = grouping.terms(collection.similarities(rows), ratios, lengths)
-                    first, second = rng.choice(np.triu_indices(len(rows), 1), _PAIRS, axis=1)
-                    terms.append(np.column_stack([each[first, second] for each in layers[1:]]))
-                    labels.append(found.authors[rows[first]] == found.authors[rows[second]])
-    weights, intercept = fit_logistic(np.concatenate(terms), np.concatenate(labels))
-    return f"WEIGHTS = {np.r_[intercept, weights].round(2).tolist()}"
-
-
 def main() -> None:
     tune_allocators()
     parser = ArgumentParser("python -m benchmarks.grouping")
     parser.add_argument("data", type=Path)
     parser.add_argument("--reference", action="store_true", help="adapt to each genre's first")
-    parser.add_argument("--tune", action="store_true")
     arguments, predictor = parser.parse_args(), load_model(None)[0]
-    if arguments.tune:
-        print(tuned(predictor, arguments.data))
-        return
     rows = {}
     for name, found in genres(arguments.data).items():
         texts = [(text, None) for text in found.reference]

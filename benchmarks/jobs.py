@@ -2,22 +2,27 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import median
+from typing import cast
 
 import torch
 
 from benchmarks import inputs
 from benchmarks.commands import Cost, raypan
 from benchmarks.measure import Bench, Row, ratios, seconds
+from benchmarks.problems import by_author
 from raypan.core import catalog
+from raypan.core.defaults import default_verifier
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Source
 from raypan.corpus.stager import Stager
 from raypan.nn.model import NeuralModel
+from raypan.tasks.verification.models.evidence import Evidence
 from raypan.utils.storage.uri import Uri
 
 _BASE, _SMALL = "FacebookAI/roberta-base", "google/bert_uncased_L-2_H-128_A-2"
@@ -78,8 +83,25 @@ def adapted(bench: Bench) -> Iterator[Row]:
     raypan(bench.work, "adapt", "-i", bench.corpus / "validation" / "texts.jsonl", "-o", model)
     pairs = inputs.id_pairs(test, bench.work, 10**6)
     job = "score", "-i", pairs, "--texts", test / "texts.jsonl", "-o", "out", "--local"
-    costs = _in_turn(bench, [*job, "-m", model], job)
-    yield _times("1,000,000 id pairs, adapted", "The default model", "At most 1.5", *costs)
+    default = default_verifier()
+    home = replace(default, model=cast(Evidence, default.model).member)
+    home.save(Uri.of(bench.work / "home"))
+    ours, plain, peer = _in_turn(bench, [*job, "-m", model], job, [*job, "-m", bench.work / "home"])
+    yield _times("1,000,000 id pairs, the default model", "stylometric", "At most 1.5", plain, peer)
+    yield _times("1,000,000 id pairs, adapted", "The default model", "", ours, plain)
+
+
+def candidates(bench: Bench) -> Iterator[Row]:
+    """Each candidate has three excerpts of 3,000 characters, from the training books."""
+    authors = [own[0][0] for own in by_author(bench.corpus / "train" / "texts.jsonl").values()]
+    (question := bench.work / "questioned.txt").write_text(authors[0][-3000:])
+    for count in 20, 200:
+        for number, piece in product(range(count), range(3)):
+            file = bench.work / f"candidates-{count}" / str(number) / f"{piece}.txt"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(authors[number][5000 * piece :][:3000])
+    commands = (["compare", question, bench.work / f"candidates-{count}"] for count in (200, 20))
+    yield _times("compare with 200 candidates", "20", "At most 10", *_in_turn(bench, *commands))
 
 
 def prepare(bench: Bench, distinct: bool = False) -> Iterator[Row]:
@@ -124,6 +146,7 @@ BENCHMARKS = {
     "bulk": bulk,
     "id-pairs": id_pairs,
     "adapted": adapted,
+    "candidates": candidates,
     "prepare": prepare,
     "prepare-distinct": partial(prepare, distinct=True),
     "feeding": feeding,

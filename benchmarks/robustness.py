@@ -14,7 +14,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 import raypan
-from benchmarks.development import by_author
+from benchmarks.problems import by_author
 from raypan.utils.hashing import seeded_rng
 
 _PAIRS = 50

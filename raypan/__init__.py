@@ -15,7 +15,7 @@ __all__ = [
     "score",
     "train",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _compat.install()
 

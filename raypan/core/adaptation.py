@@ -1,7 +1,7 @@
 """Adapting a trained model to a user's reference texts, for the tasks that can."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from raypan.core.predictor import Predictor
 from raypan.core.task import Task
@@ -15,6 +15,10 @@ class AdaptableTask(Task):
     @abstractmethod
     def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
         """A model that scores against these texts, which need no labels."""
+
+    def adapt_among(self, predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
+        """Returns a model whose reference is the very texts in question, if they are enough."""
+        return None
 
 
 def adapted_to(predictor: Predictor, reference: Reference) -> Predictor:

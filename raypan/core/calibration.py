@@ -9,6 +9,7 @@ from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.utils.errors import UserError
 
 FEWEST_OF_A_CLASS = 30
+DOUBTFUL_BAND = 0.4, 0.6  # Where no band was fitted, or it may not hold.
 
 
 def fit_logistic(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:

@@ -17,9 +17,7 @@ TASKS = {"verification": "raypan.tasks.verification", "style-change": "raypan.ta
 ENTRY_POINTS = "raypan.models"  # Where another package names its models, as TASK/NAME.
 # Style change goes by the names of its files; verification takes any table.
 _PICKIEST_FIRST = ("style-change", "verification")
-DEFAULT_MODEL = (
-    Path(__file__).parent / "default_model"
-)  # `stylometric`, trained on public-domain books.
+DEFAULT_MODEL = Path(__file__).parent / "default_model"  # `evidence`, from openly licensed texts.
 DEFAULT_SEGMENTER = "intrinsic"  # It needs no training, so its name stands for a model folder.
 
 

@@ -93,7 +93,9 @@ def are_alike(about: Mapping[str, Any], texts: Sequence[str]) -> bool:
     """Whether these texts, pooled, are in the profile's domain."""
     if not (seen := of(about).get("words")):
         return False
-    words = sum(map(_words, texts[:_COMMON_WORDS]), Counter[str]())
+    words = Counter[str]()
+    for text in texts[:_COMMON_WORDS]:
+        words.update(_words(text))
     return _divergence(words, seen["rates"]) < _SAME_DOMAIN_DIVERGENCE
 
 

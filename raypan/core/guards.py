@@ -2,6 +2,7 @@
 
 Two texts look alike if they share passages, or if both are outside the model's domain. The first
 kind of pair gets no answer. The second gets a "doubt": a number whose inverse caps its log-odds.
+The evidence model has learned to allow for its domain, so only the greatest doubt caps its odds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,16 +13,18 @@ import numpy as np
 
 from raypan.core import data_profile
 from raypan.core.model import Model
+from raypan.core.scores import logit
 from raypan.core.text import passages
 from raypan.core.text.traits import CASES, REMARKS, is_table, traits_of
 
-REVISION = 1  # Raise it when the guards change scores, so that stored answers are not reused.
+REVISION = 2  # Raise it when the guards change scores, so that stored answers are not reused.
 ADVICE = "For a firmer answer, give --reference or `raypan adapt` other texts of the same kind"
 UNKNOWN_SCRIPT = "is in a script that the model never saw"
-DOUBTFUL_BAND = 0.4, 0.6  # In doubt, a probability inside it is no answer.
 MOST_SHARED = 0.03  # Of the shorter text.
 
 _DISTANCES, _MOST_DOUBT = (1.25, 3.5), 2.5
+_MISFITS, _SUREST_MISFIT = (0, 0.5, 1), 3.4  # A text that more likely than not misfits is strange.
+_MISFIT = "does not fit the reference texts, which seem to be of another kind or on other subjects"
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,15 @@ class Inspection:
 
     text: str  # Repaired.
     fault: str | None  # Why it cannot be judged.
-    distance: float = 0.0  # From the model's domain. Up to 1 is inside it.
+    distance: float = 0.0  # From the profile's rates of common words. Up to 1 is usual.
+    strangeness: float = 0.0  # What a pair's doubt follows from, on the same scale.
     remark: str | None = None  # How it is out of domain, worded to follow its name.
     sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    fit: float = np.inf  # The log-odds that it fits a model whose own odds do not allow for that.
+
+    @property
+    def signs(self) -> tuple[float, float]:
+        return self.strangeness, self.fit
 
 
 def inspect(model: Model, about: Mapping[str, Any], text: str) -> Inspection:
@@ -45,14 +54,28 @@ def inspect(model: Model, about: Mapping[str, Any], text: str) -> Inspection:
     harmless = {*model.familiar_traits, *profile.get("traits", ()), *CASES * model.ignores_case}
     if traits := sorted(traits_of(text) - harmless):
         remark = f"{REMARKS[traits[0]]}, unlike the texts that the model was calibrated on"
-        return Inspection(text, None, 2 * _DISTANCES[1], remark, sketch)
+        return Inspection(text, None, 2 * _DISTANCES[1], 2 * _DISTANCES[1], remark, sketch)
     distance = max(data_profile.distance(about, text), 0)
-    return Inspection(text, None, distance, data_profile.UNLIKE if distance > 1 else None, sketch)
+    misfit = model.misfit(text, profile.get("lengths", {}).get("usual") or len(text))
+    strangeness = float(np.interp(misfit, _MISFITS, (0, 1, _SUREST_MISFIT)))
+    fit = np.inf
+    if not model.weighs_evidence:
+        strangeness = max(strangeness, distance)
+        fit = -float(logit(np.array(misfit))) if misfit else fit
+    remark = _MISFIT if "adaptation" in about else data_profile.UNLIKE
+    return Inspection(
+        text, None, distance, strangeness, remark if strangeness > 1 else None, sketch, fit
+    )
 
 
-def doubts_for(distances: Sequence[float] | np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Each pair's doubt, from its mean distance: one mildly unusual text causes none."""
-    return np.interp(np.asarray(distances)[pairs].mean(1), _DISTANCES, (0, _MOST_DOUBT))
+def doubts_for(signs: Sequence[Sequence[float]] | np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Returns each pair's doubt and the limit of its log-odds, from each text's `signs`.
+
+    The doubt follows from the mean strangeness, so one mildly unusual text causes none. The limit
+    is the log-odds that both texts fit the model: its answer cannot be surer than that.
+    """
+    strangeness, fits = np.asarray(signs)[pairs].sum(1).T
+    return np.column_stack([np.interp(strangeness / 2, _DISTANCES, (0, _MOST_DOUBT)), fits])
 
 
 def reasons_for(
@@ -77,13 +100,18 @@ def reason_for(faults: Sequence[str | None]) -> str | None:
     return next((f"text {n} {fault}" for n, fault in enumerate(faults, 1) if fault), None)
 
 
-def capped(log_odds: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-    """Squashes log-odds below 1 / doubt in size, keeping their sign and order."""
-    return np.asarray(log_odds / (1 + doubts * np.abs(log_odds)))
+def held_back(model: Model, log_odds: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+    """Returns log-odds of the same sign, below 1 / doubt in size and within their limit."""
+    doubt, limit = doubts.T
+    if model.weighs_evidence:
+        doubt = np.where(doubt < _MOST_DOUBT, 0, doubt)
+    size = np.abs(log_odds)
+    limit = np.maximum(limit, size / (1 + _MOST_DOUBT * size))
+    return np.asarray(np.sign(log_odds) * np.minimum(size / (1 + doubt * size), limit))
 
 
 def warning(count: int) -> str:
     return (
-        f"{count:,} of the pairs are unlike the texts that the model knows, so their"
-        f" probabilities were moved toward 0.5. {ADVICE}"
+        f"{count:,} of the pairs are unlike the texts that the model knows, and their odds"
+        f" allow for that. {ADVICE}"
     )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from raypan.config.settings import Compile, ModelSettings, Precision
+from raypan.core.calibration import DOUBTFUL_BAND, Calibration
 from raypan.core.text.repairs import repaired
 from raypan.corpus.records import Record
 from raypan.utils.errors import UserError
@@ -61,6 +62,7 @@ class Model(ABC):
     made_by: ClassVar[str | None] = None  # The command that makes it, if that is not `train`.
     is_guarded: bool = False  # Whether texts are repaired for it. A paper's model reads them as is.
     ignores_case: bool = False
+    weighs_evidence: bool = False  # Whether its odds are calibrated, for unfamiliar text too.
     familiar_traits: frozenset[str] = frozenset()  # Those that its files show training to have had.
 
     def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
@@ -73,6 +75,15 @@ class Model(ABC):
     def class_for(cls, files: Files) -> "type[Model]":
         """The class that reads these files, which an earlier release may have written."""
         return cls
+
+    @classmethod
+    def trainable(cls) -> "type[Model]":
+        """Returns the class that trains this model, which may need more libraries than scoring."""
+        return cls
+
+    def own_calibration(self) -> Calibration:
+        """Returns the calibration that it has before one is fitted."""
+        return Calibration(band=DOUBTFUL_BAND if self.weighs_evidence else None)
 
     def repair(self, text: str) -> str:
         """A text as `screen` and `encode` should get it."""
@@ -96,6 +107,13 @@ class Model(ABC):
     def screen(self, text: str) -> str | None:
         """Why this model cannot judge a text, if it cannot."""
         return None
+
+    def misfit(self, text: str, usual_length: int) -> float:
+        """Returns the probability that a text is of another kind than those that the model knows.
+
+        Those have about `usual_length` characters. It is 0 if the model cannot tell.
+        """
+        return 0.0
 
     def explain(self, first: str, second: str) -> list[Feature]:
         """The features that weighed most for and against one author, if this model can tell."""

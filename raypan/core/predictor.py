@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from raypan import __version__
 from raypan.core import catalog, data_profile, guards
-from raypan.core.calibration import Calibration
+from raypan.core.calibration import DOUBTFUL_BAND, Calibration
 from raypan.core.guards import Inspection, reason_for
 from raypan.core.model import WEIGHTS, Files, Model, Runtime
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
@@ -65,7 +65,8 @@ class Predictor:
     @property
     def prior(self) -> float:
         """The share of yes among the labels that it was calibrated on."""
-        sets = self.about.get("sets", {}) if self.is_calibrated else {}
+        is_fitted = self.calibration not in (Calibration(), self.model.own_calibration())
+        sets = self.about.get("sets", {}) if is_fitted else {}
         names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
         return next((float(sets[name]["positive"]) for name in names), 0.5)
 
@@ -82,7 +83,7 @@ class Predictor:
         if self.is_guarded:
             pairs, sketches = np.array(places), [each.sketch for each in found]
             reasons = guards.reasons_for([each.fault for each in found], sketches, pairs).tolist()
-            doubts = guards.doubts_for([each.distance for each in found], pairs)
+            doubts = guards.doubts_for([each.signs for each in found], pairs)
         else:
             reasons = [reason_for([found[n].fault for n in own]) for own in places]
         if not self.task.asks_of_pairs and not isinstance(self.model, Segmenter):
@@ -144,14 +145,16 @@ class Predictor:
             return Scores(values, reasons, threshold)
         log_odds = calibration.log_odds(raw)
         evidence = np.where(raw == NO_ANSWER, 0, log_odds - logit(np.array(self.prior)))
-        if doubts is None or not (is_doubted := (doubts > 0) & (raw != NO_ANSWER)).any():
+        if doubts is None:
             return Scores(values, reasons, threshold, evidence / np.log(10))
-        weaker = sigmoid(guards.capped(log_odds, doubts))
-        for band in calibration.band, guards.DOUBTFUL_BAND:
+        weaker = guards.held_back(self.model, log_odds, doubts)
+        is_held, weaker = weaker != log_odds, sigmoid(weaker)
+        for band in calibration.band, DOUBTFUL_BAND:
             weaker = Calibration(band=band).apply(weaker)
-        values = np.where(is_doubted & (values != NO_ANSWER), weaker, values)
-        ratios = guards.capped(evidence, doubts) / np.log(10)
-        return Scores(values, reasons, threshold, ratios, int(is_doubted.sum()))
+        values = np.where(is_held & (values != NO_ANSWER), weaker, values)
+        ratios = guards.held_back(self.model, evidence, doubts) / np.log(10)
+        is_doubted = (is_held | (doubts[:, 0] > 0)) & (raw != NO_ANSWER)
+        return Scores(values, reasons, threshold, ratios, is_doubted)
 
     def on(self, runtime: Runtime) -> Self:
         return replace(self, model=self.model.on(runtime))

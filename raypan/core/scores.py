@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 NO_ANSWER = 0.5
+# Why a pair that the model did judge has no answer.
+TOO_CLOSE = "too close to call"
+UNFAMILIAR = "unfamiliar text: the pair is unlike the reference or the texts that the model knows"
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -25,7 +28,11 @@ class Scores:
     reasons: Sequence[str | None]
     threshold: float = 0.5
     log10_lr: np.ndarray | None = None  # The likelihood ratios, which no band flattens.
-    doubted: int = 0  # The records whose odds were capped, as unlike the model's texts.
+    is_doubted: np.ndarray | None = None  # Which records are unlike the model's texts.
+
+    @property
+    def doubted(self) -> int:
+        return 0 if self.is_doubted is None else int(self.is_doubted.sum())
 
     def likelihood_ratios(self) -> np.ndarray:
         """In base-ten logs. Plain probabilities are taken to assume even prior odds."""

@@ -35,6 +35,7 @@ class NeuralModel(Model, OldHooks):
     """Its network maps a batch of examples to a row of outputs for each."""
 
     wants_gpu = True
+    examples_in_a_block = 256  # They are made, and sent to a worker, together.
 
     @classmethod
     @abstractmethod

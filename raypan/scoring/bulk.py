@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raypan import __version__
+from raypan.core.scores import TOO_CLOSE, UNFAMILIAR
 from raypan.core.task import Task
 from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Prepared
@@ -166,5 +168,6 @@ class BulkScoring:
         for table, doubted in prefetched(lambda each: each.read_answers(self.task), shards, ahead):
             counts["doubted"] += doubted
             if "reason" in table.column_names:
-                counts["unjudged"] += len(table) - table["reason"].null_count
+                was_judged = pc.is_in(table["reason"], pa.array([None, TOO_CLOSE, UNFAMILIAR]))
+                counts["unjudged"] += len(table) - (pc.sum(was_judged).as_py() or 0)
             yield table

@@ -61,6 +61,8 @@ def encode_inspected(
         "key": keys,
         "fault": pa.array([each.fault for each in found], pa.string()),
         "distance": [float(each.distance) for each in found],
+        "strangeness": [float(each.strangeness) for each in found],
+        "fit": [each.fit for each in found],
         "sketch": pa.array([each.sketch.tobytes() for each in found], pa.large_binary()),
     }
     return Block(pa.table(columns), _embedder(predictor).encode_texts(texts) if texts else None)
@@ -87,13 +89,14 @@ def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
 
 def _scores(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
     pairs = neighbours(records)
-    raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty(len(pairs))
+    raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty((len(pairs), 2))
     reasons = np.full(len(pairs), None)
     for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
         rows = vectors.take(keys)
         sketches = _arrays(rows["sketch"], np.uint64) if predictor.is_guarded else None
         reasons[some] = guards.reasons_for(rows["fault"].to_pylist(), sketches, places)
-        doubts[some] = guards.doubts_for(rows["distance"].to_numpy(), places)
+        signs = np.column_stack([rows["strangeness"], rows["fit"]])
+        doubts[some] = guards.doubts_for(signs, places)
         is_embedded = rows["fault"].is_null().to_numpy()
         if (is_judged := is_embedded[places].all(1)).any():
             matrix = np.stack([row for row in _arrays(rows["vector"], np.float32) if len(row)])

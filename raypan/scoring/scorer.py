@@ -68,8 +68,9 @@ class Scorer:
         values = np.concatenate([np.empty(0), *(part.values for part in parts)])
         reasons = [reason for part in parts for reason in part.reasons]
         ratios = np.concatenate([np.empty(0), *(part.likelihood_ratios() for part in parts)])
-        doubted = sum(part.doubted for part in parts)
-        return Scores(values, reasons, self.predictor.calibration.threshold, ratios, doubted)
+        masks = [part.is_doubted for part in parts if part.is_doubted is not None]
+        is_doubted = np.concatenate(masks) if masks else None
+        return Scores(values, reasons, self.predictor.calibration.threshold, ratios, is_doubted)
 
     def _score(
         self, predictor: Predictor, items: Sequence[Rows], store: Store, folder: Uri

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
     """The model, and a name for it that a moved alias does not change."""
     if name is None:
-        log.info("Using the default model, which was trained on English books. -m names another")
+        log.info("Using the default model. -m names another")
         return default_verifier(), "default"
     if name == DEFAULT_SEGMENTER and not (Uri.of(name) / MANIFEST).exists():
         return default_segmenter(), name

@@ -46,7 +46,7 @@ def as_scored(predictor: Predictor, corpus: Corpus, raw: Scores) -> Scores:
         return calibrated(predictor.calibration, raw, predictor.prior)
     keys, places = np.unique(neighbours(corpus.records), return_inverse=True)
     texts = (text for some in chunks(keys, _TEXTS_AT_ONCE) for text in corpus.store.texts(some))
-    doubts = doubts_for([predictor.inspect(text).distance for text in texts], places.reshape(-1, 2))
+    doubts = doubts_for([predictor.inspect(text).signs for text in texts], places.reshape(-1, 2))
     unbanded = sigmoid(np.log(10) * raw.likelihood_ratios())
     values = np.where(raw.values == NO_ANSWER, unbanded, raw.values)
     return predictor.finish(values, raw.reasons, doubts)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:  # Processes that only pass blocks on need no torch.
     from raypan.nn.model import NeuralModel
 
 _FIELDS = ["id", "texts", "topics", "authors", "works", "labels"]  # Of a `Record`.
-_EXAMPLES_IN_A_BLOCK = 256
 _SAMPLES_KEPT = 2**17  # Workers read ahead by different amounts, which may span many short epochs.
 
 
@@ -37,6 +36,7 @@ class Schedule:
     settings: Train
     samples: int  # In one epoch.
     workers: int
+    examples_in_a_block: int = 256
 
     @cached_property
     def steps_in_epoch(self) -> int:
@@ -81,7 +81,7 @@ class Schedule:
 
     def blocks(self, first: int = 0) -> list[range]:
         """The steps from that one on."""
-        size = max(1, _EXAMPLES_IN_A_BLOCK // len(self.share(0, 0)[0]))
+        size = max(1, self.examples_in_a_block // len(self.share(0, 0)[0]))
         return chunks(range(first, self.steps), size)
 
     def in_steps(self, examples: Iterable["Example"], first: int) -> Iterator[list["Example"]]:
@@ -136,6 +136,7 @@ class Sampler:
 
     def __init__(self, model: "NeuralModel", corpus: Corpus, seed: int) -> None:
         self._draw = partial(draw_epoch, model, corpus, seed)
+        self._block_size = model.examples_in_a_block
         self._thread = ThreadPoolExecutor(1)
         kept = min(max(_SAMPLES_KEPT // len(corpus), 3), 1024)
         self._epochs: LRUCache[int, Future[pa.Table]] = LRUCache(kept)
@@ -144,7 +145,7 @@ class Sampler:
         """The schedule and the class weights, which both follow from the first epoch."""
         samples = self._epoch(0).result()
         weights = class_weights(samples, settings.class_weights)
-        return Schedule(settings, len(samples), workers), weights
+        return Schedule(settings, len(samples), workers, self._block_size), weights
 
     def block(self, schedule: Schedule, weights: np.ndarray, rank: int, steps: range) -> pa.Table:
         """The records, each with its epoch, its place in that, and the weight of either label."""

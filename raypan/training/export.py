@@ -40,6 +40,9 @@ def write_model(
     task, shown = fitted.predictor.task, results.shown(settings)
     model = fitted.predictor.model
     calibration, scores = _calibrate(settings, task, sets, fitted.raw)
+    if calibration == Calibration() != model.own_calibration():
+        calibration = model.own_calibration()
+        scores = {name: calibrated(calibration, each) for name, each in scores.items()}
     profile = data_profile.describe(sets.validation, scores["validation"].values, model.repair)
     if sets.test is not None:
         shares = {name: {"positive": each.labels.mean()} for name, each in sets.held_out().items()}

@@ -74,7 +74,7 @@ class _Job:
         started, settings, folder = time.monotonic(), self.settings, self.folder
         run = None if earlier else self._open()
         self.stack.enter_context(session.connected())
-        kind: Any = catalog.model(settings.task, settings.model.name)
+        kind: Any = catalog.model(settings.task, settings.model.name).trainable()
         if is_neural := not issubclass(kind, ClassicalModel):
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)

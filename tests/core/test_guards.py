@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from raypan.core import guards
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
-from raypan.core.scores import logit
+from raypan.core.scores import UNFAMILIAR, logit
 from raypan.corpus.records import Record
 from raypan.scoring.scorer import Scorer
+from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import map_locally
 from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
@@ -65,6 +67,18 @@ def test_neither_length_nor_a_title_page_is_cause_for_doubt():
     title = "THE CONTENTS OF THIS BOOK. " * 300
     pairs = [[f"{title}{text}" for text in pair[:1]] + pair[1:] for pair in strangers(words=9000)]
     assert score(Predictor.load(Uri.of(RELEASED / "stylometric")), pairs).doubted <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_odds_never_exceed_the_odds_that_both_texts_fit(seed):
+    rng, model = seeded_rng("limits", seed), load("stylometric").model
+    log_odds, fits = rng.normal(0, 4, 100), rng.normal(1, 2, 200)
+    doubts = guards.doubts_for(np.column_stack([0 * fits, fits]), np.arange(200).reshape(-1, 2))
+    held, limits = guards.held_back(model, log_odds, doubts), fits.reshape(-1, 2).sum(1)
+    assert (np.sign(held) == np.sign(log_odds)).all()
+    assert (np.abs(held) <= np.maximum(limits, 0.4)).all()
+    is_within = np.abs(log_odds) <= limits
+    assert is_within.any() and (held == log_odds).tolist() == is_within.tolist()
 
 
 def test_a_papers_model_stays_as_published():
@@ -128,4 +142,6 @@ def test_answers_have_the_ratio_and_the_job_names_the_remedy(raypan, form):
     assert json.loads(Path("out/_manifest.json").read_text())["doubted"] == 3
     found = getattr(pd, f"read_{form}")(f"out/answers.{form}")
     assert list(found) == ["id", "value", "reason", "log10_lr"]
+    assert found["reason"].tolist()[2:] == [UNFAMILIAR] * 3
+    assert found["reason"].notna().tolist() == (found["value"] == 0.5).tolist()
     assert found["log10_lr"].tolist() == pytest.approx(score(load("stylometric"), pairs).log10_lr)

@@ -58,7 +58,10 @@ def test_the_folder_the_flag_and_python_agree(raypan, texts):
     files = write("a.txt", PAIR[0]), write("b.txt", PAIR[1])
     found = json.loads(raypan("compare", "-m", "new", *files, "--json").out)
     assert found["verdict"] == "same author"
-    assert json.loads(raypan("compare", *files, "--reference", texts, "--json").out) == found
+    at_once = json.loads(raypan("compare", *files, "--reference", texts, "--json").out)
+    records = at_once.pop("provenance"), found.pop("provenance")
+    assert at_once | {"warnings": []} == found | {"warnings": []}
+    assert len({each["reference"]["texts"] for each in records}) == 1
     corpora.write_jsonl(Path("pairs.jsonl"), [{"pair": PAIR}])
     raypan("score", "-i", "pairs.jsonl", "-o", "out", "--reference", texts, "--local")
     saved = package.adapt(None, pd.DataFrame({"text": TEXTS}), "other")["model"]
@@ -114,7 +117,7 @@ def test_nightly_takes_it_from_the_registry(raypan, texts):
 
 
 def test_the_default_model_is_small_and_holds_no_text():
-    files = list(DEFAULT_MODEL.iterdir())
+    files = [each for each in DEFAULT_MODEL.rglob("*") if each.is_file()]
     assert sum(file.stat().st_size for file in files) < 5_000_000
     assert not any(b" of the " in f.read_bytes() for f in files if f.suffix != ".md")
     about = json.loads((DEFAULT_MODEL / "raypan.json").read_text())["about"]

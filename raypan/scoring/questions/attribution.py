@@ -11,13 +11,13 @@ from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, logit
 from raypan.core.text import passages
-from raypan.scoring.questions import cleanup, evidence
+from raypan.scoring.questions import cleanup, decision
 from raypan.scoring.questions.collection import Collection
 from raypan.scoring.questions.display import percent
-from raypan.scoring.questions.evidence import NAMED, RULED_OUT, Case
 from raypan.scoring.questions.kinds import Kind
 from raypan.scoring.questions.leave_one_out import leave_one_out
 from raypan.scoring.questions.remarks import ADVICE, Remark, said_once
+from raypan.scoring.questions.shares import NAMED, RULED_OUT, shares
 from raypan.scoring.questions.verdicts import (
     CAUTION,
     Candidate,
@@ -48,7 +48,7 @@ class Attribution:
         self._works = np.unique([_work(*each[:2]) for each in listed], return_inverse=True)[1]
         self._names = [*(name for _, name, _ in listed), *questioned]
         self._given = [*(text for *_, text in listed), *questioned.values()]
-        self._count = len(listed)
+        self._count, self._unlikely = len(listed), min(_UNLIKELY, 0.25 / len(known))
 
         self._texts = cleanup.without_shared(self._given[: self._count], self._authors.tolist())
         shingles = list(map(passages.unique_shingles, self._given[: self._count]))
@@ -56,8 +56,8 @@ class Attribution:
         for row, text in enumerate(questioned.values(), self._count):
             rest, self._copies[row] = _without_known(text, shingles)
             self._texts.append(rest)
-        self._seen = list(map(predictor.inspect, self._texts))
-        self._collection = Collection(predictor, self._seen, self._count)
+        self._collection = Collection(predictor, self._texts, self._count)
+        self._seen = self._collection.seen
         self._kinds = list(map(Kind.of, self._texts))
 
     def answers(self) -> list[tuple[Comparison, list[Remark]]]:
@@ -68,11 +68,11 @@ class Attribution:
         faults = [self._fault(each) or self._mismatch(each, row) for each in range(self._count)]
         judged = np.flatnonzero([not (own_fault or fault) for fault in faults])
         texts, ratios = self._weigh(row, judged, faults)
-        *shares, outsider = evidence.shares(ratios, self._closed).tolist()
+        *found, outsider = shares(ratios, self._closed).tolist()
         if not len(judged):
-            shares = [NO_ANSWER] * len(shares)
+            found = [NO_ANSWER] * len(found)
         ranked = sorted(
-            map(self._candidate, self._candidates, shares, ratios.tolist(), texts),
+            map(self._candidate, self._candidates, found, ratios.tolist(), texts),
             key=lambda each: (-each.probability, -each.log10_lr, each.name),
         )
         best, nearest = ranked[0], ranked[0].texts[0]
@@ -82,12 +82,16 @@ class Attribution:
         remarks = [Remark(name, own_fault)] if own_fault else self._notes([*judged, row])
         remarks += [Remark(None, each) for each in self._model_warnings]
         remarks += [Remark(self._names[n], each) for n, each in enumerate(faults) if each]
-        in_doubt = bool(self._model_warnings) or any(each.texts[0].reason for each in ranked)
+        misfits = self._misfits([*judged, row]) if len(judged) else []
+        remarks += misfits
+        in_doubt = bool(self._model_warnings or misfits) or any(
+            each.texts[0].reason for each in ranked
+        )
         summary = _summary(name, verdict, ranked, outsider, in_doubt)
         if not len(judged):
             unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
             summary = f"Undecided: {unjudged}."
-        elif verdict == "undecided" and "adaptation" not in self._predictor.about:
+        elif misfits or (verdict == "undecided" and "adaptation" not in self._predictor.about):
             remarks.append(ADVICE)
         result = Comparison(
             name,
@@ -110,18 +114,17 @@ class Attribution:
     ) -> tuple[list[list[KnownText]], np.ndarray]:
         """Each candidate's texts, the nearest first, and each candidate's log likelihood ratio."""
         values, pair_ratios = np.full(self._count, NO_ANSWER), np.zeros(self._count)
-        nearness, ratios = np.full(self._count, -np.inf), np.zeros(len(self._candidates))
+        ratios = np.zeros(len(self._candidates))
         if len(judged):
             scores = self._collection.scores(np.column_stack([np.full_like(judged, row), judged]))
-            values[judged] = Calibration(band=self._predictor.calibration.band).apply(scores.values)
-            pair_ratios[judged], rows = scores.likelihood_ratios(), np.r_[judged, row]
-            similarities = self._collection.similarities(rows)
-            nearness[judged] = similarities[-1, :-1]
-            setting = self._collection.lengths[rows], self._authors[judged], self._works[judged]
-            case = Case(similarities, *setting, np.log(10) * pair_ratios[judged])
-            ratios = evidence.log_ratios(case, len(ratios))
+            band = self._collection.predictor.calibration.band
+            values[judged] = Calibration(band=band).apply(scores.values)
+            pair_ratios[judged], authors = scores.likelihood_ratios(), self._authors[judged]
+            present = np.unique(authors)
+            groups = [judged[authors == each].tolist() for each in present]
+            ratios[present] = self._collection.candidate_ratios([row] * len(groups), groups)
         texts: list[list[KnownText]] = [[] for _ in self._candidates]
-        for n in np.lexsort([-nearness, -pair_ratios, np.array(faults, bool)]).tolist():
+        for n in np.lexsort([-pair_ratios, np.array(faults, bool)]).tolist():
             own = KnownText(self._names[n], values[n].item(), faults[n], pair_ratios[n].item())
             texts[self._authors[n]].append(own)
         return texts, ratios
@@ -131,17 +134,19 @@ class Attribution:
     ) -> Candidate:
         """Among many candidates a small share is no evidence, and nor is having no usable text."""
         verdict: Verdict = "undecided"
+        log10_lr = ratio / float(np.log(10))
+        is_decisive = self._closed or decision.is_decisive(log10_lr)
         if not texts[0].reason and share >= NAMED:
             verdict = "same author"
-        elif not texts[0].reason and share < min(_UNLIKELY, 0.25 / len(self._candidates)):
+        elif not texts[0].reason and is_decisive and share < self._unlikely:
             verdict = "different authors"
-        return Candidate(name, share, verdict, texts, ratio / float(np.log(10)))
+        return Candidate(name, share, verdict, texts, log10_lr)
 
     def _features(self, *rows: int) -> list[Feature]:
         first, second = (self._seen[row] for row in rows)
         if first.fault or second.fault:
             return []
-        return top_features(self._predictor.model.explain(first.text, second.text))
+        return top_features(self._collection.predictor.model.explain(first.text, second.text))
 
     def _fault(self, row: int) -> str | None:
         fault = self._collection.faults[row]
@@ -156,6 +161,13 @@ class Attribution:
             return None
         return self._kinds[known].mismatch(self._kinds[row], self._names[row])
 
+    def _misfits(self, rows: Sequence[int]) -> list[Remark]:
+        """Returns a remark for each text that does not fit the reference that the user gave."""
+        if "adaptation" not in self._predictor.about:
+            return []
+        remarks = ((self._names[row], self._seen[row].remark) for row in rows)
+        return [Remark(name, words) for name, words in remarks if words]
+
     def _notes(self, rows: Sequence[int]) -> list[Remark]:
         own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)
         return [note for each in own for note in cleanup.left_out(*each, "the known texts")]
@@ -167,9 +179,8 @@ class Attribution:
     @cached_property
     def _leave_one_out(self) -> LeaveOneOut | None:
         rows = np.flatnonzero([not fault for fault in self._collection.faults[: self._count]])
-        keys = [self._texts[row] for row in rows]
         authors, works = self._authors[rows], self._works[rows]
-        return leave_one_out(self._collection, rows, keys, authors, works, self._closed)
+        return leave_one_out(self._collection, rows, authors, works, self._closed)
 
 
 def _work(candidate: str, name: str) -> str:

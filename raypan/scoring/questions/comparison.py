@@ -174,10 +174,8 @@ def _remarks(
     ]
     is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
     with_each = np.array([(0, number) for number in range(len(seen))])[1:]
-    if guards.doubts_for([each.distance for each in seen.values()], with_each).any():
-        found.append(
-            Remark(None, f"the probability was therefore moved toward 0.5. {guards.ADVICE}")
-        )
+    if guards.doubts_for([each.signs for each in seen.values()], with_each)[:, 0].any():
+        found.append(Remark(None, f"the odds already allow for that. {guards.ADVICE}"))
     elif is_foreign or any(unlike.values()):
         found.append(ADVICE)
     return found

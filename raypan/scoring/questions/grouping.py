@@ -7,8 +7,9 @@ import numpy as np
 
 from raypan.core import data_profile, guards
 from raypan.core.predictor import Predictor
-from raypan.core.scores import logit, sigmoid
+from raypan.core.scores import sigmoid
 from raypan.scoring.questions import cleanup
+from raypan.scoring.questions.clustering import Merge, clustered
 from raypan.scoring.questions.collection import Collection
 from raypan.scoring.questions.display import counted
 from raypan.scoring.questions.kinds import Kind
@@ -18,24 +19,10 @@ from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
 
 MOST_TEXTS = 2000
-THRESHOLD = 0.4  # Two groups are joined while their pairs of texts are this likely to be one's.
 
-# `python -m benchmarks.grouping DATA --tune` fits these, one for each layer of `terms`.
-WEIGHTS = np.array([1.6, -0.93, -0.2, 2.1, 0.38, 1.56, 0.37, 2.27])
-
-_USUAL_LENGTH, _LENGTHS, _MOST_FITTED = 5000, (500, 25_000), 200
 _PROBES = 15  # Texts that the others' language is checked against.
 _FEW_TEXTS = 20
 _TOO_FEW = "Undecided: fewer than two different texts can be judged."
-
-
-@dataclass(frozen=True)
-class Merge:
-    """A step of the dendrogram. Numbers below the count of `points` are texts, as in SciPy."""
-
-    first: int
-    second: int
-    probability: float  # That a text of each share an author, from the mean of the log-odds.
 
 
 @dataclass(frozen=True)
@@ -67,7 +54,7 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
         copies.setdefault(texts[name], []).append(name)
     given, names = list(copies), list(copies.values())
     rest = cleanup.without_shared(given, range(len(given)))
-    collection = Collection(predictor, list(map(predictor.inspect, rest)), len(rest))
+    collection = Collection(predictor, rest, len(rest))
     faults = _faults(collection, given, rest)
     rows = np.flatnonzero([not fault for fault in faults])
     unjudged = {
@@ -79,12 +66,15 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
         remarks += cleanup.left_out(names[row][0], given[row], rest[row], "the others")
         remarks += [Remark(name, "is a copy of another text") for name in names[row][1:]]
     remarks += [Remark(name, f"{fault}, so it stands alone") for name, fault in unjudged.items()]
+    if "adaptation" in predictor.about:
+        misfits = ((names[row][0], collection.seen[row].remark) for row in rows.tolist())
+        remarks += [Remark(name, words) for name, words in misfits if words]
     remarks += [Remark(None, each) for each in _model_warnings(predictor, len(rows))]
     found: list[tuple[list[str], float | None]] = [([name], None) for name in unjudged]
     points, merges = [], list[Merge]()
     if len(rows) > 1:
         similarities = collection.similarities(rows)
-        odds = log_odds(similarities, collection.pair_ratios(rows, rows), collection.lengths[rows])
+        odds = log_ratios(collection, rows)
         labels, merges = clustered(odds)
         for own in (np.flatnonzero(labels == label) for label in np.unique(labels)):
             among = odds[np.ix_(own, own)][np.triu_indices(len(own), 1)]
@@ -115,47 +105,18 @@ def check(predictor: Predictor, count: int) -> None:
         raise UserError(f"grouping takes from 2 to {MOST_TEXTS:,} texts, not {count:,}")
 
 
-def log_odds(similarities: np.ndarray, pair_ratios: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """That each two texts share an author. Two texts alone have only the model's word."""
-    if len(lengths) == 2:
-        return pair_ratios
-    layers = terms(similarities, pair_ratios, lengths)
-    return np.asarray(sum(weight * layer for weight, layer in zip(WEIGHTS, layers, strict=True)))
+def log_ratios(collection: Collection, rows: np.ndarray) -> np.ndarray:
+    """Returns the log likelihood ratio of each two of these texts, as a matrix.
 
-
-def terms(
-    similarities: np.ndarray, pair_ratios: np.ndarray, lengths: np.ndarray
-) -> list[np.ndarray]:
-    """Similarities about a centre cannot tell one author from all different ones. The model can."""
-    count, is_pair = len(lengths), 1 - np.eye(len(lengths))
-    excess = (similarities + 1 / (count - 1)) * is_pair
-    overlaps = excess @ excess  # Two texts of one author also have the same neighbours.
-    spreads = np.sqrt(overlaps.diagonal()) + 1e-3
-    model, size = np.arcsinh((pair_ratios + pair_ratios.T) / 4), np.log(min(count, _MOST_FITTED))
-    logs = np.log(lengths.clip(*_LENGTHS) / _USUAL_LENGTH)
-    length = (logs + logs[:, None]) / 2
-    layers = [
-        1,
-        size,
-        length,
-        excess * size,
-        overlaps / spreads / spreads[:, None] * size,
-        model,
-        model * length,
-        np.average(model, weights=is_pair),
-    ]
-    return list(np.broadcast_arrays(*layers))
-
-
-def clustered(odds: np.ndarray) -> tuple[np.ndarray, list[Merge]]:
-    """Each text's group, by average linkage, and the whole tree."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    pairs = odds[np.triu_indices(len(odds), 1)]
-    tree = linkage(pairs.max() - pairs, "average")
-    labels = fcluster(tree, pairs.max() - logit(np.array(THRESHOLD)), "distance")
-    values = sigmoid(pairs.max() - tree[:, 2]).tolist()
-    return labels, [Merge(int(a), int(b), v) for (a, b), v in zip(tree[:, :2], values, strict=True)]
+    A reference may lack a subject that many of the texts share, and then they all look alike. So
+    enough texts are also judged against each other, and the two ratios are averaged.
+    """
+    pairs, found = np.triu_indices(len(rows), 1), np.zeros((len(rows), len(rows)))
+    found[pairs] = collection.log_ratios(rows[np.column_stack(pairs)])
+    has_reference = "adaptation" in collection.predictor.about and not collection.is_own_reference
+    if has_reference and len(rows) >= _FEW_TEXTS and (other := collection.among_themselves(rows)):
+        found[pairs] = (found[pairs] + other.log_ratios(np.column_stack(pairs))) / 2
+    return found + found.T
 
 
 def _faults(collection: Collection, given: Sequence[str], rest: Sequence[str]) -> list[str | None]:

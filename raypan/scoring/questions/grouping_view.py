@@ -7,12 +7,13 @@ import numpy as np
 
 from raypan.core.scores import logit
 from raypan.scoring.questions.display import counted, percent, printable
-from raypan.scoring.questions.grouping import THRESHOLD, Grouping
+from raypan.scoring.questions.grouping import Grouping
 from raypan.utils.rendering import render
 
 _COLOURS = "#2563eb #c2410c #0f766e #c026d3 #a16207 #4d7c0f #be123c #0e7490 #6d28d9 #78350f".split()  # noqa: SIM905
 _ALONE = "#64748b"
 _CAUTION = "A group is not a person: one author's subjects may part, and like authors may join."
+_EVEN = 0.5
 _TICKS = 0.001, 0.01, 0.1, 0.9, 0.99, 0.999
 
 
@@ -49,8 +50,7 @@ def grouping_page(result: Grouping, name: str) -> str:
         group_of=group_of,
         alone=_alone(result),
         colours=colours,
-        tree=_tree(result, colours) if result.merges else None,
-        threshold=f"{THRESHOLD:.0%}",
+        tree=_tree(result, group_of) if result.merges else None,
     )
 
 
@@ -72,7 +72,7 @@ def _alone(result: Grouping) -> list[str]:
     return [ids[0] for ids in result.groups if not ids[1:] and ids[0] not in result.unjudged]
 
 
-def _tree(result: Grouping, colours: list[str]) -> dict[str, Any]:
+def _tree(result: Grouping, group_of: dict[str, Shown]) -> dict[str, Any]:
     """The dendrogram: a row for each leaf, with the root at x = 0 and the leaves at 100."""
     count, merges = len(result.points), result.merges
     leaves, waiting = [], [2 * count - 2]
@@ -81,19 +81,20 @@ def _tree(result: Grouping, colours: list[str]) -> dict[str, Any]:
             leaves.append(node)
         else:
             waiting += merges[node - count].second, merges[node - count].first
-    odds = logit(np.array([THRESHOLD, *(each.probability for each in merges)]))
+    odds = logit(np.array([_EVEN, *(each.probability for each in merges)]))
 
     def across(probability: float) -> float:
         ends = odds.min() - 0.3, odds.max() + 0.3
         return round(float(np.interp(logit(np.array(probability)), ends, (0, 100))), 2)
 
-    nodes = {leaf: (100.0, row + 0.5, colours[leaf]) for row, leaf in enumerate(leaves)}
+    groups = [group_of.get(each.id) for each in result.points]
+    nodes = {leaf: (100.0, row + 0.5, groups[leaf]) for row, leaf in enumerate(leaves)}
     paths = []
     for node, merge in enumerate(merges, count):
-        (x1, y1, colour), (x2, y2, _) = nodes[merge.first], nodes[merge.second]
-        x, colour = across(merge.probability), colour if merge.probability >= THRESHOLD else _ALONE
-        nodes[node] = x, round((y1 + y2) / 2, 2), colour
-        paths.append((f"M{x1} {y1}H{x}V{y2}H{x2}", colour))
-    cut, ticks = across(THRESHOLD), [(across(each), f"{100 * each:g}%") for each in _TICKS]
+        (x1, y1, one), (x2, y2, other) = nodes[merge.first], nodes[merge.second]
+        x, group = across(merge.probability), one if one is other else None
+        nodes[node] = x, round((y1 + y2) / 2, 2), group
+        paths.append((f"M{x1} {y1}H{x}V{y2}H{x2}", group.colour if group else _ALONE))
+    cut, ticks = across(_EVEN), [(across(each), f"{100 * each:g}%") for each in _TICKS]
     ticks = [(x, label) for x, label in ticks if 4 < x < 96 and abs(x - cut) > 16]
     return {"leaves": leaves, "paths": paths, "cut": cut, "ticks": ticks}

@@ -5,55 +5,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from raypan.core.data_profile import histogram
-from raypan.scoring.questions import evidence
 from raypan.scoring.questions.collection import Collection
-from raypan.scoring.questions.evidence import NAMED, Case
+from raypan.scoring.questions.shares import NAMED, shares
 from raypan.scoring.questions.verdicts import LeaveOneOut
 from raypan.utils.hashing import key_of
 
-_TRIALS = 10, 200  # The least and the most. Each costs the cube of the number of texts.
-_EFFORT = 2e10
+_MOST_TRIALS, _FEWEST_TRIALS = 200, 10
+_EFFORT = 4_000_000  # Characters of known text that the trials may read again.
 
 
 def leave_one_out(
-    collection: Collection,
-    rows: np.ndarray,
-    texts: Sequence[str],
-    authors: np.ndarray,
-    works: np.ndarray,
-    closed: bool,
+    collection: Collection, rows: np.ndarray, authors: np.ndarray, works: np.ndarray, closed: bool
 ) -> LeaveOneOut | None:
-    """None if there are not two candidates, or if none of them has a second work."""
+    """Returns None if there are not two candidates, or if none of them has a second work."""
     names, authors = np.unique(authors, return_inverse=True)
     works_of = np.bincount(authors[np.unique(works, return_index=True)[1]])
     if len(names) < 2 or works_of.max() < 2:
         return None
-    asked = sorted(
-        np.flatnonzero(works_of[authors] > 1).tolist(), key=lambda row: key_of(texts[row])
-    )
-    asked = asked[: int(np.clip(_EFFORT / len(rows) ** 3, *_TRIALS))]
-    similarities, lengths = collection.similarities(rows), collection.lengths[rows]
-    pair_ratios = np.zeros((len(asked), len(rows)))
-    if collection.embeds:  # Another model would have to read every pair of texts.
-        pair_ratios = collection.pair_ratios(rows[asked], rows)
-
-    def ratios(trial: int, is_known: np.ndarray) -> np.ndarray:
-        own = np.r_[np.flatnonzero(is_known), asked[trial]]
-        setting = lengths[own], authors[is_known], works[is_known], pair_ratios[trial, is_known]
-        return evidence.log_ratios(Case(similarities[np.ix_(own, own)], *setting), len(names))
+    texts = [collection.seen[row].text for row in rows.tolist()]
+    asked = sorted(np.flatnonzero(works_of[authors] > 1).tolist(), key=lambda n: key_of(texts[n]))
+    # A trial reads its own candidate again, or with a model of pairs, every known text.
+    lengths = np.bincount(authors, list(map(len, texts)))
+    costs = lengths[authors[asked]] if collection.embeds else np.full(len(asked), lengths.sum())
+    asked = asked[: np.clip(costs.cumsum().searchsorted(_EFFORT), _FEWEST_TRIALS, _MOST_TRIALS)]
+    whole = [rows[authors == number].tolist() for number in range(len(names))]
+    groups = []
+    for n in asked:
+        rest = rows[(authors == authors[n]) & (works != works[n])].tolist()
+        groups += [*whole[: authors[n]], rest, *whole[authors[n] + 1 :]]
+    ratios = collection.candidate_ratios(rows[asked].repeat(len(names)).tolist(), groups)
 
     right, wrong, absent = [], [], []
-    for trial, row in enumerate(asked):
-        shares = evidence.shares(ratios(trial, works != works[row]), closed)[:-1]
-        right.append(shares[authors[row]])
-        wrong.append(np.delete(shares, authors[row]).max())
+    for author, own in zip(authors[asked], ratios.reshape(len(asked), -1), strict=True):
+        found = shares(own, closed)[:-1]
+        right.append(found[author])
+        wrong.append(np.delete(found, author).max())
         if len(names) > 2 and not closed:
-            others = np.delete(ratios(trial, authors != authors[row]), authors[row])
-            absent.append(evidence.shares(others, closed)[:-1].max())
-    first = int(np.greater(right, wrong).sum())
+            absent.append(shares(np.delete(own, author), closed)[:-1].max())
     return LeaveOneOut(
         len(right),
-        first,
+        int(np.greater(right, wrong).sum()),
         _named(right),
         _named(wrong),
         _named(absent) if absent else None,
@@ -62,5 +53,5 @@ def leave_one_out(
     )
 
 
-def _named(shares: Sequence[float]) -> int:
-    return int(np.greater_equal(shares, NAMED).sum())
+def _named(found: Sequence[float]) -> int:
+    return int(np.greater_equal(found, NAMED).sum())

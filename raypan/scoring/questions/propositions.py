@@ -37,9 +37,9 @@ def of_grouping() -> Propositions:
     return Propositions(
         "One person wrote both texts of a given pair.",
         "Two people wrote them.",
-        None,
-        "No prior is set beforehand: how likely a pair is to share an author depends on the"
-        " collection.",
+        0.5,
+        "Each probability assumes even odds beforehand. The more texts there are, the more"
+        " evidence it takes to form a group.",
     )
 
 

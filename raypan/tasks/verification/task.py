@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
-from raypan.core.local_space import AttributingTask, LocalSpace
 from raypan.core.predictor import Predictor
-from raypan.core.scores import Scores
+from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores
 from raypan.corpus import prepared_folder
 from raypan.corpus.corpus import Corpus, Prepared
 from raypan.corpus.reading.archives import is_zip
@@ -34,7 +33,7 @@ from raypan.utils.storage.uri import Uri
 _BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
 
 
-class Verification(AdaptableTask, AttributingTask):
+class Verification(AdaptableTask):
     name = "verification"
     unit = "pairs"
     classes = "different authors", "same author"
@@ -87,8 +86,8 @@ class Verification(AdaptableTask, AttributingTask):
         return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
 
     def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+        from raypan.tasks.verification.adaptation import adapted
         from raypan.tasks.verification.formats.reference import reference_texts, sampled
-        from raypan.tasks.verification.models.adapted import adapted
 
         if not predictor.model.embedder():
             raise UserError(
@@ -98,13 +97,16 @@ class Verification(AdaptableTask, AttributingTask):
         texts = sampled(reference_texts(reference) if isinstance(reference, Source) else reference)
         return adapted(predictor, [text for text, _ in texts], [author for _, author in texts])
 
-    def local_space(self, texts: Sequence[str], known: int) -> LocalSpace:
-        from raypan.tasks.verification.local_space import NgramSpace
+    def adapt_among(self, predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
+        from raypan.tasks.verification.adaptation import among
 
-        return NgramSpace(texts, known)
+        return among(predictor, texts)
 
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
-        reasons = pa.array(scores.reasons, pa.string())
+        is_doubted = False if scores.is_doubted is None else scores.is_doubted
+        kinds = np.where(scores.values == NO_ANSWER, np.add(1, is_doubted), 0)
+        otherwise = pa.array([None, TOO_CLOSE, UNFAMILIAR]).take(kinds)
+        reasons = pc.coalesce(pa.array(scores.reasons, pa.string()), otherwise)
         columns = [records["id"], scores.values, reasons, scores.likelihood_ratios()]
         return pa.table(columns, schema=self.answer_schema)
 

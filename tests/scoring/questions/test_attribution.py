@@ -9,7 +9,7 @@ import pytest
 import raypan as package
 from raypan.core import guards
 from raypan.core.model import Feature
-from raypan.scoring.questions import evidence
+from raypan.scoring.questions import shares as sharing
 from raypan.scoring.questions.marking import marked
 from raypan.scoring.questions.remarks import Remark, said_once
 from raypan.utils.hashing import seeded_rng
@@ -57,9 +57,9 @@ def test_the_shares_add_up_and_closed_drops_none_of_these(model):
 
 
 def test_more_candidates_take_more_evidence():
-    few, many = (evidence.shares(np.log([50] + [0.01] * rest), False) for rest in (1, 19))
-    assert few[0] > evidence.NAMED > many[0]
-    assert evidence.shares(np.zeros(4), False).tolist() == [0.125] * 4 + [0.5]
+    few, many = (sharing.shares(np.log([50] + [0.01] * rest), False) for rest in (1, 19))
+    assert few[0] > sharing.NAMED > many[0]
+    assert sharing.shares(np.zeros(4), False).tolist() == [0.125] * 4 + [0.5]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -70,17 +70,6 @@ def test_the_order_of_candidates_and_texts_changes_nothing(model, seed):
     first, second = (model.compare(text(seed + 2, 9), each) for each in (given, turned))
     assert shares(first) == pytest.approx(shares(second), rel=1e-4)
     assert first.leave_one_out == second.leave_one_out
-
-
-def test_leaving_a_row_out_is_the_same_as_fitting_without_it():
-    points, labels = seeded_rng("ridge").normal(size=(8, 30)) / 5, np.eye(3)[[0, 0, 0, 1, 1, 2, 2]]
-    scores, left_out = evidence._scores(points @ points.T, labels)
-    for row, found in [*enumerate(left_out), (7, scores)]:
-        rest = np.setdiff1d(range(7), row)
-        x, y = points[rest] - points[rest].mean(0), labels[rest] - labels[rest].mean(0)
-        duals = np.linalg.solve(x @ x.T + evidence._RIDGE * np.eye(len(rest)), y)
-        expected = (points[row] - points[rest].mean(0)) @ x.T @ duals / np.sqrt((y * duals).sum(0))
-        assert found == pytest.approx(expected)
 
 
 def test_leaving_one_work_out_shows_when_the_candidates_cannot_be_told_apart(model):
@@ -118,7 +107,7 @@ def test_a_folder_gets_what_each_text_gets_alone(raypan):
     together = json.loads(done.out)["comparisons"]
     assert [each["author"] for each in together] == ["all/w2", None, None]
     alone = raypan(*line, "all/asked/b.txt", "all/w0", "all/w1", "all/w2", "--json")
-    assert together[1] == json.loads(alone.out)
+    assert together[1] == json.loads(alone.out) | {"provenance": None}
     lines = raypan(*line, "all/asked", "all").out.splitlines()
     assert lines[0] == "3 texts: 1 attributed, 1 by someone else, 1 undecided."
     assert [each.split()[0] for each in lines[4:7]] == [f"all/asked/{n}.txt" for n in "abc"]

@@ -7,7 +7,7 @@ import pytest
 
 import raypan as package
 from benchmarks.grouping import bcubed
-from raypan.scoring.questions import grouping
+from raypan.scoring.questions.clustering import clustered
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trained
 
@@ -71,10 +71,18 @@ def test_every_text_is_in_one_group_and_only_style_joins_two(model):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_groups_are_the_dendrogram_cut_at_its_threshold(seed):
-    odds = seeded_rng("odds", seed).normal(-1, 1, (12, 12))
-    labels, merges = grouping.clustered(odds + odds.T)
-    assert len(set(labels)) == 1 + sum(each.probability < grouping.THRESHOLD for each in merges)
+def test_fair_odds_make_a_group_only_where_they_stand_out(seed):
+    def groups(authors, within, between):
+        noise = seeded_rng("odds", seed).normal(0, 0.2, (len(authors),) * 2)
+        ratios = np.where(authors == authors[:, None], within, between) + noise + noise.T
+        labels, merges = clustered(ratios * (1 - np.eye(len(authors))))
+        assert len(merges) == len(authors) - 1
+        return (labels == labels[:, None]).tolist()
+
+    authors = np.arange(40) // 5
+    assert groups(authors, 1.5, -1) == (authors == authors[:, None]).tolist()
+    two_prompts, alone = np.arange(40) // 20, np.eye(40, dtype=bool).tolist()
+    assert groups(two_prompts, 0.8, 0) == groups(authors, -0.5, -5) == alone
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.adaptation import adapted, figures, ratios
-from benchmarks.development import genres
+from benchmarks.evidence import adapted
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.metrics import auc
 from raypan.core.predictor import Predictor
@@ -16,7 +15,7 @@ from raypan.tasks.verification.task import TASK
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError
 from raypan.utils.storage.uri import Uri
-from tests import corpora, real, trained
+from tests import corpora, trained
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +48,7 @@ def test_it_judges_a_script_that_the_model_never_saw():
     assert all("script" in reason for reason in default().score(records).reasons)
     scores = for_greek().score(records)
     assert auc(labels, scores.log10_lr) > 0.97
-    assert scores.values[labels == 0].max() < 0.9 < scores.values[labels == 1].mean()
+    assert scores.values[labels == 0].max() < 0.75 < scores.values[labels == 1].mean()
 
 
 def test_order_batch_and_saving_change_nothing(tmp_path):
@@ -65,7 +64,7 @@ def test_order_batch_and_saving_change_nothing(tmp_path):
 @pytest.mark.parametrize("name", ["stylometric", "fusion", "siamese", "tetragram"])
 def test_every_verifier_that_embeds_can_be_adapted_and_adapted_again(name, monkeypatch):
     folder = trained.folder("verification/tetragram") if name == "tetragram" else RELEASED / name
-    monkeypatch.setattr("raypan.tasks.verification.models.adapted._share_of", lambda *_: 0.5)
+    monkeypatch.setattr("raypan.tasks.verification.adapted_member._share", lambda *_: 0.5)
     texts = [corpora.prose(writer, 0) for writer in range(20)]
     once = adapted(Predictor.load(Uri.of(folder)), texts)
     assert [each.model.settings.name for each in once.model.members] == [name]
@@ -137,11 +136,9 @@ def test_a_sample_is_bounded_and_does_not_depend_on_the_order(authors):
     assert len({author for _, author in sample}) == {None: 1, 30: 30, 900: 100}[authors]
 
 
-@pytest.mark.parametrize(("name", "least"), [("essays-nl", 0.95), ("mail", 0.85)])
-def test_real_text_of_another_kind(name, least):
-    problems = genres(real.corpus("genres").parent)[name]
-    area, cost, false = figures(
-        problems.labels, ratios(adapted(default(), problems.reference), problems)
-    )
-    assert (area > least, cost < 0.72, false) == (True, True, 0)
-    assert figures(problems.labels, ratios(default(), problems))[2] <= 0.01
+def test_near_copies_count_once_and_a_shared_notice_makes_none():
+    texts = [greek(writer, 0) for writer in range(12)]
+    copies = [f"Copy {n}. {text}" for text in texts for n in range(10)]
+    assert adapted(default(), copies).about["adaptation"]["texts"] == 12
+    noticed = [f"{text} {greek(998, 0)} {greek(999, 0)}" for text in texts]
+    assert adapted(default(), noticed).about["adaptation"]["texts"] == 12

@@ -35,16 +35,16 @@ def test_every_spelling_hashes_back_to_its_ngram():
     assert kinds == {block.kind for block in BLOCKS}
 
 
-@pytest.mark.parametrize("name", ["stylometric", "tetragram"])
-def test_a_habit_speaks_for_one_author_only_if_both_texts_have_it(name):
-    model, habit = load(name).model, " perhaps" * 60
+@pytest.mark.parametrize(("name", "word"), [("stylometric", "perhaps"), ("tetragram", "e, a")])
+def test_a_habit_speaks_for_one_author_only_if_both_texts_have_it(name, word):
+    model, habit = load(name).model, f" {word}" * 60
 
     def weight(first, second):
         found = model.explain(first, second)
         assert sum(abs(each.weight) for each in found) <= 1
-        return sum(each.weight for each in found if re.search("erh|rha|hap", each.spelling))
+        return sum(each.weight for each in found if word[:4] in each.spelling)
 
-    without = SECOND.replace("erhaps", "")
+    without = SECOND.replace(word[1:], "")
     assert weight(FIRST + habit, without + habit) > 0 > weight(FIRST + habit, without)
 
 

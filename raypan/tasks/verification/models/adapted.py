@@ -1,184 +1,180 @@
-"""A verifier that judges a pair against reference texts of its kind. `raypan adapt` makes it."""
+"""The evidence network with a reference of its own. `raypan adapt` and `--reference` make it."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, cast
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
-from raypan.config.settings import Count, ModelSettings
-from raypan.core import data_profile
-from raypan.core.calibration import Calibration
-from raypan.core.ensemble import files_without_weights, packed, unpacked
-from raypan.core.model import WEIGHTS, Embedder, Files, Runtime, as_json
-from raypan.core.predictor import Predictor
-from raypan.core.text import passages
-from raypan.core.text.repairs import repaired
-from raypan.core.text.traits import is_table
-from raypan.tasks.verification import adaptation
-from raypan.tasks.verification.adaptation import TRAITS, Population
+from raypan.core.model import WEIGHTS, Files, Model
+from raypan.core.scores import sigmoid
 from raypan.tasks.verification.cleaning import folded
-from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry import windows
-from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
-from raypan.utils.errors import UserError
+from raypan.tasks.verification.evidence import subjects
+from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
+from raypan.tasks.verification.evidence.network import (
+    CONTEXT,
+    KERNELS,
+    VIEWS,
+    Network,
+    Standing,
+    Views,
+)
+from raypan.tasks.verification.evidence.reference import Described, Reference
+from raypan.tasks.verification.released.adapted import LegacyAdapted
+from raypan.tasks.verification.stylometry.embedding import (
+    GRID_SCALE,
+    Int8Matrix,
+    dot_products,
+    on_grid,
+    unit,
+)
+from raypan.utils.pipeline import chunks
 
-log = logging.getLogger(__name__)
+REFERENCE = "reference.safetensors"
 
-BOILERPLATE = "boilerplate.safetensors"
-
-FEWEST_TEXTS, ENOUGH_TEXTS, ENOUGH_AUTHORS = 10, 50, 10
-_BAND = 0.4, 0.6
-_LEAST_READABLE = 0.8  # Of the reference texts, for the model that is adapted.
-_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE = 3, 0.01
+_TEXTS_AT_ONCE = 64
+_PAIRS_AT_ONCE = 2**13
 
 
-class AdaptedSettings(ModelSettings):
-    shortest: Count = 300
-    """A text with fewer characters gets no answer. Short reference texts lower this, to 100."""
+class _Tail(NamedTuple):
+    """What follows the blocks' vectors in a row."""
+
+    explained: np.ndarray
+    borrowed: np.ndarray
+    sizes: np.ndarray
+    usual: np.ndarray
+    spread: np.ndarray
+    context: np.ndarray
+    subject: np.ndarray
+    rare: np.ndarray
 
 
-class Adapted(NgramModel):
-    """It keeps the model that it was adapted from, as a member, if that model's vectors help."""
+class Adapted(AdaptedBase):
+    """A text's row has a unit vector for each block of n-grams and for any member, and a tail."""
 
-    Settings = AdaptedSettings
-    TRAITS = TRAITS
-    made_by = "raypan adapt"
+    weighs_evidence = True
 
-    def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
-        super().__init__(settings, files, runtime)
-        self.members = [member.on(self.runtime) for member in unpacked(files)]
-        self._base = next(map(_embedder, self.members), None)
-        self.wants_gpu = any(member.model.wants_gpu for member in self.members)
-        self.ignores_case = all(member.model.ignores_case for member in self.members)
+    @classmethod
+    def class_for(cls, files: Files) -> type[Model]:
+        return cls if REFERENCE in files else LegacyAdapted
 
-    @cached_property
-    def _population(self) -> Population:
-        return Population.load(self.files[WEIGHTS])
-
-    @cached_property
-    def _boilerplate(self) -> np.ndarray:
-        return np.asarray(load(self.files[BOILERPLATE])["shingles"])
-
-    def without_weights(self) -> Self:
-        return type(self)(self.settings, files_without_weights(self, self.members), self.runtime)
-
-    def repair(self, text: str) -> str:
-        return passages.without(repaired(text), self._boilerplate)
+    def misfit(self, text: str, usual_length: int) -> float:
+        counts = self.vocabulary.counts([folded(text)[: self.width]])
+        return self._network.misfit_of(self._reference.novelty(counts))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        found, sizes = windows.windows(list(map(folded, texts)), self._width)
-        as_given, counts = windows.windows(texts, self._width)
-        for_base = self._base and (self._base.encode_texts(as_given), counts)
-        return self._vocabulary.counts(found), sizes, for_base
+        return [
+            (self._reference.describe(list(map(folded, some))), self.encode_for_member(some))
+            for some in chunks(texts, _TEXTS_AT_ONCE)
+        ]
 
     def embed(self, encoded: Any) -> np.ndarray:
-        counts, sizes, for_base = encoded
-        population, others, rows = self._population, None, []
-        if self._base:
-            vectors = self._base.vectors(self._base.embed(for_base[0]))
-            others = windows.pooled(population.centred(vectors), for_base[1])
-        for texts, own in windows.groups(sizes):
-            beside = None if others is None else others[texts]
-            rows.append(population.rows(population.embed(counts[own], sizes[texts], beside)))
-        return np.concatenate(rows)
+        return np.concatenate([self._rows(*each) for each in encoded])
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return self._population.probabilities(vectors, pairs)
+        blocks = [vectors[:, start:end] for start, end in pairwise(self._edges)]
+        cosines = np.stack([dot_products(each, pairs) for each in blocks]) / GRID_SCALE**2
+        tail = self._tail(vectors)
+        borrowed, explained = (
+            np.stack([dot_products(view, pairs) for view in np.hsplit(each, VIEWS)])
+            for each in (tail.borrowed, tail.explained)
+        )
+        corrections, likeness = (
+            borrowed - explained,
+            subjects.likeness(tail.rare, tail.subject, pairs),
+        )
+        standing, ratios = Standing(tail.usual, tail.spread, tail.context), np.empty(len(pairs))
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            own = slice(start, start + _PAIRS_AT_ONCE)
+            sizes = tail.sizes[pairs[own]].prod(1).T
+            found = self._views.from_products(cosines[:, own], corrections[:, own], sizes)
+            sides = (Standing(*(each[rows] for each in standing)) for rows in pairs[own].T)
+            ratios[own] = self._network.log_ratios(found.T, likeness[own], *sides)
+        return sigmoid(ratios)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        shares = self._network.mixes(self._share).mean(0)
+        return rows[:, : self._edges[-1]] * np.sqrt(shares, dtype=np.float32).repeat(
+            np.diff(self._edges)
+        )
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        return np.asarray(self._population.space.transform(self._vocabulary.counts(texts)).prod(0))
-
-
-def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]) -> Predictor:
-    """`texts` are distinct, and in random order."""
-    settings, name = AdaptedSettings(name="adapted"), predictor.model.settings.name
-    bases = [predictor]
-    if isinstance(predictor.model, Adapted):
-        bases, name = predictor.model.members, predictor.about["adaptation"]["model"]
-    texts = [repaired(text[: 2 * windows.LONGEST]) for text in texts]
-    fewest = max(_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE * len(texts))
-    boilerplate = passages.boilerplate(texts, fewest)
-    texts = [passages.without(text, boilerplate) for text in texts]
-    screen = Screen.fit(texts, settings.shortest)
-    rows = _usable(texts, screen)
-    texts, authors = [texts[row] for row in rows], [authors[row] for row in rows]
-    canonical = list(map(folded, texts))
-    width = windows.width_for(list(map(len, canonical)))
-    sample = adaptation.Sample([text[:width] for text in canonical], _numbered(authors), None)
-
-    first_windows = [text[:width] for text in texts]
-    share = _share_of(bases[0], first_windows, sample) if bases else 0.0
-    members = [_as_member(each) for each in bases if share]
-    for each in members:
-        sample = replace(sample, vectors=adaptation.vectors_of(_embedder(each), first_windows))
-    vocabulary, population = adaptation.fit(sample, share)
-    files = {
-        **packed(members),
-        SCREEN: as_json(screen.model_dump()),
-        WINDOW: as_json({"characters": width}),
-        BOILERPLATE: save({"shingles": boilerplate}),
-        VOCABULARY: vocabulary.to_safetensors(),
-        WEIGHTS: population.to_safetensors(),
-    }
-    facts = {"model": name, "share": share, "texts": len(texts)}
-    about = {
-        "adaptation": facts | {"authors": len(set(authors) - {None})},
-        "reference": data_profile.describe_texts(texts, list(map(len, texts))),
-    }
-    return Predictor(predictor.task, Adapted(settings, files), Calibration(band=_BAND), about)
-
-
-def _share_of(base: Predictor, texts: Sequence[str], sample: adaptation.Sample) -> float:
-    """Away from home, an n-gram model has only the same n-grams, around the wrong centre."""
-    embedder, is_at_home = _embedder(base), data_profile.are_alike(base.about, texts)
-    if isinstance(embedder, NgramModel) and not is_at_home and "reference" in base.about:
-        return 0.0
-    if sum(not embedder.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
-        return 0.0
-    return adaptation.share_for(embedder, texts, sample, is_at_home)
-
-
-def _as_member(base: Predictor) -> Predictor:
-    """It keeps what adapting it once more would need."""
-    about = {key: base.about[key] for key in base.about.keys() & {"reference"}}
-    return Predictor(base.task, base.model, about=about)
-
-
-def _embedder(base: Predictor) -> Embedder:
-    return cast(Embedder, base.model.embedder())
-
-
-def _usable(texts: Sequence[str], screen: Screen) -> list[int]:
-    faults = [screen.fault(text) or ("is a table" if is_table(text) else None) for text in texts]
-    rows = [row for row, fault in enumerate(faults) if not fault]
-    example = next(filter(None, faults), None)
-    left = f"{len(texts) - len(rows):,} of the {len(texts):,} cannot be used: one {example}"
-    if len(rows) < FEWEST_TEXTS:
-        raise UserError(
-            f"too few reference texts: adapting takes at least {FEWEST_TEXTS} different ones, and"
-            f" 200 do well. {left if example else f'There are {len(rows)}'}"
+        shares = self._network.mixes(0).mean(0)
+        blocks = self._blocks(self._reference.describe(texts).z)
+        return np.concatenate(
+            [each.prod(0) * share for each, share in zip(blocks, shares, strict=True)]
         )
-    if example:
-        log.warning(f"reference texts: {left}")
-    if len(rows) < ENOUGH_TEXTS:
-        log.warning(f"{len(rows)} reference texts give cautious answers. 200 do better")
-    return rows
 
+    def style_words(self) -> np.ndarray:
+        return np.intersect1d(super().style_words(), self._arrays["style_words"])
 
-def _numbered(authors: Sequence[str | None]) -> np.ndarray:
-    names = [f"named {name}" if name else f"text {row}" for row, name in enumerate(authors)]
-    distinct, numbers = np.unique(names, return_inverse=True)
-    if len(distinct) == 1:
-        raise UserError(
-            "the reference texts are all by one author, and must show how people differ"
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return load(self.files[REFERENCE])
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference.from_arrays(self.vocabulary, self._arrays)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network.load(self.files[WEIGHTS])
+
+    @cached_property
+    def _share(self) -> float:
+        return float(self._arrays["member.share"][0]) if self.members else 0.0
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        edges = self._reference.edges
+        return (
+            np.append(edges, edges[-1] + len(self._arrays["member.centre"]))
+            if self.members
+            else edges
         )
-    if len(distinct) < ENOUGH_AUTHORS:
-        log.warning(f"{len(distinct)} reference authors give cautious answers. 40 do better")
-    return np.asarray(numbers)
+
+    @cached_property
+    def _cohort(self) -> list[np.ndarray]:
+        """The reference texts' vectors, in each block."""
+        members = (
+            [unit(Int8Matrix.from_arrays(self._arrays, "member").rows)] if self.members else []
+        )
+        return list(map(on_grid, self._blocks(self._reference.z) + members))
+
+    @cached_property
+    def _views(self) -> Views:
+        cosines = self._cosines(self._cohort)
+        return Views(self._network, cosines, self._reference.own_subjects, self._share)
+
+    def _blocks(self, z: np.ndarray) -> list[np.ndarray]:
+        return self._network.blocks(
+            z, self._arrays["ngram_weights"], self._reference.edges.tolist()
+        )
+
+    def _cosines(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        products = [own @ theirs.T for own, theirs in zip(blocks, self._cohort, strict=True)]
+        return np.stack(products, dtype=np.float64) / GRID_SCALE**2
+
+    def _rows(self, described: Described, for_member: Any) -> np.ndarray:
+        blocks, count = self._blocks(described.z), len(described.z)
+        if for_member:
+            blocks.append(unit(self.member_vectors(for_member, self._arrays["member.centre"])))
+        blocks = list(map(on_grid, blocks))
+        cosines, is_self = self._cosines(blocks), described.is_self.astype(np.float64)
+        placed = self._views.place(cosines, described.subject, is_self)
+        traits = np.hstack([described.traits, np.tile(self._reference.summary, (count, 1))])
+        *standing, traits = self._views.standing(cosines, placed, is_self, traits)
+        standing.append(self._network.context(traits, described.novelty))
+        places = (each.swapaxes(0, 1).reshape(count, -1) for each in placed)
+        tail = _Tail(*places, *standing, described.subject, described.rare)  # type: ignore[call-arg]
+        return np.concatenate([*blocks, *tail], 1, dtype=np.float32)
+
+    def _tail(self, rows: np.ndarray) -> _Tail:
+        size = len(self._reference)
+        widths = VIEWS * size, VIEWS * size, VIEWS, KERNELS, KERNELS, CONTEXT, size
+        return _Tail(*np.hsplit(rows[:, self._edges[-1] :].astype(np.float64), np.cumsum(widths)))
 
 
 MODEL = Adapted

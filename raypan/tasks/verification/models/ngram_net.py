@@ -94,7 +94,7 @@ class NgramNet(NgramModel, NeuralModel):
 
     def build(self) -> nn.Module:
         size = self.settings.dimensions
-        return Network(len(self._vocabulary.ngrams), size * 3 // 2, self.settings.hidden, size)
+        return Network(len(self.vocabulary.ngrams), size * 3 // 2, self.settings.hidden, size)
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         """Each has some texts of one author. An author with more works gets more turns."""
@@ -110,7 +110,7 @@ class NgramNet(NgramModel, NeuralModel):
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         assert record.authors and record.authors[0] is not None
-        texts = [self._cut(profile.window(text, self._width, rng), rng) for text in record.texts]
+        texts = [self._cut(profile.window(text, self.width, rng), rng) for text in record.texts]
         texts += [""] * (self.settings.texts - len(texts))
         inputs, kept_share = [], 1 - self.settings.dropout
         for text in texts:
@@ -124,7 +124,7 @@ class NgramNet(NgramModel, NeuralModel):
         return contrastive_loss(outputs, batch, gather, self.settings.scale)
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        found, counts = windows.windows(list(map(clean, texts)), self._width)
+        found, counts = windows.windows(list(map(clean, texts)), self.width)
         examples, keywords = [], self._profile.keywords
         sketches = np.empty((len(found), self.settings.keyword_dimensions), np.float32)
         for some, rows in zip(
@@ -161,7 +161,7 @@ class NgramNet(NgramModel, NeuralModel):
             values = batch["values"].requires_grad_()
             first, second = (each.mean(0) for each in self.network(batch)[0].split(counts.tolist()))
             (gradient,) = torch.autograd.grad(first @ second, values)
-        ids, size = examples[0]["ids"], len(self._vocabulary.ngrams)
+        ids, size = examples[0]["ids"], len(self.vocabulary.ngrams)
         effects = np.bincount(ids, (gradient * values.detach())[0].cpu().numpy(), size)
         sides = np.split(ids, [examples[0]["sizes"][: counts[0]].sum()])
         is_shared = np.logical_and(*(np.bincount(side, minlength=size) for side in sides))
@@ -172,7 +172,7 @@ class NgramNet(NgramModel, NeuralModel):
         return Profile.load(self.files[PROFILE])
 
     def _count(self, text: str) -> SparseCounts:
-        return self._vocabulary.sparse(text, COMPILED_COUNTER)
+        return self.vocabulary.sparse(text, COMPILED_COUNTER)
 
     def _input(self, found: SparseCounts) -> tuple[np.ndarray, np.ndarray]:
         return found.columns, self._profile.values(found)

@@ -12,11 +12,13 @@ from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.model import WEIGHTS, Files, Model, as_json
 from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
+from raypan.corpus.store import Store
 from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.released.stylometric import LegacyStylometric
+from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
-from raypan.tasks.verification.stylometry.legacy import LegacyStylometric
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
@@ -47,12 +49,18 @@ class Stylometric(ClassicalModel, NgramModel):
 
     @classmethod
     def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
-        rng = seeded_rng(job.seed, "fitting sample")
-        known = estimator.select_texts(estimator.authored_texts(corpus), settings.sample, rng)
+        return cls.fit_to(settings, estimator.authored_texts(corpus), corpus.store, job.seed)
+
+    @classmethod
+    def fit_to(
+        cls, settings: StylometricSettings, known: Sequence[AuthoredText], store: Store, seed: int
+    ) -> Files:
+        """Returns the files of a model that is fitted to these of the store's texts."""
+        known = estimator.select_texts(known, settings.sample, seeded_rng(seed, "fitting sample"))
         texts = [
             repaired(text[: 2 * windows.LONGEST])
             for keys in chunks(np.array([each.key for each in known]), _TEXTS_AT_ONCE)
-            for text in corpus.store.texts(keys)
+            for text in store.texts(keys)
         ]
         screen = Screen.fit(texts, min(settings.shortest, windows.LONGEST))
         faults = list(map(screen.fault, texts))
@@ -65,7 +73,7 @@ class Stylometric(ClassicalModel, NgramModel):
         known, texts = [known[row] for row in usable], [folded(texts[row]) for row in usable]
         width = windows.width_for(list(map(len, texts)))
         texts = [text[:width] for text in texts]
-        vocabulary, weights = estimator.fit(known, texts, screen.shortest, job.seed)
+        vocabulary, weights = estimator.fit(known, texts, screen.shortest, seed)
         return {
             SCREEN: as_json(screen.model_dump()),
             WINDOW: as_json({"characters": width}),
@@ -74,23 +82,23 @@ class Stylometric(ClassicalModel, NgramModel):
         }
 
     @cached_property
-    def _weights(self) -> estimator.Weights:
+    def weights(self) -> estimator.Weights:
         return estimator.Weights.load(self.files[WEIGHTS])
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        found, counts = windows.windows(list(map(folded, texts)), self._width)
-        return *self._vocabulary.halves(found), counts
+        found, counts = windows.windows(list(map(folded, texts)), self.width)
+        return *self.vocabulary.halves(found), counts
 
     def embed(self, encoded: Any) -> np.ndarray:
-        return self._weights.encoder.rows(*encoded)
+        return self.weights.encoder.rows(*encoded)
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         cosines, traits = dot_products(self.vectors(vectors), pairs), vectors[:, -self.TRAITS :]
-        return self._weights.classifier.probabilities(cosines, traits, pairs)
+        return self.weights.classifier.probabilities(cosines, traits, pairs)
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        space, terms = self._weights.encoder.space, np.zeros(len(self._vocabulary.ngrams))
-        terms[space.columns] = space.transform(self._vocabulary.counts(texts)).prod(0)
+        space, terms = self.weights.encoder.space, np.zeros(len(self.vocabulary.ngrams))
+        terms[space.columns] = space.transform(self.vocabulary.counts(texts)).prod(0)
         return terms
 
 

@@ -75,12 +75,16 @@ class PairClassifier:
         shortest_whole = np.quantile(lengths[trials.is_whole], [0.05])
         return cls(np.r_[weights, intercept], usual, spread, limits, shortest_whole)
 
+    def in_domain(self, cosines: np.ndarray, traits: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Returns the log-odds that hold if the texts are like the training texts."""
+        return self._inside(_terms(cosines, traits.astype(np.float64)[pairs], self.lengths))
+
     def probabilities(
         self, cosines: np.ndarray, traits: np.ndarray, pairs: np.ndarray
     ) -> np.ndarray:
         traits = traits.astype(np.float64)
         terms = _terms(cosines, traits[pairs], self.lengths)
-        inside = (terms * self.home[:-1]).sum(1) + self.home[-1]
+        inside = self._inside(terms)
         outside = _OUTSIDE[0] * cosines + _OUTSIDE[1] * terms[:, -1] ** 2 + _OUTSIDE[2]
         outside *= np.minimum(np.exp(terms[:, 2]) * _USUAL_LENGTH / _STEADY_LENGTH, 1)
         # Domain shift is harder to see in short texts, so their gate opens sooner.
@@ -89,6 +93,9 @@ class PairClassifier:
         gate = sigmoid(_GATE_SLOPE * (self._domain_distance(traits)[pairs].mean(1) - level))
         inside /= 1 + _SHRINKING * gate * np.abs(inside)
         return sigmoid((inside + gate * (outside - inside)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+
+    def _inside(self, terms: np.ndarray) -> np.ndarray:
+        return np.asarray((terms * self.home[:-1]).sum(1) + self.home[-1])
 
     def _domain_distance(self, traits: np.ndarray) -> np.ndarray:
         """In standard deviations of the training texts'."""

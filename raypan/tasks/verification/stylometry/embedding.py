@@ -6,7 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from raypan.utils.pipeline import chunks
+
+GRID_SCALE = 0.99
+
 _GRID = 2**12
+_WORTH_A_CALL, _PAIRS_AT_ONCE = 2000, 128  # Shorter vectors are copied out and multiplied together.
 _GRAM_ADVANTAGE = 64  # A matrix product is this many times faster for each dot product.
 _GRAM_ROWS = 4096
 
@@ -35,17 +40,26 @@ class Int8Matrix:
         return np.asarray(self.steps * self.sizes[:, None])
 
 
+def on_grid(vectors: np.ndarray) -> np.ndarray:
+    """Scales vectors of length 1 or less by `GRID_SCALE`, and rounds them to twelve binary places.
+
+    Their float32 dot products are then exact: no order of summing, and so no batch or swap, can
+    change them.
+    """
+    return np.asarray(np.rint(vectors * (GRID_SCALE * _GRID)) / _GRID, np.float32)
+
+
 def rows_of(vectors: np.ndarray, *traits: np.ndarray) -> np.ndarray:
-    """Rounding a vector of length 1 or less to twelve binary places makes float32 dot products
-    exact: no order of summing, and so no batch or swap, can change them."""
-    rounded = np.rint(vectors * (0.99 * _GRID)) / _GRID
-    return np.concatenate([rounded, np.stack(traits, 1)], 1, dtype=np.float32)
+    return np.concatenate([on_grid(vectors), np.stack(traits, 1)], 1, dtype=np.float32)
 
 
 def dot_products(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     if len(vectors) <= _GRAM_ROWS and len(vectors) ** 2 <= _GRAM_ADVANTAGE * len(pairs):
         return np.asarray((vectors @ vectors.T)[pairs[:, 0], pairs[:, 1]], np.float64)
-    return np.array([vectors[first] @ vectors[second] for first, second in pairs.tolist()], float)
+    if vectors.shape[1] > _WORTH_A_CALL:
+        return np.array([vectors[one] @ vectors[other] for one, other in pairs.tolist()], float)
+    products = (np.vecdot(*vectors[some.T]) for some in chunks(pairs, _PAIRS_AT_ONCE))
+    return np.concatenate([np.empty(0), *products])
 
 
 def unit(points: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ VOCABULARY = "vocabulary.safetensors"
 WINDOW = "window.json"
 
 _EXPLAINED = 30_000  # Characters of a text.
+_STYLE_WORDS = 80
 _OCCURRENCES = 20  # Read for each text, since two n-grams may share a hash.
 
 
@@ -34,11 +35,11 @@ class NgramModel(Embedder):
         return Screen(**self.read_json(SCREEN)).floored(self.settings.shortest)
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Vocabulary:
         return Vocabulary.load(self.files[VOCABULARY])
 
     @cached_property
-    def _width(self) -> int:
+    def width(self) -> int:
         return int(self.read_json(WINDOW)["characters"])
 
     def screen(self, text: str) -> str | None:
@@ -54,8 +55,19 @@ class NgramModel(Embedder):
     def explain(self, first: str, second: str) -> list[Feature]:
         cleaned = [clean(each)[:_EXPLAINED] for each in (first, second)]
         texts = list(map(self.canonical, cleaned))
-        speller = NgramDecoder(self._vocabulary, texts)
-        return top_features(self.terms(texts), speller.counts, cleaned, speller.spell)
+        speller = NgramDecoder(self.vocabulary, texts)
+        style = set(self.style_words().tolist())
+
+        def is_style_word(word: str) -> bool:
+            return style.issuperset(streams(word)["tokens"].tolist())
+
+        return top_features(
+            self.terms(texts), speller.counts, cleaned, speller.spell, is_style_word
+        )
+
+    def style_words(self) -> np.ndarray:
+        """Returns the tokens that may be shown as evidence, because no subject brings them."""
+        return self.vocabulary.common[:_STYLE_WORDS]
 
 
 class NgramDecoder:

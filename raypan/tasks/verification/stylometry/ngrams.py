@@ -78,6 +78,11 @@ def hashed(text: str, common: np.ndarray) -> list[np.ndarray]:
     return [_ngrams(found[block.stream], block.orders, n) for n, block in enumerate(BLOCKS, 1)]
 
 
+def word_hashes(tokens: np.ndarray) -> np.ndarray:
+    """Returns the number that each token has in the block of words."""
+    return _ngrams(tokens, BLOCKS[0].orders, 1)
+
+
 def commonest_tokens(texts: Iterable[str], count: int) -> np.ndarray:
     every = np.concatenate([streams(text)["tokens"] for text in texts])
     tokens, counts = np.unique(every, return_counts=True)

@@ -11,7 +11,7 @@ from raypan.tasks.verification.stylometry.ngrams import BLOCKS
 from raypan.tasks.verification.stylometry.vocabulary import Counts
 from raypan.utils.pipeline import chunks
 
-_CLIP = 4  # In standard deviations.
+CLIP = 4  # In standard deviations.
 _SPREAD_KEPT = 0.45  # The power of its standard deviation that an n-gram keeps.
 _STEPS, _LOWEST, _HIGHEST = 128, -20, 12  # The table's steps in a unit of log count, and its ends.
 _ROWS_AT_ONCE = 256
@@ -43,7 +43,7 @@ class FeatureSpace:
         parts = chunks(counts, _ROWS_AT_ONCE)
         found = sum(np.sqrt(each.ngrams, dtype=np.float32).sum(0) for each in parts) + 0.01
         for _ in range(3):  # Words come in bursts, so their roots fall short of a Poisson count's.
-            shares *= (found / sum(space._expected(each).sum(0) for each in parts)) ** 1.3
+            shares *= (found / sum(space.expected(each).sum(0) for each in parts)) ** 1.3
             space = replace(space, rates=_steps(shares))
         spread = np.sqrt(sum((space._residuals(each) ** 2).sum(0) for each in parts) / len(counts))
         spread = np.maximum(spread, 0.1 * spread.mean() + 1e-6)
@@ -95,6 +95,22 @@ class FeatureSpace:
         points -= (points @ self.directions.rows.T * self.damping) @ self.directions.rows
         return unit(points)
 
+    @classmethod
+    def from_roots(
+        cls, means: np.ndarray, spread: np.ndarray, blocks: np.ndarray, totals: np.ndarray
+    ) -> Self:
+        """Builds the space of texts whose counts' roots have this mean and spread.
+
+        `totals` is how many n-grams such a text has in each block.
+        """
+        steps = _roots().searchsorted(means) + _LOWEST * _STEPS - _steps(totals.clip(1))[blocks]
+        none = Int8Matrix.of(np.empty((0, len(blocks))))
+        return cls(np.arange(len(blocks)), blocks, steps, spread, spread, none, np.empty(0))
+
+    def z_scores(self, counts: Counts) -> np.ndarray:
+        """Returns how far each count is from the usual one, in deviations, softly clipped."""
+        return self._clipped(counts, np.float32(CLIP))
+
     def arrays(self) -> dict[str, np.ndarray]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
         return named | self.directions.arrays("directions")
@@ -105,11 +121,14 @@ class FeatureSpace:
         return cls(*(named[field.name] for field in fields(cls)))  # type: ignore[arg-type]
 
     def _standardised(self, counts: Counts) -> np.ndarray:
+        return self._clipped(counts, CLIP * self.scale)
+
+    def _clipped(self, counts: Counts, limits: np.ndarray | np.float32) -> np.ndarray:
         """Clipping softly keeps a name or a subject's word from outweighing the rest."""
         points = np.empty((len(counts), len(self.columns)), np.float32)
         for some, out in zip(chunks(counts, 16), chunks(points, 16), strict=True):
-            np.tanh(self._residuals(some) / (_CLIP * self.spread), out=out)
-            out *= _CLIP * self.scale
+            np.tanh(self._residuals(some) / (CLIP * self.spread), out=out)
+            out *= limits
         return points
 
     def _residuals(self, counts: Counts) -> np.ndarray:
@@ -118,9 +137,10 @@ class FeatureSpace:
         A short text lacks most n-grams, and two such texts would otherwise be alike in that.
         """
         roots = np.sqrt(counts.ngrams.take(self.columns, axis=1), dtype=np.float32)
-        return np.asarray(roots - self._expected(counts))
+        return np.asarray(roots - self.expected(counts))
 
-    def _expected(self, counts: Counts) -> np.ndarray:
+    def expected(self, counts: Counts) -> np.ndarray:
+        """Returns the mean root of each n-gram's count in usual texts of these lengths."""
         totals = _steps(np.maximum(counts.totals, 1)) - _LOWEST * _STEPS
         return np.asarray(_roots().take(totals.repeat(self._sizes, 1) + self.rates, mode="clip"))
 

@@ -50,12 +50,14 @@ class Vocabulary:
     blocks: np.ndarray  # The block of each n-gram.
 
     @classmethod
-    def fit(cls, texts: Sequence[str], sizes: Sequence[int] = _SIZES) -> Self:
+    def fit(
+        cls, texts: Sequence[str], sizes: Sequence[int] = _SIZES, counter: NgramCounter = COUNTER
+    ) -> Self:
         """The n-grams that most of these texts have, up to each block's entry in `sizes`."""
         common = commonest_tokens(texts[:_TEXTS_FOR_TOKENS], _UNMASKED)
         frequencies, ordered = np.zeros((len(BLOCKS), 2**BITS), np.int16), np.sort(common)
         for text in texts:
-            hashes, totals = COUNTER.hashed(text, ordered)
+            hashes, totals = counter.hashed(text, ordered)
             places = np.repeat(np.arange(len(BLOCKS)) << BITS, totals) + hashes
             frequencies.ravel()[places] += 1  # Once, however often an index is repeated.
         chosen = []

@@ -10,10 +10,12 @@ from safetensors.numpy import load
 from raypan.core.model import WEIGHTS
 from raypan.core.scores import sigmoid
 from raypan.tasks.verification.cleaning import clean
+from raypan.tasks.verification.evidence import novelty, shipped
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.tasks.verification.stylometry.ngrams import hashed
+from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import halves_of
 
 _CLIP, _NEIGHBOURS, _LARGEST_LOGIT = 3, 40, 30
@@ -48,6 +50,17 @@ class LegacyStylometric(NgramModel):
     def without_weights(self) -> "LegacyStylometric":
         """It keeps its weights, which record how long the training texts were."""
         return self
+
+    def misfit(self, text: str, usual_length: int) -> float:
+        counts = self.vocabulary.counts([clean(text)[: min(self._longest, windows.LONGEST)]])
+        # The folder has the roots of shares, which are those of counts at the usual length.
+        totals, blocks = counts.totals[0] * usual_length / counts.lengths[0], self.vocabulary.blocks
+        means, spread = (
+            self._weights[name] * np.sqrt(totals + 1)[blocks] for name in ("mean", "spread")
+        )
+        space = FeatureSpace.from_roots(means, spread, blocks, totals)
+        measures = novelty.measures(space, counts, usual_length, 4 * len(self._weights["cohort"]))
+        return shipped.network().misfit_of(measures)
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         found = []
@@ -85,12 +98,12 @@ class LegacyStylometric(NgramModel):
         return np.asarray(self._transform(self._roots(texts)[:, 0]).prod(0))
 
     def _knows(self, characters: str, block: int = -1) -> bool:
-        ngram = hashed(characters, self._vocabulary.common)[block][1]  # The first has a space.
-        return bool(ngram in self._vocabulary.ngrams[self._vocabulary.blocks == block % 6])
+        ngram = hashed(characters, self.vocabulary.common)[block][1]  # The first has a space.
+        return bool(ngram in self.vocabulary.ngrams[self.vocabulary.blocks == block % 6])
 
     def _roots(self, texts: Sequence[str]) -> np.ndarray:
         """The square roots of the n-grams' shares: in each whole text, and in its halves."""
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         roots = np.empty((len(texts), 3, len(vocabulary.ngrams)), np.float16)
         for row, text in enumerate(texts):
             halves = map(vocabulary.count, halves_of(text))

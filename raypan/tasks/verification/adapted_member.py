@@ -1,0 +1,106 @@
+"""Decides whether the vectors of the model that is adapted should count beside the n-grams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from raypan.core import data_profile
+from raypan.core.metrics import auc
+from raypan.core.model import Embedder
+from raypan.core.predictor import Predictor
+from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
+from raypan.tasks.verification.evidence.reference import Reference
+from raypan.tasks.verification.models.evidence import Evidence
+from raypan.tasks.verification.stylometry.embedding import Int8Matrix, unit
+from raypan.tasks.verification.stylometry.ngram_model import NgramModel
+from raypan.tasks.verification.stylometry.vocabulary import halves_of
+from raypan.utils.pipeline import chunks
+
+_LEAST_READABLE = 0.8  # Of the reference texts.
+_FEWEST_TRIALS, _MOST_TRIALS = 30, 100
+_SHARES = 0.33, 0.6  # Below the first, the vectors cost more time than they are worth.
+
+
+@dataclass(frozen=True)
+class Member:
+    predictor: Predictor
+    share: float  # Of a similarity.
+    vectors: np.ndarray  # Of the reference texts.
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        centre = self.vectors.mean(0)
+        own = {"member.share": np.array([self.share]), "member.centre": centre}
+        return own | Int8Matrix.of(unit(self.vectors - centre)).arrays("member")
+
+
+def choose(
+    predictor: Predictor,
+    reference: Reference,
+    weights: np.ndarray,
+    texts: Sequence[str],
+    authors: np.ndarray,
+) -> Member | None:
+    """Returns the member, if its vectors match these texts about as well as n-grams do."""
+    if isinstance(predictor.model, AdaptedBase):
+        if not predictor.model.members:
+            return None
+        predictor = predictor.model.members[0]
+    model = predictor.model.member if isinstance(predictor.model, Evidence) else predictor.model
+    about = {key: predictor.about[key] for key in predictor.about.keys() & {data_profile.KEY}}
+    member, embedder = (
+        Predictor(predictor.task, model, about=about),
+        cast(Embedder, model.embedder()),
+    )
+    texts = [text[: reference.lengths[1]] for text in texts]
+    if not (share := _share(member, reference, weights, texts, authors)):
+        return None
+    return Member(member, share, _vectors(embedder, texts))
+
+
+def _share(
+    member: Predictor,
+    reference: Reference,
+    weights: np.ndarray,
+    texts: Sequence[str],
+    authors: np.ndarray,
+) -> float:
+    """Weighs the errors of both in matching two texts of one author.
+
+    Without such texts it matches the halves of one text. A model that measures only the subject
+    would pass that test, so it is given only to a model whose own kind of text this is.
+    """
+    embedder, is_at_home = (
+        cast(Embedder, member.model.embedder()),
+        data_profile.are_alike(member.about, texts),
+    )
+    if isinstance(embedder, NgramModel) and not is_at_home:
+        return 0.0  # It has only the same n-grams, around the wrong centre.
+    if sum(not embedder.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
+        return 0.0
+    own = [np.flatnonzero(authors == name) for name in np.unique(authors)]
+    pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_MOST_TRIALS]
+    if len(pairs) < _FEWEST_TRIALS:
+        if not is_at_home:
+            return 0.0
+        pairs = list(map(halves_of, texts[:_MOST_TRIALS]))
+    sides = list(zip(*pairs, strict=True))
+    counts = (reference.vocabulary.counts(list(map(folded, side))) for side in sides)
+    ours = _error(*(unit(reference.space.z_scores(each) * weights) for each in counts))
+    vectors = np.stack([_vectors(embedder, side) for side in sides])
+    theirs = _error(*unit(vectors - vectors.mean((0, 1))))
+    share = ours**2 / (ours**2 + theirs**2)
+    return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
+
+
+def _vectors(model: Embedder, texts: Sequence[str]) -> np.ndarray:
+    parts = (model.embed(model.encode_texts(some)) for some in chunks(texts, 64))
+    return np.concatenate([model.vectors(rows) for rows in parts])
+
+
+def _error(first: np.ndarray, second: np.ndarray) -> float:
+    cosines = first @ second.T
+    cosines -= (cosines.mean(0) + cosines.mean(1, keepdims=True)) / 2
+    return 1.01 - auc(np.eye(len(cosines)).ravel(), cosines.ravel())

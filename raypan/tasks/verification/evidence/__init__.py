@@ -1,0 +1,1 @@
+"""The parts of the evidence model: a reference's statistics, the network, and its episodes."""

@@ -1,0 +1,99 @@
+"""A likelihood ratio from a small network that has learned when its evidence misleads."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Self, cast
+
+import numpy as np
+from pydantic import Field
+
+from raypan.config.settings import Count, ModelSettings
+from raypan.core.ensemble import unpacked
+from raypan.core.model import WEIGHTS, Embedder, Feature, Model
+from raypan.core.scores import sigmoid
+from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.evidence.home import Home
+from raypan.tasks.verification.evidence.network import HOME_TRAITS, Network
+from raypan.tasks.verification.models.stylometric import Stylometric
+
+HOME = "home.json"
+
+
+class EvidenceSettings(ModelSettings):
+    pretrained: bool = True
+    """Whether training starts from the default model's network. It knows many kinds of text and of
+    misleading reference, which one corpus cannot teach."""
+    episodes: Count = 200
+    """The number of episodes in an epoch. Each is a reference with up to 2,000 labelled pairs."""
+    caution: float = Field(3.0, ge=0)
+    """The extra loss for wrong odds of more than 4 to 1, for each unit of their natural log."""
+    replay: int = Field(0, ge=0, le=100)
+    """How many earlier episodes to learn from again with each new one, which costs little. It helps
+    a long run. Checkpoints do not hold them, so with it a resumed run ends with other weights."""
+    shortest: Count = 400
+    """The fewest characters that a text needs to get an answer without a reference. If the training
+    texts are short, raypan lowers this limit to suit them, but not below 100."""
+
+
+class Evidence(Embedder):
+    """This is the model without a reference. `Adapted` is the same network with one.
+
+    A `stylometric` member, its home, reads the texts. The network decides how far that member's
+    odds hold for them.
+    """
+
+    Settings = EvidenceSettings
+    shard_size = Stylometric.shard_size
+    is_guarded = ignores_case = weighs_evidence = True
+
+    @classmethod
+    def trainable(cls) -> type[Model]:
+        """Only training needs torch."""
+        found: type[Model] = import_module("raypan.tasks.verification.evidence_training").MODEL
+        return found
+
+    @cached_property
+    def member(self) -> Stylometric:
+        return cast(Stylometric, unpacked(self.files)[0].model)
+
+    @cached_property
+    def home(self) -> Home:
+        member = self.member
+        return Home(member.vocabulary, member.weights, member.width, **self.read_json(HOME))
+
+    @cached_property
+    def evidence_network(self) -> Network:
+        return Network.load(self.files[WEIGHTS])
+
+    def without_weights(self) -> Self:
+        """It keeps its weights, which say whether a text is like those of its home."""
+        return self
+
+    def screen(self, text: str) -> str | None:
+        return self.member.screen(text)
+
+    def misfit(self, text: str, usual_length: int) -> float:
+        counts = self.member.vocabulary.counts([folded(text)[: self.member.width]])
+        return self.evidence_network.misfit_of(self.home.novelty(counts))
+
+    def encode_texts(self, texts: Sequence[str]) -> Any:
+        return self.home.encode(list(map(folded, texts)))
+
+    def embed(self, encoded: Any) -> np.ndarray:
+        return self.home.rows(encoded)
+
+    def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        network = self.evidence_network
+        context = network.home_context(*self.home.traits(vectors))
+        scores = self.home.scores(vectors, pairs)
+        return sigmoid(network.home_log_ratios(*scores, *context[pairs.T]))
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, :-HOME_TRAITS]
+
+    def explain(self, first: str, second: str) -> list[Feature]:
+        return self.member.explain(first, second)
+
+
+MODEL = Evidence

@@ -1,0 +1,49 @@
+"""Tries an adapted model on pairs of its own reference texts, whose authors are named."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from raypan.core.guards import MOST_SHARED
+from raypan.core.model import Embedder
+from raypan.core.predictor import Predictor
+from raypan.core.scores import logit
+from raypan.core.text import passages
+from raypan.utils.hashing import seeded_rng
+
+_FEWEST_AUTHORS, _FEWEST_PAIRS, _MOST_PAIRS = 3, 10, 500
+_MOST_TEXTS, _OF_AN_AUTHOR = 150, 6
+
+
+def trials(
+    predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]
+) -> dict[str, Any] | None:
+    """Returns the log10 ratios of pairs by one author and by two, if there are enough of both."""
+    counts, taken, rows = Counter(filter(None, authors)), Counter[str](), []
+    for row, author in enumerate(authors):
+        if author and taken[author] < _OF_AN_AUTHOR:
+            taken[author] += 1
+            rows.append(row)
+    # Those with several texts come first, and each author's texts stay together.
+    rows = sorted(rows, key=lambda row: (counts[str(authors[row])] < 2, authors[row]))[:_MOST_TEXTS]
+    names, numbers = np.unique([str(authors[row]) for row in rows], return_inverse=True)
+    if len(names) < _FEWEST_AUTHORS:
+        return None
+    texts, pairs = [texts[row] for row in rows], np.column_stack(np.triu_indices(len(rows), 1))
+    pairs = seeded_rng("population").permutation(pairs)
+    is_same = numbers[pairs[:, 0]] == numbers[pairs[:, 1]]
+    kinds = {"same": pairs[is_same][:_MOST_PAIRS], "different": pairs[~is_same][:_MOST_PAIRS]}
+    sketches = list(map(passages.sketch, texts))
+    kinds = {
+        k: own[passages.overlaps(sketches, own) <= MOST_SHARED]
+        for k, own in kinds.items()
+        if len(own)
+    }
+    if len(kinds) < 2 or min(map(len, kinds.values())) < _FEWEST_PAIRS:
+        return None
+    model = cast(Embedder, predictor.model)
+    vectors = model.embed(model.encode_texts(texts))
+    ratios = {kind: logit(model.compare(vectors, own)) / np.log(10) for kind, own in kinds.items()}
+    return {"authors": len(names), **{kind: own.round(3).tolist() for kind, own in ratios.items()}}
