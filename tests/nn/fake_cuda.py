@@ -23,6 +23,7 @@ from tests import backbones, corpora, networks
 
 CASES = {
     "verification/charcnn": [(None, {"filters": 8, "window_characters": 40})],
+    "verification/evidence": [(None, {"shortest": 100, "episodes": 40})],
     "verification/longformer": [("roberta", {"attention_window": 16})],
     "verification/ngram-net": [(None, {"vocabulary": 500})],
     "verification/siamese": [("bert", {}), ("llama", {"lora_rank": 2})],
@@ -47,7 +48,11 @@ def register_device_guard(folder):
 
 def neural_models():
     names = ((task, name) for task in catalog.TASKS for name in catalog.models(task))
-    return {"/".join(each) for each in names if issubclass(catalog.model(*each), NeuralModel)}
+    return {
+        "/".join(each)
+        for each in names
+        if issubclass(catalog.model(*each).trainable(), NeuralModel)
+    }
 
 
 def loss_on_cuda(model, batch, dtype, is_training):
@@ -56,9 +61,17 @@ def loss_on_cuda(model, batch, dtype, is_training):
     lengths = batch["mask"].flatten(0, -2).sum(1).tolist() if "mask" in batch else None
     units = int(batch["units"].max()) if "units" in batch else None
     count = int(batch["sizes"].sum()) if "sizes" in batch else units
+    # Of an episode it reads the sizes, and with a reference the edges of the blocks.
+    sizes = [
+        (shape, edges)[:: 1 if shape[0] else 2]
+        for shape, edges in zip(
+            *(batch[n].tolist() for n in ("shape", "edges") if n in batch), strict=True
+        )
+    ]
+    read = (each for own in sizes for each in own)
     with (
         FakeTensorMode(),
-        patch.object(FakeTensor, "tolist", lambda self: lengths),
+        patch.object(FakeTensor, "tolist", lambda self: next(read, lengths)),
         patch.object(FakeTensor, "__int__", lambda self: count),
     ):
         for module in network.modules():
@@ -79,15 +92,18 @@ def on_cuda(tensor):
 def losses(folder):
     data = {
         "verification": corpora.write_pairs(folder / "pairs", 16, range(8), words=60),
+        "verification/evidence": corpora.write_authored(folder / "texts.jsonl", range(10), 2, 60),
         "style-change": corpora.write_documents(folder / "documents", 4),
     }
     for recipe, cases in CASES.items():
         task, name = recipe.split("/")
-        corpus = corpora.load(task, data[task], folder / task)
+        corpus = corpora.load(task, data.get(recipe, data[task]), folder / name)
         for kind, own in cases:
             own = own | ({"backbone": backbones.tiny(kind, folder / kind)} if kind else {})
-            model = networks.untrained(catalog.model(task, name), corpus, **own)
-            samples = corpus.read(model.epoch_samples(corpus, seeded_rng(0))[:3])
+            model = networks.untrained(catalog.model(task, name).trainable(), corpus, **own)
+            samples = corpus.read(model.epoch_samples(corpus, seeded_rng(0)))
+            alone = [each for each in samples if str(each.id).startswith("home/")]
+            samples = samples[:3] + alone[:1]
             batch = networks.batch_of(model, samples)
             for dtype, is_training in (torch.bfloat16, True), (torch.float16, False):
                 with (

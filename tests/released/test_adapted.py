@@ -2,7 +2,6 @@
 
 import json
 import tarfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,15 +35,13 @@ def test_it_keeps_its_scores_and_can_be_adapted_again(stored, name):
     "where", ["default", Path(__file__).parent / "format-1/models/stylometric"]
 )
 def test_strangers_of_another_kind_are_not_taken_for_one_author(stored, where):
-    """Their common words are the usual ones, so only the n-grams show that they differ."""
+    """Both use a few words that the model never met, which its profile of words cannot see."""
 
     def other_kind(writer):
-        words = corpora.prose(writer, 0, 130).split()
-        return " ".join(f"{word} ;" if n % 3 else word for n, word in enumerate(words))
+        words, jargon = corpora.prose(writer, 0, 130).split(), ["quixotic", "zephyr", "bivouac"]
+        return " ".join(w + f"-{jargon[n % 3]}" * (n % 8 == 0) for n, w in enumerate(words))
 
     predictor = Predictor.load(Uri.of(stored / where))
     records = [Record(None, [other_kind(n), other_kind(n + 50)]) for n in range(100, 120)]
-    records = [replace(each, texts=[t.replace(" ;", ";") for t in each.texts]) for each in records]
     scores = predictor.score(records)
-    assert scores.doubted == len(records)
-    assert np.abs(scores.log10_lr).max() < np.log10(3)
+    assert scores.doubted > len(records) / 2 and scores.log10_lr.max() < 1

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.core import data_profile
 from raypan.core.calibration import Calibration
 from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
@@ -174,7 +173,7 @@ class Attribution:
 
     @cached_property
     def _model_warnings(self) -> list[str]:
-        return data_profile.model_warnings(self._predictor.about, self._predictor.is_calibrated)
+        return self._collection.warnings()
 
     @cached_property
     def _leave_one_out(self) -> LeaveOneOut | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.core import guards
+from raypan.core import data_profile, guards
 from raypan.core.adaptation import AdaptableTask
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, Scores
@@ -13,7 +13,7 @@ from raypan.core.text.traits import is_table
 from raypan.corpus.records import Record
 from raypan.utils.pipeline import chunks
 
-_TEXTS_AT_ONCE, _PAIRS_AT_ONCE = 64, 2**18
+_TEXTS_AT_ONCE, _PAIRS_AT_ONCE = 64, 2**20
 
 
 class Collection:
@@ -22,13 +22,23 @@ class Collection:
     def __init__(self, predictor: Predictor, texts: Sequence[str], known: int) -> None:
         """The first `known` texts are the setting in which the others are judged, one by one."""
         self.predictor, self.seen = predictor, list(map(predictor.inspect, texts))
-        self.is_own_reference = False
+        self._given, self.is_own_reference = predictor, False
         if local := self._adapted_to(self.seen[:known]):
             self.predictor, self.is_own_reference = local, True
             self.seen = list(map(local.inspect, texts))
         self.faults = [each.fault or _table_fault(each.text) for each in self.seen]
         self._embedder = self.predictor.model.embedder()
         self.embeds = self._embedder is not None
+
+    def warnings(self) -> list[str]:
+        """Returns the warnings about the model that the user named."""
+        found = data_profile.model_warnings(self._given.about, self._given.is_calibrated)
+        if self.is_own_reference and not self._given.model.weighs_evidence:
+            found.append(
+                f"the {self._given.model.settings.name} model does not know this kind of text, so"
+                " the odds come from the default model, with these texts as its reference"
+            )
+        return found
 
     def among_themselves(self, rows: np.ndarray) -> "Collection | None":
         """Returns a collection of these texts that has them for its reference, if it can."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from raypan.core import data_profile, guards
+from raypan.core import guards
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
 from raypan.scoring.questions import cleanup
@@ -69,7 +69,7 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
     if "adaptation" in predictor.about:
         misfits = ((names[row][0], collection.seen[row].remark) for row in rows.tolist())
         remarks += [Remark(name, words) for name, words in misfits if words]
-    remarks += [Remark(None, each) for each in _model_warnings(predictor, len(rows))]
+    remarks += [Remark(None, each) for each in _model_warnings(predictor, collection, len(rows))]
     found: list[tuple[list[str], float | None]] = [([name], None) for name in unjudged]
     points, merges = [], list[Merge]()
     if len(rows) > 1:
@@ -134,8 +134,8 @@ def _faults(collection: Collection, given: Sequence[str], rest: Sequence[str]) -
     return faults
 
 
-def _model_warnings(predictor: Predictor, count: int) -> list[str]:
-    found = data_profile.model_warnings(predictor.about, predictor.is_calibrated)
+def _model_warnings(predictor: Predictor, collection: Collection, count: int) -> list[str]:
+    found = collection.warnings()
     if 1 < count < _FEW_TEXTS and "adaptation" not in predictor.about:
         found.append(f"so few texts hardly show how much authors differ. {guards.ADVICE}")
     return found

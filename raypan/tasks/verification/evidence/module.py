@@ -67,7 +67,7 @@ class EvidenceModule(nn.Module):
     ) -> None:
         super().__init__()
         self._caution, self._replay = caution, replay
-        self._memory = deque[Measured](maxlen=_REMEMBERED if replay else 0)
+        self._memory = deque[Measured](maxlen=_REMEMBERED)
         for name in _FIRST:
             self.register_parameter(name, nn.Parameter(torch.tensor((first or _FIRST)[name])))
 
@@ -82,9 +82,11 @@ class EvidenceModule(nn.Module):
             return torch.stack([self._mean_loss(network, measure(network, e)) for e in episodes])
 
     def _mean_loss(self, network: Network, new: Measured) -> Tensor:
-        earlier = torch.randperm(len(self._memory))[: self._replay].tolist()
-        every = [new, *(self._memory[number] for number in earlier)]
-        self._memory.append(new.remembered())
+        every = [new]
+        if self._replay:
+            earlier = torch.randperm(len(self._memory))[: self._replay].tolist()
+            every += [self._memory[number] for number in earlier]
+            self._memory.append(new.remembered())
         groups = ([e for e in every if e.has_reference == kind] for kind in (True, False))
         losses = [self._loss(network, own) for own in groups if own]
         return torch.stack(losses).sum() / len(every)
