@@ -7,6 +7,8 @@ import numpy as np
 from raypan.core.scores import sigmoid
 from raypan.scoring.questions.verdicts import LEAST_ODDS
 
+_LEAD = 0.6  # The lead that a group needs, as a power of the number of texts.
+_FEW = 20  # Fewer texts show too little of the others for a smaller lead to do.
 _MOST_COUNTED = 5  # Texts beyond so many do not strengthen a group: they may share a subject.
 
 
@@ -39,7 +41,8 @@ def _is_group(ratios: np.ndarray, rows: np.ndarray, joining: float) -> bool:
     """Says whether a branch's texts are one author's, given the mean log ratio of its two halves.
 
     Among many texts, some strangers get fair odds by chance. So the odds must either outweigh the
-    number of texts, or else stand well above those that the same texts get with the nearest others.
+    number of texts, or else join three or more, and stand well above the odds that those get with
+    the nearest others.
     """
     count, size = len(ratios), len(rows)
     if joining > np.log(max(count, LEAST_ODDS)):
@@ -51,4 +54,4 @@ def _is_group(ratios: np.ndarray, rows: np.ndarray, joining: float) -> bool:
     nearest = min(size - 1, count - size)
     rivals = np.partition(others, -nearest)[:, -nearest:].mean()
     lead = (within - rivals) * np.sqrt(min(size, _MOST_COUNTED) - 1)
-    return bool(within > np.log(LEAST_ODDS if size == 2 else 2) and lead > np.log(count) / 2)
+    return bool(size > 2 and within > np.log(2) and lead > _LEAD * np.log(max(count, _FEW)))

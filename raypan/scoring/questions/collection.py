@@ -14,6 +14,7 @@ from raypan.corpus.records import Record
 from raypan.utils.pipeline import chunks
 
 _TEXTS_AT_ONCE, _PAIRS_AT_ONCE = 64, 2**20
+_ENOUGH_TEXTS = 10
 
 
 class Collection:
@@ -88,7 +89,10 @@ class Collection:
         if "adaptation" in predictor.about or not isinstance(task, AdaptableTask):
             return None
         usable = [each for each in known if each.fault in (None, guards.UNKNOWN_SCRIPT)]
-        is_strange = [bool(each.fault) or each.strangeness > 1 for each in usable]
+        # The evidence model knows short texts less well than enough of them show.
+        is_rich = predictor.model.weighs_evidence and len(usable) >= _ENOUGH_TEXTS
+        least = data_profile.shortest_usual(predictor.about) if is_rich else 0
+        is_strange = [bool(e.fault) or e.strangeness > 1 or len(e.text) < least for e in usable]
         if 3 * sum(is_strange) <= len(usable):
             return None
         return task.adapt_among(predictor, [each.text for each in usable])

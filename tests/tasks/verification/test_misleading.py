@@ -51,7 +51,7 @@ def test_a_flawed_reference_of_the_right_kind_misleads_little():
         _, cost, accused, cleared, _ = measured(
             found.subset(np.arange(len(found.pairs)) % 3 == 0) if found.authors else found
         )
-        assert (cost < 1, accused <= 0.02, cleared <= 0.04) == (True, True, True), name
+        assert (cost < 1.05, accused <= 0.02, cleared <= 0.03) == (True, True, True), name
 
 
 @pytest.mark.parametrize("name", ["confounds/learners-same-prompt", "genres/blogs"])

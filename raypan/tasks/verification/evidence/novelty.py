@@ -43,6 +43,11 @@ def measures(
     return np.asarray(np.column_stack(columns).clip(-5, 5))
 
 
+def relative_lengths(found: np.ndarray) -> np.ndarray:
+    """Returns each text's length as a multiple of the usual one, from its measures."""
+    return np.asarray(np.exp(found[:, -2]))
+
+
 def block_sums(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Sums each row over each block's columns, in an order that no other row affects."""
     edges = blocks.searchsorted(np.arange(len(BLOCKS) + 1))

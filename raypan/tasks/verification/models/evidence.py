@@ -13,8 +13,9 @@ from raypan.core.ensemble import unpacked
 from raypan.core.model import WEIGHTS, Embedder, Feature, Model
 from raypan.core.scores import sigmoid
 from raypan.tasks.verification.cleaning import folded
+from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.home import Home
-from raypan.tasks.verification.evidence.network import HOME_TRAITS, Network
+from raypan.tasks.verification.evidence.network import HOME_TRAITS, LARGEST, Network
 from raypan.tasks.verification.models.stylometric import Stylometric
 
 HOME = "home.json"
@@ -85,9 +86,15 @@ class Evidence(Embedder):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         network = self.evidence_network
-        context = network.home_context(*self.home.traits(vectors))
-        scores = self.home.scores(vectors, pairs)
-        return sigmoid(network.home_log_ratios(*scores, *context[pairs.T]))
+        traits, measures = self.home.traits(vectors)
+        context, scores = network.home_context(traits, measures), self.home.scores(vectors, pairs)
+        cautious = network.home_log_ratios(*scores, *context[pairs.T])
+        # The home model is calibrated on its own kind of text. Its odds take over as it grows more
+        # likely than not that both texts are of that kind, which a much shorter text cannot show.
+        is_long = np.minimum(2 * novelty.relative_lengths(measures), 1)
+        fit = (sigmoid(-network.misfit(measures)) * is_long)[pairs].prod(1)
+        at_home = scores.at_home.clip(-LARGEST, LARGEST)
+        return sigmoid(cautious + (2 * fit - 1).clip(0) * (at_home - cautious))
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, :-HOME_TRAITS]
