@@ -1,6 +1,7 @@
 """Which of several candidates wrote this text, if any of them did?"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from raypan.core.calibration import Calibration
 from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER, logit
+from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.core.text import passages
 from raypan.scoring.questions import cleanup, decision
 from raypan.scoring.questions.collection import Collection
@@ -70,10 +71,14 @@ class Attribution:
         *found, outsider = shares(ratios, self._closed).tolist()
         if not len(judged):
             found = [NO_ANSWER] * len(found)
+        # Only one of them wrote it, so if two fit well, something else than the author does it.
+        is_contested = np.count_nonzero(sigmoid(ratios) >= NAMED) > 1
         ranked = sorted(
             map(self._candidate, self._candidates, found, ratios.tolist(), texts),
             key=lambda each: (-each.probability, -each.log10_lr, each.name),
         )
+        if is_contested and ranked[0].verdict == "same author":
+            ranked[:2] = (replace(each, verdict="undecided") for each in ranked[:2])
         best, nearest = ranked[0], ranked[0].texts[0]
         verdict: Verdict = "none of these" if outsider >= RULED_OUT else "undecided"
         verdict = "same author" if best.verdict == "same author" else verdict
@@ -211,7 +216,8 @@ def _summary(
     if verdict == "none of these":
         support = support_in_words(float(logit(np.array(outsider)) / np.log(10)))
         return f"None of these: {support} that someone else wrote {name}.{caution}"
-    if second.probability >= _RIVAL and not (best.texts[0].reason or second.texts[0].reason):
+    is_rival = second.probability >= _RIVAL or best.probability >= NAMED
+    if is_rival and not (best.texts[0].reason or second.texts[0].reason):
         return f"Undecided: {best.name} fits, but so does {second.name}."
     if outsider > best.probability or best.texts[0].reason:
         return f"Undecided: no candidate clearly wrote {name}, and not all can be ruled out."

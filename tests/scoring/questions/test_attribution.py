@@ -137,7 +137,8 @@ def test_a_candidate_who_cannot_be_judged_is_not_ruled_out(model):
 
 def test_any_script_is_read_but_a_language_is_no_evidence(model):
     found = model.compare(text(1, 9).translate(GREEK), known(table=GREEK), closed=True)
-    assert found.author == "w1" and "the odds come from the default model" in found.warnings[0]
+    assert (found.candidates[0].name, found.probability > 0.8) == ("w1", True)
+    assert "the odds come from the default model" in found.warnings[0]
     for table in GREEK, CIPHER, dict.fromkeys(map(ord, ".,;?!:")):
         mixed = known([0, 1]) | known([2], table=table)
         assert model.compare(text(7, 9).translate(table), mixed, closed=True).author is None

@@ -10,6 +10,7 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS, Files, Model
 from raypan.core.scores import sigmoid
+from raypan.core.text.traits import middle
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import subjects
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
@@ -61,7 +62,7 @@ class Adapted(AdaptedBase):
         return cls if REFERENCE in files else LegacyAdapted
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.vocabulary.counts([folded(text)[: self.width]])
+        counts = self.vocabulary.counts([middle(folded(text), self.width)])
         return self._network.misfit_of(self._reference.novelty(counts))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:

@@ -12,6 +12,7 @@ from raypan.config.settings import Count, ModelSettings
 from raypan.core.ensemble import unpacked
 from raypan.core.model import WEIGHTS, Embedder, Feature, Model
 from raypan.core.scores import sigmoid
+from raypan.core.text.traits import middle
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.home import Home
@@ -75,7 +76,7 @@ class Evidence(Embedder):
         return self.member.screen(text)
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.member.vocabulary.counts([folded(text)[: self.member.width]])
+        counts = self.member.vocabulary.counts([middle(folded(text), self.member.width)])
         return self.evidence_network.misfit_of(self.home.novelty(counts))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:

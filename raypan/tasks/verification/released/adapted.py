@@ -9,9 +9,10 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS
 from raypan.core.scores import sigmoid
+from raypan.core.text.traits import middle
 from raypan.tasks.verification.cleaning import folded
-from raypan.tasks.verification.evidence import novelty, shipped
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
+from raypan.tasks.verification.released.misfit import misfit_of
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of
 from raypan.tasks.verification.stylometry.space import FeatureSpace
@@ -39,9 +40,8 @@ class LegacyAdapted(AdaptedBase):
         return Int8Matrix.from_arrays(self._arrays, "cohort")
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.vocabulary.counts([folded(text)[: self.width]])
-        measures = novelty.measures(self._space, counts, usual_length, len(self._cohort.sizes))
-        return shipped.network().misfit_of(measures)
+        counts = self.vocabulary.counts([middle(folded(text), self.width)])
+        return misfit_of(self._space, counts, usual_length, len(self._cohort.sizes))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         found, sizes = windows.windows(list(map(folded, texts)), self.width)

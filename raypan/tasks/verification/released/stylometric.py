@@ -9,8 +9,9 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS
 from raypan.core.scores import sigmoid
+from raypan.core.text.traits import middle
 from raypan.tasks.verification.cleaning import clean
-from raypan.tasks.verification.evidence import novelty, shipped
+from raypan.tasks.verification.released.misfit import misfit_of
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import dot_products, rows_of, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
@@ -52,15 +53,14 @@ class LegacyStylometric(NgramModel):
         return self
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.vocabulary.counts([clean(text)[: min(self._longest, windows.LONGEST)]])
+        counts = self.vocabulary.counts([middle(clean(text), min(self._longest, windows.LONGEST))])
         # The folder has the roots of shares, which are those of counts at the usual length.
         totals, blocks = counts.totals[0] * usual_length / counts.lengths[0], self.vocabulary.blocks
         means, spread = (
             self._weights[name] * np.sqrt(totals + 1)[blocks] for name in ("mean", "spread")
         )
         space = FeatureSpace.from_roots(means, spread, blocks, totals)
-        measures = novelty.measures(space, counts, usual_length, 4 * len(self._weights["cohort"]))
-        return shipped.network().misfit_of(measures)
+        return misfit_of(space, counts, usual_length, 2 * len(self._weights["cohort"]))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         found = []
