@@ -14,8 +14,8 @@ from tests import corpora, trained
 
 pytestmark = pytest.mark.slow
 
-TEXTS = [corpora.prose(writer, 0, 150) for writer in range(24)]
-PAIR = corpora.prose(70, 0, 150), corpora.prose(70, 1, 150)
+TEXTS = [corpora.prose(writer, 0, 400) for writer in range(24)]
+PAIR = corpora.prose(70, 0, 400), corpora.prose(70, 1, 400)
 
 
 def write(name, text):

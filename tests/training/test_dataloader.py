@@ -50,7 +50,7 @@ def test_any_arrays_come_out_of_a_block_as_they_went_in(examples):
 
 def test_an_epoch_is_drawn_once_for_all_workers(pairs, tmp_path):
     class Counting:
-        draws = 0
+        draws, examples_in_a_block = 0, 256
 
         def epoch_samples(self, corpus, rng):
             self.draws += 1

@@ -8,7 +8,7 @@ from raypan.core.scores import sigmoid
 from raypan.scoring.questions.verdicts import LEAST_ODDS
 
 _LEAD = 0.6  # The lead that a group needs, as a power of the number of texts.
-_FEW = 20  # Fewer texts show too little of the others for a smaller lead to do.
+_FEW = 20  # Fewer texts show too little of the others for weaker odds or a smaller lead to do.
 _MOST_COUNTED = 5  # Texts beyond so many do not strengthen a group: they may share a subject.
 
 
@@ -54,4 +54,5 @@ def _is_group(ratios: np.ndarray, rows: np.ndarray, joining: float) -> bool:
     nearest = min(size - 1, count - size)
     rivals = np.partition(others, -nearest)[:, -nearest:].mean()
     lead = (within - rivals) * np.sqrt(min(size, _MOST_COUNTED) - 1)
-    return bool(size > 2 and within > np.log(2) and lead > _LEAD * np.log(max(count, _FEW)))
+    least = np.log(LEAST_ODDS if count < _FEW else 2)
+    return bool(size > 2 and within > least and lead > _LEAD * np.log(max(count, _FEW)))

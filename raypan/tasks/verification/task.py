@@ -105,7 +105,7 @@ class Verification(AdaptableTask):
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
         is_doubted = False if scores.is_doubted is None else scores.is_doubted
         kinds = np.where(scores.values == NO_ANSWER, np.add(1, is_doubted), 0)
-        otherwise = pa.array([None, TOO_CLOSE, UNFAMILIAR]).take(kinds)
+        otherwise = pa.array([None, TOO_CLOSE, UNFAMILIAR], pa.string()).take(kinds)
         reasons = pc.coalesce(pa.array(scores.reasons, pa.string()), otherwise)
         columns = [records["id"], scores.values, reasons, scores.likelihood_ratios()]
         return pa.table(columns, schema=self.answer_schema)

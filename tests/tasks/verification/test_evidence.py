@@ -147,8 +147,8 @@ def test_every_weight_is_trained_and_the_loss_falls(untrained, corpus, replay):
     torch.manual_seed(0)
     network, losses = EvidenceModule(1, replay), []
     before = {name: each.clone() for name, each in network.named_parameters()}
-    optimizer = torch.optim.Adam(network.parameters(), 0.01)
-    for batch in batches * 4:
+    optimizer = torch.optim.Adam(network.parameters(), 0.002)
+    for batch in batches * 5:
         optimizer.zero_grad()
         (loss := network(batch).sum()).backward()
         assert all(each.grad is not None for each in network.parameters())

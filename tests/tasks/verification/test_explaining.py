@@ -35,17 +35,22 @@ def test_every_spelling_hashes_back_to_its_ngram():
     assert kinds == {block.kind for block in BLOCKS}
 
 
-@pytest.mark.parametrize(("name", "word"), [("stylometric", "perhaps"), ("tetragram", "e, a")])
-def test_a_habit_speaks_for_one_author_only_if_both_texts_have_it(name, word):
-    model, habit = load(name).model, f" {word}" * 60
+def test_a_habit_speaks_for_one_author_only_if_both_texts_have_it():
+    model, habit = load("stylometric").model, " perhaps" * 60
 
     def weight(first, second):
         found = model.explain(first, second)
         assert sum(abs(each.weight) for each in found) <= 1
-        return sum(each.weight for each in found if word[:4] in each.spelling)
+        return sum(each.weight for each in found if re.search("erh|rha|hap", each.spelling))
 
-    without = SECOND.replace(word[1:], "")
+    without = SECOND.replace("erhaps", "")
     assert weight(FIRST + habit, without + habit) > 0 > weight(FIRST + habit, without)
+
+
+def test_the_letters_of_one_word_are_not_shown_unless_it_is_known_to_be_common():
+    shared = " perhaps" * 60
+    found = load("tetragram").model.explain(FIRST + shared, SECOND + shared)
+    assert found and not [each for each in found if re.search("erh|rha|hap", each.spelling)]
 
 
 def test_rates_are_uses_in_a_thousand_characters():

@@ -16,8 +16,7 @@ from raypan.core.scores import sigmoid
 TRAITS = 4  # Likeness to the training authors, the halves' cosine, coverage, and the log length.
 
 _USUAL_LENGTH = 4000
-# Tuned on the sets of benchmarks/development.py, on the State of the Union addresses, and on copies
-# with words enciphered, which stand for other languages.
+# These are part of the stored format: every `stylometric` folder scores with them.
 _OUTSIDE = 20.5, -18.5, -1.95  # Out-of-domain weights: the cosine, the texts' self-cosines, and 1.
 _GATE_SLOPE, _GATE_LEVEL, _GATE_FALL, _GATE_LEAST = 1.35, 3.2, 2.0, 1.0
 _STEADY_LENGTH = 1500  # The halves of a shorter text say little.
