@@ -10,6 +10,7 @@ from raypan.core.model import Feature
 Span = tuple[str, Feature | None]
 
 _FEWEST_CHARACTERS = 3  # A shorter run of letters would mark most words.
+_GAP = "gap"
 _WILDCARDS = {
     "'": r"[\p{Quotation_Mark}`]+",
     "--": r"(?:--+|[\u2013\u2014\u2015])",
@@ -23,7 +24,10 @@ def marked(text: str, features: Sequence[Feature]) -> list[Span]:
     for feature in sorted(features, key=lambda each: abs(each.weight)):
         if pattern := _pattern(feature):
             for match in regex.finditer(pattern, text, regex.IGNORECASE):
-                owners[match.start() : match.end()] = [feature] * len(match[0])
+                # A frame's uncommon words are of the subject, and are no part of the evidence.
+                gaps = [range(*span) for span in match.spans(_GAP)] if match.groups() else []
+                for place in set(range(*match.span())).difference(*gaps):
+                    owners[place] = feature
     runs = groupby(zip(text, owners, strict=True), lambda each: each[1])
     return [("".join(character for character, _ in run), feature) for feature, run in runs]
 
@@ -45,5 +49,5 @@ def _pattern(feature: Feature) -> str | None:
 
 def _token(token: str, kind: str) -> str:
     if kind == "frame" and token == "_":
-        return r"\w+"
+        return rf"(?P<{_GAP}>\w+)"
     return _WILDCARDS.get(token) or str(regex.escape(token)).replace("0", r"\d")

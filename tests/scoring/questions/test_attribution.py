@@ -174,7 +174,7 @@ def test_a_warning_is_said_once():
         ("word", "on", ["On", "on"]),
         ("phrase", ", whilst", [", whilst"]),
         ("phrase", "don ' t", ["don\u2019t"]),
-        ("frame", "on _ .", ["on 42."]),
+        ("frame", "on _ .", ["on ", "."]),
         ("word", "00", ["42"]),
         ("characters", " wh", ["wh"]),
         ("characters", "pon ", ["pon"]),

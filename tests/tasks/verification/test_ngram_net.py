@@ -12,7 +12,7 @@ from raypan.core.ensemble import packed
 from raypan.core.model import as_json
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
-from raypan.tasks.verification.models.adapted import adapted
+from raypan.tasks.verification.adaptation import adapted
 from raypan.tasks.verification.models.fusion import BLEND, Fusion, FusionSettings
 from raypan.tasks.verification.models.ngram_net import NgramNet
 from raypan.tasks.verification.net.keywords import Keywords
