@@ -3,7 +3,6 @@
 import io
 import logging
 import os
-import re
 import signal
 import sys
 import traceback
@@ -14,14 +13,12 @@ from typing import Any
 from raypan.cli.arguments import command, parse
 from raypan.utils import redaction
 from raypan.utils.environment import library_defaults, tune_allocators
-from raypan.utils.errors import UserError
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
+from raypan.utils.errors import UserError, disk_full, one_line
 
 
 class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        message = _CONTROL.sub("?", record.getMessage())
+        message = one_line(record.getMessage())
         return f"Warning: {message}" if record.levelno >= logging.WARNING else message
 
 
@@ -52,7 +49,8 @@ def _mend_streams() -> None:
 
 
 def _show_traceback(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-    sys.stderr.write(redaction.masked("".join(traceback.format_exception(kind, error, trace))))
+    text = redaction.masked("".join(traceback.format_exception(kind, error, trace)))
+    sys.stderr.write("\n".join(map(one_line, text.split("\n"))))
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -62,9 +60,14 @@ def _run(argv: Sequence[str]) -> int:
     tune_allocators()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a job cleans up.
     try:
-        return command(arguments.command).run(arguments) or 0
-    except (UserError, OSError) as error:
+        status = command(arguments.command).run(arguments) or 0
+        sys.stdout.flush()  # It may be a file on a full disk.
+        return status
+    except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"Error: {one_line(disk_full(error) or str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted", file=sys.stderr)

@@ -9,11 +9,12 @@ from typing import NoReturn
 
 from raypan import __version__
 from raypan.cli import commands
+from raypan.utils.errors import one_line
 
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"Error: {message}. See `{self.prog} --help`.\n")
+        self.exit(2, f"Error: {one_line(message)}. See `{self.prog} --help`.\n")
 
 
 def command(name: str) -> ModuleType:

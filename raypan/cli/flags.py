@@ -5,8 +5,7 @@ from datetime import date
 
 
 def add_model(parser: ArgumentParser, has_default: bool = False) -> None:
-    what = "a model folder, runs:/ID/model or models:/NAME@ALIAS"
-    what += "; by default the verifier that comes with raypan" * has_default
+    what = "a model folder, runs:/ID/model, models:/NAME@ALIAS, or default for raypan's verifier"
     parser.add_argument("-m", "--model", required=not has_default, help=what)
     add_tracking(parser)
 

@@ -21,7 +21,7 @@ from raypan.corpus.records import Record
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.rendering import render
-from raypan.utils.storage import stored_file
+from raypan.utils.storage import new_folder, stored_file
 from raypan.utils.storage.stored_file import StoredFile
 from raypan.utils.storage.uri import Uri, json_bytes
 
@@ -194,9 +194,8 @@ class Predictor:
         return {**self.model.files, CARD: card, MANIFEST: manifest}
 
     def save(self, folder: Uri) -> None:
-        (folder / MANIFEST).remove()
-        for name, content in self.files().items():
-            stored_file.write(content, folder / name)
+        """Write the model into a new folder, or finish one that an earlier call began."""
+        new_folder.write(folder, self.files(), "the model")
 
     @classmethod
     def from_files(cls, files: Files) -> Self:

@@ -13,14 +13,16 @@ from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
+_SHIPPED = {"default": default_verifier, DEFAULT_SEGMENTER: default_segmenter}
+
 
 def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
     """The model, and a name for it that a moved alias does not change."""
     if name is None:
         log.info("Using the default model. -m names another")
         return default_verifier(), "default"
-    if name == DEFAULT_SEGMENTER and not (Uri.of(name) / MANIFEST).exists():
-        return default_segmenter(), name
+    if name in _SHIPPED and not (Uri.of(name) / MANIFEST).exists():
+        return _SHIPPED[name](), name
     if not name.startswith(("models:/", "runs:/")):
         return Predictor.load(Uri.of(name)), str(Uri.of(name))
     from raypan.tracking.registry import download

@@ -1,11 +1,21 @@
 """Errors that a user can fix."""
 
 import difflib
+import errno
+import os
+import re
 from collections.abc import Iterable
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A terminal acts on these: control characters, line ends, and changes of writing direction.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class UserError(Exception):
-    """A message for the user: where the mistake is, and its cause."""
+    """A message for the user: where the mistake is, and its cause. Each argument is one line."""
+
+    def __str__(self) -> str:
+        return "\n".join(one_line(str(line)) for line in self.args)
 
 
 class BadRecord(UserError):
@@ -25,6 +35,19 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     nearest = difflib.get_close_matches(word, names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(names)}."
+
+
+def one_line(text: str) -> str:
+    """Spell out control characters, as in `\\n`, so that a name cannot forge a line of a log."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def disk_full(error: OSError) -> str | None:
+    """Return what to tell the user, if the error says that there is no room to write."""
+    if error.errno is None or error.errno not in _FULL:
+        return None
+    cause = os.strerror(error.errno)
+    return f"the disk is full ({cause}). Make room, and run the same command again"
 
 
 def first_line(error: BaseException) -> str:

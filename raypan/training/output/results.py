@@ -109,8 +109,8 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     elif not (changes := changed_data(about["data"], data or about["data"])):
         return
     raise UserError(
-        f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.\n"
-        "Choose another output, or add overwrite=true"
+        f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.",
+        "Choose another output, or add overwrite=true",
     )
 
 

@@ -66,8 +66,8 @@ class UnfinishedRun:
             return self.overwrites and not changes  # The same command, again.
         if changes and Checkpoints(folder).whole():
             raise UserError(
-                f"{folder} holds an unfinished run that cannot go on: {'; '.join(changes)}.\n"
-                "Undo that, choose another output, or add overwrite=true to start afresh"
+                f"{folder} holds an unfinished run that cannot go on: {'; '.join(changes)}.",
+                "Undo that, choose another output, or add overwrite=true to start afresh",
             )
         return not changes
 

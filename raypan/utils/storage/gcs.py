@@ -49,6 +49,13 @@ def create_if_absent(root: str, path: str, content: bytes) -> bool:
     return True
 
 
+def make_folder(root: str, path: str) -> None:
+    """Mark a folder. pyarrow looks at the bucket first, which a role for objects alone may not."""
+    if "/" in path:
+        with _blob(root, f"{path}/") as blob:
+            blob.upload_from_string(b"")
+
+
 @contextmanager
 def _blob(root: str, path: str) -> Iterator[Any]:
     """A failure is an `OSError`, as it is in pyarrow."""

@@ -27,13 +27,13 @@ _CARD = "MODEL_CARD.md"
 PAGES = tuple(f"pages/{name}" for name in (_CARD, "validation.html", "test.html", "example.html"))
 
 _DRAFT, _SCRATCH = r"\.[0-9a-f]{32}\.draft", r"\.work-[0-9a-f]{12}"
-_TRAINING = r"\.training-[0-9a-f]{12}"
+_TRAINING = r"\.(?:job|training)-[0-9a-f]{12}"
 _SHARDS = r"model-[0-9a-f]{16}"
 TRAINING_WORK = re.compile(f"{_TRAINING}|{_DRAFT}")
 CHECKPOINT = re.compile(r"step-\d{8,}-[0-9a-f]{6}")
 WORK = re.compile(  # Matches the path of any temporary file of a running job.
     rf"(^|/)({_DRAFT}$|{_SCRATCH}/|{_TRAINING}/"
-    rf"|\.scoring/(withdrawn\.json$|input/[0-9a-f]{{16}}/|draft-[0-9a-f]{{12}}/|(\d+/)?{_SHARDS}/))"
+    rf"|\.scoring/(withdrawn\.json$|\.owner$|input/[0-9a-f]{{16}}/|draft-[0-9a-f]{{12}}/|(\d+/)?{_SHARDS}/))"
 )
 
 _ANSWER = re.compile(
@@ -75,13 +75,27 @@ def json_object(file: Uri) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def note(before: Owned, coming: Owned) -> dict[str, Any]:
+def note(before: Owned, coming: Owned, own: str = WRITTEN) -> dict[str, Any]:
     """The record written before files are replaced. It accepts their old and their new content."""
-    names = sorted({*before, *coming} - {WRITTEN})
+    names = sorted({*before, *coming} - {own})
     checksums = {
         name: sorted({each[name] for each in (before, coming) if name in each}) for name in names
     }
     return {"files": names, "checksums": checksums}
+
+
+def noted(folder: Uri, name: str) -> Owned:
+    """Return the files that match the `note` of this name, and that note."""
+    record = json_object(folder / name)
+    if record.keys() != {"files", "checksums"} or not isinstance(record["checksums"], dict):
+        return {}
+    inside = record["checksums"].keys() & folder.listing(recursive=True).keys()
+    return _matching(present(folder, list(inside)), record) | present(folder, [name])
+
+
+def drafts(folder: Uri) -> list[str]:
+    """Return the files in this folder that a killed job was in the middle of writing."""
+    return [name for name in folder.children() if re.fullmatch(_DRAFT, name)]
 
 
 def manifest(folder: Uri) -> dict[str, Any]:
@@ -94,27 +108,28 @@ def manifest(folder: Uri) -> dict[str, Any]:
 def answers(folder: Uri) -> Owned:
     """What `score`, `search` or `embed` wrote, the manifest too."""
     withdrawn, listed = json_object(folder / WITHDRAWN), manifest(folder)
-    found = _present(folder, [MANIFEST] if listed else [])
+    found = present(folder, [MANIFEST] if listed else [])
     if _lists_answers(withdrawn):
-        present = _present(folder, withdrawn["files"])
-        found |= _matching(present, withdrawn) if "checksums" in withdrawn else present
-    present = _present(folder, listed.get("files", []))
-    entries = {name: (folder / name).entry() for name in present}
+        there = present(folder, withdrawn["files"])
+        found |= _matching(there, withdrawn) if "checksums" in withdrawn else there
+    there = present(folder, listed.get("files", []))
+    entries = {name: (folder / name).entry() for name in there}
     if "checksums" in listed:
-        found |= _matching(present, listed)
-    elif len(present) < len(listed.get("files", [])):  # Then the total size proves nothing.
+        found |= _matching(there, listed)
+    elif len(there) < len(listed.get("files", [])):  # Then the total size proves nothing.
         published = (folder / MANIFEST).entry().mtime_ns or 0
-        found |= {n: present[n] for n, each in entries.items() if (each.mtime_ns or 0) <= published}
+        found |= {n: there[n] for n, each in entries.items() if (each.mtime_ns or 0) <= published}
     elif sum(each.size or 0 for each in entries.values()) == listed.get("bytes"):
-        found |= present
-    return found | {name: present[name] for name, each in entries.items() if not each.size}
+        found |= there
+    return found | {name: there[name] for name, each in entries.items() if not each.size}
 
 
 def scoring_work(folder: Uri) -> list[str]:
     """What an unfinished `score` keeps."""
     own = _named(folder, SCORING, rf"{_SHARDS}|draft-[0-9a-f]{{12}}|{_DRAFT}")
     withdrawn = [WITHDRAWN] if _lists_answers(json_object(folder / WITHDRAWN)) else []
-    return own + staged_inputs(folder) + withdrawn
+    owner = [f"{SCORING}/{name}" for name in lock(folder / SCORING)]
+    return own + staged_inputs(folder) + withdrawn + owner
 
 
 def staged_inputs(folder: Uri) -> list[str]:
@@ -136,17 +151,17 @@ def training(folder: Uri) -> Owned:
     """What `train` wrote, except its checkpoints."""
     model, written = json_object(folder / "model/raypan.json"), json_object(folder / WRITTEN)
     inside = [f"model/{name}" for name in (folder / "model").listing(recursive=True)]
-    present = _present(folder, ["metrics.json", "settings.json", "split.json", *PAGES, *inside])
-    ours = set(_matching(present, written))
+    there = present(folder, ["metrics.json", "settings.json", "split.json", *PAGES, *inside])
+    ours = set(_matching(there, written))
     if {"format", "raypan", "task", "files"} <= model.keys() and isinstance(model["files"], dict):
         listed = {f"model/{name}": each for name, each in model["files"].items()}
-        ours |= {"model/raypan.json", *_matching(present, {"checksums": listed})}
+        ours |= {"model/raypan.json", *_matching(there, {"checksums": listed})}
     if not isinstance(written.get("checksums"), dict):
-        return {n: present[n] for n in (ours | _by_content(folder, present, ours)) & present.keys()}
-    return {name: present[name] for name in ours} | _present(folder, [WRITTEN])
+        return {n: there[n] for n in (ours | _by_content(folder, there, ours)) & there.keys()}
+    return {name: there[name] for name in ours} | present(folder, [WRITTEN])
 
 
-def _by_content(folder: Uri, present: Owned, ours: set[str]) -> set[str]:
+def _by_content(folder: Uri, there: Owned, ours: set[str]) -> set[str]:
     """Recognises the files of a training output that has no record of checksums."""
     metrics, found = json_object(folder / "metrics.json"), set()
     if {"task", "run", "settings", "data", "status", "store"} <= metrics.keys():
@@ -157,7 +172,7 @@ def _by_content(folder: Uri, present: Owned, ours: set[str]) -> set[str]:
         if {"task", "model", "data", "train", "tracking", "overwrite"} <= settings.keys():
             found.add("settings.json")
     card, copy = f"model/{_CARD}", f"pages/{_CARD}"
-    if "model/raypan.json" in ours and present.get(copy, present.get(card)) == present.get(card):
+    if "model/raypan.json" in ours and there.get(copy, there.get(card)) == there.get(card):
         found |= {card, copy}  # A user may have added to one of the two.
     elif "metrics.json" in found and copy in metrics.get("pages", ()):
         found.add(copy)
@@ -209,17 +224,17 @@ def _lists_answers(record: Mapping[str, Any]) -> bool:
     )
 
 
-def _present(folder: Uri, names: list[str]) -> Owned:
+def present(folder: Uri, names: list[str]) -> Owned:
     """The checksums of those files that exist. Links are never raypan's."""
     files = (name for name in names if not (folder / name).is_link())
     return {name: each for name in files if (each := checksum_of(folder / name))}
 
 
-def _matching(present: Owned, record: Mapping[str, Any]) -> Owned:
+def _matching(there: Owned, record: Mapping[str, Any]) -> Owned:
     """A record has one checksum for a file, or a list."""
     given = record["checksums"] if isinstance(record.get("checksums"), dict) else {}
     lists = {name: each if isinstance(each, list) else [each] for name, each in given.items()}
-    return {name: each for name, each in present.items() if each in lists.get(name, ())}
+    return {name: each for name, each in there.items() if each in lists.get(name, ())}
 
 
 def _named(folder: Uri, inner: str, pattern: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A file's content, left on storage because it may be too large for one process to hold."""
 
+import shutil
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,4 +41,4 @@ def opened(content: Content) -> pa.NativeFile:
 
 def write(content: Content, file: Uri) -> None:
     with opened(content) as source, file.writing() as sink:
-        sink.upload(source, 2**24)
+        shutil.copyfileobj(source, sink, 2**24)  # pyarrow's `upload` loses a write error.

@@ -1,10 +1,10 @@
 """Files and folders, on a disk or at any URI that pyarrow opens."""
 
-import errno
 import json
 import os
 import posixpath
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,14 +17,13 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSystem, copy_files
 
-from raypan.utils.errors import UserError, first_line
+from raypan.utils.errors import UserError, disk_full, first_line
 from raypan.utils.storage import gcs, s3
 from raypan.utils.storage.listing import Entry, in_store, on_disk, walk
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 _LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @cache
@@ -73,6 +72,9 @@ class Uri:
         """For people: without the credentials and options that a URI may carry."""
         return f"{urlsplit(self.root).scheme}://{self.path}" if self.root else self.path
 
+    def __repr__(self) -> str:
+        return f"Uri({str(self)!r})"
+
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=posixpath.join(self.path, name))
 
@@ -115,6 +117,8 @@ class Uri:
         return self.is_local and os.path.islink(self.path)
 
     def info(self) -> FileInfo:
+        if self.store == "gs" and "/" not in self.path:  # A role for objects may not see a bucket.
+            return FileInfo(self.path, FileType.Directory)
         try:
             return self.fs.get_file_info([self._native])[0]
         except OSError as error:
@@ -208,12 +212,9 @@ class Uri:
         try:
             yield
         except OSError as error:
-            if error.errno not in _FULL:
-                raise
-            raise UserError(
-                f"{self}: cannot be written: the disk is full ({os.strerror(error.errno)})."
-                " Make room, and run the same command again"
-            ) from None
+            if cause := disk_full(error):
+                raise UserError(f"{self}: cannot be written: {cause}") from None
+            raise
 
     @contextmanager
     def _drafted(self) -> Iterator[pa.NativeFile]:
@@ -232,7 +233,7 @@ class Uri:
     def _uploaded(self) -> Iterator[pa.NativeFile]:
         """pyarrow completes an upload that an error cuts short, so only a whole file goes up."""
         with NamedTemporaryFile() as draft:
-            with pa.OSFile(draft.name, "wb") as file:
+            with Uri(draft.name).minding_space(), pa.OSFile(draft.name, "wb") as file:
                 yield file
             copy_files(draft.name, self.path, destination_filesystem=self.fs)
 
@@ -246,7 +247,7 @@ class Uri:
                 self.fs.move(self.path, target.path)
             else:
                 with target.writing() as sink, self.open() as content:
-                    sink.upload(content, 2**24)
+                    shutil.copyfileobj(content, sink, 2**24)
                 self.remove()
 
     @contextmanager
@@ -266,6 +267,8 @@ class Uri:
             with self.parent.minding_space():
                 if self.store == "s3":
                     s3.make_folder(self.root, self.fs.region, self.path)
+                elif self.store == "gs":
+                    gcs.make_folder(self.root, self.path)
                 else:
                     self.fs.create_dir(self._native)
         except OSError as error:
