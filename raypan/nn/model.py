@@ -58,6 +58,14 @@ class NeuralModel(Model, OldHooks):
         """Summed over the labels, each by its entry in `weights`, which is 0 for padding."""
         return cross_entropy(outputs, batch["labels"], batch["weights"])
 
+    @property
+    def has_additive_loss(self) -> bool:
+        """Return whether a batch's loss is the sum of its examples' losses, each taken alone.
+
+        Unless a model with its own `loss` says so, that loss always gets whole micro-batches.
+        """
+        return type(self).loss is NeuralModel.loss
+
     @classmethod
     def untrained(
         cls, settings: Any, corpus: Corpus, seed: int, file: Uri | None = None

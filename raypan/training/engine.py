@@ -26,7 +26,11 @@ _BUCKETS = {"cuda": 2**24, "cpu": 2**22}
 
 
 class Engine:
-    """Under ZeRO-3, a worker builds, loads and holds only its own shard of each weight."""
+    """Under ZeRO-3, a worker builds, loads and holds only its own shard of each weight.
+
+    With a `chunk_size`, a forward pass takes at most that many examples, and the loss still sees
+    whole micro-batches.
+    """
 
     def __init__(
         self,
@@ -35,7 +39,9 @@ class Engine:
         seed: int,
         rate: float,
         weights: ShardReader | None = None,
+        chunk_size: int | None = None,
     ) -> None:
+        self.chunk_size = chunk_size
         self.model, self.schedule, self.seed, self.rate = model, schedule, seed, rate
         deepspeed, config, settings = _deepspeed(model.device), self._config(), schedule.settings
         deepspeed.init_distributed(dist.get_backend())
@@ -83,6 +89,12 @@ class Engine:
             loss = self._try_step(number, batches) if self.scaler.scale >= 1 else math.nan
         return loss, rate
 
+    @property
+    def passes(self) -> int:
+        """Return how many backward passes each worker makes in a full step."""
+        rows = self._micro_batch_size
+        return self.schedule.passes * -(-rows // (self.chunk_size or rows))
+
     def weights(self) -> Shards:
         """This worker's share, frozen ones included. The next step changes them."""
         return sharding.weights(self.network)
@@ -104,18 +116,59 @@ class Engine:
         factor = self.schedule.workers * len(batches) * (scaler.scale if scaler else 1)
         total = torch.zeros((), device=device)
         for part, batch in enumerate(batches):
-            torch.manual_seed(key_of(f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"))
-            loss = self.model.loss(self._engine(batch), batch, distributed.gather) / labels
-            self._engine.backward(loss * factor)
-            if scaler and batch is batches[-1]:
-                scaler.check()
-            self._engine.step()
-            total += loss.detach()
+            seed = f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"
+            total += self._accumulate(batch, seed, labels, factor, is_last=batch is batches[-1])
+        if scaler:
+            scaler.check()
+        self._engine.step()
         if scaler:
             scaler.update(number)
         norm = float(self._engine.get_global_grad_norm() or 0)
         mean, norm = distributed.summed([float(total), norm], device)
         return mean if math.isfinite(norm) and norm >= 0 else math.nan
+
+    def _accumulate(
+        self, batch: Batch, seed: str, labels: Tensor, factor: float, is_last: bool
+    ) -> Tensor:
+        """Add a micro-batch's gradients to the step's, and return its share of the mean loss.
+
+        One that is larger than `chunk_size` goes by gradient caching (Gao et al., 2021). The loss
+        is taken on all chunks' outputs, and then each chunk runs again, with the same dropout, to
+        carry its outputs' gradient back. All workers have as many rows, and so as many chunks.
+        """
+        rows = len(batch["weights"])
+        if rows <= (size := self.chunk_size or rows):
+            outputs = self._forward(batch, seed, is_last)
+            loss = self.model.loss(outputs, batch, distributed.gather) / labels
+            self._engine.backward(loss * factor)
+            return loss.detach()
+
+        def forward(start: int, is_last: bool = False) -> Tensor:
+            chunk = {name: each[start : start + size] for name, each in batch.items()}
+            return self._forward(chunk, f"{seed}/{start}", is_last)
+
+        starts = range(0, rows, size)
+        # Without gradients a GPU may choose other kernels, which draw other dropout. So a graph is
+        # built and dropped, except under ZeRO-3, which would wait for its backward pass.
+        with torch.set_grad_enabled(not self.is_sharded):
+            outputs = torch.cat([forward(start).detach() for start in starts]).requires_grad_()
+        loss = self.model.loss(outputs, batch, distributed.gather) / labels
+        (gradients,) = torch.autograd.grad(loss * factor, outputs)
+        for start, gradient in zip(starts, gradients.split(size), strict=True):
+            again = forward(start, is_last and start == starts[-1])
+            self._engine.backward((again.float() * gradient).sum())
+        return loss.detach()
+
+    def _forward(self, batch: Batch, seed: str, is_last: bool) -> Tensor:
+        """Return the network's outputs. `is_last` says that their backward pass ends the step."""
+        self._engine.set_gradient_accumulation_boundary(is_last)
+        torch.manual_seed(key_of(seed))
+        outputs: Tensor = self._engine(batch)
+        return outputs
+
+    @property
+    def _micro_batch_size(self) -> int:
+        return len(self.schedule.share(0, 0)[0]) // self.schedule.passes
 
     def _config(self) -> dict[str, Any]:
         schedule, settings = self.schedule, self.schedule.settings
@@ -137,7 +190,7 @@ class Engine:
         # round differently. On CPU, where runs repeat to the bit, all is sent in fp32.
         is_exact = settings.zero_stage == 3 and self.model.device.type == "cpu"
         return {
-            "train_micro_batch_size_per_gpu": len(schedule.share(0, 0)[0]) // schedule.passes,
+            "train_micro_batch_size_per_gpu": self._micro_batch_size,
             "gradient_accumulation_steps": schedule.passes,
             "gradient_clipping": settings.clip,
             "zero_optimization": zero,

@@ -4,7 +4,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.distributed as dist
@@ -35,6 +35,20 @@ class TrainingJob:
     sets: Datasets
     scratch: Uri
     checkpoints: Checkpoints
+    chunk_size: int | None = None  # The most examples in a forward pass, if not a micro-batch.
+
+    def pass_size(self, workers: int) -> int:
+        """Return the most examples that a worker takes in one forward pass."""
+        train = self.settings.train
+        own = -(-train.batch_size // workers)
+        return min(self.chunk_size or train.micro_batch_size or own, own)
+
+    def with_pass_size(self, size: int) -> "TrainingJob":
+        """Return a job that has the same loss, and takes that many examples in a forward pass."""
+        if not self.model.has_additive_loss:  # A smaller micro-batch would have fewer negatives.
+            return replace(self, chunk_size=size)
+        train = self.settings.train.model_copy(update={"micro_batch_size": size})
+        return replace(self, settings=self.settings.model_copy(update={"train": train}))
 
 
 @dataclass(frozen=True)
@@ -132,9 +146,9 @@ class Trainer:
     @contextmanager
     def running(self, weights: ShardReader | None = None) -> Iterator[None]:
         """With a new `engine` that has these weights, or the first ones."""
-        settings = self.schedule, self.job.settings.seed, self.state.rate
+        settings = self.schedule, self.job.settings.seed, self.state.rate, weights
         try:
-            with closing(Engine(self.model, *settings, weights)) as self.engine:
+            with closing(Engine(self.model, *settings, self.job.chunk_size)) as self.engine:
                 yield
         except torch.OutOfMemoryError:
             raise OutOfMemory(f"out of memory on {self.model.device}") from None

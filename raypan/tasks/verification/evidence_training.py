@@ -45,6 +45,7 @@ class TrainableEvidence(Evidence, NeuralModel):
 
     wants_gpu = False  # Scoring runs on NumPy.
     examples_in_a_block = 4  # Each takes up to 7 MB.
+    has_additive_loss = True
 
     @classmethod
     def start(

@@ -68,6 +68,7 @@ class JointHeads(nn.Module):
 
 class JointModel(NeuralModel):
     shard_size = 128
+    has_additive_loss = True
 
     @abstractmethod
     def window(self, text: str, rng: np.random.Generator) -> np.ndarray:
