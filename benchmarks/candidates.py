@@ -14,10 +14,10 @@ from tabulate import tabulate
 
 from benchmarks import delta
 from benchmarks.authored import Authored, genres, long_books
+from raypan.analysis.comparison import compare_each
+from raypan.analysis.shares import NAMED
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
-from raypan.scoring.questions.comparison import compare_each
-from raypan.scoring.questions.shares import NAMED
 from raypan.tracking.loader import load_model
 from raypan.utils.environment import tune_allocators
 from raypan.utils.hashing import seeded_rng

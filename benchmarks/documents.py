@@ -21,9 +21,9 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 import raypan
-from raypan.corpus.reading import documents
+from raypan import documents
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 _LENGTH, _HEAD = 9000, "A. Student: Second essay"
 _NOTE = (

@@ -12,16 +12,16 @@ import torch
 from benchmarks.measure import Bench
 from raypan.core import catalog
 from raypan.core.model import WEIGHTS, Runtime
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, Source
-from raypan.corpus.stager import Stager
 from raypan.nn.batching import Batch, collate
 from raypan.nn.model import NeuralModel, to_safetensors
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.boundaries import as_pairs
 from raypan.tasks.style_change.models.nli import Nli, NliSettings
 from raypan.tasks.verification.models.longformer import LongformerSettings, LongformerVerifier
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 BASE = "FacebookAI/roberta-base"
 SMALL = "google/bert_uncased_L-2_H-128_A-2"
@@ -29,7 +29,11 @@ DECODER = "HuggingFaceTB/SmolLM2-135M"
 
 
 def _corpus(task: str, where: Path, scratch: Path) -> Corpus:
-    return catalog.task(task).prepare(Source(Uri.of(where)), Stager(Uri.of(scratch)), True).load()
+    return (
+        catalog.task(task)
+        .prepare(Source(Uri.of(where)), CorpusBuilder(Uri.of(scratch)), True)
+        .load()
+    )
 
 
 @cache

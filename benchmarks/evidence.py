@@ -13,12 +13,12 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.problems import Problems, by_name, read
+from raypan.analysis import decision, grouping
 from raypan.core.adaptation import adapted_to
 from raypan.core.metrics import auc, cllr
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus.records import Record
-from raypan.scoring.questions import decision, grouping
 from raypan.tracking.loader import load_model
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import chunks

@@ -22,10 +22,11 @@ from raypan.cluster import session
 from raypan.cluster.resources import WorkerSpec
 from raypan.core import catalog
 from raypan.corpus import prepared_folder
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
 from raypan.nn.encoders import tokens
+from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.datasets import Datasets
 from raypan.training.output.checkpoints import Checkpoints
@@ -34,7 +35,6 @@ from raypan.training.ray_train.supervisor import supervise
 from raypan.training.trainer import TrainingJob
 from raypan.utils.environment import variables
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 _PAIRS, _BATCH = 24_000, 250
 _SETTINGS = {
@@ -101,7 +101,7 @@ def feed(bench: Bench) -> Iterator[Row]:
     model = FreeModel.untrained(settings.model, corpus, 0)
 
     def train(data: Corpus) -> Pace:
-        sets, watch = Datasets(data, corpus.having(corpus.records[:16])), Stopwatch()
+        sets, watch = Datasets(data, corpus.with_records(corpus.records[:16])), Stopwatch()
         out = Uri.of(bench.work / "fed")
         out.remove()
         with locked(out) as lock:
@@ -150,7 +150,9 @@ def _corpus(bench: Bench) -> Corpus:
     folder = Uri.of(bench.work / f"prepared-{_PAIRS}")
     if not (prepared := prepared_folder.find(folder, "verification", True)):
         files = inputs.pan_pairs(bench.corpus / "train", bench.work, _PAIRS, distinct=True)
-        prepared = catalog.task("verification").prepare(Source(Uri.of(files)), Stager(folder), True)
+        prepared = catalog.task("verification").prepare(
+            Source(Uri.of(files)), CorpusBuilder(folder), True
+        )
         prepared_folder.save(prepared, folder, {"task": "verification", "labelled": True})
     return prepared.load()
 
@@ -166,7 +168,7 @@ def _tokenizer_alone(definition: bytes, corpus: Corpus) -> Callable[[], Pace]:
     tokenizer = Tokenizer.from_str(definition.decode())
     batches = [
         [text[:_WINDOW_CHARACTERS] for record in records for text in record.texts]
-        for records in corpus.having(corpus.records[:_PEER_PAIRS]).batches(_BATCH)
+        for records in corpus.with_records(corpus.records[:_PEER_PAIRS]).batches(_BATCH)
     ]
 
     def run() -> Pace:

@@ -15,9 +15,9 @@ from tabulate import tabulate
 
 from benchmarks.authored import Authored, genres
 from benchmarks.delta import z_scores
+from raypan.analysis import grouping
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
-from raypan.scoring.questions import grouping
 from raypan.tracking.loader import load_model
 from raypan.utils.environment import tune_allocators
 from raypan.utils.hashing import seeded_rng

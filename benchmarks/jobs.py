@@ -19,11 +19,11 @@ from raypan.core import catalog
 from raypan.core.defaults import default_verifier
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
 from raypan.nn.model import NeuralModel
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.evidence import Evidence
-from raypan.utils.storage.uri import Uri
 
 _BASE, _SMALL = "FacebookAI/roberta-base", "google/bert_uncased_L-2_H-128_A-2"
 _LONG_JOB_SECONDS = 300
@@ -35,7 +35,7 @@ def bulk(bench: Bench) -> Iterator[Row]:
     on_gpu = torch.cuda.is_available()
     sample = inputs.pan_pairs(train, bench.work, 8192 if on_gpu else 24, distinct=True)
     corpus = task.prepare(
-        Source(Uri.of(sample)), Stager(Uri.of(bench.work / "staged")), True
+        Source(Uri.of(sample)), CorpusBuilder(Uri.of(bench.work / "staged")), True
     ).load()
     overrides = {"data.train": str(sample), "model.backbone": _BASE}
     settings = catalog.load_recipe("verification/longformer", overrides).model

@@ -13,11 +13,11 @@ from raypan.core import catalog
 from raypan.core.defaults import default_verifier
 from raypan.core.model import Embedder, Runtime
 from raypan.core.predictor import Predictor
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.ngram_net import NgramNet
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.uri import Uri
 
 _TEXTS, _AT_ONCE = 4000, 256
 
@@ -32,7 +32,7 @@ def embedding(bench: Bench) -> Iterator[Row]:
     others = blogs / "validation"
     peer = TfidfVectorizer(analyzer="char", ngram_range=(4, 4), sublinear_tf=True, min_df=2)
     peer.fit(each["text"] for each in inputs.texts_of(others))
-    staged = task.prepare(Source(Uri.of(others)), Stager(Uri.of(bench.work / "posts")), True)
+    staged = task.prepare(Source(Uri.of(others)), CorpusBuilder(Uri.of(bench.work / "posts")), True)
     # Its speed does not depend on what its weights are.
     net = NgramNet.untrained(NgramNet.Settings(name="ngram-net"), staged.load(), 0)
     net = net.on(Runtime(gpu=False))

@@ -22,15 +22,15 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import Bench, Row, ratios
 from raypan.core.predictor import Predictor
 from raypan.evaluation.matches import Match, measures
-from raypan.scoring.search import in_memory
-from raypan.scoring.search.accounts import Accounts, unit
-from raypan.scoring.search.files import read_arrays, write_arrays
-from raypan.scoring.search.index import Index
-from raypan.scoring.search.normalisation import as_queries
+from raypan.search import in_memory
+from raypan.search.accounts import Accounts, unit
+from raypan.search.files import read_arrays, write_arrays
+from raypan.search.index import Index
+from raypan.search.normalisation import as_queries
+from raypan.storage.uri import Uri
 from raypan.tracking.loader import load_model
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import Stage, map_locally
-from raypan.utils.storage.uri import Uri
 
 _KNOWN, _QUERIES, _WIDTH, _TOP, _RATE = 1_000_000, 10_000, 256, 10, 0.05
 _FIGURES = "recall_at_1", "recall_at_8", "mrr", "found", "flagged_right", "flagged_strangers"

@@ -15,11 +15,11 @@ from tabulate import tabulate
 
 from benchmarks import splices
 from benchmarks.splices import WHOLE, Document, Kind, Work
+from raypan.analysis.segmentation import Segmentation, segment
 from raypan.core.adaptation import adapted_to
 from raypan.core.defaults import SEGMENTER_FOLDER, default_segmenter
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import COEFFICIENTS
-from raypan.scoring.questions.segmentation import Segmentation, segment
 
 _KINDS = "fanfic-en", "essays-nl", "blogs", "mail"
 _LENGTHS = 1500, 3000, 6000, 12_000, 25_000, 60_000, 200_000, WHOLE

@@ -9,8 +9,8 @@ from raypan.core import catalog
 from raypan.core.predictor import Predictor
 from raypan.corpus.corpus import Corpus
 from raypan.nn.batching import Example
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.longformer import LongformerSettings, LongformerVerifier
-from raypan.utils.storage.uri import Uri
 
 _NAME = "fixed-time"
 

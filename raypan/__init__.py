@@ -2,8 +2,6 @@
 
 from importlib import import_module
 
-from raypan import _compat
-
 __all__ = [
     "Comparison",
     "Grouping",
@@ -16,8 +14,6 @@ __all__ = [
     "train",
 ]
 __version__ = "0.2.0"
-
-_compat.install()
 
 
 def __getattr__(name: str) -> object:

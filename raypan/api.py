@@ -6,6 +6,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
+from raypan.analysis import (
+    comparison,
+    files,
+    grouping,
+    named_texts,
+    propositions,
+    segmentation,
+    strings,
+)
+from raypan.analysis.grouping import Grouping
+from raypan.analysis.logged_warnings import logged_warnings
+from raypan.analysis.provenance import Input, ModelUsed, ReferenceUsed
+from raypan.analysis.recording import Circumstances, HashedReference, recorded
+from raypan.analysis.segmentation import Segmentation
+from raypan.analysis.verdicts import Comparison
 from raypan.config import recipes
 from raypan.config.settings import Device, known_encoding
 from raypan.core import catalog, dataframes
@@ -15,28 +30,13 @@ from raypan.core.predictor import Predictor
 from raypan.corpus.reading import unlabelled
 from raypan.corpus.reading.fields import as_text, shown
 from raypan.corpus.records import Record, Source
+from raypan.lifecycle import adaptation
 from raypan.scoring.formats import Format
-from raypan.scoring.questions import (
-    comparison,
-    files,
-    grouping,
-    named_texts,
-    propositions,
-    prose,
-    segmentation,
-    strings,
-)
-from raypan.scoring.questions.grouping import Grouping
-from raypan.scoring.questions.logged_warnings import logged_warnings
-from raypan.scoring.questions.provenance import Input, ModelUsed, ReferenceUsed
-from raypan.scoring.questions.recording import Circumstances, HashedReference, recorded
-from raypan.scoring.questions.segmentation import Segmentation
-from raypan.scoring.questions.verdicts import Comparison
+from raypan.storage.uri import Uri
+from raypan.text import prose
 from raypan.tracking.loader import load_model
-from raypan.training import adaptation
 from raypan.utils.environment import library_defaults
 from raypan.utils.errors import UserError, suggestion
-from raypan.utils.storage.uri import Uri
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,7 +136,7 @@ class TrainedModel:
 
         Texts by account, a data frame or a `pathlib.Path` give a frame of `id` and `vector`.
         """
-        from raypan.scoring.search import in_memory
+        from raypan.search import in_memory
 
         return in_memory.embed(self._predictor, texts)
 
@@ -144,7 +144,7 @@ class TrainedModel:
         self, new: Any, known: Any = None, top: int = 10, false_alarms: float = 0.05
     ) -> "pd.DataFrame":
         """As `raypan search`, on what `embed` takes. Without `known`, it looks for duplicates."""
-        from raypan.scoring.search import in_memory
+        from raypan.search import in_memory
 
         return in_memory.search(self._predictor, new, known, top, false_alarms)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from raypan.cli import main
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.predictor import Predictor
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from scripts import default_corpus
 
 SETTINGS = (

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from raypan.core import catalog
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 _WORDS = """the of and to a in that it was he she for on with as at by but not from this had which
 they were all we when there been one if would so no more very upon then into some could them than
@@ -86,5 +86,5 @@ def write_documents(folder, count=20, seed=0, words=25):
 
 def load(task, where, scratch, labelled=True, **source):
     """A corpus, read in this process and staged under `scratch`."""
-    stager = Stager(Uri.of(scratch))
-    return catalog.task(task).prepare(Source(Uri.of(where), **source), stager, labelled).load()
+    builder = CorpusBuilder(Uri.of(scratch))
+    return catalog.task(task).prepare(Source(Uri.of(where), **source), builder, labelled).load()

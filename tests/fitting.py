@@ -6,7 +6,7 @@ from raypan.config import recipes
 from raypan.core import catalog
 from raypan.core.classical import FitContext
 from raypan.core.predictor import Predictor
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 
 
 def fit(recipe, corpus, *overrides):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import corpora, fitting
 
 CHECKOUT = Path(__file__).parents[1]

@@ -14,8 +14,8 @@ from raypan.core.predictor import Predictor
 from raypan.nn.batching import collate, padded
 from raypan.nn.encoders import compilation
 from raypan.nn.model import to_safetensors
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 CPU = Runtime(gpu=False)
 

@@ -11,9 +11,9 @@ import ray
 from raypan.core import catalog
 from raypan.core.model import Embedder, Model
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Block
-from raypan.utils.storage.uri import Uri
 
 ON_A_GPU, ON_A_CPU = 0.75, 0.25
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from raypan.cluster import local
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import programs, s3
 
 MINIO = "minio-server"

@@ -11,7 +11,7 @@ import shutil
 import docx
 import pyarrow.dataset as ds
 
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 

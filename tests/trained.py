@@ -9,7 +9,7 @@ from pathlib import Path
 
 from raypan.core import data_profile
 from raypan.core.calibration import Calibration
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import corpora, fitting
 
 

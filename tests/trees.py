@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xlsxwriter
 
-from raypan.utils.storage.listing import printable
+from raypan.storage.listing import printable
 from tests import corpora
 
 FORMATS = ("jsonl", "json", "csv", "tsv", "xlsx", "parquet", "csv.gz", "jsonl.gz")

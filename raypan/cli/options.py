@@ -8,8 +8,8 @@ from raypan.core.model import Runtime
 from raypan.corpus.records import Source
 from raypan.scoring.formats import Format
 from raypan.scoring.job import ScoringJob
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 
 def scoring(arguments: Namespace, form: Format) -> ScoringJob:

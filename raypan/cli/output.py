@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from raypan.storage import ownership
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.utils import redaction
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage import ownership
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ _REST = "_rest"
 
 
 @dataclass(frozen=True)
-class Parcel:
+class TaskResult:
     """One item on its way through the stages."""
 
     number: int
@@ -51,8 +51,8 @@ class Parcel:
         return pa.table(columns | {_REST: pa.array([cloudpickle.dumps(rest)], pa.large_binary())})
 
     @staticmethod
-    def from_arrow(table: pa.Table) -> "Parcel":
-        parcel: Parcel = pickle.loads(table[_REST][0].as_buffer())
+    def from_arrow(table: pa.Table) -> "TaskResult":
+        parcel: TaskResult = pickle.loads(table[_REST][0].as_buffer())
         columns = {name: table[name][0].values for name in table.column_names if name != _REST}
         return replace(parcel, value=Block(pa.table(columns), parcel.value)) if columns else parcel
 

@@ -1,4 +1,4 @@
-"""A pipeline of stages on Ray Data: tasks for plain stages, and an actor pool for resident ones."""
+"""A pipeline of stages on Ray Data: tasks for plain stages, and an actor pool for stateful ones."""
 
 import logging
 import warnings
@@ -11,7 +11,7 @@ import ray.data
 from ray.data import ActorPoolStrategy, TaskPoolStrategy
 
 from raypan.cluster import operators, resources
-from raypan.cluster.blocks import Parcel
+from raypan.cluster.blocks import TaskResult
 from raypan.cluster.resources import WorkerSpec
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.pipeline import Stage
@@ -37,7 +37,7 @@ class RayMapper:
     wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-        early, turn, warned = dict[int, Parcel](), 0, set[str]()
+        early, turn, warned = dict[int, TaskResult](), 0, set[str]()
         for parcel in self._outliving_deaths(dict(enumerate(items)), stages):
             for warning in parcel.warnings:
                 if warning not in warned:
@@ -50,7 +50,9 @@ class RayMapper:
                 yield ready.value
                 turn += 1
 
-    def _outliving_deaths(self, left: dict[int, Any], stages: Sequence[Stage]) -> Iterator[Parcel]:
+    def _outliving_deaths(
+        self, left: dict[int, Any], stages: Sequence[Stage]
+    ) -> Iterator[TaskResult]:
         """Each item's result once, in any order. After a death, new processes take what is left."""
         failures = 0
         while left:
@@ -67,25 +69,25 @@ class RayMapper:
                     ) from None
                 log.warning("a worker died. Going on with new ones")
 
-    def _run(self, items: Mapping[int, Any], stages: Sequence[Stage]) -> Iterator[Parcel]:
+    def _run(self, items: Mapping[int, Any], stages: Sequence[Stage]) -> Iterator[TaskResult]:
         resources.await_cpus(self.wait_seconds)
-        if len(items) == 1 and not any(stage.resident for stage in stages):
+        if len(items) == 1 and not any(stage.stateful for stage in stages):
             ((number, item),) = items.items()  # A data set would take longer to start than to run.
             task = operators.in_one_task.options(name=stages[0].name, num_cpus=_TASK_CPUS)
-            yield ray.get(task.remote(Parcel(number, item), *stages))
+            yield ray.get(task.remote(TaskResult(number, item), *stages))
             return
         for block in self.dataset(items, *stages).iter_batches(prefetch_batches=0, **_WHOLE_BLOCKS):
-            yield Parcel.from_arrow(block)
+            yield TaskResult.from_arrow(block)
 
     def dataset(self, items: Mapping[int, Any], *stages: Stage) -> Any:
         """A block for each item, from the first stage's read task through the other stages."""
-        read, *rest = (Stage(_read_items), *stages) if stages[0].resident else stages
+        read, *rest = (Stage(_read_items), *stages) if stages[0].stateful else stages
         tasks = self._tasks(len(items), any(stage.waits_for_storage for stage in stages))
         source = operators.StageSource(items, read)
         dataset = ray.data.read_datasource(source, override_num_blocks=len(items), **tasks)
         _configure(dataset.context)
         for stage in rest:
-            if stage.resident:
+            if stage.stateful:
                 dataset = _in_actors(dataset, stage, self._actor_spec(stage, len(items)))
             else:
                 function = operators.task_function(stage)

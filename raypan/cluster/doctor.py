@@ -20,10 +20,10 @@ from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from urllib.parse import urlsplit
 
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked
-from raypan.utils.storage.uri import Uri
 
 _TIMEOUT = 3  # Seconds for a service to answer.
 _TOKEN_FIX = "set RAY_AUTH_TOKEN to what `ray get-auth-token` prints on the head node"

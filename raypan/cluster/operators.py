@@ -11,7 +11,7 @@ from ray.data.block import BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
 from raypan.cluster import resources
-from raypan.cluster.blocks import Parcel
+from raypan.cluster.blocks import TaskResult
 from raypan.utils.environment import tune_allocators
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.pipeline import Stage
@@ -49,19 +49,19 @@ def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
     work = ray.put(stage.work)
 
     def function(block: pa.Table) -> pa.Table:
-        return Parcel.from_arrow(block).after(lambda value: _fetched(work)(value)).to_arrow()
+        return TaskResult.from_arrow(block).after(lambda value: _fetched(work)(value)).to_arrow()
 
     function.__name__ = stage.name
     return function
 
 
 def actor_class(stage: Stage, threads: int) -> type:
-    """As `task_function`, for a resident stage."""
+    """As `task_function`, for a stateful stage."""
     return type(stage.name, (_Actor,), {"stored": ray.put(stage.work), "threads": threads})
 
 
 @ray.remote
-def in_one_task(parcel: Parcel, *stages: Stage) -> Parcel:
+def in_one_task(parcel: TaskResult, *stages: Stage) -> TaskResult:
     resources.limit_blas(1)
     for stage in stages:
         parcel = parcel.after(stage.work)
@@ -84,11 +84,11 @@ class _Actor:
         return work
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        return Parcel.from_arrow(block).after(lambda value: self._work(value)).to_arrow()
+        return TaskResult.from_arrow(block).after(lambda value: self._work(value)).to_arrow()
 
 
 def _read(work: Any, number: int, item: Any) -> list[pa.Table]:
-    parcel = Parcel(number, item).after(lambda stored: _fetched(work)(_loaded(stored)))
+    parcel = TaskResult(number, item).after(lambda stored: _fetched(work)(_loaded(stored)))
     return [parcel.to_arrow()]
 
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 import ray
 
 from raypan.cluster import isolation, workarounds
+from raypan.storage.listing import printable
 from raypan.utils.environment import variables
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage.listing import printable
 
 log = logging.getLogger(__name__)
 

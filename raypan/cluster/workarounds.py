@@ -6,7 +6,7 @@ from typing import Any
 
 from ray._private import ray_constants, utils
 
-from raypan.utils.storage.listing import printable
+from raypan.storage.listing import printable
 
 
 @contextmanager

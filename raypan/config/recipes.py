@@ -11,8 +11,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from raypan.config.settings import ModelSettings, Settings
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, suggestion
-from raypan.utils.storage.uri import Uri
 
 # Inside the package in a wheel, and beside it in a checkout.
 _PACKAGE = Path(__file__).parents[1]

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny, model_validator
 
+from raypan.storage.uri import Uri
 from raypan.utils.redaction import remember
-from raypan.utils.storage.uri import Uri
 
 
 def known_encoding(name: str) -> str:

@@ -10,8 +10,8 @@ from raypan.config import recipes
 from raypan.config.settings import Settings, is_reserved_alias
 from raypan.core.model import Model
 from raypan.core.task import Task
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, first_line, suggestion
-from raypan.utils.storage.uri import Uri
 
 TASKS = {"verification": "raypan.tasks.verification", "style-change": "raypan.tasks.style_change"}
 ENTRY_POINTS = "raypan.models"  # Where another package names its models, as TASK/NAME.

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from raypan.core.text.traits import middle, traits_of
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
+from raypan.storage.uri import Uri
+from raypan.text.traits import middle, traits_of
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 KEY = "reference"  # The profile's name in a model folder's `about`.
 UNLIKE = "is unlike the texts that the model was calibrated on, in its use of common words"

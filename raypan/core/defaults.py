@@ -6,7 +6,7 @@ from raypan.core import catalog
 from raypan.core.catalog import DEFAULT_MODEL, DEFAULT_SEGMENTER
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import COEFFICIENTS
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 
 SEGMENTER_FOLDER = Path(__file__).parent / "default_segmenter"
 

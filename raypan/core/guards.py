@@ -14,8 +14,8 @@ import numpy as np
 from raypan.core import data_profile
 from raypan.core.model import Model
 from raypan.core.scores import logit
-from raypan.core.text import passages
-from raypan.core.text.traits import CASES, REMARKS, is_table, traits_of
+from raypan.text import passages
+from raypan.text.traits import CASES, REMARKS, is_table, traits_of
 
 REVISION = 2  # Raise it when the guards change scores, so that stored answers are not reused.
 ADVICE = "For a firmer answer, give --reference or `raypan adapt` other texts of the same kind"

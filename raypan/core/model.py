@@ -11,8 +11,8 @@ import numpy as np
 
 from raypan.config.settings import Compile, ModelSettings, Precision
 from raypan.core.calibration import DOUBTFUL_BAND, Calibration
-from raypan.core.text.repairs import repaired
 from raypan.corpus.records import Record
+from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
 
 Files = Mapping[str, bytes]

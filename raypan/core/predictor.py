@@ -16,14 +16,14 @@ from raypan.core.model import WEIGHTS, Files, Model, Runtime
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
 from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.core.task import Task
-from raypan.core.text import scripts
 from raypan.corpus.records import Record
+from raypan.storage import new_folder, stored_file
+from raypan.storage.stored_file import StoredFile
+from raypan.storage.uri import Uri, json_bytes
+from raypan.text import scripts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.rendering import render
-from raypan.utils.storage import new_folder, stored_file
-from raypan.utils.storage.stored_file import StoredFile
-from raypan.utils.storage.uri import Uri, json_bytes
 
 FORMAT = 1
 MANIFEST = "raypan.json"

@@ -11,13 +11,13 @@ from raypan.config.settings import Calibrate, Split
 from raypan.core.calibration import Calibration
 from raypan.core.scores import Scores
 from raypan.corpus import prepared_folder
-from raypan.corpus.corpus import Corpus, Prepared
-from raypan.corpus.parts import joined
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import Corpus, StoredCorpus
+from raypan.corpus.fragments import joined
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Record, Source
-from raypan.corpus.stager import Stager
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 
 
 class Task(ABC):
@@ -30,15 +30,15 @@ class Task(ABC):
     pan_names: tuple[str, ...] = ()  # The files that `write_pan` writes for any input.
     asks_of_pairs = False  # Whether a record is two texts, with a likelihood ratio for one author.
 
-    def prepare(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+    def prepare(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         """Read and check an input, unless it is a prepared corpus."""
         found = prepared_folder.find(source.uri, self.name, labelled)
-        prepared = self.stage(source, stager, labelled) if found is None else found
+        prepared = self.stage(source, builder, labelled) if found is None else found
         prepared.read_report.warn(source.uri)
         return prepared
 
     @abstractmethod
-    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+    def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         """Read and check one of the task's own formats."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ class Task(ABC):
     ) -> list[str]:
         """Write PAN's answer files for that input, and return their names."""
 
-    def pan_files(self, prepared: Prepared) -> list[str]:
+    def pan_files(self, prepared: StoredCorpus) -> list[str]:
         """The names that `write_pan` will write, where they follow from the input."""
         return []
 

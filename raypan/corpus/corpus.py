@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.parts import Part, joined
+from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.inventory import ReadReport
 from raypan.corpus.records import SCHEMA, Record, Reject, flat
 from raypan.corpus.store import Store
@@ -30,11 +30,11 @@ class Corpus:
     def labels(self) -> np.ndarray:
         return flat(self.records, "labels")
 
-    def having(self, records: pa.Table) -> Self:
+    def with_records(self, records: pa.Table) -> Self:
         return replace(self, records=records)
 
     def subset(self, mask: np.ndarray) -> Self:
-        return self.having(self.records.filter(mask))
+        return self.with_records(self.records.filter(mask))
 
     def sample(self, count: int, rng: np.random.Generator) -> Self:
         return self.subset(rng.permutation(len(self)) < count)
@@ -71,10 +71,10 @@ class Corpus:
 
 
 @dataclass(frozen=True)
-class Prepared:
-    parts: Sequence[Part]
+class StoredCorpus:
+    parts: Sequence[Fragment]
     store: Store
-    known: Sequence[Part] = ()
+    known: Sequence[Fragment] = ()
     rejects: Sequence[Reject] = ()
     read_report: ReadReport = field(default_factory=ReadReport)
 

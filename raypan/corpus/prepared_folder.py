@@ -10,29 +10,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan import __version__
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.parts import Part
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading.inventory import NotRead, ReadReport, skipped_by_name
 from raypan.corpus.records import Reject
 from raypan.corpus.store import INDEX, Store
+from raypan.storage import owned_files
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.utils.errors import NoLabels, UserError
 from raypan.utils.hashing import key_of
-from raypan.utils.storage import owned_files
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 FORMAT = 1
 MANIFEST = "_corpus.json"
 _INDEX = "index.parquet"
 
 
-def save(prepared: Prepared, folder: Uri, about: Mapping[str, Any]) -> dict[str, Any]:
+def save(prepared: StoredCorpus, folder: Uri, about: Mapping[str, Any]) -> dict[str, Any]:
     """Writes the index and the manifest, for parts that are in the folder already."""
 
     def inside(file: Uri) -> str:
         return file.path.removeprefix(f"{folder.path}/")
 
-    def listed(part: Part) -> dict[str, Any]:
+    def listed(part: Fragment) -> dict[str, Any]:
         return vars(part) | {"file": inside(part.file), "digest": f"{part.digest:016x}"}
 
     index, sink = prepared.store.index, io.BytesIO()
@@ -70,7 +70,7 @@ def task_at(folder: Uri) -> str | None:
     return (manifest_at(folder) or {}).get("task")
 
 
-def find(folder: Uri, task: str, labelled: bool) -> Prepared | None:
+def find(folder: Uri, task: str, labelled: bool) -> StoredCorpus | None:
     """None if the folder is not a prepared corpus."""
     if (manifest := manifest_at(folder)) is None:
         return None
@@ -86,7 +86,7 @@ def find(folder: Uri, task: str, labelled: bool) -> Prepared | None:
         raise UserError(f"{folder / MANIFEST}: damaged: {error!r}") from None
 
 
-def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
+def _opened(folder: Uri, manifest: Mapping[str, Any]) -> StoredCorpus:
     present = folder.listing(recursive=True)
 
     def whole(name: str, size: int | None = None) -> Uri:
@@ -94,8 +94,8 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
             raise UserError(f"{folder / name}: damaged: it is missing, or cut short")
         return folder / name
 
-    def part(file: str, rows: int, digest: str, first_row: int, gaps: list[int]) -> Part:
-        return Part(whole(file), rows, int(digest, 16), first_row, tuple(gaps))
+    def part(file: str, rows: int, digest: str, first_row: int, gaps: list[int]) -> Fragment:
+        return Fragment(whole(file), rows, int(digest, 16), first_row, tuple(gaps))
 
     content = whole(_INDEX).read()
     if key_of(content) != int(manifest["index"], 16):
@@ -107,7 +107,7 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> Prepared:
     store = Store([whole(*each) for each in manifest["text_files"].items()], index)
     parts, known = ([part(**each) for each in manifest[key]] for key in ("parts", "known"))
     rejects = [Reject(**each) for each in manifest["rejects"]]
-    return Prepared(parts, store, known, rejects, _read_report(manifest, present))
+    return StoredCorpus(parts, store, known, rejects, _read_report(manifest, present))
 
 
 def _read_report(manifest: Mapping[str, Any], present: Iterable[str]) -> ReadReport:

@@ -12,13 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.storage.stamps import stamp
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage.stamps import stamp
-from raypan.utils.storage.uri import Uri
-
-MAX_RECORD_BYTES = 64 * 2**20
-TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
 
 SCHEMA = pa.schema(
     {
@@ -82,7 +79,7 @@ class Reject:
     reason: str
 
 
-class Piece(Protocol):
+class InputSplit(Protocol):
     """A part of the input that one task reads. The same input always gives the same pieces."""
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.parts import Part
-from raypan.corpus.reading.documents.summary import Summary
-from raypan.corpus.records import MAX_RECORD_BYTES, SCHEMA, TOO_LARGE, Piece, Record, Skipped, flat
+from raypan.corpus.fragments import Fragment
+from raypan.corpus.records import SCHEMA, InputSplit, Record, Skipped, flat
 from raypan.corpus.store import Store, write_texts
+from raypan.documents.summary import Summary
+from raypan.storage.lines import MAX_RECORD_BYTES, TOO_LARGE
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import key_of, keys_of
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.uri import Uri
 
 PART_ROWS = 2**17
 _ROWS_IN_PYTHON = 2**12
@@ -25,7 +26,7 @@ _TEXTS_AT_ONCE = 2**13
 
 @dataclass
 class Scan:
-    parts: list[Part] = field(default_factory=list)
+    parts: list[Fragment] = field(default_factory=list)
     ids: list[np.ndarray] = field(default_factory=list)  # For each part, their hashes, sorted.
     keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     faults: list[tuple[int, str]] = field(default_factory=list)  # A position, and what is wrong.
@@ -35,7 +36,7 @@ class Scan:
     summary: Summary = field(default_factory=Summary)
 
 
-def scan(item: tuple[Piece, Uri, Uri, int]) -> Scan:
+def scan(item: tuple[InputSplit, Uri, Uri, int]) -> Scan:
     """Writes a piece's records, and its texts too if a second pass would be slow."""
     piece, stem, texts, allowance = item
     writer = _Writer(stem)
@@ -47,7 +48,7 @@ def scan(item: tuple[Piece, Uri, Uri, int]) -> Scan:
     return writer.scan
 
 
-def _accepted(piece: Piece, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
+def _accepted(piece: InputSplit, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
     """Each record, once the writer has it. It gives up at the first fault past the allowance."""
     for position, record in piece.records():
         if isinstance(record, Record) and sum(map(len, record.texts)) > MAX_RECORD_BYTES:
@@ -109,7 +110,9 @@ class _Writer:
         if self._count:
             table = pa.concat_tables(self._tables).combine_chunks()
             file = self._stem.parent / f"{self._stem.name}-{len(scan.parts):05}.parquet"
-            scan.parts.append(replace(Part.write(file, table, scan.rows), gaps=tuple(self._gaps)))
+            scan.parts.append(
+                replace(Fragment.write(file, table, scan.rows), gaps=tuple(self._gaps))
+            )
             scan.ids.append(np.sort(keys_of(table["id"].drop_null().to_pylist())))
             scan.keys = np.union1d(scan.keys, flat(table, "texts"))
         scan.rows += self._count + len(self._gaps)
@@ -123,7 +126,7 @@ class _Writer:
             self._rows = []
 
 
-def copy_texts(item: tuple[Piece, np.ndarray, Uri, Store | None]) -> Store:
+def copy_texts(item: tuple[InputSplit, np.ndarray, Uri, Store | None]) -> Store:
     """These keys' texts: from the piece, or from all its texts as `scan` wrote them, which go."""
     piece, keys, file, written = item
     if written is None:
@@ -140,7 +143,7 @@ def copy_texts(item: tuple[Piece, np.ndarray, Uri, Store | None]) -> Store:
     return store
 
 
-def _read_again(piece: Piece, keys: np.ndarray) -> Iterator[tuple[int, str]]:
+def _read_again(piece: InputSplit, keys: np.ndarray) -> Iterator[tuple[int, str]]:
     wanted = set(keys.tolist())
     for key, text in _distinct_texts(record for _, record in piece.records()):
         if key in wanted:

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raypan.storage.uri import Uri
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.uri import Uri
 
 # A row group is the least that one look-up reads.
 _GROUP_BYTES = 2**17

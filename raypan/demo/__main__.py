@@ -14,11 +14,11 @@ from raypan.core.scores import Scores
 from raypan.corpus.records import Source, flat
 from raypan.demo import addresses
 from raypan.evaluation.report import trivial
-from raypan.evaluation.tables import table
+from raypan.reports.tables import table
+from raypan.storage.uri import Uri
 from raypan.utils.environment import NO_INSTANCE_ROLE
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from raypan.storage import ownership
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage import ownership
-from raypan.utils.storage.uri import Uri
 
 Addresses = Mapping[str, list[list[str]]]  # By president, each address's paragraphs.
 

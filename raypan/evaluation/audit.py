@@ -11,14 +11,14 @@ from raypan.config.settings import Split
 from raypan.core.catalog import task_of
 from raypan.core.metrics import ratio
 from raypan.core.task import Task
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source, neighbours
-from raypan.corpus.stager import Stager
 from raypan.evaluation.overlap import Contents
 from raypan.evaluation.shortcuts import shortcuts
-from raypan.evaluation.tables import table
+from raypan.reports.tables import table
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, suggestion
-from raypan.utils.storage.uri import Uri
 
 Result = Mapping[str, Any]
 
@@ -52,10 +52,10 @@ def audit_files(
     if split and split.method not in ("auto", *task.splits):
         raise UserError(f"unknown split {split.method!r}. {suggestion(split.method, task.splits)}")
     with TemporaryDirectory(prefix="raypan-") as scratch:
-        stager = Stager(Uri.of(scratch))
+        builder = CorpusBuilder(Uri.of(scratch))
 
         def load(source: Source) -> Corpus:
-            corpus = task.with_problems(task.prepare(source, stager, True).load(), None, seed)
+            corpus = task.with_problems(task.prepare(source, builder, True).load(), None, seed)
             if not len(corpus):
                 raise UserError(f"{source.uri}: holds no {task.unit}")
             return corpus

@@ -15,11 +15,11 @@ from raypan.core.catalog import task_of
 from raypan.core.metrics import cllr
 from raypan.core.scores import Scores
 from raypan.core.task import Task
+from raypan.corpus.builder import CorpusBuilder, Staged
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
-from raypan.corpus.stager import Staged, Stager
 from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, worst_mistakes
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
     """Adds what needs the texts: topics, lengths, and the texts of the worst mistakes."""
     records = plain.records
     with TemporaryDirectory(prefix="raypan-") as scratch:
-        prepared = plain.task.prepare(truth, Stager(Uri.of(scratch)), labelled=False)
+        prepared = plain.task.prepare(truth, CorpusBuilder(Uri.of(scratch)), labelled=False)
         found = Staged(list(prepared.parts), []).table()
         rows = pc.index_in(records["id"], found["id"].combine_chunks())
         unfit = rows.is_null().to_numpy()

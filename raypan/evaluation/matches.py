@@ -13,8 +13,8 @@ from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.tables import format_of, inspect_table, open_table
 from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from raypan._compat import OldHooks
 from raypan.core.model import WEIGHTS, Files, Model
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
@@ -20,8 +19,8 @@ from raypan.nn import tensor_files
 from raypan.nn.batching import Batch, Example, collate, usual_batch_tokens
 from raypan.nn.encoders import lora
 from raypan.nn.layers import cross_entropy
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with their gradients.
 
@@ -31,7 +30,7 @@ _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 log = logging.getLogger(__name__)
 
 
-class NeuralModel(Model, OldHooks):
+class NeuralModel(Model):
     """Its network maps a batch of examples to a row of outputs for each."""
 
     wants_gpu = True

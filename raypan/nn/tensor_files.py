@@ -12,9 +12,9 @@ import torch
 import xxhash
 from torch import Tensor
 
-from raypan.utils.storage import stored_file
-from raypan.utils.storage.stored_file import Content, StoredFile
-from raypan.utils.storage.uri import Uri
+from raypan.storage import stored_file
+from raypan.storage.stored_file import Content, StoredFile
+from raypan.storage.uri import Uri
 
 _DTYPES = {
     "F64": torch.float64,

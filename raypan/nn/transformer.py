@@ -48,7 +48,7 @@ class TransformerModel(NeuralModel):
             # Or autocast would round the weights for every batch.
             _replace_linear_layers(encoder, lambda each: each.to(self.dtype).requires_grad_(False))
         elif is_eager and self.device.type == "cpu" and onednn.is_available():
-            _replace_linear_layers(encoder, onednn.LaidOutLinear)
+            _replace_linear_layers(encoder, onednn.PrepackedLinear)
         return network
 
     @cached_property

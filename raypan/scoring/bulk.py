@@ -15,19 +15,19 @@ from raypan import __version__
 from raypan.core.scores import TOO_CLOSE, UNFAMILIAR
 from raypan.core.task import Task
 from raypan.corpus import prepared_folder
-from raypan.corpus.corpus import Prepared
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.records import Reject, Source
-from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.formats import Format
 from raypan.scoring.output import REJECTS, OutputDirectory
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
+from raypan.storage import owned_files, ownership
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import Mapper, call, prefetched
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class BulkScoring:
     def _keys_of_input(self) -> dict[str, str]:
         return {"stamp": self.stamp, "names": self.names}
 
-    def _read(self, mapper: Mapper) -> Prepared:
+    def _read(self, mapper: Mapper) -> StoredCorpus:
         """The input as a prepared corpus, so that a job that resumes need not read it again."""
         task, source, work = self.task, self.source, self.output.work
         folder = work / "input" / digest_of(self.stamp, self.names, self.max_rejects, task.name)
@@ -96,21 +96,23 @@ class BulkScoring:
             raise
         return prepared
 
-    def _check_output(self, prepared: Prepared) -> None:
+    def _check_output(self, prepared: StoredCorpus) -> None:
         self.output.check(self.task.pan_files(prepared))
 
-    def _stage(self, folder: Uri, mapper: Mapper) -> Prepared:
+    def _stage(self, folder: Uri, mapper: Mapper) -> StoredCorpus:
         out = self.output.folder
         ownership.remove(
             out, (old for old in owned_files.staged_inputs(out) if out / old != folder)
         )
-        prepared = self.task.stage(self.source, Stager(folder, mapper, self.max_rejects), False)
+        prepared = self.task.stage(
+            self.source, CorpusBuilder(folder, mapper, self.max_rejects), False
+        )
         if self.source.stamp() != self.stamp:
             raise UserError(f"{self.source.uri}: changed while it was being read")
         prepared_folder.save(prepared, folder, {"task": self.task.name, "labelled": False})
         return prepared
 
-    def _of_same_content(self, prepared: Prepared) -> Manifest | None:
+    def _of_same_content(self, prepared: StoredCorpus) -> Manifest | None:
         """The published answers, if only the input's files have changed and not its records."""
         content = {"input_fingerprint": prepared.fingerprint(), "rejects": len(prepared.rejects)}
         if not (manifest := self.finished(**content)):
@@ -120,7 +122,7 @@ class BulkScoring:
         return manifest if amended == manifest else self.output.amend(amended | self._keys_of_input)
 
     def _about(
-        self, prepared: Prepared, shards: list[Shard], model: str, started: float
+        self, prepared: StoredCorpus, shards: list[Shard], model: str, started: float
     ) -> Manifest:
         """`_publish` completes it."""
         return {

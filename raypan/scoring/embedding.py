@@ -13,9 +13,9 @@ from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import neighbours
 from raypan.corpus.store import Store, write_rows
 from raypan.scoring.stages import Rows, for_each_shard, read_records
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import Block, chunks, prefetched
-from raypan.utils.storage.uri import Uri
 
 # A long job takes larger batches, so that it has no more of them for the driver to schedule.
 _FEWEST_TEXTS, _MOST_TEXTS, _MANY_BATCHES = 128, 1024, 256

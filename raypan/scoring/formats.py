@@ -14,7 +14,7 @@ from raypan.core.task import Task
 from raypan.corpus.reading.fields import FORMULA
 from raypan.corpus.records import Reject, Source
 from raypan.scoring.output import REJECTS
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 
 Format = Literal["pan", "parquet", "csv"]
 

@@ -18,10 +18,10 @@ from raypan.scoring.bulk import BulkScoring
 from raypan.scoring.formats import Format
 from raypan.scoring.output import MANIFEST, REJECTS, OutputDirectory
 from raypan.scoring.scorer import Scorer, key_of_scores
+from raypan.storage.locations import persistent
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
-from raypan.utils.storage.locations import persistent
-from raypan.utils.storage.uri import Uri
 
 if TYPE_CHECKING:
     from raypan.tracking.run import Run

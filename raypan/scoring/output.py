@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from raypan.storage import owned_files, ownership
+from raypan.storage.owned_files import MANIFEST
+from raypan.storage.uri import Uri
 from raypan.utils.pipeline import prefetched
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.owned_files import MANIFEST
-from raypan.utils.storage.uri import Uri
 
 REJECTS = "_rejects.jsonl"
 FORMAT = 1

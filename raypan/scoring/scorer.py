@@ -14,17 +14,17 @@ from raypan.core import data_profile, guards
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
-from raypan.corpus.corpus import Corpus, Prepared
-from raypan.corpus.parts import Part
+from raypan.corpus.corpus import Corpus, StoredCorpus
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import sizes
 from raypan.corpus.store import Store
 from raypan.scoring import embedding, stages
 from raypan.scoring.shards import Shard, cut, grouped, resumed
 from raypan.scoring.stages import Rows
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import Mapper, Stage, call, chunks
 from raypan.utils.progress import Progress
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,11 @@ class Scorer:
     processes: int = 1
     shows_progress: bool = True
 
-    def shard(self, prepared: Prepared, work: Uri) -> list[Shard]:
+    def shard(self, prepared: StoredCorpus, work: Uri) -> list[Shard]:
         """Those that an earlier job has scored under `work` are marked as resumed."""
         return cut(prepared, self.predictor.model, self.folder(work) / "answers")
 
-    def score_shards(self, shards: list[Shard], prepared: Prepared, work: Uri) -> None:
+    def score_shards(self, shards: list[Shard], prepared: StoredCorpus, work: Uri) -> None:
         """Writes the answers of each shard that has none yet."""
         if done := resumed(shards):
             unit = self.predictor.task.unit
@@ -105,7 +105,7 @@ class Scorer:
         )
         return Store.union([earlier, *written])
 
-    def _workload(self, prepared: Prepared) -> int:
+    def _workload(self, prepared: StoredCorpus) -> int:
         """The texts that the model embeds, or else the labels that it predicts."""
         if self.predictor.model.embedder():
             return len(prepared.store.keys)
@@ -134,7 +134,7 @@ def key_of_scores(predictor: Predictor, runtime: Runtime) -> str:
     return digest_of(*parts)
 
 
-def _count_labels(parts: Sequence[Part]) -> int:
+def _count_labels(parts: Sequence[Fragment]) -> int:
     return sum(int((sizes(part.as_given()) - 1).sum()) for part in parts)
 
 
@@ -146,7 +146,7 @@ def with_model(work: Callable[..., Any], predictor: Predictor) -> Stage:
     model, gpu = predictor.model, predictor.model.runtime.gpu
     return Stage(
         partial(work, predictor),
-        resident=True,
+        stateful=True,
         wants_gpu=model.wants_gpu and gpu is not False,
         needs_gpu=model.wants_gpu and gpu is True,
         memory=_PROCESS_BYTES + _COPIES_OF_WEIGHTS * sum(map(len, model.files.values())),

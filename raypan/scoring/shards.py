@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from raypan.core.model import Model
 from raypan.core.scores import Scores
 from raypan.core.task import Task
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.parts import Part
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.fragments import Fragment
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.uri import Uri
 
 # A long job takes larger shards, up to a limit that keeps a shard's texts in memory. A network's
 # short job takes smaller ones, or most actors would idle while the last shard runs.
@@ -30,7 +30,7 @@ _DOUBTED = b"doubted"
 class Shard:
     """Some rows of a file of records."""
 
-    part: Part
+    part: Fragment
     start: int
     stop: int
     answers: Uri  # Its name follows from the rows' content: a changed row finds no old answer.
@@ -68,7 +68,7 @@ class ShardGroup:
         return sum(map(len, self.shards))
 
 
-def cut(prepared: Prepared, model: Model, folder: Uri) -> list[Shard]:
+def cut(prepared: StoredCorpus, model: Model, folder: Uri) -> list[Shard]:
     """`folder` is for this model's answers, and may hold some already."""
     present, size, shards = set(folder.files()), _size(prepared, model), []
     for part in prepared.parts:
@@ -91,7 +91,7 @@ def resumed(shards: list[Shard]) -> int:
     return sum(len(each) for each in shards if each.is_resumed)
 
 
-def _size(prepared: Prepared, model: Model) -> int:
+def _size(prepared: StoredCorpus, model: Model) -> int:
     """A model that compares stored vectors takes whole parts: they read each vector once."""
     if model.embedder():
         return max(len(prepared), 1)
@@ -103,5 +103,5 @@ def _size(prepared: Prepared, model: Model) -> int:
 
 
 @lru_cache(maxsize=1)
-def _read(part: Part) -> pa.Table:
+def _read(part: Fragment) -> pa.Table:
     return part.read()

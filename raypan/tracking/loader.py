@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from raypan.core.catalog import DEFAULT_SEGMENTER
 from raypan.core.defaults import default_segmenter, default_verifier
 from raypan.core.predictor import MANIFEST, Predictor
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
+from raypan.storage.locations import default_folder, persistent
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.redaction import masked, remember
-from raypan.utils.storage.locations import default_folder, persistent
-from raypan.utils.storage.uri import Uri
 
 KEPT = "_mlflow-"  # The prefix of files of unsent results. pyarrow.dataset ignores such names.
 _SQLITE = "sqlite:///"

@@ -13,12 +13,12 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
+from raypan.storage.owned_files import json_object
+from raypan.storage.uri import Uri
 from raypan.tracking.client import connect, logged_model
 from raypan.tracking.location import KEPT
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked, redacted
-from raypan.utils.storage.owned_files import json_object
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage.uri import Uri
 
 _PACKAGE = Path(__file__).parents[1]
 

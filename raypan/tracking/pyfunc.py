@@ -6,8 +6,8 @@ import pandas as pd
 
 from raypan.core.dataframes import score_frame
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 
 class Pyfunc:

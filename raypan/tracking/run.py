@@ -14,13 +14,13 @@ from mlflow import MlflowClient
 
 from raypan import __version__
 from raypan.core.predictor import Predictor
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.tracking import location, provenance
 from raypan.tracking.client import Unreachable, exclusive, experiment_id
 from raypan.tracking.outbox import Outbox, send_kept
 from raypan.utils.errors import first_line
 from raypan.utils.redaction import cleaned, masked, redacted
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from mlflow.types.schema import AnyType, Array, Object, Property
 
 from raypan.core.catalog import DEFAULT_MODEL, ENTRY_POINTS
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.tracking import raypan_loader
-from raypan.utils.storage.uri import Uri
 
 # The dependencies that scoring can import. Only a neural model needs the second list.
 _NEEDED = (

@@ -30,7 +30,7 @@ _SAMPLES_KEPT = 2**17  # Workers read ahead by different amounts, which may span
 
 
 @dataclass(frozen=True)
-class Schedule:
+class BatchSampler:
     """How the samples of all epochs fall into steps, and a step's into workers and passes."""
 
     settings: Train
@@ -92,10 +92,10 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Feed:
+class DataShard:
     """One worker's view of the training data."""
 
-    schedule: Schedule
+    schedule: BatchSampler
     steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
     threads: int = 1  # How many cores it may tokenise held-out data on.
 
@@ -104,7 +104,7 @@ class Feed:
 class DataLoader:
     model: "NeuralModel"
     corpus: Corpus
-    schedule: Schedule
+    schedule: BatchSampler
     seed: int
     class_weights: np.ndarray
 
@@ -114,8 +114,8 @@ class DataLoader:
         schedule, weights = sampler.plan(settings.train, workers)
         return cls(model, corpus, schedule, settings.seed, weights)
 
-    def feed(self, rank: int, mapper: Mapper) -> Feed:
-        return Feed(self.schedule, partial(self.steps, rank, mapper))
+    def feed(self, rank: int, mapper: Mapper) -> DataShard:
+        return DataShard(self.schedule, partial(self.steps, rank, mapper))
 
     def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list["Example"]]:
         """One worker's examples, step after step."""
@@ -141,13 +141,15 @@ class Sampler:
         kept = min(max(_SAMPLES_KEPT // len(corpus), 3), 1024)
         self._epochs: LRUCache[int, Future[pa.Table]] = LRUCache(kept)
 
-    def plan(self, settings: Train, workers: int) -> tuple[Schedule, np.ndarray]:
+    def plan(self, settings: Train, workers: int) -> tuple[BatchSampler, np.ndarray]:
         """The schedule and the class weights, which both follow from the first epoch."""
         samples = self._epoch(0).result()
         weights = class_weights(samples, settings.class_weights)
-        return Schedule(settings, len(samples), workers, self._block_size), weights
+        return BatchSampler(settings, len(samples), workers, self._block_size), weights
 
-    def block(self, schedule: Schedule, weights: np.ndarray, rank: int, steps: range) -> pa.Table:
+    def block(
+        self, schedule: BatchSampler, weights: np.ndarray, rank: int, steps: range
+    ) -> pa.Table:
         """The records, each with its epoch, its place in that, and the weight of either label."""
         tables = []
         for epoch, own in groupby(steps, lambda step: step // schedule.steps_in_epoch):

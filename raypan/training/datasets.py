@@ -7,13 +7,13 @@ from typing import Any
 
 from raypan.config.settings import Calibrate, Data, Settings, Split
 from raypan.core.task import Task
-from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.records import Source, flat
-from raypan.corpus.stager import Stager
 from raypan.evaluation.audit import audit
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Mapper, call, map_locally
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Datasets:
 
 
 def read_datasets(
-    settings: Settings, task: Task, stager: Stager, mapper: Mapper = map_locally
+    settings: Settings, task: Task, builder: CorpusBuilder, mapper: Mapper = map_locally
 ) -> tuple[Datasets, dict[str, str]]:
     """The sets, and a fingerprint of each input. Work that grows with the data is the mapper's."""
     inputs = {}
@@ -51,7 +51,7 @@ def read_datasets(
         if where := getattr(settings.data, name):
             source = _source(settings.data, where, name)
             log.info(f"Reading {source.uri}")
-            inputs[name] = source.uri, task.prepare(source, stager, labelled=True)
+            inputs[name] = source.uri, task.prepare(source, builder, labelled=True)
     # Not the model's settings, whose class may be from a package that the workers lack.
     plan = settings.data, settings.calibration, settings.seed
     sets, fingerprints = call(mapper, _load_and_split, task, inputs, *plan)
@@ -66,7 +66,7 @@ def audit_datasets(task: Task, sets: Datasets, mapper: Mapper) -> dict[str, Any]
 
 def _load_and_split(
     task: Task,
-    inputs: Mapping[str, tuple[Uri, Prepared]],
+    inputs: Mapping[str, tuple[Uri, StoredCorpus]],
     data: Data,
     calibration: Calibrate,
     seed: int,

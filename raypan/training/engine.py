@@ -15,7 +15,7 @@ from raypan.core.model import WEIGHTS
 from raypan.nn.batching import Batch, Example, collate
 from raypan.nn.model import NeuralModel
 from raypan.training import distributed, sharding
-from raypan.training.dataloader import Schedule
+from raypan.training.dataloader import BatchSampler
 from raypan.training.loss_scaler import LossScaler
 from raypan.training.sharding import ShardReader, Shards
 from raypan.utils.hashing import key_of
@@ -35,7 +35,7 @@ class Engine:
     def __init__(
         self,
         model: NeuralModel,
-        schedule: Schedule,
+        schedule: BatchSampler,
         seed: int,
         rate: float,
         weights: ShardReader | None = None,

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from raypan.core.scores import Scores
 from raypan.core.task import Task
+from raypan.storage.stored_file import StoredFile
 from raypan.utils.progress import Progress
 from raypan.utils.redaction import masked
-from raypan.utils.storage.stored_file import StoredFile
 
 if TYPE_CHECKING:
     from raypan.tracking.run import Run
@@ -56,7 +56,7 @@ class Validated:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Diverged:
     status: str
     step: int
 
@@ -76,7 +76,7 @@ class Warned:
     message: str
 
 
-Event = Started | Stepped | Saved | Validating | Validated | Trouble | Finished | Warned
+Event = Started | Stepped | Saved | Validating | Validated | Diverged | Finished | Warned
 
 
 def leaves_nothing_to_save(last: Event | None) -> bool:
@@ -117,7 +117,7 @@ class Reporter:
                 self._run.metrics(self._trivial, step, "checkpoint/trivial/")
                 name = self._task.headline
                 log.info(f"{name} {measures[name]:.3f} (trivial {self._trivial[name]:.3f})")
-            case Trouble(status, step):
+            case Diverged(status, step):
                 self._run.tags({"trouble": f"{status} at step {step}"})
                 what = "it gives one answer" if status == "collapsed" else "it has diverged"
                 log.warning(f"the run is {status} at step {step:,}: {what}. {ADVICE}")

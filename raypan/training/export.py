@@ -13,17 +13,17 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.records import neighbours
 from raypan.evaluation.report import report
+from raypan.lifecycle.calibration import as_scored, calibrated, cross_fitted
+from raypan.storage.uri import Uri, json_bytes
 from raypan.tracking import location
 from raypan.tracking.registry import register
 from raypan.tracking.run import Run
-from raypan.training.calibration import as_scored, calibrated, cross_fitted
 from raypan.training.datasets import Datasets
 from raypan.training.events import ADVICE, Status
 from raypan.training.fit import FitResult
 from raypan.training.output import results
 from raypan.training.pages import documented
 from raypan.utils.redaction import redacted
-from raypan.utils.storage.uri import Uri, json_bytes
 
 log = logging.getLogger(__name__)
 

@@ -17,6 +17,7 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation.report import trivial
 from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
 from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
 from raypan.training.datasets import Datasets
@@ -24,7 +25,6 @@ from raypan.training.events import Reporter
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.utils.errors import OutOfMemory, UserError
 from raypan.utils.pipeline import Mapper, call, map_locally
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.nn.batching import Batch
 from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
 from raypan.training import distributed
 from raypan.training.engine import Engine
 from raypan.utils.errors import OutOfMemory
 from raypan.utils.pipeline import Stage, map_locally
-from raypan.utils.storage.uri import Uri
 
 
 def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:

@@ -16,7 +16,9 @@ from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
 from raypan.core.model import ORIGIN, WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
-from raypan.corpus.stager import Stager
+from raypan.corpus.builder import CorpusBuilder
+from raypan.storage.owned_files import checksum
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.client import Unreachable
 from raypan.tracking.outbox import send_kept
@@ -30,8 +32,6 @@ from raypan.training.output.lock import OutputLock, locked
 from raypan.training.output.unfinished import UnfinishedRun
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage.owned_files import checksum
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -143,8 +143,8 @@ class _Job:
             return Run.untracked(uri)
 
     def _read(self) -> tuple[Datasets, dict[str, str]]:
-        stager = Stager(self.lock.scratch, RayMapper())
-        return read_datasets(self.settings, catalog.task(self.settings.task), stager, RayMapper())
+        builder = CorpusBuilder(self.lock.scratch, RayMapper())
+        return read_datasets(self.settings, catalog.task(self.settings.task), builder, RayMapper())
 
     def _fit(
         self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from raypan.analysis import comparison, segmentation
+from raypan.analysis.verdicts import KnownText
 from raypan.config.settings import Data
 from raypan.core.data_profile import dataset_facts
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import owners, sizes
-from raypan.evaluation import page
 from raypan.evaluation.report import worst_mistakes
-from raypan.scoring.questions import comparison, segmentation
-from raypan.scoring.questions.comparison_view import comparison_page
-from raypan.scoring.questions.prose import Paragraph
-from raypan.scoring.questions.segmentation_view import document_page
-from raypan.scoring.questions.verdicts import KnownText
+from raypan.reports import evaluation_view
+from raypan.reports.comparison_view import comparison_page
+from raypan.reports.segmentation_view import document_page
+from raypan.storage.uri import Uri
+from raypan.text.prose import Paragraph
 from raypan.utils.errors import first_line
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,9 @@ def _evaluation(
     predictor: Predictor, name: str, corpus: Corpus, scores: Scores, report: Mapping[str, Any]
 ) -> str:
     model = predictor.model.settings.name
-    system = page.System(model, scores.values, report, scores.likelihood_ratios())
+    system = evaluation_view.System(model, scores.values, report, scores.likelihood_ratios())
     mistakes = worst_mistakes(corpus.records, scores, corpus.store)
-    return page.evaluation_page(
+    return evaluation_view.evaluation_page(
         predictor.task, f"the {name} set", corpus.labels, [system], mistakes
     )
 

@@ -16,8 +16,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from raypan.nn.tensor_files import TensorFile
+from raypan.storage.stored_file import Content
 from raypan.utils.errors import UserError
-from raypan.utils.storage.stored_file import Content
 
 Shards = dict[str, Tensor]
 

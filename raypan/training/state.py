@@ -11,13 +11,13 @@ import torch.distributed as dist
 
 from raypan.core.scores import Scores
 from raypan.nn import tensor_files
+from raypan.storage.owned_files import checksum
+from raypan.storage.uri import Uri
 from raypan.training import distributed
 from raypan.training.engine import Engine
 from raypan.training.output.checkpoints import Checkpoint
 from raypan.training.sharding import ShardReader, Shards
 from raypan.training.timer import StepTimer
-from raypan.utils.storage.owned_files import checksum
-from raypan.utils.storage.uri import Uri
 
 # What a checkpoint's files of tensors begin with, and its file about the best weights.
 _WEIGHTS, _OPTIMIZER, _BEST_WEIGHTS, _BEST = "weights", "moments", "best", "best.json"

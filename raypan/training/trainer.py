@@ -15,8 +15,9 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.nn.model import NeuralModel
+from raypan.storage.uri import Uri
 from raypan.training import events, inference
-from raypan.training.dataloader import Feed
+from raypan.training.dataloader import DataShard
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.events import Status
@@ -24,7 +25,6 @@ from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.sharding import ShardReader
 from raypan.training.state import TrainerState, weights_in
 from raypan.utils.errors import OutOfMemory
-from raypan.utils.storage.uri import Uri
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class WorkerContext:
     """What the trainer needs of whatever launched it."""
 
     gpu: bool
-    feed: Feed
+    feed: DataShard
     report: Callable[[events.Event], None]
     wants_stop: Callable[[], bool] = lambda: False
     check_lock: Callable[[], None] = lambda: None  # Raises if the output is no longer this job's.
@@ -157,7 +157,7 @@ class Trainer:
 
     def fail(self, status: Status) -> None:
         self.status = status
-        self.report(events.Trouble(status, self.state.done))
+        self.report(events.Diverged(status, self.state.done))
 
     def report(self, event: events.Event) -> None:
         if dist.get_rank() == 0:

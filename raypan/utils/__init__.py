@@ -1,1 +1,1 @@
-"""Small parts that know nothing of authors: errors, hashes, pipelines and storage."""
+"""Small parts that know nothing of authors: errors, notices, hashes and pipelines."""

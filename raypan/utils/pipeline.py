@@ -14,12 +14,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Stage:
-    """One step. A resident stage keeps its state, such as a loaded model, between items."""
+    """One step. A stateful stage keeps its state, such as a loaded model, between items."""
 
     work: Callable[[Any], Any]
-    resident: bool = False
+    stateful: bool = False
     wants_gpu: bool = False
-    memory: int = 1  # The bytes that a resident stage is likely to take.
+    memory: int = 1  # The bytes that a stateful stage is likely to take.
     needs_gpu: bool = False  # Otherwise one that wants a GPU makes do with CPUs.
     waits_for_storage: bool = False  # Then more of it run at once than there are cores.
 
@@ -58,9 +58,9 @@ class _Unpacking(partial[Any]):
 
 
 def map_locally(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-    """Each stage before the resident one, or else before the last, works ahead in a thread."""
+    """Each stage before the stateful one, or else before the last, works ahead in a thread."""
     results: Iterator[Any] = iter(items)
-    ahead = next((n for n, stage in enumerate(stages) if stage.resident), len(stages) - 1)
+    ahead = next((n for n, stage in enumerate(stages) if stage.stateful), len(stages) - 1)
     for stage in stages[:ahead]:
         results = prefetched(stage.work, results)
     for stage in stages[ahead:]:

@@ -10,9 +10,9 @@ import pytest
 
 from raypan.cli import main
 from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats.reference import reference_texts
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained, trees
 
 pytestmark = pytest.mark.slow

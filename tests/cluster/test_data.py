@@ -12,7 +12,7 @@ from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Stage, map_locally
 from tests import probes
 
-STAGES = Stage(probes.read_numbers), Stage(probes.double, resident=True), Stage(probes.add_up)
+STAGES = Stage(probes.read_numbers), Stage(probes.double, stateful=True), Stage(probes.add_up)
 
 
 def test_results_errors_and_warnings_arrive_as_in_one_process(cluster, caplog):
@@ -55,14 +55,14 @@ def test_an_item_outlives_its_actor(cluster, caplog, tmp_path):
     files = [tmp_path / name for name in "abc"]
     for file in files[::2]:
         file.touch()
-    stage = Stage(probes.die_unless_it_exists, resident=True)
+    stage = Stage(probes.die_unless_it_exists, stateful=True)
     assert list(RayMapper(actors=1)(files, stage)) == list("abc")
     assert caplog.messages.count("a worker died. Going on with new ones") == 1
 
 
 def test_deaths_without_progress_end_the_job(cluster, monkeypatch, tmp_path):
     monkeypatch.setattr(data, "_TRIES_IN_VAIN", 1)
-    stage = Stage(probes.die_unless_it_exists, resident=True)
+    stage = Stage(probes.die_unless_it_exists, stateful=True)
     with pytest.raises(UserError, match="workers keep dying"):
         list(RayMapper(actors=1)([tmp_path / "absent"], stage))
 

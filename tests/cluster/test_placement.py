@@ -10,9 +10,9 @@ from raypan.cluster import resources
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import WorkerSpec
 from raypan.core import catalog
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Stage
-from raypan.utils.storage.uri import Uri
 from tests import corpora, probes
 from tests.autoscaler import autoscaling_cluster
 

@@ -6,8 +6,8 @@ import pytest
 
 import raypan
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.tracking.pyfunc import Pyfunc
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
 TEXTS = [corpora.prose(n // 2, n, 400) for n in range(4)]

@@ -12,9 +12,9 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import UNFAMILIAR, logit
 from raypan.corpus.records import Record
 from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import map_locally
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1" / "models"

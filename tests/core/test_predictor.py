@@ -10,8 +10,8 @@ from raypan.core.calibration import Calibration
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import FORMAT, MANIFEST, Predictor
 from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.fitting import fit, values
 

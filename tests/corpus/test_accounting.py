@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests import corpora, documents, trained, trees
+from tests import corpora, trained, trees
+from tests.documents import writers as documents
 from tests.trees import pairs, write
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.corpus.reading import lines
-from raypan.utils.storage.uri import Uri
+from raypan.storage import lines
+from raypan.storage.uri import Uri
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 
 

@@ -11,10 +11,10 @@ from raypan.corpus.reading import tables
 from raypan.corpus.records import neighbours, owners, per_record, table_of
 from raypan.corpus.store import Store
 from raypan.corpus.text_cache import TextCache
+from raypan.storage.uri import Uri
 from raypan.utils.environment import variables
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from raypan.corpus.reading import lines, slices, tables
+from raypan.corpus.reading import slices, tables
+from raypan.storage import lines
 from raypan.utils.errors import UserError
 from tests import corpora
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from raypan.cluster import local
+from raypan.storage.uri import Uri
 from raypan.utils.environment import variables
-from raypan.utils.storage.uri import Uri
 from tests import corpora, programs, stores
 from tests.deployment import TINY_TRAINING
 from tests.deployment.conftest import Job

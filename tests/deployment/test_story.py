@@ -11,7 +11,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import backbones, corpora, s3
 
 ROOT = f"s3://{s3.BUCKET}"

@@ -7,9 +7,9 @@ from raypan.config.settings import Split
 from raypan.corpus.records import Source
 from raypan.evaluation import overlap
 from raypan.evaluation.audit import audit_files, render
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 

@@ -8,11 +8,11 @@ from sklearn.metrics import f1_score
 
 from raypan.corpus.records import Source
 from raypan.evaluation.job import evaluate
-from raypan.evaluation.tables import render
+from raypan.reports.tables import render
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.task import macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora, real
 
 KEYS = ["auc", "c@1", "f_05_u", "F1", "brier", "overall", "overall_2020", "cllr"]

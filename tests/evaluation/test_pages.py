@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from raypan.analysis.display import percent
 from raypan.config.settings import Data
 from raypan.core.metrics import expected_calibration_error
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
-from raypan.evaluation import plots
 from raypan.evaluation.report import report, worst_mistakes
-from raypan.scoring.questions.display import percent
+from raypan.reports import plots
+from raypan.storage.uri import Uri
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
 pytestmark = pytest.mark.slow

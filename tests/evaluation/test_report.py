@@ -8,7 +8,7 @@ from raypan.core.scores import Scores, sigmoid
 from raypan.corpus.records import table_of
 from raypan.evaluation import bootstrap
 from raypan.evaluation.report import paired_test, report, trivial
-from raypan.evaluation.tables import render
+from raypan.reports.tables import render
 from raypan.utils.hashing import seeded_rng
 
 VERIFICATION, STYLE_CHANGE = catalog.task("verification"), catalog.task("style-change")

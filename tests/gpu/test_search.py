@@ -5,13 +5,13 @@ import os
 import numpy as np
 import pytest
 
-from raypan.scoring.search import nearest
-from raypan.scoring.search.accounts import unit
+from raypan.search import nearest
+from raypan.search.accounts import unit
 from raypan.utils.hashing import seeded_rng
 from tests import corpora
 from tests.gpu import DEVICE
 from tests.gpu.test_jobs import start  # noqa: F401
-from tests.scoring.search import accounts
+from tests.search import accounts
 
 WHERE = os.environ[DEVICE]
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from raypan.core.model import WEIGHTS, Runtime
 from raypan.corpus.records import Record
 from raypan.nn import tensor_files
+from raypan.storage.owned_files import checksum
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.models.document import Document
 from raypan.tasks.style_change.models.nli import Nli
 from raypan.tasks.verification.models.longformer import LongformerVerifier
 from raypan.tasks.verification.models.siamese import Siamese
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.owned_files import checksum
-from raypan.utils.storage.uri import Uri
 from tests import backbones, corpora, networks
 
 pytestmark = pytest.mark.slow

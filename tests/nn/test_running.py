@@ -111,7 +111,7 @@ def test_int8_is_near_fp32_and_does_not_depend_on_the_batch(name, make):
 @pytest.mark.skipif(not onednn.is_available(), reason="needs oneDNN on x86-64")
 def test_scoring_through_onednn_gives_the_answers_of_transformers(name, make):
     def is_laid_out(model):
-        return any(isinstance(each, onednn.LaidOutLinear) for each in model.network.modules())
+        return any(isinstance(each, onednn.PrepackedLinear) for each in model.network.modules())
 
     ours, theirs = make(name), make(name, fast=False)
     assert is_laid_out(ours)

@@ -10,7 +10,7 @@ import pytest
 import raypan
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
-from raypan.utils.storage.uri import Uri
+from raypan.storage.uri import Uri
 from tests import corpora
 from tests.released.write_adapted import BASES, PAIRS, REFERENCE
 

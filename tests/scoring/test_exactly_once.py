@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from raypan.corpus import scanner
-from raypan.corpus.reading import lines, slices, tables
+from raypan.corpus.reading import slices, tables
 from raypan.scoring import shards
-from raypan.utils.storage import uri
-from raypan.utils.storage.uri import Uri
+from raypan.storage import lines, uri
+from raypan.storage.uri import Uri
 from tests import corpora, fitting, killing
 
 pytestmark = pytest.mark.slow

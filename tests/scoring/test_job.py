@@ -8,8 +8,8 @@ from mlflow import MlflowClient
 
 from raypan.core import catalog
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.longformer import LongformerVerifier
-from raypan.utils.storage.uri import Uri
 from tests import backbones, corpora, networks
 
 

@@ -15,8 +15,8 @@ from mlflow import MlflowClient
 from raypan.core import data_profile
 from raypan.core.predictor import Predictor
 from raypan.scoring.nightly import drift
-from raypan.utils.storage import exclusive_write
-from raypan.utils.storage.uri import Uri
+from raypan.storage import exclusive_write
+from raypan.storage.uri import Uri
 from tests import corpora, fitting, killing
 
 pytestmark = pytest.mark.slow

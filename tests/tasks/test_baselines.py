@@ -6,9 +6,9 @@ import pytest
 from raypan.core import catalog
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record, owners
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.fitting import fit, values
 

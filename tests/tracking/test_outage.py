@@ -13,10 +13,10 @@ import pytest
 from mlflow import MlflowClient
 
 from raypan.core import catalog
+from raypan.storage.uri import Uri
 from raypan.tracking import location, outbox
 from raypan.tracking.run import Run
 from raypan.training import job
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 pytestmark = pytest.mark.slow

@@ -14,13 +14,13 @@ import pytest
 from raypan.core import catalog
 from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.client import connect
 from raypan.tracking.loader import load_model
 from raypan.tracking.registry import download, register
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 from raypan.config.settings import Train
 from raypan.nn.model import NeuralModel
 from raypan.tasks.verification.sampling import two_below
-from raypan.training.dataloader import Sampler, Schedule
+from raypan.training.dataloader import BatchSampler, Sampler
 from raypan.training.ray_train.example_blocks import from_block, to_block
 from raypan.utils.hashing import seeded_rng
 from tests import corpora
@@ -16,7 +16,7 @@ from tests import corpora
 @given(st.integers(1, 60), st.integers(1, 20), st.none() | st.integers(1, 6), st.integers(1, 5))
 def test_an_epoch_counts_each_sample_once_and_workers_do_equal_work(samples, batch, micro, workers):
     schedule, counted = (
-        Schedule(Train(batch_size=batch, micro_batch_size=micro), samples, workers),
+        BatchSampler(Train(batch_size=batch, micro_batch_size=micro), samples, workers),
         [],
     )
     for step in range(schedule.steps):
@@ -31,7 +31,7 @@ def test_an_epoch_counts_each_sample_once_and_workers_do_equal_work(samples, bat
 
 
 def test_max_steps_sets_the_length_of_the_schedule():
-    schedule = Schedule(Train(max_steps=10, epochs=3, warmup=0.2), 1000, 1)
+    schedule = BatchSampler(Train(max_steps=10, epochs=3, warmup=0.2), 1000, 1)
     factors = [schedule.rate_factor(step) for step in range(schedule.steps)]
     assert factors == [0, 0.5, *(n / 8 for n in range(8, 0, -1))]
 

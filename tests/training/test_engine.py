@@ -6,7 +6,7 @@ import torch
 
 from raypan.core.model import Runtime
 from raypan.nn.batching import collate
-from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
+from raypan.training.dataloader import BatchSampler, DataLoader, class_weights, draw_epoch
 from raypan.utils.pipeline import map_locally
 from tests import backbones
 from tests.training import workers
@@ -39,7 +39,7 @@ MODELS = {
 def loader_of(job, count):
     model = job.model.on(Runtime(gpu=False, precision=job.settings.train.precision))
     samples = draw_epoch(model, job.sets.train, 0, 0)
-    schedule = Schedule(job.settings.train, len(samples), count)
+    schedule = BatchSampler(job.settings.train, len(samples), count)
     return DataLoader(model, job.sets.train, schedule, 0, class_weights(samples, True))
 
 

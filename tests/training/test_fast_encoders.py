@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from raypan.core.model import Runtime
-from raypan.training.dataloader import DataLoader, Schedule, class_weights, draw_epoch
+from raypan.training.dataloader import BatchSampler, DataLoader, class_weights, draw_epoch
 from tests import backbones, networks
 from tests.training import workers
 
@@ -17,7 +17,10 @@ def test_a_run_that_asks_for_compiling_learns_the_same(stage, on_two_workers, tm
     model = [f"model.backbone={backbone}", "model.dropout=0"]
     job = workers.job_of(tmp_path, "style-change/nli", *train, *model)
     samples = draw_epoch(job.model, job.sets.train, 0, 0)
-    schedule, weights = Schedule(job.settings.train, len(samples), 2), class_weights(samples, False)
+    schedule, weights = (
+        BatchSampler(job.settings.train, len(samples), 2),
+        class_weights(samples, False),
+    )
 
     def learn(**runtime):
         loader = DataLoader(

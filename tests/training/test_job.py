@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from raypan.cluster import isolation
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
 from raypan.tracking.loader import load_model
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trees
 from tests.sockets import watching
 

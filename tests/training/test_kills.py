@@ -13,8 +13,8 @@ import pytest
 from mlflow import MlflowClient
 
 from raypan.core.model import WEIGHTS
+from raypan.storage.uri import Uri
 from raypan.training.output.checkpoints import RECORD, Checkpoints
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.training import workers
 

@@ -4,11 +4,11 @@ import pytest
 
 from raypan.config import recipes
 from raypan.core import catalog
+from raypan.storage.uri import Uri
 from raypan.training.output import lock, results
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.output.unfinished import UnfinishedRun, folder_for
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 
 def settings_of(*overrides):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from raypan.core.model import WEIGHTS
+from raypan.storage.owned_files import checksum
+from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.output.checkpoints import RECORD, Checkpoint, Checkpoints
 from raypan.utils.errors import UserError
-from raypan.utils.storage.owned_files import checksum
-from raypan.utils.storage.uri import Uri
 from tests import backbones
 from tests.training import workers
 from tests.training.test_engine import MODELS, distance, job_for

@@ -5,8 +5,8 @@ from raypan.core.metrics import gives_one_answer
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
+from raypan.storage.uri import Uri
 from raypan.training import events
-from raypan.utils.storage.uri import Uri
 from tests import backbones
 from tests.training import workers
 
@@ -80,7 +80,7 @@ def test_the_worst_workers_wait_for_data_is_reported(on_two_workers, tmp_path, t
 @pytest.mark.parametrize(("action", "steps"), [("warn", 12), ("stop", 4)])
 def test_a_collapse_is_seen_early(action, steps, run):
     told = run(*STUCK, *WATCHFUL, f"collapse.action={action}")[1]
-    assert only(events.Trouble, told) == [events.Trouble("collapsed", 4)]
+    assert only(events.Diverged, told) == [events.Diverged("collapsed", 4)]
     assert told[-1].summary["steps"] == steps
 
 
@@ -93,7 +93,7 @@ def test_a_collapsed_run_restarts_at_a_lower_rate(run):
 @pytest.mark.parametrize("stage", range(4))
 def test_a_diverged_run_stops_and_keeps_finite_weights(stage, run):
     told = run("train.learning_rate=1e30", "train.max_steps=50", f"train.zero_stage={stage}")[1]
-    (trouble,), end = only(events.Trouble, told), told[-1]
+    (trouble,), end = only(events.Diverged, told), told[-1]
     assert (trouble.status, end.non_finite) == ("non-finite", True)
     assert trouble.step < 10
     assert np.isfinite(end.raw["validation"].values).all()

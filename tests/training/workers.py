@@ -12,6 +12,7 @@ from raypan.core import catalog
 from raypan.core.model import WEIGHTS
 from raypan.nn.model import to_safetensors
 from raypan.nn.tensor_files import TensorFile
+from raypan.storage.uri import Uri
 from raypan.training import distributed
 from raypan.training.callbacks import CALLBACKS
 from raypan.training.dataloader import DataLoader
@@ -21,7 +22,6 @@ from raypan.training.output.checkpoints import Checkpoints
 from raypan.training.sharding import ShardReader
 from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
 from raypan.utils.pipeline import map_locally
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 

@@ -29,8 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
-    from raypan.training import adaptation
-    from raypan.utils.storage.uri import Uri
+    from raypan.lifecycle import adaptation
+    from raypan.storage.uri import Uri
 
     job = adaptation.AdaptationJob(
         arguments.model,

@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> None:
     from raypan.cli import options
     from raypan.config.settings import Split
     from raypan.evaluation import audit as auditor
-    from raypan.utils.storage.uri import Uri
+    from raypan.storage.uri import Uri
 
     train, validation, split = options.source(arguments), None, None
     if arguments.validation:

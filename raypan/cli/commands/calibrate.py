@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
     from raypan.cluster.mappers import open_mapper
-    from raypan.evaluation.tables import render
+    from raypan.lifecycle.calibration import recalibrate
+    from raypan.reports.tables import render
+    from raypan.storage.uri import Uri
     from raypan.tracking.loader import load_model
-    from raypan.training.calibration import recalibrate
-    from raypan.utils.storage.uri import Uri
 
     source, out = options.source(arguments), Uri.of(arguments.output)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]

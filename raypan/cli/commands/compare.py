@@ -28,25 +28,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.analysis.logged_warnings import logged_warnings
     from raypan.cli import output
-    from raypan.scoring.questions.logged_warnings import logged_warnings
 
     with output.each_warning_once(), logged_warnings() as warnings:
         _answer(arguments, warnings)
 
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
+    from raypan.analysis import comparison, files, named_texts, propositions
+    from raypan.analysis.provenance import ModelUsed, ReferenceUsed
+    from raypan.analysis.recording import Circumstances, recorded
     from raypan.cli import options, output
     from raypan.core.adaptation import adapted_to
-    from raypan.scoring.questions import (
-        comparison,
-        comparison_view,
-        files,
-        named_texts,
-        propositions,
-    )
-    from raypan.scoring.questions.provenance import ModelUsed, ReferenceUsed
-    from raypan.scoring.questions.recording import Circumstances, recorded
+    from raypan.reports import comparison_view
     from raypan.tracking.loader import load_model
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)

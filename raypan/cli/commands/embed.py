@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
-    from raypan.scoring.search import job as search_job
+    from raypan.search import job as search_job
 
     job = options.scoring(arguments, "parquet")
     manifest = search_job.run(job, None)

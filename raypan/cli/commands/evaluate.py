@@ -30,12 +30,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.analysis import files
     from raypan.cli import options, output
     from raypan.evaluation import job as evaluation_job
     from raypan.evaluation import matches
-    from raypan.evaluation.tables import render
-    from raypan.scoring.questions import files
-    from raypan.utils.storage.uri import Uri
+    from raypan.reports.tables import render
+    from raypan.storage.uri import Uri
 
     truth, file = options.source(arguments), output.page_file(arguments)
     if found := matches.files_of(Uri.of(arguments.answers)):
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
     result = evaluation.result(arguments.details)
     print(json.dumps(result) if arguments.json else render(result))
     if file:
-        from raypan.evaluation.page import evaluation_page_of
+        from raypan.reports.evaluation_view import evaluation_page_of
 
         given = {key: vars(arguments)[key] for key in ("input", "answers", "against")}
         names = {key: files.shown(name) for key, name in given.items() if name}

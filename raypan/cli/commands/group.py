@@ -22,23 +22,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.analysis.logged_warnings import logged_warnings
     from raypan.cli import output
-    from raypan.scoring.questions.logged_warnings import logged_warnings
 
     with output.each_warning_once(), logged_warnings() as warnings:
         _answer(arguments, warnings)
 
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
+    from raypan.analysis import files, grouping, named_texts, propositions
+    from raypan.analysis.provenance import ModelUsed, ReferenceUsed
+    from raypan.analysis.recording import Circumstances, recorded
     from raypan.cli import options, output
     from raypan.config.recipes import parse_overrides
     from raypan.core.adaptation import adapted_to
     from raypan.corpus.records import Source
-    from raypan.scoring.questions import files, grouping, grouping_view, named_texts, propositions
-    from raypan.scoring.questions.provenance import ModelUsed, ReferenceUsed
-    from raypan.scoring.questions.recording import Circumstances, recorded
+    from raypan.reports import grouping_view
+    from raypan.storage.uri import Uri
     from raypan.tracking.loader import load_model
-    from raypan.utils.storage.uri import Uri
 
     reading = options.encoding(arguments), parse_overrides(arguments.column)
     source, page = Source(Uri.of(arguments.texts), None, *reading), output.page_file(arguments)

@@ -17,8 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
     from raypan.cluster.mappers import open_mapper
-    from raypan.core import catalog, preparation
-    from raypan.utils.storage.uri import Uri
+    from raypan.core import catalog
+    from raypan.lifecycle import preparation
+    from raypan.storage.uri import Uri
 
     source, out = options.source(arguments), Uri.of(arguments.output)
     task = catalog.task_of(source.uri)

@@ -28,11 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from raypan.cli import options
-    from raypan.utils.storage.uri import Uri
+    from raypan.storage.uri import Uri
 
     if arguments.rollback == bool(arguments.input):
         raise UserError("give either -i with labelled data, or --rollback")
-    from raypan.training import promotion
+    from raypan.lifecycle import promotion
 
     alias = promotion.alias_of(arguments.model, arguments.alias, arguments.tracking_uri)
     if arguments.rollback:

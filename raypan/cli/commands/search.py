@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from raypan.cli import flags
 
 if TYPE_CHECKING:
-    from raypan.scoring.search.searcher import Search
+    from raypan.search.searcher import Search
 
 PURPOSE = "find the known accounts that write like each new one"
 
@@ -46,8 +46,8 @@ def search_of(arguments: Namespace) -> "Search":
     from dataclasses import replace
 
     from raypan.cli import options
-    from raypan.scoring.search.searcher import Search
-    from raypan.utils.storage.uri import Uri
+    from raypan.search.searcher import Search
+    from raypan.storage.uri import Uri
 
     known = None
     if arguments.known is not None:
@@ -58,7 +58,7 @@ def search_of(arguments: Namespace) -> "Search":
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options, output
-    from raypan.scoring.search import job as search_job
+    from raypan.search import job as search_job
 
     job, search = options.scoring(arguments, "parquet"), search_of(arguments)
     output.page_file(arguments)

@@ -35,22 +35,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.analysis.logged_warnings import logged_warnings
     from raypan.cli import output
-    from raypan.scoring.questions.logged_warnings import logged_warnings
 
     with output.each_warning_once(), logged_warnings() as warnings:
         _answer(arguments, warnings)
 
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
+    from raypan import documents
+    from raypan.analysis import files, propositions, segmentation
+    from raypan.analysis.provenance import Input, ModelUsed, ReferenceUsed
+    from raypan.analysis.recording import Circumstances, HashedReference, recorded
     from raypan.cli import options, output
-    from raypan.corpus.reading import documents, unlabelled
+    from raypan.corpus.reading import unlabelled
     from raypan.corpus.records import Source
-    from raypan.scoring.questions import files, propositions, segmentation, segmentation_view
-    from raypan.scoring.questions.provenance import Input, ModelUsed, ReferenceUsed
-    from raypan.scoring.questions.recording import Circumstances, HashedReference, recorded
+    from raypan.reports import segmentation_view
+    from raypan.storage.uri import Uri
     from raypan.tracking.loader import load_model
-    from raypan.utils.storage.uri import Uri
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
     text, name = files.read(arguments.document, encoding), files.shown(arguments.document)

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.config.recipes import parse_overrides
     from raypan.core import catalog
-    from raypan.evaluation.tables import render
+    from raypan.reports.tables import render
 
     settings = catalog.load_recipe(arguments.recipe, parse_overrides(arguments.settings))
     if arguments.dry_run:

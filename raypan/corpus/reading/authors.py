@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from raypan.corpus.reading import archives, documents, lines
+from raypan import documents
 from raypan.corpus.reading.inventory import Inventory, is_notice
-from raypan.utils.storage import owned_files
+from raypan.storage import archives, lines, owned_files
 
 NOT_TEXT = documents.NOT_TEXT
 NOBODYS = "is nobody's text"

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.text.repairs import without_surrogates
 from raypan.utils.errors import BadRecord
 
 Row = Mapping[str, Any]
@@ -17,7 +18,6 @@ Row = Mapping[str, Any]
 # The start of a spreadsheet formula, after any escaping apostrophes.
 FORMULA = "'*[-=+@\t\r\n\uff0b\uff0d\uff1d\uff20]"
 
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # What `str.strip` takes.
 _YES, _NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 _TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
@@ -51,7 +51,7 @@ def as_text(value: object, name: str) -> str:
     """JSON can spell half of a surrogate pair, which UTF-8 cannot hold: it becomes U+FFFD."""
     if not isinstance(value, str):
         raise BadRecord(f'"{name}" must be text, not {shown(value)}')
-    return value if value.isascii() else _LONE_SURROGATE.sub("\ufffd", value)
+    return without_surrogates(value)
 
 
 def as_name(value: object, name: str) -> str | None:

@@ -10,13 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from raypan.corpus.reading import archives, lines
+from raypan.storage import archives, lines, owned_files
+from raypan.storage.listing import printable
+from raypan.storage.stamps import may_be_input
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage import owned_files
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.stamps import may_be_input
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from raypan.corpus.reading import archives, lines
 from raypan.corpus.reading.fields import row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
+from raypan.storage import archives, lines
+from raypan.storage.listing import Entry
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError, first_line
-from raypan.utils.storage.listing import Entry
-from raypan.utils.storage.uri import Uri
 
 MOST_BYTES = 256 * 2**20
 MOST_CELLS = 50_000_000

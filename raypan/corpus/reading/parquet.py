@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.corpus.reading.fields import Unusable, plain_name, repeated, row_of
-from raypan.corpus.reading.slices import Block, Rows, Slice
+from raypan.corpus.reading.slices import RowBatch, Rows, Slice
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOST = Unusable("a pandas index that partitioning has lost")
@@ -35,10 +35,10 @@ class RowGroup(Slice):
         for block in self._blocks(256):
             yield from block.rows
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBatch]:
         return self._blocks(2**15)
 
-    def _blocks(self, size: int) -> Iterator[Block]:
+    def _blocks(self, size: int) -> Iterator[RowBatch]:
         first = self.rows_before + 1
         try:
             with self.uri.open() as file:
@@ -48,7 +48,7 @@ class RowGroup(Slice):
         except (pa.ArrowException, OSError) as error:
             raise UserError(f"{self.where(first)}: cannot be read: {first_line(error)}") from None
 
-    def _block(self, positions: range, batch: pa.RecordBatch) -> Block:
+    def _block(self, positions: range, batch: pa.RecordBatch) -> RowBatch:
         names = list(map(self.column, [*batch.schema.names, *self.extra]))
         more = [
             each[positions.start - 1 : positions.stop - 1]
@@ -59,7 +59,7 @@ class RowGroup(Slice):
         columns = None
         if not repeated(names) and _LOST not in self.extra.values():
             columns = dict(zip(names, [*batch.columns, *map(pa.array, more)], strict=True))
-        return Block(positions, _rows(positions, names, batch, more), columns)
+        return RowBatch(positions, _rows(positions, names, batch, more), columns)
 
     def where(self, position: int) -> str:
         return f"{self.uri}: row {position}"

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from raypan.corpus.reading import lines
 from raypan.corpus.reading.fields import Row, our_name, repeated, row_of, shown
-from raypan.corpus.records import MAX_RECORD_BYTES, TOO_LARGE
+from raypan.storage import lines
+from raypan.storage.lines import MAX_RECORD_BYTES, TOO_LARGE
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
-from raypan.utils.storage.uri import Uri
 
 T = TypeVar("T")
 Rows = Iterator[tuple[int, Row | BadRecord]]
@@ -26,7 +26,7 @@ _JSON_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.fl
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBatch:
     """Some rows. `columns` has the same cells, where all the rows are whole and alike."""
 
     positions: Sequence[int]
@@ -46,9 +46,9 @@ class Slice(ABC):
     @abstractmethod
     def rows(self) -> Rows: ...
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBatch]:
         """The same rows in blocks. Short rows are read many times faster as columns."""
-        yield Block((), self.rows(), None)
+        yield RowBatch((), self.rows(), None)
 
     def where(self, position: int) -> str:
         return f"{self.uri}:{position}"
@@ -65,10 +65,10 @@ class JsonLines(Slice):
     def rows(self) -> Rows:
         return self._rows(self._lines())
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBatch]:
         for positions, some in _in_blocks((n, line, len(line)) for n, line in self._lines()):
             rows = self._rows(zip(positions, some, strict=True))
-            yield Block(positions, rows, self._columns(some))
+            yield RowBatch(positions, rows, self._columns(some))
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         return enumerate(lines.lines(self.uri, self.encoding, self.start, self.end), 1)
@@ -129,14 +129,14 @@ class Delimited(Slice):
     def rows(self) -> Rows:
         return ((number, self._row(cells)) for number, cells, _ in self._cells())
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBatch]:
         for positions, some in _in_blocks(self._cells()):
             columns = None
             if set(map(len, some)) == {len(self.header)}:
                 arrays = (pa.array(cells, pa.string()) for cells in zip(*some, strict=True))
                 unified = (pc.replace_substring(each, "\r\n", "\n") for each in arrays)
                 columns = dict(zip(self.header, unified, strict=True))
-            yield Block(positions, zip(positions, map(self._row, some), strict=True), columns)
+            yield RowBatch(positions, zip(positions, map(self._row, some), strict=True), columns)
 
     def _cells(self) -> Iterator[tuple[int, list[str], int]]:
         csv.field_size_limit(MAX_RECORD_BYTES)

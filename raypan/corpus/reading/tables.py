@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan.corpus.reading import archives, lines, loaded_tables, parquet
+from raypan.corpus.reading import loaded_tables, parquet
 from raypan.corpus.reading.fields import Row, plain_name, renaming, renaming_for, repeated, shown
-from raypan.corpus.reading.pieces import Parsed
+from raypan.corpus.reading.input_splits import Parsed
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
-from raypan.corpus.records import MAX_RECORD_BYTES, Record, Source
+from raypan.corpus.records import Record, Source
+from raypan.storage import archives, lines
+from raypan.storage.lines import MAX_RECORD_BYTES
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError, first_line
-from raypan.utils.storage.uri import Uri
 
 PIECE_BYTES = 32 * 2**20
 FORMATS = "a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file"

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterable, Iterator
 
-from raypan.corpus.reading import documents
-from raypan.corpus.reading.documents.summary import Summary, listed
+from raypan import documents
 from raypan.corpus.reading.inventory import Inventory
+from raypan.documents.summary import Summary, listed
+from raypan.storage.listing import printable
 from raypan.utils.errors import BadRecord, UserError
-from raypan.utils.storage.listing import printable
 
 log = logging.getLogger(__name__)
 

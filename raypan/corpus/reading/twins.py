@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import regex
 
-from raypan.corpus.reading import documents, lines
+from raypan import documents
 from raypan.corpus.reading.inventory import Inventory
+from raypan.storage import lines
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
-from raypan.utils.storage.uri import Uri
 
 REASON = "has the same text as a file of its name in another format"
 _WORD = regex.compile(r"\p{Han}|\w+")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from raypan.corpus.reading import authors, documents, fields, text_files, twins
+from raypan import documents
+from raypan.corpus.reading import authors, fields, text_files, twins
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus.reading.tables import FORMATS, NotATable, Table, format_of, inspect_table

@@ -22,9 +22,9 @@ from raypan.nn.encoders.compilation import Compiler
 from raypan.nn.encoders.deberta import Deberta
 from raypan.nn.encoders.modernbert import ModernBert
 from raypan.nn.encoders.packing import Packing
+from raypan.storage.uri import Uri
 from raypan.utils.environment import variables
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage.uri import Uri
 
 CONFIG = "backbone.json"
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 
-class LaidOutLinear(nn.Module):
+class PrepackedLinear(nn.Module):
     """It has no gradient. Training loads each validation's weights into it."""
 
     def __init__(self, linear: nn.Linear) -> None:

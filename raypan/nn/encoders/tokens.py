@@ -46,7 +46,7 @@ class Tokens:
         encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
-    def expect(self, texts: Iterable[str], size: int) -> None:
+    def prefetch(self, texts: Iterable[str], size: int) -> None:
         """Before asking for these texts' ends: the short ones are tokenised on all cores."""
         short = {text for text in texts if _is_short(text, size)}
         with self._lock:

@@ -11,15 +11,15 @@ from zipfile import is_zipfile
 import psutil
 
 from raypan.core.task import Task
-from raypan.corpus.reading.archives import is_zip
 from raypan.corpus.reading.inventory import NotRead, is_notice, skipped_by_name
-from raypan.corpus.reading.lines import unpacked_name
 from raypan.corpus.records import Source
 from raypan.scoring.nightly.ledger import History
-from raypan.utils.storage import owned_files
-from raypan.utils.storage.listing import Entry, printable
-from raypan.utils.storage.stamps import stamp_of
-from raypan.utils.storage.uri import Uri
+from raypan.storage import owned_files
+from raypan.storage.archives import is_zip
+from raypan.storage.lines import unpacked_name
+from raypan.storage.listing import Entry, printable
+from raypan.storage.stamps import stamp_of
+from raypan.storage.uri import Uri
 
 _ABANDONED_SECONDS = 3600  # A file that is unchanged for this long counts as finished.
 _ENDINGS = {  # How a complete file ends.

@@ -11,21 +11,21 @@ import pyarrow as pa
 
 from raypan.core import data_profile
 from raypan.core.task import Task
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.parts import Part
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading.inventory import NothingToRead, NotRead, cause_in
 from raypan.corpus.records import Reject, Source
-from raypan.corpus.stager import Stager
 from raypan.scoring import formats
 from raypan.scoring.nightly.arrivals import Arrival
 from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.nightly.row_hashes import NO_HASHES, RowHashes, Rows, answered_among
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
 _ADDED = {"log10_lr"}
@@ -83,9 +83,9 @@ class Batch:
     outcome: Outcome
 
     def __post_init__(self) -> None:
-        self._stager = Stager(self.scratch, self.scorer.mapper)
-        self._parts: dict[Part, str] = {}  # All rows that were read, with their inputs' names.
-        self._sources: dict[Part, str] = {}  # Those that need an answer.
+        self._stager = CorpusBuilder(self.scratch, self.scorer.mapper)
+        self._parts: dict[Fragment, str] = {}  # All rows that were read, with their inputs' names.
+        self._sources: dict[Fragment, str] = {}  # Those that need an answer.
         self._rejects: list[Reject] = []
 
     def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
@@ -107,7 +107,7 @@ class Batch:
             self._parts |= dict.fromkeys(prepared.parts, name)
             answered.add(np.unique(own.keys))
 
-    def _stage(self, arrival: Arrival, allowance: int) -> Prepared | None:
+    def _stage(self, arrival: Arrival, allowance: int) -> StoredCorpus | None:
         # A table that is reread for new texts has reported its rejects, and old texts may be gone.
         is_again = self.history.has_other_texts(arrival.stamp)
         self._stager.allowance = sys.maxsize if is_again else allowance
@@ -130,7 +130,7 @@ class Batch:
         self._skip(arrival, arrival.located(prepared.read_report.not_read))
         return prepared
 
-    def _prepare(self, source: Source) -> Prepared:
+    def _prepare(self, source: Source) -> StoredCorpus:
         return self.scorer.predictor.task.stage(source, self._stager, False)
 
     def _fail(self, arrival: Arrival, error: Exception) -> None:
@@ -161,7 +161,7 @@ class Batch:
 
     def _answer(self, header: Entry, folder: Uri) -> dict[str, Uri]:
         """Writes drafts in the folder, and returns them by the names that they are to have."""
-        ledger, prepared = self.ledger, Prepared(list(self._sources), self._stager.store)
+        ledger, prepared = self.ledger, StoredCorpus(list(self._sources), self._stager.store)
         shards = self.scorer.shard(prepared, ledger.work)
         self.scorer.score_shards(shards, prepared, ledger.work)
         self.outcome.resumed = resumed(shards)
@@ -188,7 +188,7 @@ class Batch:
         log.info(f"{name}: {fresh:,} of {len(is_new):,} rows are new or changed")
         return {"seen": file, "records": fresh, "unchanged": len(is_new) - fresh}
 
-    def _about(self, arrival: Arrival, prepared: Prepared) -> dict[str, Any]:
+    def _about(self, arrival: Arrival, prepared: StoredCorpus) -> dict[str, Any]:
         read, texts = prepared.read_report.read, arrival.source.texts
         uses_texts = texts and any(name.startswith(printable(str(texts))) for name in read)
         return {

@@ -16,16 +16,16 @@ from raypan.scoring.job import ScoringJob, open_scorer
 from raypan.scoring.nightly import arrivals, drift
 from raypan.scoring.nightly.batch import Batch, Outcome, commit_unread
 from raypan.scoring.nightly.ledger import FOLDER, Entry, History, Ledger
-from raypan.scoring.nightly.search import SearchBatch
 from raypan.scoring.scorer import Scorer
-from raypan.scoring.search import searcher
-from raypan.scoring.search.passages import embedder_of
-from raypan.scoring.search.searcher import Search
+from raypan.search import searcher
+from raypan.search.nightly import SearchBatch
+from raypan.search.passages import embedder_of
+from raypan.search.searcher import Search
+from raypan.storage import exclusive_write, ownership
+from raypan.storage.locations import persistent
 from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
-from raypan.utils.storage import exclusive_write, ownership
-from raypan.utils.storage.locations import persistent
 
 log = logging.getLogger(__name__)
 

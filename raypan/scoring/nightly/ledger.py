@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
+from raypan.storage import exclusive_write, owned_files, ownership
+from raypan.storage.stamps import stamp
+from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage import exclusive_write, owned_files, ownership
-from raypan.utils.storage.stamps import stamp
-from raypan.utils.storage.uri import Uri, json_bytes
 
 FORMAT = 1
 FOLDER = "_nightly"

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raypan.corpus.parts import Part
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import flat
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import KeySet, keys_of
-from raypan.utils.storage.uri import Uri
 
 _FILES_AT_ONCE = 4
 _EMPTY = np.empty(0, np.int64)
@@ -23,13 +23,13 @@ _EMPTY = np.empty(0, np.int64)
 class Rows:
     """The hashes of an input's current rows, in order."""
 
-    parts: Sequence[Part]
+    parts: Sequence[Fragment]
     ids: np.ndarray
     contents: np.ndarray
     are_numbered: bool  # They came without ids.
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> Self:
+    def of(cls, parts: Sequence[Fragment]) -> Self:
         ids, contents, are_numbered = [_EMPTY], [_EMPTY], False
         for part in parts:
             table = part.as_given()
@@ -52,7 +52,7 @@ class Rows:
         is_chance = self.are_numbered and not found[0] and found.mean() <= 0.5
         return found & (not is_chance)
 
-    def only(self, mask: np.ndarray) -> list[Part]:
+    def only(self, mask: np.ndarray) -> list[Fragment]:
         found, start = [], 0
         for part in self.parts:
             own, start = mask[start : start + part.rows], start + part.rows
@@ -60,7 +60,7 @@ class Rows:
                 found.append(part)
             elif own.any():
                 file = part.file.parent / f"new-{part.file.name}"
-                found.append(Part.write(file, part.read().filter(own)))
+                found.append(Fragment.write(file, part.read().filter(own)))
         return found
 
 

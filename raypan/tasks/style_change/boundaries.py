@@ -13,4 +13,6 @@ def adjacent(records: Iterable[Record]) -> list[tuple[str, str]]:
 
 def as_pairs(corpus: Corpus) -> Corpus:
     pairs = zip(neighbours(corpus.records).tolist(), corpus.labels.tolist(), strict=True)
-    return corpus.having(table_of([{"texts": keys, "labels": [label]} for keys, label in pairs]))
+    return corpus.with_records(
+        table_of([{"texts": keys, "labels": [label]} for keys, label in pairs])
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from raypan import documents
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
@@ -16,18 +17,18 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.segmenter import DocumentScores
 from raypan.corpus import prepared_folder
-from raypan.corpus.corpus import Corpus, Prepared
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.holdout import hold_out_records
-from raypan.corpus.reading import documents, fields, unlabelled
-from raypan.corpus.reading.archives import is_zip
+from raypan.corpus.reading import fields, unlabelled
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, sizes, table_of
-from raypan.corpus.stager import Stager
+from raypan.storage.archives import is_zip
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats import folders, reader, solutions
 from raypan.tasks.style_change.formats.editions import Edition
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 # Nearest to a half first, so that a tie keeps the plainer threshold.
 _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(value - 0.5))
@@ -63,14 +64,16 @@ class StyleChange(AdaptableTask):
     splits = ("documents",)
     answer_schema = solutions.SCHEMA
 
-    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
+    def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         inventory = Inventory(source.uri, source.files)
         if not labelled and folders.holds_documents(inventory.files):
-            return folders.prepare(source, inventory, stager)
+            return folders.prepare(source, inventory, builder)
         problems = reader.find(source, inventory)
-        staged = stager.stage(reader.pieces(source, labelled, problems))
+        staged = builder.stage(reader.pieces(source, labelled, problems))
         read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
-        return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=read_report)
+        return StoredCorpus(
+            staged.parts, builder.store, rejects=staged.rejects, read_report=read_report
+        )
 
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
@@ -140,7 +143,7 @@ class StyleChange(AdaptableTask):
     ) -> list[str]:
         return solutions.write(tables, out, _edition(source) if source else Edition())
 
-    def pan_files(self, prepared: Prepared) -> list[str]:
+    def pan_files(self, prepared: StoredCorpus) -> list[str]:
         ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())
         return list(dict.fromkeys(map(solutions.name_of, ids)))
 

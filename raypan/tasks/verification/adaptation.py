@@ -12,9 +12,6 @@ from raypan.core import data_profile
 from raypan.core.ensemble import packed
 from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
-from raypan.core.text import passages
-from raypan.core.text.repairs import repaired
-from raypan.core.text.traits import is_table
 from raypan.tasks.verification import adapted_member, population
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import episodes, reference, shipped
@@ -29,6 +26,9 @@ from raypan.tasks.verification.evidence.reference import WIDEST, Reference
 from raypan.tasks.verification.models.adapted import REFERENCE, Adapted
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW
+from raypan.text import passages
+from raypan.text.repairs import repaired
+from raypan.text.traits import is_table
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of, key_of
 

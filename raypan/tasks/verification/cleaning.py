@@ -7,7 +7,7 @@ from functools import cache, lru_cache, wraps
 
 import regex
 
-from raypan.core.text.repairs import UNSPACED
+from raypan.text.repairs import UNSPACED
 
 # Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
 _FOLDS = [

@@ -15,7 +15,6 @@ from raypan.core import catalog
 from raypan.core.ensemble import packed
 from raypan.core.model import WEIGHTS, Files, as_json
 from raypan.core.predictor import Predictor
-from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA, Record
 from raypan.nn.batching import Batch, Example
@@ -35,6 +34,7 @@ from raypan.tasks.verification.models.evidence import HOME, Evidence, EvidenceSe
 from raypan.tasks.verification.models.stylometric import Stylometric, StylometricSettings
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.estimator import authored_texts
+from raypan.text.repairs import repaired
 from raypan.utils.hashing import key_of
 
 _CACHED_CHARACTERS = 2**27  # Folding a text takes longer than all else that an episode does to it.

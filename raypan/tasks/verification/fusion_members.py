@@ -10,12 +10,12 @@ from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.ensemble import Ensemble, check_task, load_member
 from raypan.core.predictor import Predictor
-from raypan.core.text.repairs import repaired
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.store import Store
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.cleaning import clean
+from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 
 class _CleanStore(Store):

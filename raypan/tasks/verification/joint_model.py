@@ -90,7 +90,9 @@ class JointModel(NeuralModel):
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         if self.settings.new_pairs:
-            corpus = corpus.having(PairSampler(known_texts(corpus)).balanced(len(corpus), rng))
+            corpus = corpus.with_records(
+                PairSampler(known_texts(corpus)).balanced(len(corpus), rng)
+            )
         return super().epoch_samples(corpus, rng)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:

@@ -10,7 +10,7 @@ from raypan.core.guards import MOST_SHARED
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
 from raypan.core.scores import logit
-from raypan.core.text import passages
+from raypan.text import passages
 from raypan.utils.hashing import seeded_rng
 
 _FEWEST_AUTHORS, _FEWEST_PAIRS, _MOST_PAIRS = 3, 10, 500

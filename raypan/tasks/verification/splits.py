@@ -135,7 +135,7 @@ def _partition(
             sampler = PairSampler([text for text in texts if side_of[text.key] == side])
             rng = seeded_rng(seed, "top up", side)
             drawn = [sampler.different(rng, rng.random() < within_topic) for _ in range(lacking)]
-            own = own.having(pa.concat_tables([own.records, records_of(drawn)]))
+            own = own.with_records(pa.concat_tables([own.records, records_of(drawn)]))
         known = corpus.known.filter(places(flat(corpus.known, "texts")) == side)
         sides.append(replace(own, known=known))
     return sides[0], sides[1]

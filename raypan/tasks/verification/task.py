@@ -14,21 +14,21 @@ from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores
 from raypan.corpus import prepared_folder
-from raypan.corpus.corpus import Corpus, Prepared
-from raypan.corpus.reading.archives import is_zip
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.reading.authors import text_files
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.reading.tables import format_of
 from raypan.corpus.records import Record, Source, neighbours, owners
-from raypan.corpus.stager import Stager
+from raypan.storage.archives import is_zip
+from raypan.storage.uri import Uri
 from raypan.tasks.verification import splits
 from raypan.tasks.verification.formats import answers, layout, reader
 from raypan.tasks.verification.measures import measures
 from raypan.tasks.verification.sampling import PairSampler, known_texts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 
 _BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
 
@@ -43,8 +43,8 @@ class Verification(AdaptableTask):
     pan_names = (answers.FILE,)
     asks_of_pairs = True
 
-    def stage(self, source: Source, stager: Stager, labelled: bool) -> Prepared:
-        return reader.prepare(source, stager, labelled)
+    def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+        return reader.prepare(source, builder, labelled)
 
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         return {name: [name] for name in files if format_of(name) or is_zip(name)}
@@ -60,7 +60,7 @@ class Verification(AdaptableTask):
             return corpus
         texts = known_texts(corpus)
         drawn = PairSampler(texts).balanced(count or 4 * len(texts), seeded_rng(seed, "pairs"))
-        return corpus.having(drawn)
+        return corpus.with_records(drawn)
 
     def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
         return splits.split(corpus, split, seed)

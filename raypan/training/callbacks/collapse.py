@@ -29,7 +29,7 @@ class CollapseCallback(Callback):
         is_flat = self._is_flat(trainer.score(self._probe))
         state.flat_checks = state.flat_checks + 1 if is_flat else 0
         if state.flat_checks == self.settings.collapse.patience:
-            trainer.report(events.Trouble("collapsed", state.done))
+            trainer.report(events.Diverged("collapsed", state.done))
             if self.settings.collapse.action != "warn":
                 trainer.status = "collapsed"
 

@@ -13,11 +13,11 @@ from raypan.core.model import WEIGHTS
 from raypan.core.scores import Scores
 from raypan.nn import tensor_files
 from raypan.nn.tensor_files import TensorFile
+from raypan.storage.stored_file import StoredFile
 from raypan.training import distributed, events
 from raypan.training.sharding import ShardReader
 from raypan.training.state import BestModel
 from raypan.training.trainer import Callback
-from raypan.utils.storage.stored_file import StoredFile
 
 
 class ValidationCallback(Callback):

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from raypan.storage import owned_files, ownership
+from raypan.storage.stored_file import StoredFile
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.stored_file import StoredFile
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 

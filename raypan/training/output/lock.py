@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+from raypan.storage import owned_files, ownership
+from raypan.storage.uri import Uri
 from raypan.training.output.results import MODEL
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.uri import Uri
 
 _OWNER, _SCRATCH = ".owner", ".training-"
 

@@ -9,14 +9,14 @@ from typing import Any
 from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
 from raypan.core.predictor import MANIFEST
+from raypan.storage import owned_files, ownership
+from raypan.storage.locations import default_folder, persistent
+from raypan.storage.stored_file import Content, StoredFile, checksum
+from raypan.storage.uri import Uri, json_bytes
 from raypan.training.output import checkpoints
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.redaction import cleaned
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.locations import default_folder, persistent
-from raypan.utils.storage.stored_file import Content, StoredFile, checksum
-from raypan.utils.storage.uri import Uri, json_bytes
 
 MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
 UNFINISHED = "unfinished.json"

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from raypan.config.settings import ModelSettings, Settings
+from raypan.storage import owned_files, ownership
+from raypan.storage.locations import default_folder
+from raypan.storage.uri import Uri
 from raypan.training.output import results
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.utils.errors import UserError
-from raypan.utils.storage import owned_files, ownership
-from raypan.utils.storage.locations import default_folder
-from raypan.utils.storage.uri import Uri
 
 FORMAT = 1
 

@@ -29,7 +29,7 @@ from raypan.config.settings import Settings
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
 from raypan.corpus.text_cache import TextCache
-from raypan.training.dataloader import Feed, Sampler, Schedule, examples_of, with_texts
+from raypan.training.dataloader import BatchSampler, DataShard, Sampler, examples_of, with_texts
 from raypan.training.ray_train.example_blocks import from_block, to_block
 from raypan.training.ray_train.reporting import DriverLink, WarningForwarder
 from raypan.utils.errors import UserError
@@ -117,13 +117,13 @@ class Ingest(ray.train.DataConfig):
             shards.append({_DATASET: dataset.iterator()})
         return shards
 
-    def feed(self) -> Feed:
+    def feed(self) -> DataShard:
         """In a worker."""
         with _unwrapping_errors():
             schedule = ray.get(self._sampler.schedule.remote())
         shard = ray.train.get_dataset_shard(_DATASET)
         _configure(shard.get_context())
-        return Feed(schedule, partial(_steps, shard, schedule), self._actors)
+        return DataShard(schedule, partial(_steps, shard, schedule), self._actors)
 
     def _examples(self, samples: Any, cache: Any, actors: int) -> Any:
         pool = ActorPoolStrategy(
@@ -155,10 +155,10 @@ class SampleServer:
         self._settings, self._workers = settings.train, workers
 
     @cached_property
-    def _plan(self) -> tuple[Schedule, np.ndarray]:
+    def _plan(self) -> tuple[BatchSampler, np.ndarray]:
         return self._sampler.plan(self._settings, self._workers)
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> BatchSampler:
         return self._plan[0]
 
     def block(self, rank: int, steps: range) -> pa.Table:
@@ -199,7 +199,7 @@ class MakeExamples:
             return to_block(examples_of(with_texts(samples, texts), self._model, self._seed))
 
 
-def _steps(shard: Any, schedule: Schedule, first: int) -> Iterator[list["Example"]]:
+def _steps(shard: Any, schedule: BatchSampler, first: int) -> Iterator[list["Example"]]:
     rank = ray.train.get_context().get_world_rank()
     shard.get_context().set_config(_SHARE, (rank, schedule.blocks(first)))
     blocks = shard.iter_batches(prefetch_batches=1, **_WHOLE_BLOCKS)

@@ -16,6 +16,7 @@ from ray.train.torch import TorchTrainer
 
 from raypan.cluster import eviction, resources
 from raypan.cluster.resources import WorkerSpec
+from raypan.storage.uri import Uri
 from raypan.training import distributed, events
 from raypan.training.callbacks import CALLBACKS
 from raypan.training.output.lock import OutputLock
@@ -30,7 +31,6 @@ from raypan.training.ray_train.reporting import (
 from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
 from raypan.utils.environment import allocator_variables, variables
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 _POLL = "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"  # The controller takes one report in each.
 # glibc would otherwise keep the holes that gathered weights leave, half a gigabyte of them.

@@ -13,11 +13,11 @@ from raypan.config import recipes
 from raypan.config.recipes import Tree
 from raypan.config.settings import Section, Settings
 from raypan.core import catalog
+from raypan.storage.locations import default_folder
+from raypan.storage.uri import Uri
 from raypan.training.output.results import folder_for
 from raypan.utils.errors import UserError, suggestion
 from raypan.utils.hashing import digest_of
-from raypan.utils.storage.locations import default_folder
-from raypan.utils.storage.uri import Uri
 
 _CELL_DEFAULTS: Tree = {"train.workers": 1, "tracking.alias": None, "overwrite": True}
 _FORMS = "a list of the key's values, or names that each have settings"

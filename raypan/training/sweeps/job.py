@@ -13,6 +13,7 @@ from raypan.cluster import resources, session
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
+from raypan.storage import owned_files, ownership
 from raypan.tracking import location
 from raypan.tracking.run import Run
 from raypan.training.output import results
@@ -21,7 +22,6 @@ from raypan.training.sweeps.grid import Cell, Sweep
 from raypan.utils.environment import library_defaults
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.progress import Progress
-from raypan.utils.storage import owned_files, ownership
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from raypan.core import catalog
-from raypan.evaluation.tables import table
+from raypan.reports.tables import table
 from raypan.training.sweeps.grid import Sweep
 
 Row = dict[str, Any]

@@ -149,7 +149,7 @@ def counting(kind, monkeypatch):
 def test_no_part_of_a_text_is_tokenised_twice_and_little_that_is_not_read(words, monkeypatch):
     (tokens, given), text = counting("roberta", monkeypatch), corpora.prose(0, 0, words)
     for _ in range(2):
-        tokens.expect([text, text], 30)
+        tokens.prefetch([text, text], 30)
         tokens.beginning(text, 30), tokens.ending(text, 30)
     assert 0 < sum(map(len, given)) <= min(len(text), 600)
 

@@ -13,10 +13,10 @@ from raypan.core.adaptation import adapted_to
 from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import COEFFICIENTS
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.intrinsic.stream import Stream
 from raypan.tasks.style_change.models.intrinsic import REFERENCE, Population
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests.essays import messages, paragraphs, reference, text
 
 MODEL = default_segmenter().model

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import splices
+from raypan.analysis.segmentation import segment
 from raypan.core.adaptation import adapted_to
 from raypan.core.defaults import default_segmenter
-from raypan.scoring.questions.segmentation import segment
 from tests.real import corpus
 
 pytestmark = pytest.mark.slow

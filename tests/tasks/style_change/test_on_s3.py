@@ -7,12 +7,12 @@ import pytest
 from benchmarks.slow_s3 import delayed
 from raypan.core import catalog
 from raypan.corpus import scanner
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats import reader
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 
 pytestmark = pytest.mark.slow
@@ -29,8 +29,8 @@ def pieces_of(place, labelled):
 
 
 def staged(place, folder, allowance=0):
-    stager = Stager(Uri.of(folder), allowance=allowance)
-    return catalog.task("style-change").stage(Source(place), stager, True)
+    builder = CorpusBuilder(Uri.of(folder), allowance=allowance)
+    return catalog.task("style-change").stage(Source(place), builder, True)
 
 
 def test_each_file_takes_one_request(bucket, s3, tmp_path):
@@ -41,8 +41,8 @@ def test_each_file_takes_one_request(bucket, s3, tmp_path):
         place = Uri.of(f"{bucket}?scheme=http&endpoint_override={endpoint}&region=us-east-1")
         pieces = pieces_of(place, True)
         before = counting.requests()
-        stager = Stager(Uri.of(tmp_path / "there"))
-        stager.stage(pieces)
+        builder = CorpusBuilder(Uri.of(tmp_path / "there"))
+        builder.stage(pieces)
         assert counting.requests() - before == {"GET": 80}
     here = staged(Uri.of(documents), tmp_path / "here").load()
     assert staged(Uri.of(bucket), tmp_path / "again").load().read() == here.read()
@@ -80,4 +80,4 @@ def test_large_and_missing_files_are_left_to_pyarrow(bucket, tmp_path):
     pieces = pieces_of(place, False)
     (place / "problem-1.txt").remove()
     with pytest.raises(UserError, match=r"problem-1\.txt: cannot be read"):
-        Stager(Uri.of(tmp_path / "b")).stage(pieces)
+        CorpusBuilder(Uri.of(tmp_path / "b")).stage(pieces)

@@ -8,11 +8,11 @@ from raypan.core.scores import Scores
 from raypan.corpus.corpus import identities
 from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change import boundaries
 from raypan.tasks.style_change.formats import reader
 from raypan.tasks.style_change.task import TASK
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, real
 
 LEVEL = "pan23-multi-author-analysis-dataset"

@@ -10,11 +10,11 @@ from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.metrics import auc
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import reference
 from raypan.tasks.verification.task import TASK
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, trained
 
 pytestmark = pytest.mark.slow

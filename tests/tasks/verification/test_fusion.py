@@ -13,10 +13,10 @@ from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
 from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.fusion import Blend, Fusion, _files, weigh
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.fitting import fit, values
 

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.corpus import scanner, stager
+from raypan.corpus import builder, scanner
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.reading import slices
 from raypan.corpus.records import Source
-from raypan.corpus.stager import Stager
 from raypan.scoring import embedding
 from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import id_pairs
 from raypan.tasks.verification.task import TASK
 from raypan.utils.pipeline import map_locally
-from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 
 NAMES = ["007", "7", "2026-01-01", "é", "a\nb"]
@@ -51,7 +51,7 @@ def write(file, rows):
 
 def read(file, folder):
     source = Source(Uri.of(file), Uri.of(folder / "texts.jsonl"))
-    prepared = TASK.prepare(source, Stager(Uri.of(folder / "staged"), allowance=99), False)
+    prepared = TASK.prepare(source, CorpusBuilder(Uri.of(folder / "staged"), allowance=99), False)
     return [row for part in prepared.parts for row in part.read().to_pylist()], prepared.rejects
 
 
@@ -76,7 +76,7 @@ def test_regular_rows_are_read_as_columns(folder, suffix, monkeypatch):
 
 
 def test_a_repeated_id_is_found_across_parts_and_passes(folder, monkeypatch):
-    monkeypatch.setattr(stager, "_IDS_AT_ONCE", 7)
+    monkeypatch.setattr(builder, "_IDS_AT_ONCE", 7)
     monkeypatch.setattr(scanner, "PART_ROWS", 9)
     monkeypatch.setattr(slices, "_BLOCK_BYTES", 1)
     write(folder / "pairs.csv", [{"id": n % 40, "id1": 7, "id2": 7} for n in range(70)])

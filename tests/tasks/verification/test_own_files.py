@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from raypan.corpus.records import Source
 from raypan.scoring import formats
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import answers, folders
 from raypan.tasks.verification.task import TASK
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, fitting
 
 

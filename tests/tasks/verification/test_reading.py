@@ -3,8 +3,8 @@ import json
 import pytest
 
 from raypan.corpus.reading import tables
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 from tests import corpora, real
 
 PAIRS = [{"id": f"p{n}", "fandoms": ["x", "y"], "pair": [f"a{n}", f"b{n}"]} for n in range(30)]

@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.stylometry import embedding, estimator
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.storage.uri import Uri
 from tests import corpora
 from tests.fitting import fit, values
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from raypan.corpus.reading import lines
 from raypan.corpus.records import Source
+from raypan.storage import lines
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 MULTI_AUTHOR, AUTHORS = "multi-author", "paragraph-authors"
 

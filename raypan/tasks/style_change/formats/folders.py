@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from posixpath import basename
 
-from raypan.core.text import prose
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.reading import authors, documents
+from raypan import documents
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.reading import authors
+from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, is_notice
-from raypan.corpus.reading.pieces import Files
 from raypan.corpus.records import Record, Skipped, Source
-from raypan.corpus.stager import Stager
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats.reader import PROBLEM, TRUTH
+from raypan.text import prose
 from raypan.utils.errors import BadRecord
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 _FILES_IN_A_PIECE = 64
 
@@ -40,19 +41,19 @@ def holds_documents(paths: Iterable[str]) -> bool:
     return any(is_document(name) and not PROBLEM.fullmatch(name) for name in names)
 
 
-def prepare(source: Source, inventory: Inventory, stager: Stager) -> Prepared:
+def prepare(source: Source, inventory: Inventory, builder: CorpusBuilder) -> StoredCorpus:
     """A document that cannot be read, such as a scan, is reported and stops no other."""
     names = list(filter(is_document, authors.text_files(inventory)))
     found = [_Named(printable(name), inventory.take(name)) for name in names]
     read = partial(_read, encoding=source.encoding)
-    staged = stager.stage([Files(some, read, True) for some in chunks(found, _FILES_IN_A_PIECE)])
+    staged = builder.stage([Files(some, read, True) for some in chunks(found, _FILES_IN_A_PIECE)])
     skipped = {each.where: each.reason for each in staged.skipped}
     reasons = {each.id: skipped[path] for each in found if (path := str(each.file)) in skipped}
     report = inventory.close(documents.NOT_TEXT).without(reasons)
     if len(reasons) == len(found):
         lack = f"{source.uri}: holds no document that can be read.\nNot read: {report.not_read[0]}"
         raise NothingToRead(lack, report.not_read)
-    return Prepared(staged.parts, stager.store, rejects=staged.rejects, read_report=report)
+    return StoredCorpus(staged.parts, builder.store, rejects=staged.rejects, read_report=report)
 
 
 def _read(named: _Named, encoding: str) -> Record:

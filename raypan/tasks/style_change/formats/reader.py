@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from raypan.corpus.reading import fields, lines, split_names
+from raypan.corpus.reading import fields, split_names
+from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport
-from raypan.corpus.reading.pieces import Files
-from raypan.corpus.records import Piece, Record, Source
+from raypan.corpus.records import InputSplit, Record, Source
+from raypan.storage import lines
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats.editions import AUTHORS, Edition
 from raypan.utils.errors import BadRecord, NoLabels, UserError
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz|\.bz2|\.zst)?", re.IGNORECASE | re.DOTALL)
 TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE | re.DOTALL)
@@ -181,7 +182,7 @@ def _read(problem: Problem, encoding: str, labelled: bool, separator: str) -> Re
     return record
 
 
-def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[Piece]:
+def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[InputSplit]:
     for problem in problems:
         if labelled and problem.file is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")

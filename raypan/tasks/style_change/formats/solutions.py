@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raypan import documents
 from raypan.core.scores import Scores
-from raypan.corpus.reading import documents, fields
+from raypan.corpus.reading import fields
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats.editions import Edition
 from raypan.tasks.style_change.formats.reader import mismatch, read_changes
 from raypan.utils.errors import BadRecord, UserError
-from raypan.utils.storage.uri import Uri
 
 _VERDICT = {"mixed": pa.bool_(), "reason": pa.string(), "score": pa.float64()}
 _SPAN = pa.struct(dict.fromkeys(("start", "end", "hand"), pa.int64()))

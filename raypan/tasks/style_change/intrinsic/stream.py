@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import regex
 
-from raypan.core.text.repairs import UNSPACED
+from raypan.text.repairs import UNSPACED
 
 SPACE, SMALL, CAPITAL, IDEOGRAPH, DIGIT, MARK = range(6)
 

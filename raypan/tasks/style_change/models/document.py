@@ -132,7 +132,7 @@ class Document(TransformerModel):
     def _windows(self, record: Record) -> list[tuple[range, Example]]:
         room = self.fitting(self.settings.max_tokens) - len(self.tokens.before)
         most = min(self.settings.unit_tokens, room // 2 - len(self.tokens.after))
-        self.tokens.expect(record.texts, most + 1)
+        self.tokens.prefetch(record.texts, most + 1)
         units = [self._unit(text, most) for text in record.texts]
         found: list[tuple[range, Example]] = []
         for span in windows([len(unit) for unit in units], room, self.settings.overlap):

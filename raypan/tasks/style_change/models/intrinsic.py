@@ -16,13 +16,13 @@ from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
 from raypan.core.segmenter import COEFFICIENTS, Evidence, Finding, Passage, Segmenter
-from raypan.core.text import scripts
 from raypan.tasks.style_change.intrinsic import coefficients, hands
 from raypan.tasks.style_change.intrinsic.coefficients import AuthorFormulas, Coefficients, Formulas
 from raypan.tasks.style_change.intrinsic.manner import manner
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Stream
+from raypan.text import scripts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
 

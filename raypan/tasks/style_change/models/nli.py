@@ -65,7 +65,7 @@ class Nli(TransformerModel):
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
         pairs = adjacent(records)
-        self.tokens.expect((text for pair in pairs for text in pair), self._most)
+        self.tokens.prefetch((text for pair in pairs for text in pair), self._most)
         return [self._input(first, second) for first, second in pairs]
 
     def predict(self, encoded: list[Example]) -> np.ndarray:

@@ -10,11 +10,11 @@ from safetensors.numpy import load
 from raypan.config.settings import Count, ModelSettings
 from raypan.core.ensemble import files_without_weights, unpacked
 from raypan.core.model import WEIGHTS, Embedder, Files, Runtime
-from raypan.core.text import passages
-from raypan.core.text.repairs import repaired
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
+from raypan.text import passages
+from raypan.text.repairs import repaired
 
 BOILERPLATE = "boilerplate.safetensors"
 

@@ -58,7 +58,7 @@ class Episode:
     asked: Sequence[AuthoredText]
 
 
-class Collection:
+class AuthorCorpus:
     """Texts of one kind, by author."""
 
     def __init__(self, texts: Sequence[AuthoredText]) -> None:
@@ -68,7 +68,7 @@ class Collection:
         self.askable = [name for name, own in self.authors.items() if len(_works(own)) > 1]
 
 
-def collections_of(texts: Sequence[AuthoredText]) -> list[Collection]:
+def collections_of(texts: Sequence[AuthoredText]) -> list[AuthorCorpus]:
     """Groups texts that are linked by an author or a topic. Small groups count as one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -80,21 +80,21 @@ def collections_of(texts: Sequence[AuthoredText]) -> list[Collection]:
     groups = defaultdict(list)
     for text, label in zip(texts, connected_components(graph, False)[1][authors], strict=True):
         groups[label].append(text)
-    every = list(map(Collection, groups.values()))
+    every = list(map(AuthorCorpus, groups.values()))
     found = [each for each in every if len(each.askable) >= _FEWEST_AUTHORS]
     rest = [text for each in every if each not in found for text in each.texts]
-    if len(Collection(rest).askable) >= _FEWEST_AUTHORS:
-        return [*found, Collection(rest)]
+    if len(AuthorCorpus(rest).askable) >= _FEWEST_AUTHORS:
+        return [*found, AuthorCorpus(rest)]
     if not found:
         raise UserError(
             f"too few authors: the evidence model takes {_FEWEST_AUTHORS} with two works each, and"
-            f" {len(Collection(rest).askable)} have that many"
+            f" {len(AuthorCorpus(rest).askable)} have that many"
         )
     largest = max(found, key=lambda each: len(each.texts))
-    return [Collection([*each.texts, *rest]) if each is largest else each for each in found]
+    return [AuthorCorpus([*each.texts, *rest]) if each is largest else each for each in found]
 
 
-def home_of(collections: Sequence[Collection], store: Store) -> Collection:
+def home_of(collections: Sequence[AuthorCorpus], store: Store) -> AuthorCorpus:
     """Returns the collection that has the most text."""
     return max(collections, key=lambda each: store.lengths(_keys(each.texts)).sum(dtype=np.int64))
 
@@ -149,14 +149,16 @@ class EpisodeSampler:
             return Episode(kind, _dominated(own, pool, asked, min(size, 80), rng), asked)
         return Episode(kind, _sample(pool, size, rng), asked)
 
-    def _third(self, own: Collection, rng: np.random.Generator) -> Sequence[AuthoredText]:
+    def _third(self, own: AuthorCorpus, rng: np.random.Generator) -> Sequence[AuthoredText]:
         """Returns, half of the time, more wrong texts. A varied reference hides a misfit better."""
         chances = self._mistaken[self._collections.index(own)]
         third = self._collections[rng.choice(len(chances), p=chances / chances.sum())]
         return third.texts if rng.random() < 0.5 else []
 
 
-def _asked(collection: Collection, is_narrow: bool, rng: np.random.Generator) -> list[AuthoredText]:
+def _asked(
+    collection: AuthorCorpus, is_narrow: bool, rng: np.random.Generator
+) -> list[AuthoredText]:
     """Picks texts by up to half of the authors. A narrow choice keeps to a few topics."""
     authors = {name: collection.authors[name] for name in collection.askable}
     if is_narrow:
@@ -176,7 +178,7 @@ def _asked(collection: Collection, is_narrow: bool, rng: np.random.Generator) ->
     return found
 
 
-def _themselves(collection: Collection, rng: np.random.Generator) -> Episode:
+def _themselves(collection: AuthorCorpus, rng: np.random.Generator) -> Episode:
     """Picks a few authors' texts, of which all or most are the reference."""
     names = _shuffled(collection.askable, rng)[: round(3 * 10 ** rng.random())]
     most = rng.choice([2, 3, 4, 4, 8])
@@ -187,7 +189,7 @@ def _themselves(collection: Collection, rng: np.random.Generator) -> Episode:
 
 
 def _dominated(
-    collection: Collection,
+    collection: AuthorCorpus,
     pool: Sequence[AuthoredText],
     asked: Sequence[AuthoredText],
     size: int,
@@ -217,7 +219,7 @@ def _sample(
     return found
 
 
-def _common_words(collection: Collection, store: Store) -> set[str]:
+def _common_words(collection: AuthorCorpus, store: Store) -> set[str]:
     some = _shuffled(collection.texts, seeded_rng("collection"))[:_PROFILED_TEXTS]
     texts = store.texts(_keys(some))
     words = Counter(word for text in texts for word in folded(text[:5000]).split())

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from raypan.core.text import passages
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.counter import COUNTER, NgramCounter
@@ -15,6 +14,7 @@ from raypan.tasks.verification.stylometry.embedding import unit
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, word_hashes
 from raypan.tasks.verification.stylometry.space import CLIP, FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary, halves_of
+from raypan.text import passages
 from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 

@@ -11,18 +11,19 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.parts import Part
-from raypan.corpus.reading import authors, documents, split_names, text_files, twins
+from raypan import documents
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.fragments import Fragment
+from raypan.corpus.reading import authors, split_names, text_files, twins
+from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
-from raypan.corpus.reading.pieces import Files
 from raypan.corpus.records import Record, Skipped, Source, flat, table_of
 from raypan.corpus.scanner import PART_ROWS
-from raypan.corpus.stager import Stager
+from raypan.storage.listing import printable
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.pipeline import chunks
-from raypan.utils.storage.listing import printable
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ def _without(source: Source, texts: Texts, skipped: Mapping[str, str]) -> Texts:
     return Texts(kept, report)
 
 
-def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Prepared:
+def prepare(source: Source, texts: Texts, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
     """For training, texts with their authors. For scoring, every pair of the texts."""
     if not labelled:
         _check_count(source, texts.found)
@@ -131,17 +132,17 @@ def prepare(source: Source, texts: Texts, stager: Stager, labelled: bool) -> Pre
     is_costly = 8 * sum(documents.is_document(each.id) for each in texts.found) > len(texts.found)
     groups = chunks(texts.found, _DOCUMENTS_IN_A_PIECE if is_costly else _FILES_IN_A_PIECE)
     pieces = [Files(some, read, is_costly) for some in groups]
-    staged = stager.stage_shared((source.uri, *texts.read_report.read), pieces)
+    staged = builder.stage_shared((source.uri, *texts.read_report.read), pieces)
     texts = _without(source, texts, {each.where: each.reason for each in staged.skipped})
     text_files.say_which_are_documents(source.uri, [each.id for each in texts.found])
     if labelled:
-        return Prepared([], stager.store, staged.parts, read_report=texts.read_report)
+        return StoredCorpus([], builder.store, staged.parts, read_report=texts.read_report)
     pairs = _pairs(texts.found, flat(staged.table(), "texts").tolist())
     parts = [
-        Part.write(stager.folder / "records" / f"pairs-{number:05}.parquet", some)
+        Fragment.write(builder.folder / "records" / f"pairs-{number:05}.parquet", some)
         for number, some in enumerate(chunks(pairs, PART_ROWS))
     ]
-    return Prepared(parts, stager.store, read_report=texts.read_report)
+    return StoredCorpus(parts, builder.store, read_report=texts.read_report)
 
 
 def truth(source: Source, texts: Texts) -> pa.Table:

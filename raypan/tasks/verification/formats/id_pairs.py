@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.corpus.parts import Part, joined
+from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
-from raypan.corpus.reading.pieces import parsed
-from raypan.corpus.reading.slices import Block, Slice
+from raypan.corpus.reading.input_splits import parsed
+from raypan.corpus.reading.slices import RowBatch, Slice
 from raypan.corpus.records import SCHEMA, Record
 from raypan.utils.errors import BadRecord
 from raypan.utils.hashing import key_of, keys_of
@@ -38,7 +38,7 @@ class _Texts:
 
 
 @lru_cache(maxsize=1)
-def _texts(parts: tuple[Part, ...]) -> _Texts:
+def _texts(parts: tuple[Fragment, ...]) -> _Texts:
     table = joined(parts)
     ids = table["id"].to_pylist()
     # An accent may be composed in one file and not in the other. The id as typed comes first.
@@ -53,10 +53,10 @@ def _texts(parts: tuple[Part, ...]) -> _Texts:
 
 @dataclass(frozen=True)
 class IdPairs:
-    """A `Piece`. A block with anything unusual in it is read row by row, to name the fault."""
+    """A `InputSplit`. A block with anything unusual in it is read row by row, to name the fault."""
 
     slice: Slice
-    texts: tuple[Part, ...]
+    texts: tuple[Fragment, ...]
     label: Labeller | None
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
@@ -85,7 +85,7 @@ class IdPairs:
         return record
 
 
-def _at_once(block: Block, texts: _Texts) -> pa.Table | None:
+def _at_once(block: RowBatch, texts: _Texts) -> pa.Table | None:
     count, given = len(block.positions), block.columns or {}
     ids, *sides = (fields.names(given.get(name, pa.nulls(count))) for name in ("id", *_SIDES))
     if ids is None or any(side is None or side.null_count for side in sides):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from raypan.corpus.reading import lines, split_names
+from raypan.corpus.reading import split_names
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, cause_in
 from raypan.corpus.reading.tables import (
     FORMATS,
@@ -20,8 +20,9 @@ from raypan.corpus.reading.tables import (
     listed,
 )
 from raypan.corpus.records import Source
+from raypan.storage import lines
+from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.storage.uri import Uri
 
 PAN = ("pair",)
 PAIRS = ("text1", "text2")

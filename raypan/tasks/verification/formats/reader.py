@@ -9,16 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.parts import Part
+from raypan.corpus.builder import CorpusBuilder, Staged
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.input_splits import Sliced, bundled
 from raypan.corpus.reading.inventory import Inventory
-from raypan.corpus.reading.pieces import Sliced, bundled
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.reading.tables import Table, format_of, open_table, open_tables
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
-from raypan.corpus.stager import Staged, Stager
+from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import folders, layout
 from raypan.tasks.verification.formats.columns import check_mapping
 from raypan.tasks.verification.formats.id_pairs import IdPairs
@@ -35,30 +36,29 @@ from raypan.tasks.verification.formats.layout import (
     Purpose,
 )
 from raypan.utils.errors import BadRecord, NoLabels, UserError
-from raypan.utils.storage.uri import Uri
 
 log = logging.getLogger(__name__)
 
 Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
 
 
-def prepare(source: Source, stager: Stager, labelled: bool) -> Prepared:
+def prepare(source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
     purpose: Purpose = "training" if labelled else "scoring"
     inventory = Inventory(source.uri)
     folders.refuse_documents(inventory)
     found = layout.locate(inventory, source, purpose)
     if not found.main:
         if texts := _authors_texts(inventory, found, source):
-            return folders.prepare(source, texts, stager, labelled)
+            return folders.prepare(source, texts, builder, labelled)
         if _is_empty(inventory, found):
             layout.skip_the_rest(inventory, found)
-            return Prepared([], stager.store, read_report=inventory.close(NOT_A_TABLE))
+            return StoredCorpus([], builder.store, read_report=inventory.close(NOT_A_TABLE))
         raise layout.nothing_in(inventory, found, purpose)
     layout.take(inventory, found.main)
     reader = _Tables(source, inventory, found, purpose)
-    prepared = reader.pairs(stager) if found.has_pairs else reader.authored(stager, found.main)
+    prepared = reader.pairs(builder) if found.has_pairs else reader.authored(builder, found.main)
     layout.skip_the_rest(inventory, found)
-    return replace(prepared, store=stager.store, read_report=inventory.close(NOT_A_TABLE))
+    return replace(prepared, store=builder.store, read_report=inventory.close(NOT_A_TABLE))
 
 
 @dataclass
@@ -71,21 +71,21 @@ class _Tables:
     purpose: Purpose
     _texts: dict[Uri, list[Table]] = field(default_factory=dict)
 
-    def authored(self, stager: Stager, tables: Sequence[FoundTable]) -> Prepared:
+    def authored(self, builder: CorpusBuilder, tables: Sequence[FoundTable]) -> StoredCorpus:
         layout.take(self.inventory, tables)
         self._check([each.table for each in tables])
-        known = stager.stage(
+        known = builder.stage(
             bundled(p for each in tables for p in each.table.pieces(parse_authored))
         )
-        return Prepared([], stager.store, known.parts)
+        return StoredCorpus([], builder.store, known.parts)
 
-    def pairs(self, stager: Stager) -> Prepared:
+    def pairs(self, builder: CorpusBuilder) -> StoredCorpus:
         main, labelled = self.found.main, self.purpose == "training"
         truths = self._truths() if labelled else []
         places = {each.name: self._texts_of(each) for each in main if each.table.shape == ID_PAIRS}
         self._check([*(each.table for each in main), *chain(*self._texts.values())])
         truth = read_truth(truths, self.source)
-        texts = {place: _staged_texts(place, each, stager) for place, each in self._texts.items()}
+        texts = {place: _staged_texts(place, each, builder) for place, each in self._texts.items()}
         pieces: list[Sliced] = []
         for each in main:
             inline = labelled and each.has_labels
@@ -94,12 +94,12 @@ class _Tables:
                 pieces += (IdPairs(part, own, label) for part in each.table.slices)
             else:
                 pieces += each.table.pieces(partial(parse_pair, labelled=inline))
-        staged = stager.stage(bundled(pieces))
+        staged = builder.stage(bundled(pieces))
         parts = _join(staged, truth, truths[0], main[0].file) if truths else staged.parts
         beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
         known = {e.name: e for e in beside if e and (e.fault or e.table.shape == AUTHORED)}
-        authored = self.authored(stager, list(known.values()))
-        return Prepared(parts, stager.store, authored.known, staged.rejects)
+        authored = self.authored(builder, list(known.values()))
+        return StoredCorpus(parts, builder.store, authored.known, staged.rejects)
 
     def _check(self, read: list[Table]) -> None:
         if read and self.source.columns:
@@ -194,9 +194,9 @@ def _parse_text(row: Row) -> Record:
     return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
 
 
-def _staged_texts(place: Uri, tables: list[Table], stager: Stager) -> tuple[Part, ...]:
+def _staged_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tuple[Fragment, ...]:
     pieces = bundled(piece for each in tables for piece in each.pieces(_parse_text))
-    return tuple(stager.stage_shared(place, pieces).parts)
+    return tuple(builder.stage_shared(place, pieces).parts)
 
 
 def read_truth(files: Sequence[Uri], source: Source) -> Truth:
@@ -233,7 +233,7 @@ def truth_records(source: Source) -> pa.Table:
     )
 
 
-def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Part]:
+def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Fragment]:
     """Gives its label to each record that came without one."""
     parts = []
     for part, piece in zip(staged.parts, staged.pieces, strict=True):
@@ -247,7 +247,7 @@ def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Part]:
         for name, values in columns.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
-        parts.append(replace(Part.write(part.file, table), first_row=part.first_row))
+        parts.append(replace(Fragment.write(part.file, table), first_row=part.first_row))
     if truth:
         id_, (_, piece_, line) = next(iter(truth.items()))
         log.warning(

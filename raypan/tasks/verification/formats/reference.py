@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from unicodedata import normalize
 
+from raypan import documents
 from raypan.corpus import prepared_folder
-from raypan.corpus.corpus import Prepared
-from raypan.corpus.reading import authors, documents, fields, text_files, twins
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.reading import authors, fields, text_files, twins
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus.reading.tables import FORMATS, NotATable, Table, format_of, inspect_table, listed
@@ -99,7 +100,7 @@ def _parse(row: Row) -> Record:
     return Record(None, [fields.as_text(row.get("text") or "", "text")], authors=[author])
 
 
-def _stored(prepared: Prepared) -> Iterator[Text]:
+def _stored(prepared: StoredCorpus) -> Iterator[Text]:
     corpus = prepared.load()
     keys = seeded_rng("reference").permutation(corpus.keys())[:_STORED_TEXTS]
     author_of = {each.key: each.author for each in known_texts(corpus)}

@@ -10,7 +10,6 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS, Files, Model
 from raypan.core.scores import sigmoid
-from raypan.core.text.traits import middle
 from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import subjects
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
@@ -31,6 +30,7 @@ from raypan.tasks.verification.stylometry.embedding import (
     on_grid,
     unit,
 )
+from raypan.text.traits import middle
 from raypan.utils.pipeline import chunks
 
 REFERENCE = "reference.safetensors"

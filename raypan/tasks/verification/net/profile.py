@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
-from raypan.core.text.repairs import repaired
 from raypan.corpus.store import Store
 from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.net.keywords import Keywords
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.text.repairs import repaired
 from raypan.utils.pipeline import chunks
 
 Sources = Sequence[Sequence[AuthoredText]]  # One author's texts, by work.

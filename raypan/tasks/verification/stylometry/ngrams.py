@@ -17,7 +17,7 @@ _CHARACTERS = np.zeros(sys.maxunicode + 1, np.uint32)  # What `_describe` has sa
 
 
 @dataclass(frozen=True)
-class Block:
+class NgramFamily:
     stream: str
     orders: range
     size: int  # How many of its n-grams a vocabulary keeps.
@@ -26,12 +26,12 @@ class Block:
 
 
 BLOCKS = (
-    Block("tokens", range(1, 2), 4000, 1.5, "word"),
-    Block("tokens", range(2, 3), 3000, 0.8, "phrase"),
-    Block("masked", range(2, 4), 3000, 0.8, "frame"),
-    Block("shapes", range(2, 6), 500, 1.3, "shape"),
-    Block("characters", range(1, 4), 3000, 1.0, "characters"),
-    Block("characters", range(4, 5), 3000, 0.8, "characters"),
+    NgramFamily("tokens", range(1, 2), 4000, 1.5, "word"),
+    NgramFamily("tokens", range(2, 3), 3000, 0.8, "phrase"),
+    NgramFamily("masked", range(2, 4), 3000, 0.8, "frame"),
+    NgramFamily("shapes", range(2, 6), 500, 1.3, "shape"),
+    NgramFamily("characters", range(1, 4), 3000, 1.0, "characters"),
+    NgramFamily("characters", range(4, 5), 3000, 0.8, "characters"),
 )
 
 

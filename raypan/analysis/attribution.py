@@ -1,0 +1,225 @@
+"""Which of several candidates wrote this text, if any of them did?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from raypan.analysis import cleanup, decision
+from raypan.analysis.collection import EmbeddedTexts
+from raypan.analysis.display import percent
+from raypan.analysis.kinds import LanguageProfile
+from raypan.analysis.leave_one_out import leave_one_out
+from raypan.analysis.remarks import ADVICE, Remark, said_once
+from raypan.analysis.shares import NAMED, RULED_OUT, shares
+from raypan.analysis.verdicts import (
+    CAUTION,
+    Candidate,
+    Comparison,
+    Known,
+    KnownText,
+    LeaveOneOut,
+    Verdict,
+    support_in_words,
+    top_features,
+)
+from raypan.core.calibration import Calibration
+from raypan.core.model import Feature
+from raypan.core.predictor import Predictor
+from raypan.core.scores import NO_ANSWER, logit, sigmoid
+from raypan.text import passages
+from raypan.utils.hashing import isin_sorted
+
+_COPY = 0.5  # A known text that holds this much of the questioned one is a version of it.
+_RIVAL = 0.25  # The share at which the second candidate fits too.
+_UNLIKELY = 0.05
+
+
+class Attribution:
+    """The texts are repaired. A questioned text's answer does not depend on the others."""
+
+    def __init__(
+        self, predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
+    ) -> None:
+        self._predictor, self._candidates, self._closed = predictor, list(known), closed
+        listed = [(who, name, text) for who, own in known.items() for name, text in own.items()]
+        self._authors = np.repeat(np.arange(len(known)), [len(own) for own in known.values()])
+        self._works = np.unique([_work(*each[:2]) for each in listed], return_inverse=True)[1]
+        self._names = [*(name for _, name, _ in listed), *questioned]
+        self._given = [*(text for *_, text in listed), *questioned.values()]
+        self._count, self._unlikely = len(listed), min(_UNLIKELY, 0.25 / len(known))
+
+        self._texts = cleanup.without_shared(self._given[: self._count], self._authors.tolist())
+        shingles = list(map(passages.unique_shingles, self._given[: self._count]))
+        self._copies: dict[int, list[int]] = {}
+        for row, text in enumerate(questioned.values(), self._count):
+            rest, self._copies[row] = _without_known(text, shingles)
+            self._texts.append(rest)
+        self._collection = EmbeddedTexts(predictor, self._texts, self._count)
+        self._seen = self._collection.seen
+        self._kinds = list(map(LanguageProfile.of, self._texts))
+
+    def answers(self) -> list[tuple[Comparison, list[Remark]]]:
+        return list(map(self._answer, range(self._count, len(self._names))))
+
+    def _answer(self, row: int) -> tuple[Comparison, list[Remark]]:
+        name, own_fault = self._names[row], self._fault(row)
+        faults = [self._fault(each) or self._mismatch(each, row) for each in range(self._count)]
+        judged = np.flatnonzero([not (own_fault or fault) for fault in faults])
+        texts, ratios = self._weigh(row, judged, faults)
+        *found, outsider = shares(ratios, self._closed).tolist()
+        if not len(judged):
+            found = [NO_ANSWER] * len(found)
+        # Only one of them wrote it, so if two fit well, something else than the author does it.
+        is_contested = np.count_nonzero(sigmoid(ratios) >= NAMED) > 1
+        ranked = sorted(
+            map(self._candidate, self._candidates, found, ratios.tolist(), texts),
+            key=lambda each: (-each.probability, -each.log10_lr, each.name),
+        )
+        if is_contested and ranked[0].verdict == "same author":
+            ranked[:2] = (replace(each, verdict="undecided") for each in ranked[:2])
+        best, nearest = ranked[0], ranked[0].texts[0]
+        verdict: Verdict = "none of these" if outsider >= RULED_OUT else "undecided"
+        verdict = "same author" if best.verdict == "same author" else verdict
+
+        remarks = [Remark(name, own_fault)] if own_fault else self._notes([*judged, row])
+        remarks += [Remark(None, each) for each in self._model_warnings]
+        remarks += [Remark(self._names[n], each) for n, each in enumerate(faults) if each]
+        misfits = self._misfits([*judged, row]) if len(judged) else []
+        remarks += misfits
+        in_doubt = bool(self._model_warnings or misfits) or any(
+            each.texts[0].reason for each in ranked
+        )
+        summary = _summary(name, verdict, ranked, outsider, in_doubt)
+        if not len(judged):
+            unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
+            summary = f"Undecided: {unjudged}."
+        elif misfits or (verdict == "undecided" and "adaptation" not in self._predictor.about):
+            remarks.append(ADVICE)
+        result = Comparison(
+            name,
+            best.probability,
+            verdict,
+            best.name if verdict == "same author" else None,
+            summary,
+            ranked,
+            said_once(remarks),
+            [] if nearest.reason else self._features(row, self._names.index(nearest.name)),
+            best.log10_lr,
+            outsider if len(judged) else None,
+            self._closed,
+            self._leave_one_out,
+        )
+        return result, remarks
+
+    def _weigh(
+        self, row: int, judged: np.ndarray, faults: Sequence[str | None]
+    ) -> tuple[list[list[KnownText]], np.ndarray]:
+        """Each candidate's texts, the nearest first, and each candidate's log likelihood ratio."""
+        values, pair_ratios = np.full(self._count, NO_ANSWER), np.zeros(self._count)
+        ratios = np.zeros(len(self._candidates))
+        if len(judged):
+            scores = self._collection.scores(np.column_stack([np.full_like(judged, row), judged]))
+            band = self._collection.predictor.calibration.band
+            values[judged] = Calibration(band=band).apply(scores.values)
+            pair_ratios[judged], authors = scores.likelihood_ratios(), self._authors[judged]
+            present = np.unique(authors)
+            groups = [judged[authors == each].tolist() for each in present]
+            ratios[present] = self._collection.candidate_ratios([row] * len(groups), groups)
+        texts: list[list[KnownText]] = [[] for _ in self._candidates]
+        for n in np.lexsort([-pair_ratios, np.array(faults, bool)]).tolist():
+            own = KnownText(self._names[n], values[n].item(), faults[n], pair_ratios[n].item())
+            texts[self._authors[n]].append(own)
+        return texts, ratios
+
+    def _candidate(
+        self, name: str, share: float, ratio: float, texts: list[KnownText]
+    ) -> Candidate:
+        """Among many candidates a small share is no evidence, and nor is having no usable text."""
+        verdict: Verdict = "undecided"
+        log10_lr = ratio / float(np.log(10))
+        is_decisive = self._closed or decision.is_decisive(log10_lr)
+        if not texts[0].reason and share >= NAMED:
+            verdict = "same author"
+        elif not texts[0].reason and is_decisive and share < self._unlikely:
+            verdict = "different authors"
+        return Candidate(name, share, verdict, texts, log10_lr)
+
+    def _features(self, *rows: int) -> list[Feature]:
+        first, second = (self._seen[row] for row in rows)
+        if first.fault or second.fault:
+            return []
+        return top_features(self._collection.predictor.model.explain(first.text, second.text))
+
+    def _fault(self, row: int) -> str | None:
+        fault = self._collection.faults[row]
+        if fault and 2 * len(self._texts[row]) < len(self._given[row]):
+            return cleanup.too_much_shared("the known texts")
+        return fault
+
+    def _mismatch(self, known: int, row: int) -> str | None:
+        if known in self._copies[row]:
+            return cleanup.too_much_shared(self._names[row])
+        if self._collection.faults[row]:
+            return None
+        return self._kinds[known].mismatch(self._kinds[row], self._names[row])
+
+    def _misfits(self, rows: Sequence[int]) -> list[Remark]:
+        """Returns a remark for each text that does not fit the reference that the user gave."""
+        if "adaptation" not in self._predictor.about:
+            return []
+        remarks = ((self._names[row], self._seen[row].remark) for row in rows)
+        return [Remark(name, words) for name, words in remarks if words]
+
+    def _notes(self, rows: Sequence[int]) -> list[Remark]:
+        own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)
+        return [note for each in own for note in cleanup.left_out(*each, "the known texts")]
+
+    @cached_property
+    def _model_warnings(self) -> list[str]:
+        return self._collection.warnings()
+
+    @cached_property
+    def _leave_one_out(self) -> LeaveOneOut | None:
+        rows = np.flatnonzero([not fault for fault in self._collection.faults[: self._count]])
+        authors, works = self._authors[rows], self._works[rows]
+        return leave_one_out(self._collection, rows, authors, works, self._closed)
+
+
+def _work(candidate: str, name: str) -> str:
+    """A text is one work, unless it is in a folder inside its candidate's."""
+    is_inside = name.startswith(f"{candidate}/")
+    return f"{candidate}\n{name[len(candidate) + 1 :].split('/')[0] if is_inside else name}"
+
+
+def _without_known(text: str, known: Sequence[np.ndarray]) -> tuple[str, list[int]]:
+    """The text without the known texts' passages, and which of those texts are versions of it."""
+    own = passages.unique_shingles(text)
+    shared = [own[isin_sorted(own, theirs)] for theirs in known]
+    copies = [row for row, each in enumerate(shared) if len(each) > _COPY * len(own)]
+    rest = [each for row, each in enumerate(shared) if row not in copies]
+    return cleanup.without(text, np.unique(np.concatenate([own[:0], *rest]))), copies
+
+
+def _summary(
+    name: str, verdict: Verdict, ranked: Sequence[Candidate], outsider: float, in_doubt: bool
+) -> str:
+    best, second = ranked[:2]
+    caution = CAUTION if in_doubt else ""
+    if verdict == "same author":
+        against_rest = (logit(np.array(best.probability)) + np.log(len(ranked) - 1)) / np.log(10)
+        support = support_in_words(best.log10_lr if outsider else float(against_rest))
+        premise = "" if outsider else ", if one of the candidates wrote it"
+        claim = f"{name} is by the author of {best.name}{premise}"
+        return f"Same author: {support} that {claim}.{caution}"
+    if verdict == "none of these":
+        support = support_in_words(float(logit(np.array(outsider)) / np.log(10)))
+        return f"None of these: {support} that someone else wrote {name}.{caution}"
+    is_rival = second.probability >= _RIVAL or best.probability >= NAMED
+    if is_rival and not (best.texts[0].reason or second.texts[0].reason):
+        return f"Undecided: {best.name} fits, but so does {second.name}."
+    if outsider > best.probability or best.texts[0].reason:
+        return f"Undecided: no candidate clearly wrote {name}, and not all can be ruled out."
+    share = percent(best.probability)
+    return f"Undecided: {best.name} fits {name} best, but {share} is too little to name an author."

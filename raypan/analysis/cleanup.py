@@ -1,0 +1,78 @@
+"""Readies a user's texts for a question: repairs them, and leaves out what they share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from raypan.analysis.remarks import Remark
+from raypan.core.model import Model
+from raypan.corpus.reading.fields import as_text
+from raypan.text import passages
+from raypan.text.prose import unwrapped
+from raypan.text.repairs import repair
+from raypan.text.traits import is_table
+from raypan.utils.hashing import isin_sorted
+
+_LEAST_SHARED = 0.01  # Of a text. A smaller share is a stock phrase, and is kept.
+
+
+def repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[Remark]]:
+    """Each text repaired and unwrapped, with notes for the user. Tables are kept, to be refused."""
+    found, notes = {}, list[Remark]()
+    for name, text in texts.items():
+        text, repairs = repair(as_text(text, "text"), model.familiar_traits)
+        notes += (Remark(name, each.note) for each in repairs if each.note)
+        own = model.repair(text)
+        if len(own) < len(text):
+            words = "shares passages with the reference texts, which were left out"
+            notes.append(Remark(name, words))
+        found[name] = own if is_table(own) else unwrapped(own)
+    return found, notes
+
+
+def pairs_without_shared(text: str, others: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """The text with each of the others, without the passages that those two share."""
+    own, pairs = passages.unique_shingles(text), {}
+    for name, other in others.items():
+        theirs = passages.unique_shingles(other)
+        shared = theirs[isin_sorted(theirs, own)]
+        first, second = (passages.without(each, shared) for each in (text, other))
+        is_slight = _is_slight(first, text) and _is_slight(second, other)
+        pairs[name] = (text, other) if is_slight else (first, second)
+    return pairs
+
+
+def without_shared(texts: Sequence[str], owners: Sequence[int]) -> list[str]:
+    """Without the passages that two owners share. One owner's repeated passage is kept once."""
+    shingles, found = list(map(passages.unique_shingles, texts)), list(texts)
+    repeated = _repeated(shingles)
+    earlier = dict.fromkeys(owners, repeated[:0])
+    for row in sorted(range(len(texts)), key=lambda row: (-len(texts[row]), texts[row])):
+        own, before = shingles[row][isin_sorted(shingles[row], repeated)], earlier[owners[row]]
+        found[row], earlier[owners[row]] = without(texts[row], before), np.union1d(before, own)
+    across = _repeated(list(earlier.values()))
+    return [without(text, across) for text in found]
+
+
+def without(text: str, shingles: np.ndarray) -> str:
+    rest = passages.without(text, shingles)
+    return text if _is_slight(rest, text) else rest
+
+
+def left_out(name: str, before: str, after: str, other: str) -> list[Remark]:
+    shared = len(before) - len(after)
+    words = f"shares {shared:,} characters of text with {other}, which were left out"
+    return [Remark(name, words)] if shared else []
+
+
+def too_much_shared(other: str) -> str:
+    return f"shares so much with {other} that too little is left to compare"
+
+
+def _is_slight(rest: str, text: str) -> bool:
+    return len(text) - len(rest) < _LEAST_SHARED * len(text)
+
+
+def _repeated(sets: list[np.ndarray]) -> np.ndarray:
+    ordered = np.sort(np.concatenate(sets))
+    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])

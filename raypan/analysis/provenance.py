@@ -1,0 +1,85 @@
+"""The record of how an answer came about. The fields of these classes are keys of its JSON."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
+
+Role = Literal["questioned", "known"]
+
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file or a string that was asked about, before anything was left out of it."""
+
+    name: str
+    role: Role
+    sha256: str
+    of: Literal["file", "text"]  # The file's bytes as they are stored, or the text in UTF-8.
+
+    @classmethod
+    def of_file(cls, name: str, role: Role, file: Uri) -> Self:
+        digest = hashlib.sha256()
+        with file.stream() as stream:
+            while block := stream.read(_BLOCK):
+                digest.update(block)
+        return cls(name, role, digest.hexdigest(), "file")
+
+    @classmethod
+    def of_text(cls, name: str, role: Role, text: str) -> Self:
+        return cls(name, role, sha256_of(text), "text")
+
+
+@dataclass(frozen=True)
+class ModelUsed:
+    """The model as it was loaded, before it was adapted to any reference of this question."""
+
+    name: str
+    source: str  # Its folder, its version in a registry, or the name of one that raypan ships.
+    hash: str
+
+    @classmethod
+    def of(cls, predictor: Predictor, source: str) -> Self:
+        return cls(predictor.model.settings.name, source, predictor.fingerprint())
+
+
+@dataclass(frozen=True)
+class ReferenceUsed:
+    name: str
+    texts: int
+    authors: int  # 0 if it names none.
+    hash: str | None  # None for a model folder that does not record it.
+
+    @classmethod
+    def of(cls, predictor: Predictor, name: str | None = None) -> Self | None:
+        """Return the reference that the model is adapted to. A stored one has no `name`."""
+        if not (facts := predictor.about.get("adaptation")):
+            return None
+        name = name or "the texts that the model was adapted to"
+        return cls(name, facts["texts"], facts["authors"], facts.get("hash"))
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What was asked, of which texts, with which model, and when."""
+
+    propositions: Sequence[str]  # The first, and its alternative.
+    prior: float | None  # The probability of the first before the texts are read, if one is set.
+    prior_basis: str  # Where that comes from, or why there is none.
+    scale: str | None  # The published scale of the summary's words for a likelihood ratio.
+    inputs: Sequence[Input]
+    reference: ReferenceUsed | None
+    model: ModelUsed
+    version: str  # Of raypan.
+    date: str  # In ISO 8601, in UTC.
+    command: str  # The command line without its secrets, or the Python method.
+
+
+def sha256_of(text: str) -> str:
+    """Return the hex digest of a text's UTF-8 bytes."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

@@ -1,0 +1,242 @@
+"""Does this document have more than one author, and where does the author change?"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from typing import Literal
+
+from raypan.analysis.known_passages import likeness
+from raypan.analysis.provenance import Provenance
+from raypan.core import data_profile
+from raypan.core.adaptation import adapted_to
+from raypan.core.predictor import Predictor
+from raypan.core.segmenter import DocumentScores, Evidence, Finding, Segmenter
+from raypan.corpus.records import Record
+from raypan.text import prose
+from raypan.text.prose import Paragraph, Reading
+from raypan.utils.errors import UserError, suggestion
+
+Verdict = Literal["mixed", "no sign of mixing", "undecided"]
+
+_SPANS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Boundary:
+    after_line: int  # The last line of one paragraph.
+    line: int  # The first line of the next.
+    probability: float
+    change: bool
+    short: bool  # Whether a paragraph beside it is much shorter than the model is used to.
+
+
+@dataclass(frozen=True)
+class Span:
+    """A passage by one author. It may begin or end inside a paragraph."""
+
+    start: int  # In characters of the paragraphs' texts, joined by one line end each.
+    end: int
+    first_paragraph: int  # From 1.
+    last_paragraph: int
+    hand: int | None  # Spans with one number are by one author. A trained model cannot tell.
+    unlike_known: bool | None = None
+    log10_lr: float | None = None  # That the known person wrote it.
+
+    @property
+    def place(self) -> str:
+        first, last = self.first_paragraph, self.last_paragraph
+        return f"paragraph {first}" if first == last else f"paragraphs {first} to {last}"
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """The answer of `segment`. Boundary N lies between paragraphs N and N + 1."""
+
+    document: str
+    reading: Reading
+    threshold: float  # A probability above it is a change.
+    summary: str
+    boundaries: Sequence[Boundary]
+    paragraphs: Sequence[Paragraph]
+    warnings: Sequence[str]
+    mixed: bool = False
+    verdict: Verdict = "undecided"
+    reason: str | None = None  # Why it is undecided.
+    spans: Sequence[Span] = ()
+    evidence: Evidence | None = None  # A trained model has none for the whole document.
+    known: str | None = None  # What the known texts show, in words.
+    provenance: Provenance | None = field(default=None, compare=False)
+
+    @property
+    def text(self) -> str:
+        """What the spans count in."""
+        return "\n".join(each.text for each in self.paragraphs)
+
+
+def segment(
+    predictor: Predictor,
+    name: str,
+    text: str,
+    reading: Reading | None = None,
+    reference: Iterable[str] | None = None,
+    known: Iterable[str] | None = None,
+) -> Segmentation:
+    if predictor.task.name != "style-change":
+        raise UserError(
+            "this model compares two texts, and cannot segment one. Use compare, or the model"
+            " named intrinsic"
+        )
+    if reading not in (None, *prose.READINGS):
+        raise UserError(f"unknown reading {reading!r}. {suggestion(str(reading), prose.READINGS)}")
+    reading = reading or prose.reading_of(text)
+    paragraphs = prose.paragraphs(text, reading)
+    if not paragraphs:
+        raise UserError(f"{name}: is empty")
+    if known is not None and reference is not None:
+        reference = list(reference)  # It is read twice.
+    is_whole = isinstance(predictor.model, Segmenter)
+    if reference is not None and (is_whole or known is None):
+        predictor = adapted_to(predictor, ((each, None) for each in reference))
+    record = Record(None, [each.text for each in paragraphs])
+    scores = predictor.score([record] if is_whole or paragraphs[1:] else [])
+    finding = scores.findings[0] if isinstance(scores, DocumentScores) else None
+    reason = next(iter(scores.reasons), None)
+    values = scores.values.tolist()
+    result = from_scores(predictor, name, reading, paragraphs, values, finding, reason)
+    if known is None:
+        return result
+    if finding and finding.parts:  # They may all have one author, so none is given a hand.
+        spans = [_span(result, each.start, each.end, None) for each in finding.parts]
+        result = replace(result, spans=spans, evidence=finding.evidence)
+    return _with_known(result, list(known), reference)
+
+
+def from_scores(
+    predictor: Predictor,
+    name: str,
+    reading: Reading,
+    paragraphs: Sequence[Paragraph],
+    values: Sequence[float],
+    finding: Finding | None = None,
+    reason: str | None = None,
+) -> Segmentation:
+    """The answer, from each boundary's probability and any finding for the whole document."""
+    threshold, least = predictor.calibration.threshold, data_profile.shortest_usual(predictor.about)
+    boundaries = [
+        Boundary(
+            before.last_line,
+            after.first_line,
+            value,
+            value > threshold and not reason,
+            min(len(before.text), len(after.text)) < least,
+        )
+        for (before, after), value in zip(pairwise(paragraphs), values, strict=True)
+    ]
+    result = Segmentation(name, reading, threshold, "", boundaries, paragraphs, [])
+    if reason:
+        summary = f"Cannot tell: {name} {reason}."
+        return replace(result, summary=summary, reason=reason, warnings=_remarks(name, finding))
+    return _of_whole(result, finding) if finding else _of_boundaries(result, predictor, least)
+
+
+def _of_whole(result: Segmentation, finding: Finding) -> Segmentation:
+    spans = [_span(result, each.start, each.end, each.hand) for each in finding.passages]
+    name, summary = result.document, f"No sign of more than one author in {result.document}."
+    if spans[1:]:
+        starts = list(dict.fromkeys(each.first_paragraph for each in spans[1:]))
+        times = {2: "once", 3: "twice"}.get(len(spans), f"{len(spans) - 1} times")
+        summary = f"Signs of more than one author in {name}: the writing changes {times}"
+        if result.paragraphs[1:] and len(starts) <= _SPANS_NAMED:
+            summary += f", at paragraph{'s' * (len(starts) > 1)} {_listed(list(map(str, starts)))}"
+        summary += "."
+    result = _with_spans(result, spans, summary, _remarks(name, finding))
+    return replace(result, evidence=finding.evidence)
+
+
+def _remarks(name: str, finding: Finding | None) -> list[str]:
+    return [f"{name} {finding.remark}"] if finding and finding.remark else []
+
+
+def _of_boundaries(result: Segmentation, predictor: Predictor, least: int) -> Segmentation:
+    boundaries, paragraphs = result.boundaries, result.paragraphs
+    warnings = data_profile.model_warnings(predictor.about, predictor.is_calibrated)
+    if short := sum(each.short for each in boundaries):
+        warnings.append(
+            f"{short:,} of the boundaries, marked short, touch a paragraph of under {least:,}"
+            " characters: much shorter than those that the model was calibrated on"
+        )
+    if remark := data_profile.unlike(predictor.about, " ".join(each.text for each in paragraphs)):
+        warnings.append(f"{result.document} {remark}")
+    read_as = f" (read as {prose.READINGS[result.reading]})."
+    if not boundaries:
+        summary = f"One paragraph, so no boundary to judge{read_as}"
+        return replace(result, summary=summary, warnings=warnings, reason="has one paragraph")
+    starts = _starts(result)
+    cuts = [0, *(n for n, each in enumerate(boundaries, 1) if each.change), len(paragraphs)]
+    spans = [Span(starts[a], starts[b] - 1, a + 1, b, None) for a, b in pairwise(cuts)]
+    changes = len(spans) - 1
+    found = f"{changes or 'No'} change{'s' * (changes > 1)} of author"
+    return _with_spans(result, spans, f"{found} in {len(paragraphs)} paragraphs{read_as}", warnings)
+
+
+def _with_spans(
+    result: Segmentation, spans: Sequence[Span], summary: str, warnings: Sequence[str]
+) -> Segmentation:
+    is_mixed = len(spans) > 1
+    verdict: Verdict = "mixed" if is_mixed else "no sign of mixing"
+    return replace(
+        result, summary=summary, warnings=warnings, mixed=is_mixed, verdict=verdict, spans=spans
+    )
+
+
+def _starts(result: Segmentation) -> list[int]:
+    return [0, *accumulate(len(each.text) + 1 for each in result.paragraphs)]
+
+
+def _span(result: Segmentation, start: int, end: int, hand: int | None) -> Span:
+    starts = _starts(result)
+    return Span(start, end, bisect_right(starts, start), bisect_right(starts, end - 1), hand)
+
+
+def _with_known(
+    result: Segmentation, known: Sequence[str], reference: Iterable[str] | None
+) -> Segmentation:
+    """Each hand's spans are judged together."""
+    if not result.spans:
+        return replace(result, known="It was not compared with the known texts.")
+    text, parts = result.text, dict[int, list[str]]()
+    keys = [each.hand or number for number, each in enumerate(result.spans, 1)]
+    for key, each in zip(keys, result.spans, strict=True):
+        parts.setdefault(key, []).append(text[each.start : each.end])
+    found, warnings = likeness(
+        ["\n".join(own) for own in parts.values()],
+        all(each.hand for each in result.spans),
+        known,
+        None if reference is None else list(reference),
+    )
+    own = dict(zip(parts, found, strict=True))
+    spans = [
+        replace(each, unlike_known=own[key].unlike, log10_lr=own[key].log10_lr)
+        for key, each in zip(keys, result.spans, strict=True)
+    ]
+    warnings = [*result.warnings, *warnings]
+    return replace(result, spans=spans, known=_known_in_words(spans), warnings=warnings)
+
+
+def _known_in_words(spans: Sequence[Span]) -> str:
+    unlike = [str(number) for number, each in enumerate(spans, 1) if each.unlike_known]
+    if all(each.unlike_known is None for each in spans):
+        return "The known texts settle nothing."
+    if not spans[1:]:
+        return (
+            f"Taken as a whole, the document is {'unlike' if unlike else 'like'} the known texts."
+        )
+    if not unlike:
+        return "No passage is clearly unlike the known texts."
+    subject = f"Passages {_listed(unlike)} are" if unlike[1:] else f"Passage {unlike[0]} is"
+    return f"{subject} unlike the known texts."
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

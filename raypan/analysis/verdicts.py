@@ -1,0 +1,123 @@
+"""What `compare` answers. The fields of these classes are the keys of its JSON."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from raypan.analysis.provenance import Provenance
+from raypan.core.model import Feature
+
+Verdict = Literal["same author", "different authors", "none of these", "undecided"]
+Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
+
+LEAST_ODDS = 3  # To 1, either way. With one candidate, a weaker likelihood ratio is undecided.
+SCALE = "ENFSI Guideline for Evaluative Reporting in Forensic Science (2015)"
+CAUTION = " Read the warnings before you rely on it."  # Follows a summary that they cast doubt on.
+
+_LEAST_SUPPORT = math.log10(2)
+_STRENGTHS = (  # Each with its highest likelihood ratio, as a base-ten log.
+    (1, "weak"),
+    (2, "moderate"),
+    (3, "moderately strong"),
+    (4, "strong"),
+    (6, "very strong"),
+    (math.inf, "extremely strong"),
+)
+_FEATURES_EACH_WAY = 10
+
+
+@dataclass(frozen=True)
+class KnownText:
+    """What the model says of this text and the questioned one, as a pair."""
+
+    name: str
+    probability: float
+    reason: str | None  # Why it could not be judged.
+    log10_lr: float = 0.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    probability: float  # That this author wrote the questioned text. Among several, it is a share.
+    verdict: Verdict
+    texts: Sequence[KnownText]  # The nearest first.
+    log10_lr: float = 0.0  # For this author, against somebody who is not a candidate.
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """How the known texts fared when each was questioned, with its work left out."""
+
+    texts: int
+    ranked_first: int  # For how many the true author was.
+    named: int
+    wrongly_named: int
+    named_when_absent: int | None  # With the author left out too, which takes three candidates.
+    right_shares: Sequence[int]  # A histogram of the true author's shares, in ten bins.
+    wrong_shares: Sequence[int]  # And of the best wrong candidate's.
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The verdicts on pairs of one kind, whose truth is known."""
+
+    pairs: int
+    right: int
+    undecided: int
+    wrong: int
+    error_rate: float  # The share of all the pairs that got the wrong verdict.
+
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """How the model fares on pairs of the reference's own texts."""
+
+    authors: int
+    same: Outcomes  # For the pairs by one author.
+    different: Outcomes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The answer of `compare`. As in `raypan score`, a probability of exactly 0.5 is undecided."""
+
+    questioned: str
+    probability: float  # The first candidate's.
+    verdict: Verdict
+    author: str | None  # The first candidate, if the verdict is "same author".
+    summary: str
+    candidates: Sequence[Candidate]  # The likeliest first.
+    warnings: Sequence[str]
+    features: Sequence[Feature] = ()  # Against the first candidate's nearest text.
+    log10_lr: float = 0.0  # The first candidate's likelihood ratio, also if it is undecided.
+    none_of_these: float | None = None  # Its share, where several candidates have shares.
+    closed: bool = False
+    leave_one_out: LeaveOneOut | None = None
+    error_rates: ErrorRates | None = None
+    provenance: Provenance | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """For several questioned texts. The warnings are all of theirs, each said once."""
+
+    comparisons: Sequence[Comparison]
+    warnings: Sequence[str]
+    error_rates: ErrorRates | None = None
+    provenance: Provenance | None = field(default=None, compare=False)
+
+
+def support_in_words(log10_lr: float) -> str:
+    """Return the strength of a likelihood ratio on `SCALE`, whichever proposition it favours."""
+    if abs(log10_lr) < _LEAST_SUPPORT:
+        return "no support"
+    return f"{next(words for top, words in _STRENGTHS if abs(log10_lr) <= top)} support"
+
+
+def top_features(features: Sequence[Feature]) -> list[Feature]:
+    ordered = sorted(features, key=lambda each: -abs(each.weight))
+    alike = [each for each in ordered if each.weight > 0]
+    apart = [each for each in ordered if each.weight < 0]
+    return alike[:_FEATURES_EACH_WAY] + apart[:_FEATURES_EACH_WAY]

@@ -1,0 +1,52 @@
+"""Parquet files of records, with a key in place of each text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raypan.corpus.records import SCHEMA
+from raypan.storage.uri import Uri
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import key_of
+
+
+@dataclass(frozen=True)
+class Fragment:
+    file: Uri
+    rows: int
+    digest: int
+    first_row: int = 0
+    gaps: tuple[int, ...] = ()  # For each rejected row, how many of these rows came before it.
+
+    @classmethod
+    def write(cls, file: Uri, table: pa.Table, first_row: int = 0) -> "Fragment":
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink)
+        content = sink.getvalue().to_pybytes()
+        file.write(content)
+        return cls(file, len(table), key_of(content), first_row)
+
+    def read(self) -> pa.Table:
+        return self.numbered(self.as_given())
+
+    def numbered(self, table: pa.Table) -> pa.Table:
+        """A record that came without an id gets its row number, counted from 1."""
+        if not table["id"].null_count:
+            return table
+        rows = np.arange(self.rows)
+        numbers = self.first_row + 1 + rows + np.searchsorted(self.gaps, rows, "right")
+        return table.set_column(0, "id", pc.coalesce(table["id"], pc.cast(numbers, pa.string())))
+
+    def as_given(self) -> pa.Table:
+        content = self.file.read()
+        if key_of(content) != self.digest:
+            raise UserError(f"{self.file}: damaged: it does not match its checksum")
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).cast(SCHEMA)
+
+
+def joined(parts: Iterable[Fragment]) -> pa.Table:
+    return pa.concat_tables([SCHEMA.empty_table(), *(part.read() for part in parts)])

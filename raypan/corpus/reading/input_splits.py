@@ -1,0 +1,114 @@
+"""The kinds of `InputSplit`: a slice of a table, some text files, and a bundle of small pieces."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.slices import Slice
+from raypan.corpus.records import SCHEMA, InputSplit, Record
+from raypan.storage.archives import Member
+from raypan.utils.errors import BadRecord
+from raypan.utils.pipeline import prefetched
+
+_MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
+_REQUESTS_AT_ONCE = 32
+_POSITIONS = 2**40  # Each piece of a bundle gets a range of this many positions.
+
+
+def parsed(
+    items: Iterable[tuple[int, Any]], parse: Callable[[Any], Record]
+) -> Iterator[tuple[int, Record | BadRecord]]:
+    """Each position with its record, or with what is wrong with it."""
+    for position, item in items:
+        try:
+            yield position, item if isinstance(item, BadRecord) else parse(item)
+        except BadRecord as error:
+            yield position, error
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A slice of a table, with a record for each row."""
+
+    slice: Slice
+    parse: Callable[[Row], Record]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        return parsed(self.slice.rows(), self.parse)
+
+    def where(self, position: int) -> str:
+        return self.slice.where(position)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Text files, with a record for each. Each item has a `file`."""
+
+    items: Sequence[Any]
+    read: Callable[[Any], Record]
+    is_costly: bool = False  # To parse, as documents are.
+
+    @property
+    def is_slow_to_read(self) -> bool:
+        """So it is read only once."""
+        return self.is_costly or self._is_remote
+
+    @property
+    def _is_remote(self) -> bool:
+        """Each file costs a request, so many are read at a time."""
+        return not (self.items[0].file.is_local or isinstance(self.items[0].file, Member))
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        items = enumerate(self.items, 1)
+        if not self._is_remote:
+            return parsed(items, self.read)
+        return prefetched(lambda item: next(parsed([item], self.read)), items, _REQUESTS_AT_ONCE)
+
+    def where(self, position: int) -> str:
+        return str(self.items[position - 1].file)
+
+
+class Sliced(InputSplit, Protocol):
+    @property
+    def slice(self) -> Slice: ...
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Small tables as one piece. Alone, each would cost a task and two files."""
+
+    pieces: Sequence[InputSplit]
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
+        for number, piece in enumerate(self.pieces):
+            start = number * _POSITIONS
+            for position, record in piece.records():
+                if isinstance(record, pa.Table):
+                    lines = pc.add(record["line"], start)
+                    record = record.set_column(SCHEMA.get_field_index("line"), "line", lines)
+                yield start + position, record
+
+    def where(self, position: int) -> str:
+        number, own = divmod(position, _POSITIONS)
+        return self.pieces[number].where(own)
+
+
+def bundled(pieces: Iterable[Sliced]) -> list[InputSplit]:
+    """Groups small pieces, keeping their order. Slices of one file are never grouped."""
+    groups: list[list[Sliced]] = []
+    total = 0
+    for piece in pieces:
+        size = piece.slice.uri.entry().size or 0
+        last = groups[-1] if groups else None
+        fits = last and len(last) < _MOST_FILES and total + size <= _MOST_BYTES
+        if last and fits and last[-1].slice.uri != piece.slice.uri:
+            last.append(piece)
+            total += size
+        else:
+            groups.append([piece])
+            total = size
+    return [Bundle(group) if group[1:] else group[0] for group in groups]

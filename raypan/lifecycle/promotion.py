@@ -1,0 +1,131 @@
+"""Moving an alias to a model that is no worse than its current holder, and rolling back."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from raypan.cluster.mappers import open_mapper
+from raypan.core.metrics import gives_one_answer
+from raypan.core.predictor import Predictor
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.records import Source
+from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
+from raypan.tracking import location
+from raypan.tracking.loader import load_model
+from raypan.tracking.registry import Alias
+from raypan.tracking.run import Run
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Mapper, map_locally
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Promotion:
+    decision: Literal["promoted", "refused", "unchanged", "rolled back"]
+    reason: str
+    alias: str
+    candidate: str
+    holder: str | None  # Before the decision.
+    measures: dict[str, dict[str, float]] = field(default_factory=dict)
+    data: str | None = None
+
+
+def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
+    if not (found := re.match(r"models:/([^/@]+)", model)):
+        raise UserError(f"-m {model}: only a registered model, models:/NAME…, can hold an alias")
+    return Alias(location.existing(tracking_uri), found[1], name)
+
+
+def promote(
+    model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str
+) -> Promotion:
+    holder = alias.holder()
+    candidate, exact = load_model(model, alias.uri)
+    held = alias.version(holder) if holder else None
+    if exact == held:
+        return Promotion("unchanged", "it holds the alias already", str(alias), exact, held)
+    models = {"candidate": candidate} | ({"holder": load_model(held, alias.uri)[0]} if held else {})
+    with Run.start(alias.uri, experiment, f"promote {alias}", "promote") as run:
+        run.params({"alias": alias, "candidate": exact, "holder": held, "input": source.uri})
+        status = candidate.about.get("status", "ok")
+        verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
+        if status == "ok":
+            with _mapper_and_scratch(local, scratch) as (mapper, folder):
+                verdict = _compare(verdict, models, source, mapper, folder)
+        if verdict.decision == "promoted":
+            earlier = [*alias.earlier(holder), holder] if holder else []
+            alias.move(holder, exact.rpartition("/")[2], earlier, run.id)
+        return _recorded(verdict, run)
+
+
+def roll_back(alias: Alias, experiment: str) -> Promotion:
+    """Each call undoes one promotion."""
+    holder = alias.holder()
+    if not holder or not (earlier := alias.earlier(holder)):
+        raise UserError(f"{alias}: no earlier promotion left a version to go back to")
+    back, held = alias.version(earlier[-1]), alias.version(holder)
+    with Run.start(alias.uri, experiment, f"roll back {alias}", "promote") as run:
+        run.params({"alias": alias, "candidate": back, "holder": held})
+        alias.move(holder, earlier[-1], earlier[:-1], run.id)
+        reason = f"it held the alias before {held}"
+        return _recorded(Promotion("rolled back", reason, str(alias), back, held), run)
+
+
+def _compare(
+    verdict: Promotion, models: dict[str, Predictor], source: Source, mapper: Mapper, scratch: Uri
+) -> Promotion:
+    task = models["candidate"].task
+    if any(each.task.name != task.name for each in models.values()):
+        raise UserError(f"{verdict.candidate} and {verdict.holder} are for different tasks")
+    read = task.prepare(source, CorpusBuilder(scratch, mapper), labelled=True).load()
+    corpus = task.with_problems(read, None, 0)
+    labels, data = corpus.labels, corpus.fingerprint()
+    if not 0 < labels.sum() < len(labels):
+        raise UserError(f"{source.uri}: it takes labels of both classes to judge a model")
+    scores = {
+        role: Scorer(each, mapper).score_corpus(corpus, scratch) for role, each in models.items()
+    }
+    measures = {role: task.measures(labels, each) for role, each in scores.items()}
+    for role, each in models.items():
+        if each.about.get("data", {}).get("train") == data:
+            log.warning(f"the {role} trained on this data, which flatters it")
+    ours = measures["candidate"][task.headline]
+    if gives_one_answer(labels, scores["candidate"]):
+        passes, reason = False, "it has collapsed: it gives one answer on this data"
+    elif "holder" in measures:
+        theirs = measures["holder"][task.headline]
+        passes = ours >= theirs
+        reason = f"{task.headline} {ours:.4f} against {theirs:.4f} for {verdict.holder}"
+    else:
+        passes, reason = True, f"{task.headline} {ours:.4f}, and the alias had no holder"
+    decision: Literal["promoted", "refused"] = "promoted" if passes else "refused"
+    return replace(verdict, decision=decision, reason=reason, measures=measures, data=data)
+
+
+def _recorded(verdict: Promotion, run: Run) -> Promotion:
+    for role, measures in verdict.measures.items():
+        run.metrics(measures, prefix=f"{role}/")
+    run.tags({"decision": verdict.decision, "reason": verdict.reason, "data": verdict.data})
+    run.json("promotion.json", asdict(verdict))
+    return verdict
+
+
+@contextmanager
+def _mapper_and_scratch(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
+    """Where to score, and a folder that every process there can reach."""
+    with ExitStack() as stack:
+        mapper = stack.enter_context(open_mapper(local))
+        if not local and not shared:
+            from raypan.cluster.resources import on_nodes
+
+            if len(on_nodes("CPU")) > 1:
+                log.info("Scoring in this process. With --scratch, all the nodes would score")
+                mapper = map_locally
+        place = shared or Uri.of(stack.enter_context(TemporaryDirectory(prefix="raypan-")))
+        yield mapper, stack.enter_context(place.scratch())

@@ -1,0 +1,102 @@
+"""From two tables' vectors to each new account's best candidates, and a threshold for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from raypan.search import tiles
+from raypan.search.accounts import SAMPLE, Accounts, Shard
+from raypan.search.files import read_arrays, write_arrays
+from raypan.search.normalisation import Cohort
+from raypan.search.threshold import DEPTH, Tail
+from raypan.search.tiles import Strip
+from raypan.storage.uri import Uri
+from raypan.utils.errors import UserError
+from raypan.utils.pipeline import Mapper, Stage, call
+from raypan.utils.progress import Progress
+
+_ENOUGH_KNOWN = 200  # With fewer, the new accounts help to show how different people score.
+_WORTH_A_GPU = 10**12  # Multiplications.
+_TILE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    strips: list[Strip]
+    threshold: float | None  # None where the accounts are too few to set one.
+    evidence: int  # The queries that it rests on.
+
+
+@dataclass(frozen=True)
+class Index:
+    """`new` and `known` are the same accounts in a search for duplicates."""
+
+    new: Accounts
+    known: Accounts
+    folder: Uri  # For this search alone. What it holds already is not computed again.
+    mapper: Mapper
+    gpu: bool | None = None
+
+    def search(self, top: int, false_alarms: float) -> Neighbours:
+        cohort, is_within = self.folder / "cohort.safetensors", self.new == self.known
+        size, width = call(self.mapper, _write_cohort, self.known, self.new, cohort)
+        known = replace(self.known, folder=self.folder / "known")
+        new = known if is_within else replace(self.new, folder=self.folder / "new")
+        self._normalise({self.known: known, self.new: new}, cohort)
+        cut = partial(tiles.cut, width=width, folder=self.folder / "tiles")
+        strips, probes = cut(new.shards, known.shards, depth=max(top, DEPTH)), []
+        if size and not is_within and new.count < SAMPLE:  # Their own scores would be too few.
+            for each in [known, new] if known.count < _ENOUGH_KNOWN else [known]:
+                probes += cut([each.sample], each.shards, depth=DEPTH)
+        self._multiply([tile for each in strips + probes for tile in each.tiles], width)
+        if not size:
+            return Neighbours(strips, None, 0)
+        tails = list(self.mapper(strips + probes, Stage(Strip.tail)))
+        if not (every := sum(tails, Tail())).pairs:
+            return Neighbours(strips, None, 0)
+        threshold = every.threshold(tails[0].candidates, false_alarms)
+        return Neighbours(strips, round(threshold, 4), every.queries)
+
+    def _normalise(self, targets: dict[Accounts, Accounts], cohort: Uri) -> None:
+        missing = []
+        for source, target in targets.items():
+            present = set(target.folder.files())
+            both = zip(source.with_sample, target.with_sample, strict=True)
+            missing += [(given, made) for given, made in both if made.file.name not in present]
+        list(self.mapper(missing, Stage(partial(_normalise, cohort))))
+
+    def _multiply(self, every: Sequence[tiles.Tile], width: int) -> None:
+        present = set((self.folder / "tiles").files())
+        missing = [each for each in every if each.file.name not in present]
+        is_large = sum(map(len, every)) * width >= _WORTH_A_GPU
+        gpu = is_large if self.gpu is None else self.gpu
+        work = partial(tiles.multiply, gpu)
+        stages = (
+            Stage(tiles.read_tile, waits_for_storage=not self.folder.is_local),
+            Stage(work, gpu, wants_gpu=gpu, memory=_TILE_BYTES, needs_gpu=bool(self.gpu)),
+            Stage(tiles.write_tile),
+        )
+        progress = Progress("Searched tiles", len(missing))
+        for _ in self.mapper(missing, *stages):
+            progress.advance(1)
+
+
+def _write_cohort(known: Accounts, new: Accounts, file: Uri) -> tuple[int, int]:
+    """Returns its size, and the vectors' length."""
+    samples = [read_arrays(known.sample.file)]
+    if not len(samples[0]["keys"]):
+        raise UserError(f"no account can be searched: {known.first_fault()}")
+    if len(samples[0]["keys"]) < _ENOUGH_KNOWN:
+        samples += [each for each in [read_arrays(new.sample.file)] if len(each["keys"])]
+    parts = (np.concatenate([each[name] for each in samples]) for name in ("vectors", "keys"))
+    cohort = Cohort.of(*parts)
+    write_arrays(file, vars(cohort))
+    return len(cohort.keys), len(cohort.centre)
+
+
+def _normalise(cohort: Uri, shards: tuple[Shard, Shard]) -> None:
+    arrays = read_arrays(shards[0].file)
+    rows = Cohort(**read_arrays(cohort)).normalised(arrays["vectors"], arrays["keys"])
+    write_arrays(shards[1].file, {"vectors": rows, "numbers": arrays["numbers"]})

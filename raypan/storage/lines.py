@@ -1,0 +1,194 @@
+"""Text files: whole, or the lines that start in a range of bytes."""
+
+import codecs
+import io
+import math
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from raypan.storage.archives import Member
+from raypan.storage.stamps import stamp
+from raypan.storage.uri import Uri
+from raypan.utils.errors import BadRecord, UserError
+
+MAX_RECORD_BYTES = 64 * 2**20
+TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+COMPRESSIONS = tuple(_CODECS)
+LONGEST_SKIPPED = 256 * 2**20  # Past this, finding where a line ends is not worth the wait.
+_BUFFER = 2**20
+_COUNTED = 2**25
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CONTROL = re.compile(rb"[\x00-\x06\x1b]")  # As UTF-16 and ISO 2022 have.
+
+
+def is_seekable(uri: Uri, encoding: str) -> bool:
+    is_packed = isinstance(uri, Member) or unpacked_name(uri.name) != uri.name
+    return not is_packed and codecs.lookup(encoding).name == "utf-8"
+
+
+def unpacked_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(COMPRESSIONS) else name
+
+
+def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
+    """`is_whole` says that the file is likely small, and will be read to its end."""
+    codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
+    stream = uri.download() if is_whole and not isinstance(uri, Member) else uri.stream()
+    return pa.CompressedInputStream(stream, codec) if codec else stream
+
+
+def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
+    """Unpacked. It takes memory only for as many as there are."""
+    blocks = []
+    with unpacked(uri, is_whole) as stream:
+        while most > 0 and (block := stream.read(min(most, _BUFFER))):
+            blocks.append(block)
+            most -= len(block)
+    return b"".join(blocks)
+
+
+def beginning(uri: Uri, encoding: str) -> str:
+    """Enough of a text file to tell what it holds."""
+    try:
+        start = first_bytes(uri, 2**12)
+        return codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
+    except OSError as error:
+        raise UserError(f"{uri}: cannot be read: {error}") from None
+
+
+def are_alike(first: Uri, second: Uri) -> bool:
+    """Byte for byte, when unpacked. One that cannot be read is like no other."""
+    with suppress(OSError), unpacked(first) as one, unpacked(second) as other:
+        while (block := one.read(_BUFFER)) == other.read(_BUFFER):
+            if not block:
+                return True
+    return False
+
+
+def wrong_encoding(encoding: str) -> str:
+    return (
+        f"this is not {encoding.upper()} text. Name its encoding with --encoding"
+        " (in training, data.encoding), such as cp1252 or utf-16"
+    )
+
+
+def read_text(uri: Uri, encoding: str) -> str:
+    """A whole file, without its BOM and with its line ends as they are."""
+    try:
+        content = first_bytes(uri, MAX_RECORD_BYTES + 1, is_whole=True)
+    except OSError as error:
+        raise BadRecord(f"cannot be read: {error}") from None
+    if len(content) > MAX_RECORD_BYTES:
+        raise BadRecord(TOO_LARGE)
+    return decode_file(content, encoding)
+
+
+def read_json(uri: Uri) -> Any:
+    """A small file."""
+    return uri.read_json(first_bytes(uri, sys.maxsize, is_whole=True))
+
+
+def decode(content: bytes, encoding: str = "utf-8") -> str:
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise BadRecord(wrong_encoding(encoding)) from None
+
+
+def decode_file(content: bytes, encoding: str) -> str:
+    """`encoding` is only for a file that does not show its own."""
+    return decode(content, _own_encoding(content, encoding, is_whole=True))
+
+
+def encoding_of(uri: Uri, encoding: str) -> str:
+    """For a file that is streamed. Its first block that is not ASCII decides."""
+    if codecs.lookup(encoding).name == "utf-8":
+        return encoding
+    with suppress(OSError), unpacked(uri) as stream:
+        for _ in range(MAX_RECORD_BYTES // _BUFFER):
+            block = stream.read(_BUFFER)
+            if len(block) < _BUFFER or not block.isascii() or _CONTROL.search(block):
+                block += stream.read(_BUFFER)
+                return _own_encoding(block, encoding, is_whole=not stream.read(1))
+    return encoding
+
+
+def _own_encoding(content: bytes, named: str, is_whole: bool) -> str:
+    """Text in another encoding is almost never valid UTF-8, unless it has control characters."""
+    for mark, name in _MARKS.items():
+        if content.startswith(mark):
+            return name
+    codec = codecs.lookup(named).name
+    if codec == "utf-8" or (codec in ("utf-7", "hz") and content.isascii()):
+        return named
+    with suppress(UnicodeError):
+        codecs.getincrementaldecoder("utf-8")().decode(content, is_whole)
+        return named if _CONTROL.search(content) else "utf-8"
+    return named
+
+
+def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    """Lines in UTF-8. One past the size limit is cut just above it, and its rest is skipped."""
+    try:
+        with io.BufferedReader(_open(uri, encoding, start), _BUFFER) as file:
+            position = start - 1 + _skip_line(file, (end or math.inf) - start + 1) if start else 0
+            while (end is None or position < end) and (line := file.readline(MAX_RECORD_BYTES + 1)):
+                yield line
+                position += len(line)
+                if not line.endswith(b"\n"):
+                    position += (skipped := _skip_line(file, LONGEST_SKIPPED))
+                    if skipped >= LONGEST_SKIPPED:
+                        raise UserError(
+                            f"{uri}: has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
+                        )
+    except UnicodeError:
+        raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
+    except OSError as error:
+        raise UserError(f"{uri}: cannot be read: {error}") from None
+
+
+def lines_before(uri: Uri, start: int) -> int:
+    """How many lines start before a byte. It reads that far, so only messages use it."""
+    if not start:
+        return 0
+    version, stop = stamp(uri), start - 1
+    spans = ((at, min(_COUNTED, stop - at)) for at in range(0, stop, _COUNTED))
+    return 1 + sum(_line_ends(uri, version, *span) for span in spans)
+
+
+@lru_cache(maxsize=2**14)
+def _line_ends(uri: Uri, version: str, start: int, size: int) -> int:
+    with uri.open() as file:
+        return bytes(file.read_at(size, start)).count(b"\n")
+
+
+def _open(uri: Uri, encoding: str, start: int) -> pa.NativeFile:
+    if not start:
+        return pa.transcoding_input_stream(unpacked(uri), encoding, "utf-8")
+    file = uri.open()
+    file.seek(start - 1)
+    return file
+
+
+def _skip_line(file: io.BufferedReader, most: float) -> int:
+    skipped = 0
+    while skipped < most and (block := file.readline(_BUFFER)):
+        skipped += len(block)
+        if block.endswith(b"\n"):
+            break
+    return skipped

@@ -1,0 +1,44 @@
+"""A file's content, left on storage because it may be too large for one process to hold."""
+
+import shutil
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from raypan.storage import owned_files
+from raypan.storage.uri import Uri
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """It stands in for `bytes` among a model's files, and is cheap to send to a worker."""
+
+    uri: Uri
+    checksum: str
+
+    @classmethod
+    def at(cls, uri: Uri) -> Self:
+        return cls(uri, owned_files.checksum_of(uri) or "")
+
+    def __bytes__(self) -> bytes:
+        return self.uri.read()
+
+    def __len__(self) -> int:
+        return self.uri.entry().size or 0
+
+
+Content = bytes | StoredFile
+
+
+def checksum(content: Content) -> str:
+    return content.checksum if isinstance(content, StoredFile) else owned_files.checksum(content)
+
+
+def opened(content: Content) -> pa.NativeFile:
+    return content.uri.open() if isinstance(content, StoredFile) else pa.BufferReader(content)
+
+
+def write(content: Content, file: Uri) -> None:
+    with opened(content) as source, file.writing() as sink:
+        shutil.copyfileobj(source, sink, 2**24)  # pyarrow's `upload` loses a write error.

@@ -1,0 +1,215 @@
+"""Undoes escaping, markup and line wrapping, which would make unrelated texts look alike.
+
+A stray `&amp;` or ` ,` may be the author's own, so most repairs wait until their mark is common.
+"""
+
+import quopri
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from urllib.parse import unquote
+
+import regex
+
+_ROUNDS = 4  # A text may have been escaped twice, or escaped and then wrapped.
+_RAREST = 1 / 2000  # The least rate of a mark, per character, that triggers its repair.
+
+_LONE_SURROGATE = regex.compile("[\ud800-\udfff]")
+_INVISIBLE = regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}]")
+_ENTITY = regex.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z][a-zA-Z\d]{1,30});")
+_BLOCKS = "p|br|div|li|ul|ol|tr|td|th|table|h[1-6]|hr|blockquote|pre|html|head|body|title|section"
+_INLINE = "a|b|i|u|s|em|strong|span|font|img|sub|sup|code|small|big|center|meta|link"
+_TAG = regex.compile(rf"(?i)</?(?:(?P<block>{_BLOCKS})|{_INLINE})(?:\s[^<>]{{0,500}})?/?>")
+_BACKSLASH = regex.compile(r"""\\(?:u[\da-fA-F]{4}|x[\da-fA-F]{2}|[nrt"'])""")
+_QUOTED_PRINTABLE = regex.compile(r"=(?:[\dA-F]{2}|\r?\n)")
+_PERCENT = regex.compile(r"%[\dA-F]{2}")
+_MOJIBAKE = regex.compile(
+    r"[\xc2-\xef][\x80-\xbf\u0152-\u0192\u02c6\u02dc\u2013-\u203a\u20ac\u2122]"
+)
+_QUOTED_LINES = regex.compile(r"(?m)(?:^[^\n]{0,200}:[ \t\r]*\n[ \t\r\n]{0,4})?(?:^ {0,3}>.*\n?)+")
+_QUOTE_MARKS = regex.compile(r"(?m)^(?: {0,3}>)+ ?")
+_LOOSE_STOP, _TIGHT_STOP = regex.compile(r"\w [,.](?!\.| \.|\d)"), regex.compile(r"\w[,.]\s")
+_TIGHT_HYPHEN = regex.compile(r"\p{L}-\p{L}")
+_SPACED = [
+    (regex.compile(r"  +"), " "),  # First, or the others would be quadratic in a run of spaces.
+    (regex.compile(r"(?<=\S) +(?=[,.;:!?%)\]}\u201d\u2026])|(?<=[(\[{\u201c\xbf\xa1$]) +"), ""),
+    (regex.compile(r"(?i) +(?=n['\u2019]t\b)"), ""),
+    (regex.compile(r"(?i)(?<=\p{L}) +(['\u2019]) *(?=(?:s|t|d|m|re|ve|ll)\b)"), r"\1"),
+    (regex.compile(r'" +([^"]{1,2000}?) +"'), r'"\1"'),
+    (regex.compile(r"(?<=-) +(?=-)"), ""),
+]
+
+# Scripts that put no spaces between words, so that a line may end anywhere.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60]"
+_UNSPACED_WRAP = regex.compile(rf"(?<={_WIDE})[ \t\r]*\n[ \t]*(?={_WIDE})")
+_SOFT_HYPHEN = regex.compile(r"\xad[ \t\r]*\n\s*")
+_BREAK = r"[-\u2010](?:[ \t\r]*(?P<end>\n)[ \t\r\n]{0,80}| )"
+_BROKEN_WORD = regex.compile(rf"\b(?P<head>\p{{L}}+){_BREAK}(?P<tail>\p{{L}}+)")
+_HYPHEN_AND_GAP = regex.compile(r"[-\u2010](?<=\p{L}.)\s")
+_WORD = regex.compile(r"\p{L}+(?:-\p{L}+)*")
+_FEWEST_HYPHENS = 3
+_WORD_WIDTH = 8  # A line of 80 characters ends at about one in ten of a text's own hyphens.
+
+
+@dataclass(frozen=True)
+class Repair:
+    name: str
+    undo: Callable[[str], str]  # Gives the same text where there is nothing to undo.
+    note: str | None = None  # What to tell the user, worded to follow the text's name.
+
+
+def _has_many(mark: regex.Pattern[str], sign: str, text: str, rarest: float = _RAREST) -> bool:
+    return sign in text and len(mark.findall(text)) >= rarest * len(text)
+
+
+def _entities(text: str) -> str:
+    if not _has_many(_ENTITY, "&", text):
+        return text
+    from ftfy.fixes import unescape_html
+
+    return unescape_html(text)
+
+
+def _tags(text: str) -> str:
+    if not _has_many(_TAG, "<", text):
+        return text
+    return _TAG.sub(lambda tag: "\n" if tag["block"] else "", text)
+
+
+def _backslashes(text: str) -> str:
+    """A text that was escaped has no line ends of its own, unlike one that quotes a program."""
+    if not _has_many(_BACKSLASH, "\\", text) or "\n" in text.strip():
+        return text
+    from ftfy.fixes import fix_surrogates
+
+    return fix_surrogates(_BACKSLASH.sub(lambda m: m[0].encode().decode("unicode-escape"), text))
+
+
+def _transfer_codes(text: str) -> str:
+    if _has_many(_QUOTED_PRINTABLE, "=", text, 1 / 300):
+        return quopri.decodestring(text.encode(errors="replace")).decode(errors="replace")
+    return unquote(text) if _has_many(_PERCENT, "%", text, 1 / 30) else text
+
+
+def _mojibake(text: str) -> str:
+    if text.isascii() or not _MOJIBAKE.search(text):
+        return text
+    from ftfy import fix_encoding
+
+    return fix_encoding(text)
+
+
+def without_surrogates(text: str) -> str:
+    """Replace each half of a surrogate pair, which UTF-8 cannot hold, with U+FFFD."""
+    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
+
+
+def visible(text: str) -> str:
+    return text if text.isascii() else _INVISIBLE.sub("", text).replace("\u2800", " ")
+
+
+def _invisibles(text: str) -> str:
+    return visible(_SOFT_HYPHEN.sub("", text) if "\xad" in text else text)
+
+
+def _quoted_lines(text: str) -> str:
+    """Removes quoted lines and the line that introduces them. A fully quoted text is unquoted."""
+    if ">" not in text or not _QUOTE_MARKS.search(text):
+        return text
+    own = _QUOTED_LINES.sub("", text)
+    if own.strip():
+        return own
+    return _QUOTE_MARKS.sub("", text) if text.lstrip().startswith(">") else own
+
+
+def _spaced_punctuation(text: str) -> str:
+    if " ," not in text and " ." not in text:
+        return text
+    start = text[:5000]
+    if len(_LOOSE_STOP.findall(start)) < 3 + 4 * len(_TIGHT_STOP.findall(start)):
+        return text
+    has_hyphens = _TIGHT_HYPHEN.search(text)
+    for pattern, plain in _SPACED:
+        text = pattern.sub(plain, text)
+    return text if has_hyphens else regex.sub(r"(?<=\w) +- +(?=\w)", "-", text)
+
+
+def without_unspaced_wraps(text: str) -> str:
+    """Without the line ends inside a script that has no spaces."""
+    return text if text.isascii() else _UNSPACED_WRAP.sub("", text)
+
+
+def _rejoined(text: str) -> str:
+    """Joins lines that were cut at a fixed width, even inside a word."""
+    if "\n" not in text:
+        return text
+    text = without_unspaced_wraps(text)
+    lines = text.replace("\r\n", "\n").split("\n")
+    width = max(map(len, lines))
+    full = [(line, after) for line, after in pairwise(lines) if len(line) == width]
+    if len(full) < max(2 * _FEWEST_HYPHENS, len(lines) // 3) or width < 20:
+        return text
+    # Justified lines are as wide as each other too, but none of them ends in a space.
+    if not 0 < sum(line.endswith(" ") for line, _ in full) < len(full) / 2:
+        return text
+    return "".join(line if len(line) == width else f"{line}\n" for line in lines)
+
+
+def _dehyphenated(text: str) -> str:
+    """Removes end-of-line hyphenation. The text's other words show which hyphens are real."""
+    if len(_HYPHEN_AND_GAP.findall(text)) < _FEWEST_HYPHENS:
+        return text
+    broken = list(_BROKEN_WORD.finditer(text))
+    words = Counter(_WORD.findall(_BROKEN_WORD.sub(" ", text).lower()))
+    attested = sum((each["head"] + each["tail"]).lower() in words for each in broken)
+    at_ends = sum(bool(each["end"]) for each in broken)
+    hyphens = at_ends + sum(count * word.count("-") for word, count in words.items())
+    width = median(len(line) for line in text.split("\n") if line)
+    by_chance = hyphens * min(_WORD_WIDTH / width, 0.3)
+    is_typeset = at_ends >= max(_FEWEST_HYPHENS, by_chance + 2 * by_chance**0.5)
+    is_flattened = attested >= max(_FEWEST_HYPHENS, len(broken) / 5)
+
+    def mended(match: regex.Match[str]) -> str:
+        head, tail = match["head"], match["tail"]
+        if not (is_flattened or (is_typeset and match["end"])):
+            return match[0]
+        parts = head.lower(), tail.lower()
+        is_compound = "-".join(parts) in words or all(len(p) > 3 and p in words for p in parts)
+        is_compound |= head[-1].islower() and tail[0].isupper()
+        return f"{head}-{tail}" if is_compound and "".join(parts) not in words else head + tail
+
+    return _BROKEN_WORD.sub(mended, text)
+
+
+REPAIRS = (
+    Repair("transfer codes", _transfer_codes, "had mail or URL codes, which were decoded"),
+    Repair("backslashes", _backslashes, "had backslash escapes, which were decoded"),
+    Repair("entities", _entities, "had HTML entities, which were decoded"),
+    Repair("mojibake", _mojibake, "was decoded in the wrong encoding, which was undone"),
+    Repair("invisibles", _invisibles),
+    Repair("tags", _tags, "had HTML tags, which were left out"),
+    Repair("quoted lines", _quoted_lines, "quotes other text with >, which was left out"),
+    Repair("wrapping", _rejoined),
+    Repair("hyphenation", _dehyphenated),
+    Repair("spacing", _spaced_punctuation, "had spaces around its punctuation, which were removed"),
+)
+
+
+def repair(text: str, keep: Collection[str] = ()) -> tuple[str, list[Repair]]:
+    """The text, and the repairs that changed it. `keep` names those to leave undone."""
+    made: dict[Repair, None] = {}
+    for _ in range(_ROUNDS):
+        before = text
+        for each in REPAIRS:
+            if each.name not in keep and (changed := each.undo(text)) != text:
+                text, made[each] = changed, None
+        if text == before:
+            break
+    return text, list(made)
+
+
+def repaired(text: str, keep: Collection[str] = ()) -> str:
+    return repair(text, keep)[0]

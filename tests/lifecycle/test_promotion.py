@@ -1,0 +1,109 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from mlflow import MlflowClient
+
+from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
+from raypan.lifecycle import promotion
+from raypan.storage.uri import Uri
+from raypan.tracking.registry import register
+from raypan.tracking.run import Run
+
+pytestmark = pytest.mark.slow
+
+POOR, GOOD, TWIN, COLLAPSED = (f"models:/m/{number}" for number in (1, 2, 3, 4))
+
+
+@pytest.fixture(scope="module")
+def registry(tetragram, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("registry")
+    good = Predictor.load(Uri.of(tetragram))
+    poor = replace(good, calibration=Calibration(slope=-1))
+    for model in poor, good, good, replace(good, about={"status": "collapsed"}):
+        with Run.start(str(folder), "raypan", "one", "train") as run:
+            assert register(run, model, "m", "candidate", model.about.get("status", "ok"))
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def client(registry, raypan, tmp_path):
+    shutil.copy(registry, tmp_path)
+    return MlflowClient(*[f"sqlite:///{tmp_path}/mlflow.db"] * 2)
+
+
+@pytest.fixture
+def promote(client, raypan, pairs):
+    def promote(model, status=0):
+        return raypan("promote", "-m", model, "-i", pairs, "--local", "--json", status=status)
+
+    return promote
+
+
+def champion(client):
+    return f"models:/m/{client.get_registered_model('m').aliases.get('champion')}"
+
+
+def test_only_a_model_that_is_no_worse_takes_the_alias_and_each_step_rolls_back(
+    client, promote, raypan
+):
+    for model in POOR, GOOD, TWIN:
+        assert json.loads(promote(model).out)["decision"] == "promoted"
+        assert champion(client) == model
+    assert json.loads(promote(TWIN).out)["decision"] == "unchanged"
+    refusal = json.loads(promote(POOR, status=3).out)
+    assert champion(client) == refusal["holder"] == TWIN
+    (run,) = client.search_runs(["1"], "tags.`raypan.decision` = 'refused'")
+    figures = run.data.metrics
+    assert figures["candidate/overall"] < figures["holder/overall"]
+    assert figures["holder/overall"] == refusal["measures"]["holder"]["overall"]
+
+    promote(GOOD)
+    for expected in TWIN, GOOD, POOR:
+        assert expected in raypan("promote", "-m", "models:/m", "--rollback").out
+        assert champion(client) == expected
+    assert "no earlier" in raypan("promote", "-m", "models:/m", "--rollback", status=1).err
+
+
+def test_a_collapsed_model_is_refused_though_no_other_holds_the_alias(client, promote):
+    verdict = json.loads(promote("models:/m@candidate", status=3).out)
+    assert (verdict["candidate"], verdict["decision"]) == (COLLAPSED, "refused")
+    assert "champion" not in client.get_registered_model("m").aliases
+
+
+def test_aliases_that_move_meanwhile_mislead_nobody(client, promote, monkeypatch):
+    def meanwhile(alias, version):
+        def judge(*given):
+            client.set_registered_model_alias("m", alias, version)
+            return False
+
+        monkeypatch.setattr(promotion, "gives_one_answer", judge)
+
+    client.set_registered_model_alias("m", "candidate", "2")
+    meanwhile("candidate", "1")
+    promote("models:/m@candidate")
+    assert champion(client) == GOOD
+    meanwhile("champion", "1")
+    assert "was moved while" in promote(TWIN, status=1).err
+    assert champion(client) == POOR
+
+
+def test_it_scores_on_ray(cluster, client, raypan, pairs):
+    assert raypan("promote", "-m", GOOD, "-i", pairs).out.startswith(f"Promoted: {GOOD}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-m models:/m/1", "either -i"),
+        ("-m folder -i .", "only a registered model"),
+        ("-m models:/other@candidate -i .", "not found"),
+        ("-m models:/m/1 -i . --alias v2", "does not take 'v2'"),
+        ("-m models:/m/1 --rollback", "takes -m models:/m,"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, message, client, raypan):
+    (line,) = raypan("promote", *arguments.split(), status=1).err.splitlines()
+    assert message in line

@@ -1,0 +1,105 @@
+"""`raypan nightly --known`."""
+
+import json
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pyarrow.dataset as ds
+import pytest
+
+from raypan.core.calibration import Calibration
+from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
+from tests import corpora, killing
+from tests.search import accounts
+from tests.search.accounts import firsts
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("searching") / "mlflow.db"
+
+
+@pytest.fixture
+def command(tetragram, store, tmp_path):
+    known = corpora.write_jsonl(tmp_path / "known/a.jsonl", accounts.known()).parent
+    corpora.write_jsonl(tmp_path / "in/first.jsonl", accounts.new([1, 2, 40]))
+    places = "--known", known, "-i", tmp_path / "in", "-o", tmp_path / "out"
+    how = "--local", "--settle", 0, "--json", "--tracking-uri", store, "--top", 3
+    return "nightly", "-m", tetragram, *places, *how
+
+
+def published(batch):
+    rows = ds.dataset("out", partitioning="hive").to_table().to_pylist()
+    return [row for row in rows if row["batch"] == batch]
+
+
+def test_only_new_texts_are_embedded_until_the_model_changes(command, raypan, tetragram):
+    def night(*more):
+        return json.loads(raypan(*command, *more).out)
+
+    assert night()["embedded"] == 66 and night()["inputs"] == 0
+    raypan(
+        "search",
+        "-m",
+        tetragram,
+        "--known",
+        "known",
+        "-i",
+        "in",
+        "-o",
+        "once",
+        "--local",
+        "--top",
+        3,
+    )
+    for row, same in zip(published(1), corpora.read_jsonl("once/matches.jsonl"), strict=True):
+        assert same.items() <= row.items() and row["source"] == "first.jsonl"
+
+    later = [*accounts.rows("n", [1], [4]), *accounts.new([35]), {"id": "x", "text": ""}]
+    corpora.write_jsonl(Path("in/second.jsonl"), later)
+    corpora.write_jsonl(Path("known/b.jsonl"), accounts.known([35]))
+    second, best = night(), firsts(published(2))
+    assert (second["embedded"], second["known_accounts"], second["left_out"]) == (6, 31, 1)
+    assert {name: row["candidate"] for name, row in best.items()} == {
+        "n1": "k1",
+        "n35": "k35",
+        "x": None,
+    }
+    corpora.write_jsonl(Path("whole.jsonl"), accounts.new([1]) + later)
+    raypan(
+        "search", "-m", tetragram, "--known", "known", "-i", "whole.jsonl", "-o", "once", "--local"
+    )
+    assert firsts(corpora.read_jsonl("once/matches.jsonl"))["n1"]["score"] == best["n1"]["score"]
+
+    corpora.write_jsonl(Path("in/third.jsonl"), accounts.new([3]))
+    assert night()["embedded"] == 2
+    replace(Predictor.load(Uri.of(tetragram)), calibration=Calibration(slope=2)).save(
+        Uri.of("other")
+    )
+    corpora.write_jsonl(Path("in/fourth.jsonl"), accounts.new([4]))
+    assert night("-m", "other")["embedded"] == 64
+    assert len(list(Path("out/_nightly/vectors").glob("*/known-*"))) == 1
+
+    Path("truth.csv").write_text("id,candidate\nn1,k1\nn4,k4\nn40,\n")
+    assert json.loads(raypan("evaluate", "-i", "truth.csv", "-a", "out", "--json").out)["mrr"] == 1
+
+
+def test_a_killed_night_is_published_once(command, raypan, tmp_path):
+    for change in count(1, 2):  # Each attempt goes on from what the last one left.
+        if not killing.dies(command, tmp_path / "out", change):
+            break
+    assert change > 10 and len(ds.dataset("out").to_table()) == 9
+    assert firsts(published(1))["n2"]["match"]
+
+
+def test_a_search_is_kept_apart_from_scores_and_from_its_known_accounts(command, raypan):
+    assert "kept apart" in raypan(*command, "--known", "in/first.jsonl", status=1).err
+    assert "for scoring" in raypan(*command, "--max-drift", 1, status=1).err
+    raypan(*command)
+    scoring = [*command[:3], *command[5:-2]]
+    assert "holds answers for search" in raypan(*scoring, status=1).err
+    assert "needs --known" in raypan(*scoring, "--top", 1, status=1).err
