@@ -110,8 +110,8 @@ def test_it_loads_and_scores_without_ray_deepspeed_or_mlflow(predictor, folder):
     program = f"""
 import sys
 from raypan.corpus.records import Record
-from raypan.predictor import Predictor
-from raypan.storage import Uri
+from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 print(Predictor.load(Uri.of(sys.argv[1])).score({PAIR!r}).values[0])
 print(sorted({{"ray", "deepspeed", "mlflow", "torch"}} & set(sys.modules)))
 """

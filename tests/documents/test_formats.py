@@ -14,7 +14,7 @@ import odfdo
 import pytest
 from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
-from docx.opc.part import Fragment
+from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Inches
@@ -77,7 +77,7 @@ def test_a_word_file(read):
         first._p.append(parse_xml(markup.format(nsdecls("w"))))
     note = "<w:footnote><w:p><w:r><w:t>See Ames.</w:t></w:r></w:p></w:footnote>"
     notes = f"<w:footnotes {nsdecls('w')}>{note}</w:footnotes>".encode()
-    part = Fragment(PackURI("/word/footnotes.xml"), CONTENT_TYPE.WML_FOOTNOTES, notes)
+    part = Part(PackURI("/word/footnotes.xml"), CONTENT_TYPE.WML_FOOTNOTES, notes)
     document.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
     document.add_paragraph(QUOTATION, "Quote")
     second = document.add_paragraph(TWO)

@@ -108,8 +108,8 @@ def test_encoding_does_not_import_transformers(make, tmp_path):
     code = """
 import sys
 from raypan.corpus.records import Record
-from raypan.predictor import Predictor
-from raypan.storage import Uri
+from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 import raypan.tasks.style_change.models.document
 import raypan.tasks.verification.models.longformer
 import raypan.tasks.verification.models.siamese
