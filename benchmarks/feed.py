@@ -12,6 +12,7 @@ from statistics import median
 
 import psutil
 from pyarrow.fs import copy_files
+from raypan.training.output.lock import locked
 from tokenizers import Tokenizer
 
 from benchmarks import inputs
@@ -30,7 +31,6 @@ from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.datasets import Datasets
 from raypan.training.output.checkpoints import Checkpoints
-from raypan.training.output.lock import locked
 from raypan.training.ray_train.supervisor import supervise
 from raypan.training.trainer import TrainingJob
 from raypan.utils.environment import variables

@@ -7,10 +7,10 @@ from ray import cloudpickle
 
 from raypan.cluster.resources import WorkerSpec
 from raypan.corpus.store import Store
+from raypan.storage.lock import locked
 from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.output.checkpoints import Checkpoints
-from raypan.training.output.lock import locked
 from raypan.training.ray_train.supervisor import supervise
 from raypan.utils.errors import UserError
 from tests.s3 import BUCKET

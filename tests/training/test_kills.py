@@ -98,7 +98,7 @@ def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     first = start(command)
     first.says("Starting 2")
     first.process.send_signal(signal.SIGSTOP)  # Or it might finish meanwhile.
-    assert "another job is training" in raypan(*command, status=1).err
+    assert "another job is writing" in raypan(*command, status=1).err
     first.process.send_signal(signal.SIGCONT)
     first.says("checkpoint of step 2\n")
     (output,), pair = tmp_path.glob("runs/*"), workers_of(cluster)
@@ -113,7 +113,7 @@ def test_a_job_that_is_killed_three_ways_ends_with_the_same_weights(
     for worker in pair:
         worker.resume()
     assert not psutil.wait_procs(pair, 60)[1]
-    assert list(output.glob(".training-*"))
+    assert list(output.glob(".job-*"))
 
     named = *command, f"output={output}"
     assert "seed was 0 and is 1" in raypan(*named, "seed=1", status=1).err

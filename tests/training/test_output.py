@@ -4,8 +4,9 @@ import pytest
 
 from raypan.config import recipes
 from raypan.core import catalog
+from raypan.storage import lock
 from raypan.storage.uri import Uri
-from raypan.training.output import lock, results
+from raypan.training.output import results
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.output.unfinished import UnfinishedRun, folder_for
 from raypan.utils.errors import UserError
@@ -64,7 +65,7 @@ def test_a_default_output_is_found_again_until_its_run_is_finished():
 
 
 def test_without_locks_the_later_job_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "_lock", lambda *given: None)
+    monkeypatch.setattr(lock, "_flock", lambda *given: True)
     folder = Uri.of(tmp_path)
     earlier = lock.locked(folder)
     first = earlier.__enter__()

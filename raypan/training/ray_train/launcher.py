@@ -16,10 +16,10 @@ from ray.train.torch import TorchTrainer
 
 from raypan.cluster import eviction, resources
 from raypan.cluster.resources import WorkerSpec
+from raypan.storage.lock import OutputLock
 from raypan.storage.uri import Uri
 from raypan.training import distributed, events
 from raypan.training.callbacks import CALLBACKS
-from raypan.training.output.lock import OutputLock
 from raypan.training.ray_train.ingest import Ingest
 from raypan.training.ray_train.rendezvous import torch_config
 from raypan.training.ray_train.reporting import (

@@ -16,8 +16,8 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 from raypan.cluster import eviction
 from raypan.cluster.resources import WorkerSpec
+from raypan.storage.lock import OutputLock
 from raypan.training.events import Reporter
-from raypan.training.output.lock import OutputLock
 from raypan.training.ray_train.ingest import Ingest
 from raypan.training.ray_train.launcher import torch_trainer
 from raypan.training.ray_train.reporting import POLL_SECONDS, DriverLink
