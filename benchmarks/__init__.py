@@ -1,4 +1,4 @@
-"""raypan against its peers, on real text. `make bench` runs them."""
+"""Benchmarks of raypan against its peers, on real text."""
 
 import os
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import raypan as package
-from benchmarks.grouping import bcubed
+from benchmarks.accuracy.grouping import bcubed
 from raypan.analysis.clustering import clustered
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trained

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.slow_s3 import BUCKET, delayed
+from benchmarks.speed.slow_s3 import BUCKET, delayed
 from raypan.corpus import scanner, store
 from raypan.corpus.reading import tables
 from raypan.corpus.records import neighbours, owners, per_record, table_of

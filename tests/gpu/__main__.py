@@ -58,7 +58,7 @@ def run_benchmarks(corpus, pan23):
     with TemporaryDirectory() as folder:
         file = Path(folder, "rows.json")
         options = "--gpu-only", "--runs", "5", "--json", file
-        command = sys.executable, "-m", "benchmarks", corpus, pan23, *BENCHMARKS, *options
+        command = sys.executable, "-m", "benchmarks.speed", corpus, pan23, *BENCHMARKS, *options
         status = subprocess.call(command)
         return status, json.loads(file.read_text()) if file.exists() else []
 

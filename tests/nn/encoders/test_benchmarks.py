@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import encoders, encoders_inputs
-from benchmarks.measure import Bench
+from benchmarks.speed import encoders, encoders_inputs
+from benchmarks.speed.measure import Bench
 from raypan.core.model import Runtime
 from raypan.nn.encoders import backbone
 from tests import backbones, corpora

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import splices
+from benchmarks.common import splices
 from raypan.analysis.segmentation import segment
 from raypan.core.adaptation import adapted_to
 from raypan.core.defaults import default_segmenter

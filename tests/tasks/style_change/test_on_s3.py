@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from benchmarks.slow_s3 import delayed
+from benchmarks.speed.slow_s3 import delayed
 from raypan.core import catalog
 from raypan.corpus import scanner
 from raypan.corpus.builder import CorpusBuilder

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.evidence import adapted
+from benchmarks.accuracy.genres import adapted
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.metrics import auc
 from raypan.core.predictor import Predictor

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import raypan
-from benchmarks.evidence import adapted, figures, flawed, ratios
-from benchmarks.problems import by_name, read
+from benchmarks.accuracy.genres import adapted, figures, flawed, ratios
+from benchmarks.common.problems import by_name, read
 from raypan.core.defaults import default_verifier
 from raypan.core.scores import TOO_CLOSE, UNFAMILIAR
 from tests import real

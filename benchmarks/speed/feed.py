@@ -15,10 +15,10 @@ from pyarrow.fs import copy_files
 from raypan.training.output.lock import locked
 from tokenizers import Tokenizer
 
-from benchmarks import inputs
-from benchmarks.free_model import FreeModel
-from benchmarks.measure import Bench, Row, ratios
-from benchmarks.slow_s3 import BUCKET, slow_s3
+from benchmarks.speed import inputs
+from benchmarks.speed.free_model import FreeModel
+from benchmarks.speed.measure import Bench, Row, ratios
+from benchmarks.speed.slow_s3 import BUCKET, slow_s3
 from raypan.cluster import session
 from raypan.cluster.resources import WorkerSpec
 from raypan.core import catalog

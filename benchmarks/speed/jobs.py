@@ -11,10 +11,10 @@ from typing import cast
 
 import torch
 
-from benchmarks import inputs
-from benchmarks.commands import Cost, raypan
-from benchmarks.measure import Bench, Row, ratios, seconds
-from benchmarks.problems import by_author
+from benchmarks.common.problems import by_author
+from benchmarks.speed import inputs
+from benchmarks.speed.commands import Cost, raypan
+from benchmarks.speed.measure import Bench, Row, ratios, seconds
 from raypan.core import catalog
 from raypan.core.defaults import default_verifier
 from raypan.core.model import Runtime

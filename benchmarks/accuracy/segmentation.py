@@ -1,8 +1,7 @@
-"""`python -m benchmarks.segmentation DATA` prints the tables of docs/segment.md.
+"""`python -m benchmarks.accuracy.segmentation DATA` measures `segment` on spliced documents.
 
 DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl, and `gutenberg`,
-`blogs` and `authors`. With `--tune` it fits the built-in model's coefficients on other documents
-than those that it reports, and writes them into the package.
+`blogs` and `authors`. The built-in model was fitted on other documents than these.
 """
 
 import random
@@ -13,13 +12,12 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks import splices
-from benchmarks.splices import WHOLE, Document, Kind, Work
+from benchmarks.common import splices
+from benchmarks.common.splices import WHOLE, Document, Kind, Work
 from raypan.analysis.segmentation import Segmentation, segment
 from raypan.core.adaptation import adapted_to
-from raypan.core.defaults import SEGMENTER_FOLDER, default_segmenter
+from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
-from raypan.core.segmenter import COEFFICIENTS
 
 _KINDS = "fanfic-en", "essays-nl", "blogs", "mail"
 _LENGTHS = 1500, 3000, 6000, 12_000, 25_000, 60_000, 200_000, WHOLE
@@ -148,20 +146,14 @@ def long_texts(data: Path, folder: Path | None) -> dict[str, list[Work]]:
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m benchmarks.segmentation")
+    parser = ArgumentParser("python -m benchmarks.accuracy.segmentation")
     parser.add_argument("data", type=Path)
     names = ["kinds", "posts", "joined", "lengths", "known"]
     parser.add_argument("--table", choices=names, action="append")
     parser.add_argument("--count", type=int, default=200, help="the most splices of one shape")
     parser.add_argument("--novels", type=Path, help="whole works, as AUTHOR/TITLE.txt")
-    parser.add_argument("--tune", action="store_true")
     arguments = parser.parse_args()
     data, count = arguments.data, arguments.count
-    if arguments.tune:
-        from benchmarks.segmentation_tuning import tune
-
-        print(tune(data, SEGMENTER_FOLDER / COEFFICIENTS))
-        return
     tables = {
         "kinds": lambda: by_kind({name: splices.genre(data, name) for name in _KINDS}, count),
         "posts": lambda: of_posts(data, count),

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.candidates DATA` prints the tables of attribution in docs/attribution.md.
+"""`python -m benchmarks.accuracy.attribution DATA` measures the choice among candidates.
 
 DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl.
 """
@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks import delta
-from benchmarks.authored import Authored, genres, long_books
+from benchmarks.accuracy import delta
+from benchmarks.common.authored import Authored, genres, long_books
 from raypan.analysis.comparison import compare_each
 from raypan.analysis.shares import NAMED
 from raypan.core.adaptation import adapted_to
@@ -110,7 +110,7 @@ def tables(by_genre: dict[str, Outcomes]) -> str:
 
 def main() -> None:
     tune_allocators()
-    parser = ArgumentParser("python -m benchmarks.candidates")
+    parser = ArgumentParser("python -m benchmarks.accuracy.attribution")
     parser.add_argument("data", type=Path)
     parser.add_argument("--candidates", type=int, default=10)
     parser.add_argument("--reference", action="store_true", help="adapt to each genre's first")

@@ -10,9 +10,9 @@ from statistics import median
 import numpy as np
 from pyarrow.fs import copy_files
 
-from benchmarks import inputs, simulated, slow_s3
-from benchmarks.commands import Cost, raypan
-from benchmarks.measure import Bench, Row, ratios
+from benchmarks.speed import inputs, simulated, slow_s3
+from benchmarks.speed.commands import Cost, raypan
+from benchmarks.speed.measure import Bench, Row, ratios
 from raypan.cluster.local import local_cluster
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA

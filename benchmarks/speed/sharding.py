@@ -12,7 +12,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks.measure import Bench, Row, ratios
+from benchmarks.speed.measure import Bench, Row, ratios
 
 _LARGE = "FacebookAI/roberta-large"
 _DOCUMENTS = 4

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.measure import Bench
+from benchmarks.speed.measure import Bench
 from raypan.core import catalog
 from raypan.core.model import WEIGHTS, Runtime
 from raypan.corpus.builder import CorpusBuilder

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.documents TEXTS WORK` reads essays as real programs save them.
+"""`python -m benchmarks.accuracy.documents TEXTS WORK` reads essays as real programs save them.
 
 TEXTS is a JSONL file of `text`, `author` and `work`, with a paragraph on each line of a text. Each
 essay gets a running head, page numbers, footnotes, block quotations and a reference list. What
@@ -164,7 +164,7 @@ def wrong_words(expected: str, found: str) -> int:
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m benchmarks.documents")
+    parser = ArgumentParser("python -m benchmarks.accuracy.documents")
     parser.add_argument("texts", type=Path)
     parser.add_argument("work", type=Path, help="a folder that keeps the files for a next call")
     parser.add_argument("--essays", type=int, default=20)

@@ -1,7 +1,12 @@
-"""Fits the coefficients of the `intrinsic` model, on corpora whose terms allow shipping them."""
+"""`python -m scripts.train_default_segmenter DATA` fits the built-in `intrinsic` model again.
+
+It writes the coefficients into that model's folder, and learns only from corpora whose terms allow
+shipping them. DATA has `gutenberg`, `authors` and `genres`.
+"""
 
 import json
 import random
+from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,8 +17,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 from tabulate import tabulate
 
-from benchmarks import splices
-from benchmarks.splices import WHOLE, Work
+from benchmarks.common import splices
+from benchmarks.common.splices import WHOLE, Work
+from raypan.core.defaults import SEGMENTER_FOLDER
+from raypan.core.segmenter import COEFFICIENTS
 from raypan.tasks.style_change.intrinsic.coefficients import (
     AuthorFormulas,
     Coefficients,
@@ -218,7 +225,13 @@ def write(rows: Sequence[Row], file: Path) -> str:
     return tabulate(table, ["Tuning texts", "Single", "Joined", "Halves"], "github")
 
 
-def tune(data: Path, file: Path) -> str:
-    """Measure the tuning corpora, and write the coefficients to a file."""
+def main() -> None:
+    parser = ArgumentParser("python -m scripts.train_default_segmenter")
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
     rows = [*unscanned(data), *(row for corpus in corpora(data) for row in measured(corpus))]
-    return write(rows, file)
+    print(write(rows, SEGMENTER_FOLDER / COEFFICIENTS))
+
+
+if __name__ == "__main__":
+    main()

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks import encoders_inputs as inputs
-from benchmarks import encoders_peers as peers
-from benchmarks.measure import Bench, Row, in_turn, ratios, seconds
+from benchmarks.speed import encoders_inputs as inputs
+from benchmarks.speed import encoders_peers as peers
+from benchmarks.speed.measure import Bench, Row, in_turn, ratios, seconds
 from raypan.config.settings import Train
 from raypan.core.model import Runtime
 from raypan.corpus.records import Record

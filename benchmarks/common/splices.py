@@ -1,6 +1,5 @@
 """Test documents for `segment`: single texts, one author's joined pieces, and splices of two."""
 
-import json
 import random
 import re
 import zlib
@@ -9,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from benchmarks.common.problems import rows
 
 WRITERS = "learners-es", "volunteers-en", "volunteers-uk", "developers"
 INSERTED = 1500
@@ -45,10 +46,6 @@ class Document:
 class Work(NamedTuple):
     text: str
     author: str
-
-
-def rows(file: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in file.read_bytes().splitlines()]
 
 
 def genre(data: Path, name: str) -> Kind:

@@ -1,4 +1,4 @@
-"""`python -m benchmarks CORPUS PAN23 [NAME ...]` prints a table of ratios with their spread."""
+"""`python -m benchmarks.speed CORPUS PAN23 [NAME ...]` prints ratios to peers as a table."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from tabulate import tabulate
 
-from benchmarks.measure import Bench
+from benchmarks.speed.measure import Bench
 from raypan.utils.environment import tune_allocators
 
 # Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
@@ -22,8 +22,8 @@ def main() -> None:
     tune_allocators()  # As in raypan's commands, and for the peers too.
     known = {}
     for module in _MODULES:
-        known |= import_module(f"benchmarks.{module}").BENCHMARKS
-    parser = ArgumentParser("python -m benchmarks")
+        known |= import_module(f"benchmarks.speed.{module}").BENCHMARKS
+    parser = ArgumentParser("python -m benchmarks.speed")
     parser.add_argument("corpus", type=Path)
     parser.add_argument("pan23", type=Path)
     parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(known)}")

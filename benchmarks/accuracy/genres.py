@@ -1,4 +1,4 @@
-"""`python -m benchmarks.evidence DATA` prints the tables of kinds of text in docs/results.md.
+"""`python -m benchmarks.accuracy.genres DATA` measures the default model on many kinds of text.
 
 DATA has `genres/NAME` and `confounds/NAME`, each with pairs.jsonl, truth.jsonl and
 reference.jsonl, and `gutenberg/test`. A dagger marks a set whose corpus the default model saw.
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.problems import Problems, by_name, read
+from benchmarks.common.problems import Problems, by_name, read
 from raypan.analysis import decision, grouping
 from raypan.core.adaptation import adapted_to
 from raypan.core.metrics import auc, cllr
@@ -148,7 +148,7 @@ def books(predictor: Predictor, data: Path) -> str:
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m benchmarks.evidence")
+    parser = ArgumentParser("python -m benchmarks.accuracy.genres")
     parser.add_argument("data", type=Path)
     parser.add_argument("tables", nargs="*", default=_TABLES, help=", ".join(_TABLES))
     parser.add_argument("-m", "--model", help="by default the default model")

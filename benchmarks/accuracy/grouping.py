@@ -1,4 +1,4 @@
-"""`python -m benchmarks.grouping DATA` prints the tables of docs/grouping.md.
+"""`python -m benchmarks.accuracy.grouping DATA` measures grouping beside Delta.
 
 DATA has `genres/NAME`, each with pairs.jsonl, truth.jsonl and reference.jsonl.
 """
@@ -13,8 +13,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_score
 from tabulate import tabulate
 
-from benchmarks.authored import Authored, genres
-from benchmarks.delta import z_scores
+from benchmarks.accuracy.delta import z_scores
+from benchmarks.common.authored import Authored, genres
 from raypan.analysis import grouping
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
@@ -75,7 +75,7 @@ def figures(predictor: Predictor, found: Authored) -> dict[str, float]:
 
 def main() -> None:
     tune_allocators()
-    parser = ArgumentParser("python -m benchmarks.grouping")
+    parser = ArgumentParser("python -m benchmarks.accuracy.grouping")
     parser.add_argument("data", type=Path)
     parser.add_argument("--reference", action="store_true", help="adapt to each genre's first")
     arguments, predictor = parser.parse_args(), load_model(None)[0]

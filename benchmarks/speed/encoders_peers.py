@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.encoders_inputs import without_fast_paths
-from benchmarks.measure import seconds
+from benchmarks.speed.encoders_inputs import without_fast_paths
+from benchmarks.speed.measure import seconds
 from raypan.corpus.records import Record
 from raypan.nn.batching import Example, collate
 from raypan.nn.model import NeuralModel

@@ -7,8 +7,8 @@ from statistics import median
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import inputs
-from benchmarks.measure import Bench, Row, ratios
+from benchmarks.speed import inputs
+from benchmarks.speed.measure import Bench, Row, ratios
 from raypan.core import catalog
 from raypan.core.defaults import default_verifier
 from raypan.core.model import Embedder, Runtime

@@ -7,9 +7,9 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks import inputs
-from benchmarks.commands import raypan
-from benchmarks.measure import Bench, Row, ratios
+from benchmarks.speed import inputs
+from benchmarks.speed.commands import raypan
+from benchmarks.speed.measure import Bench, Row, ratios
 from raypan.utils.hashing import seeded_rng
 
 _COUNTS = (1_000, 10_000, 100_000)

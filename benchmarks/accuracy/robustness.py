@@ -1,4 +1,4 @@
-"""`python -m benchmarks.robustness TEXTS` counts wrong verdicts when more than style differs.
+"""`python -m benchmarks.accuracy.robustness TEXTS` counts wrong verdicts on altered texts.
 
 TEXTS is a JSONL file of `text`, `author` and `work`. Each row of the table changes the same pairs
 in one way, and asks `compare`.
@@ -14,7 +14,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 import raypan
-from benchmarks.problems import by_author
+from benchmarks.common.problems import by_author
 from raypan.utils.hashing import seeded_rng
 
 _PAIRS = 50
@@ -62,7 +62,7 @@ CHANGES: dict[str, Change] = {
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m benchmarks.robustness")
+    parser = ArgumentParser("python -m benchmarks.accuracy.robustness")
     parser.add_argument("texts", type=Path)
     parser.add_argument("-m", "--model", help="by default the default model")
     arguments = parser.parse_args()

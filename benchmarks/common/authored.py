@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.problems import Authors, by_author, rows
+from benchmarks.common.problems import Authors, by_author, rows
 from raypan.utils.hashing import seeded_rng
 
 _MOST_WORKS, _REFERENCE = 12, 200

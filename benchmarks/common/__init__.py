@@ -1,0 +1,1 @@
+"""The readers of labelled corpora that the benchmarks share."""
