@@ -51,7 +51,7 @@ if status := main(
 
 if not arguments.without:
     trained = Predictor.load(Uri.of(work / "run" / "model"))
-    about = {key: value for key, value in trained.about.items() if key not in ("run", "settings")}
+    metadata = trained.metadata.replace(run=None, settings=None)
     shutil.rmtree(DEFAULT_MODEL)
-    replace(trained, about=about).save(Uri.of(DEFAULT_MODEL))
+    replace(trained, metadata=metadata).save(Uri.of(DEFAULT_MODEL))
     print(f"Default model: {DEFAULT_MODEL}")

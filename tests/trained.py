@@ -9,8 +9,15 @@ from pathlib import Path
 
 from raypan.core import data_profile
 from raypan.core.calibration import Calibration
+from raypan.core.metadata import ModelMetadata
 from raypan.storage.uri import Uri
 from tests import corpora, fitting
+
+
+def noted(predictor, **about):
+    """With these keys of its manifest's `about` set."""
+    metadata = ModelMetadata.model_validate(predictor.metadata.stored() | about)
+    return replace(predictor, metadata=metadata)
 
 
 @cache
@@ -34,10 +41,11 @@ def folder(recipe):
     """Its data is the folder beside it that has the task's name."""
     data = corpus(recipe.partition("/")[0])
     fitted = fitting.fit(recipe, data)
-    about = {"reference": data_profile.describe(data, fitting.values(fitted, data.read()))}
+    profile = data_profile.describe(data, fitting.values(fitted, data.read()))
     band = (0.3, 0.7) if fitted.task.name == "verification" else None
     where = _root() / recipe.rpartition("/")[2]
-    replace(fitted, calibration=Calibration(slope=1.1, band=band), about=about).save(Uri.of(where))
+    fitted = replace(fitted, calibration=Calibration(slope=1.1, band=band))
+    noted(fitted, reference=profile).save(Uri.of(where))
     return where
 
 

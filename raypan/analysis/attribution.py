@@ -95,7 +95,7 @@ class Attribution:
         if not len(judged):
             unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
             summary = f"Undecided: {unjudged}."
-        elif misfits or (verdict == "undecided" and "adaptation" not in self._predictor.about):
+        elif misfits or (verdict == "undecided" and not self._predictor.metadata.adaptation):
             remarks.append(ADVICE)
         result = Comparison(
             name,
@@ -167,7 +167,7 @@ class Attribution:
 
     def _misfits(self, rows: Sequence[int]) -> list[Remark]:
         """Returns a remark for each text that does not fit the reference that the user gave."""
-        if "adaptation" not in self._predictor.about:
+        if not self._predictor.metadata.adaptation:
             return []
         remarks = ((self._names[row], self._seen[row].remark) for row in rows)
         return [Remark(name, words) for name, words in remarks if words]

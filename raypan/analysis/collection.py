@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.core import data_profile, guards
+from raypan.core import guards
 from raypan.core.adaptation import AdaptableTask
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, Scores
@@ -33,7 +33,7 @@ class EmbeddedTexts:
 
     def warnings(self) -> list[str]:
         """Returns the warnings about the model that the user named."""
-        found = data_profile.model_warnings(self._given.about, self._given.is_calibrated)
+        found = self._given.warnings
         if self.is_own_reference and not self._given.model.weighs_evidence:
             found.append(
                 f"the {self._given.model.settings.name} model does not know this kind of text, so"
@@ -86,12 +86,12 @@ class EmbeddedTexts:
 
     def _adapted_to(self, known: Sequence[guards.Inspection]) -> Predictor | None:
         predictor, task = self.predictor, self.predictor.task
-        if "adaptation" in predictor.about or not isinstance(task, AdaptableTask):
+        if predictor.metadata.adaptation or not isinstance(task, AdaptableTask):
             return None
         usable = [each for each in known if each.fault in (None, guards.UNKNOWN_SCRIPT)]
         # The evidence model knows short texts less well than enough of them show.
         is_rich = predictor.model.weighs_evidence and len(usable) >= _ENOUGH_TEXTS
-        least = data_profile.shortest_usual(predictor.about) if is_rich else 0
+        least = predictor.metadata.profile.shortest_usual if is_rich else 0
         is_strange = [bool(e.fault) or e.strangeness > 1 or len(e.text) < least for e in usable]
         if 3 * sum(is_strange) <= len(usable):
             return None

@@ -19,7 +19,7 @@ from raypan.analysis.verdicts import (
     support_in_words,
     top_features,
 )
-from raypan.core import data_profile, guards
+from raypan.core import guards
 from raypan.core.guards import Inspection
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
@@ -162,13 +162,14 @@ def _summary(both: str, probability: float, ratio: float) -> str:
 def _remarks(
     predictor: Predictor, seen: Mapping[str, Inspection], faults: Mapping[str, str | None]
 ) -> list[Remark]:
-    about, judged = predictor.about, {key: each for key, each in seen.items() if not faults[key]}
+    profile = predictor.metadata.profile
+    judged = {key: each for key, each in seen.items() if not faults[key]}
     unlike = {
-        key: each.remark if predictor.is_guarded else data_profile.unlike(about, each.text)
+        key: each.remark if predictor.is_guarded else profile.unlike(each.text)
         for key, each in judged.items()
     }
-    short = {key: data_profile.too_short(about, each.text) for key, each in judged.items()}
-    found = [Remark(None, w) for w in data_profile.model_warnings(about, predictor.is_calibrated)]
+    short = {key: profile.too_short(each.text) for key, each in judged.items()}
+    found = [Remark(None, w) for w in predictor.warnings]
     found += [
         Remark(k, words) for own in (faults, short, unlike) for k, words in own.items() if words
     ]

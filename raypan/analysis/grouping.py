@@ -66,7 +66,7 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
         remarks += cleanup.left_out(names[row][0], given[row], rest[row], "the others")
         remarks += [Remark(name, "is a copy of another text") for name in names[row][1:]]
     remarks += [Remark(name, f"{fault}, so it stands alone") for name, fault in unjudged.items()]
-    if "adaptation" in predictor.about:
+    if predictor.metadata.adaptation:
         misfits = ((names[row][0], collection.seen[row].remark) for row in rows.tolist())
         remarks += [Remark(name, words) for name, words in misfits if words]
     remarks += [Remark(None, each) for each in _model_warnings(predictor, collection, len(rows))]
@@ -113,7 +113,7 @@ def log_ratios(collection: EmbeddedTexts, rows: np.ndarray) -> np.ndarray:
     """
     pairs, found = np.triu_indices(len(rows), 1), np.zeros((len(rows), len(rows)))
     found[pairs] = collection.log_ratios(rows[np.column_stack(pairs)])
-    has_reference = "adaptation" in collection.predictor.about and not collection.is_own_reference
+    has_reference = collection.predictor.metadata.adaptation and not collection.is_own_reference
     if has_reference and len(rows) >= _FEW_TEXTS and (other := collection.among_themselves(rows)):
         found[pairs] = (found[pairs] + other.log_ratios(np.column_stack(pairs))) / 2
     return found + found.T
@@ -138,7 +138,7 @@ def _faults(
 
 def _model_warnings(predictor: Predictor, collection: EmbeddedTexts, count: int) -> list[str]:
     found = collection.warnings()
-    if 1 < count < _FEW_TEXTS and "adaptation" not in predictor.about:
+    if 1 < count < _FEW_TEXTS and not predictor.metadata.adaptation:
         found.append(f"so few texts hardly show how much authors differ. {guards.ADVICE}")
     return found
 

@@ -9,18 +9,17 @@ from raypan.core.predictor import Predictor
 
 def ratios(predictor: Predictor) -> tuple[Sequence[float], Sequence[float]] | None:
     """Return the log10 likelihood ratios of the pairs by one author, and of those by two."""
-    found = predictor.about.get("population")
-    if not (found and found["same"] and found["different"]):
+    found = predictor.metadata.population
+    if not (found and found.same and found.different):
         return None
-    return found["same"], found["different"]
+    return found.same, found.different
 
 
 def error_rates(predictor: Predictor) -> ErrorRates | None:
-    if not (found := ratios(predictor)):
+    if not (found := predictor.metadata.population) or not ratios(predictor):
         return None
-    same, different = found
-    authors = predictor.about["population"]["authors"]
-    return ErrorRates(authors, _outcomes(same), _outcomes([-each for each in different]))
+    against = [-each for each in found.different]
+    return ErrorRates(found.authors, _outcomes(found.same), _outcomes(against))
 
 
 def _outcomes(for_truth: Sequence[float]) -> Outcomes:

@@ -58,10 +58,10 @@ class ReferenceUsed:
     @classmethod
     def of(cls, predictor: Predictor, name: str | None = None) -> Self | None:
         """Return the reference that the model is adapted to. A stored one has no `name`."""
-        if not (facts := predictor.about.get("adaptation")):
+        if not (facts := predictor.metadata.adaptation):
             return None
         name = name or "the texts that the model was adapted to"
-        return cls(name, facts["texts"], facts["authors"], facts.get("hash"))
+        return cls(name, facts.texts, facts.authors, facts.hash)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Literal
 
 from raypan.analysis.known_passages import likeness
 from raypan.analysis.provenance import Provenance
-from raypan.core import data_profile
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import DocumentScores, Evidence, Finding, Segmenter
@@ -122,7 +121,7 @@ def from_scores(
     reason: str | None = None,
 ) -> Segmentation:
     """The answer, from each boundary's probability and any finding for the whole document."""
-    threshold, least = predictor.calibration.threshold, data_profile.shortest_usual(predictor.about)
+    threshold, least = predictor.calibration.threshold, predictor.metadata.profile.shortest_usual
     boundaries = [
         Boundary(
             before.last_line,
@@ -160,13 +159,13 @@ def _remarks(name: str, finding: Finding | None) -> list[str]:
 
 def _of_boundaries(result: Segmentation, predictor: Predictor, least: int) -> Segmentation:
     boundaries, paragraphs = result.boundaries, result.paragraphs
-    warnings = data_profile.model_warnings(predictor.about, predictor.is_calibrated)
+    warnings = predictor.warnings
     if short := sum(each.short for each in boundaries):
         warnings.append(
             f"{short:,} of the boundaries, marked short, touch a paragraph of under {least:,}"
             " characters: much shorter than those that the model was calibrated on"
         )
-    if remark := data_profile.unlike(predictor.about, " ".join(each.text for each in paragraphs)):
+    if remark := predictor.metadata.profile.unlike(" ".join(each.text for each in paragraphs)):
         warnings.append(f"{result.document} {remark}")
     read_as = f" (read as {prose.READINGS[result.reading]})."
     if not boundaries:

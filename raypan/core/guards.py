@@ -5,13 +5,13 @@ kind of pair gets no answer. The second gets a "doubt": a number whose inverse c
 The evidence model has learned to allow for its domain, so only the greatest doubt caps its odds.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from raypan.core import data_profile
+from raypan.core.metadata import ModelMetadata
 from raypan.core.model import Model
 from raypan.core.scores import logit
 from raypan.text import passages
@@ -44,25 +44,25 @@ class Inspection:
         return self.strangeness, self.fit
 
 
-def inspect(model: Model, about: Mapping[str, Any], text: str) -> Inspection:
+def inspect(model: Model, metadata: ModelMetadata, text: str) -> Inspection:
     text = model.repair(text)
     if fault := model.screen(text) or ("is a table, not prose" if is_table(text) else None):
         return Inspection(text, fault)
-    sketch, profile = passages.sketch(text), data_profile.of(about)
+    sketch, profile = passages.sketch(text), metadata.profile
     if not profile:
         return Inspection(text, None, sketch=sketch)
-    harmless = {*model.familiar_traits, *profile.get("traits", ()), *CASES * model.ignores_case}
+    harmless = {*model.familiar_traits, *profile.traits, *(CASES if model.ignores_case else ())}
     if traits := sorted(traits_of(text) - harmless):
         remark = f"{REMARKS[traits[0]]}, unlike the texts that the model was calibrated on"
         return Inspection(text, None, 2 * _DISTANCES[1], 2 * _DISTANCES[1], remark, sketch)
-    distance = max(data_profile.distance(about, text), 0)
-    misfit = model.misfit(text, profile.get("lengths", {}).get("usual") or len(text))
+    distance = max(profile.distance(text), 0)
+    misfit = model.misfit(text, (profile.lengths.usual if profile.lengths else 0) or len(text))
     strangeness = float(np.interp(misfit, _MISFITS, (0, 1, _SUREST_MISFIT)))
     fit = np.inf
     if not model.weighs_evidence:
         strangeness = max(strangeness, distance)
         fit = -float(logit(np.array(misfit))) if misfit else fit
-    remark = _MISFIT if "adaptation" in about else data_profile.UNLIKE
+    remark = _MISFIT if metadata.adaptation else data_profile.UNLIKE
     return Inspection(
         text, None, distance, strangeness, remark if strangeness > 1 else None, sketch, fit
     )

@@ -1,7 +1,7 @@
 """A trained model with its task and calibration, and the folder that stores it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,18 +9,19 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from raypan import __version__
-from raypan.core import catalog, data_profile, guards
-from raypan.core.calibration import DOUBTFUL_BAND, Calibration
+from raypan.core import catalog, guards
+from raypan.core.calibration import Calibration
+from raypan.core.data_profile import DataProfile
 from raypan.core.guards import Inspection, reason_for
+from raypan.core.metadata import ModelMetadata
 from raypan.core.model import WEIGHTS, Files, Model, Runtime
-from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
+from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.core.task import Task
 from raypan.corpus.records import Record
 from raypan.storage import new_folder, stored_file
 from raypan.storage.stored_file import StoredFile
 from raypan.storage.uri import Uri, json_bytes
-from raypan.text import scripts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.rendering import render
@@ -35,7 +36,7 @@ class Manifest(BaseModel):
     model: dict[str, Any]
     calibration: Calibration
     files: dict[str, str]  # Each file's checksum.
-    about: dict[str, Any]
+    about: ModelMetadata
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Predictor:
     task: Task
     model: Model
     calibration: Calibration = field(default_factory=Calibration)
-    about: Mapping[str, Any] = field(default_factory=dict)  # How it was trained, and how it did.
+    metadata: ModelMetadata = field(default_factory=ModelMetadata)
 
     @property
     def is_calibrated(self) -> bool:
@@ -59,20 +60,33 @@ class Predictor:
 
     @property
     def is_guarded(self) -> bool:
-        """A paper's model gives its published scores, until a calibration says to trust them."""
-        return self.task.asks_of_pairs and (self.model.is_guarded or self.is_calibrated)
+        """Return whether its texts are repaired and inspected, and its odds held back."""
+        return self.task.is_guarded(self.model, self.is_calibrated)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Return the warnings about the model itself."""
+        found = []
+        if self.metadata.status != "ok":
+            found.append(f"the model's training failed: its status is {self.metadata.status}")
+        if not self.is_calibrated:
+            found.append(
+                "the model is not calibrated, so its probabilities are only scores."
+                " See `raypan calibrate`"
+            )
+        return found
 
     @property
     def prior(self) -> float:
         """The share of yes among the labels that it was calibrated on."""
         is_fitted = self.calibration not in (Calibration(), self.model.own_calibration())
-        sets = self.about.get("sets", {}) if is_fitted else {}
+        sets = self.metadata.sets if is_fitted else {}
         names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
-        return next((float(sets[name]["positive"]) for name in names), 0.5)
+        return next((sets[name].positive for name in names), 0.5)
 
     def inspect(self, text: str) -> Inspection:
         if self.is_guarded:
-            return guards.inspect(self.model, self.about, text)
+            return guards.inspect(self.model, self.metadata, text)
         return Inspection(text, self.model.screen(text))
 
     def encode(self, records: Sequence[Record]) -> Encoded:
@@ -86,11 +100,8 @@ class Predictor:
             doubts = guards.doubts_for([each.signs for each in found], pairs)
         else:
             reasons = [reason_for([found[n].fault for n in own]) for own in places]
-        if not self.task.asks_of_pairs and not isinstance(self.model, Segmenter):
-            reasons = [
-                reason or foreign
-                for reason, foreign in zip(reasons, self._foreign(records), strict=True)
-            ]
+        others = self.task.screen(self.model, self.metadata.profile, records)
+        reasons = [reason or other for reason, other in zip(reasons, others, strict=True)]
         judged = [
             replace(record, texts=[found[n].text for n in own])
             for record, own, reason in zip(records, places, reasons, strict=True)
@@ -98,16 +109,6 @@ class Predictor:
         ]
         sizes = [len(own) - 1 for own in places]
         return Encoded(self.model.encode(judged) if judged else None, reasons, doubts, sizes)
-
-    def _foreign(self, documents: Sequence[Record]) -> list[str | None]:
-        """The common words of the model's calibration texts show which scripts it has seen."""
-        words = data_profile.of(self.about).get("words", {}).get("rates", ())
-        seen = scripts.scripts_of("".join(words))
-        texts = ("".join(each.texts) for each in documents)
-        return [
-            guards.UNKNOWN_SCRIPT if seen and scripts.is_foreign(text, seen) else None
-            for text in texts
-        ]
 
     def predict(self, encoded: Encoded, has_band: bool = True) -> Scores:
         if isinstance(self.model, Segmenter):
@@ -136,25 +137,9 @@ class Predictor:
         doubts: np.ndarray | None = None,
         has_band: bool = True,
     ) -> Scores:
-        """From the model's probabilities, before any band."""
-        if self.task.asks_of_pairs and any(reasons):
-            raw = np.where([reason is not None for reason in reasons], NO_ANSWER, raw)
+        """Turn the model's probabilities, before any band, into its answers."""
         calibration = self.calibration.model_copy(update=None if has_band else {"band": None})
-        values, threshold = calibration.apply(self.model.banded(raw)), calibration.threshold
-        if not self.task.asks_of_pairs:
-            return Scores(values, reasons, threshold)
-        log_odds = calibration.log_odds(raw)
-        evidence = np.where(raw == NO_ANSWER, 0, log_odds - logit(np.array(self.prior)))
-        if doubts is None:
-            return Scores(values, reasons, threshold, evidence / np.log(10))
-        weaker = guards.held_back(self.model, log_odds, doubts)
-        is_held, weaker = weaker != log_odds, sigmoid(weaker)
-        for band in calibration.band, DOUBTFUL_BAND:
-            weaker = Calibration(band=band).apply(weaker)
-        values = np.where(is_held & (values != NO_ANSWER), weaker, values)
-        ratios = guards.held_back(self.model, evidence, doubts) / np.log(10)
-        is_doubted = (is_held | (doubts[:, 0] > 0)) & (raw != NO_ANSWER)
-        return Scores(values, reasons, threshold, ratios, is_doubted)
+        return self.task.finish(self.model, calibration, self.prior, raw, reasons, doubts)
 
     def on(self, runtime: Runtime) -> Self:
         return replace(self, model=self.model.on(runtime))
@@ -164,8 +149,8 @@ class Predictor:
 
     def uncalibrated(self) -> Self:
         """It has no doubts either: they rest on the texts of the calibration."""
-        about = {key: value for key, value in self.about.items() if key != data_profile.KEY}
-        return replace(self, calibration=Calibration(), about=about)
+        metadata = self.metadata.replace(profile=DataProfile())
+        return replace(self, calibration=Calibration(), metadata=metadata)
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -175,7 +160,7 @@ class Predictor:
             "model": self.model.settings.model_dump(mode="json"),
             "calibration": self.calibration.model_dump(mode="json"),
             "files": {name: stored_file.checksum(data) for name, data in self.model.files.items()},
-            "about": self.about,
+            "about": self.metadata.stored(),
         }
 
     def fingerprint(self) -> str:
@@ -186,7 +171,9 @@ class Predictor:
 
     def card(self) -> str:
         """The model card. All that it says comes from the manifest."""
-        return render("core/card.md", **self.manifest(), classes=self.task.classes)
+        return render(
+            "core/card.md", **self.manifest() | {"about": self.metadata, "task": self.task}
+        )
 
     def files(self) -> Files:
         """The manifest comes last: a folder without it is not a model. It omits the card."""

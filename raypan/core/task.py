@@ -9,14 +9,16 @@ import pyarrow as pa
 
 from raypan.config.settings import Calibrate, Split
 from raypan.core.calibration import Calibration
+from raypan.core.data_profile import DataProfile
+from raypan.core.model import Model
 from raypan.core.scores import Scores
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
-from raypan.corpus.fragments import joined
+from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import NotRead
-from raypan.corpus.records import Record, Source
+from raypan.corpus.records import Record, Source, sizes
 from raypan.storage.uri import Uri
 
 
@@ -28,7 +30,41 @@ class Task(ABC):
     splits: tuple[str, ...]
     answer_schema: pa.Schema
     pan_names: tuple[str, ...] = ()  # The files that `write_pan` writes for any input.
-    asks_of_pairs = False  # Whether a record is two texts, with a likelihood ratio for one author.
+    text_columns: tuple[str, ...]  # Those of a data frame that hold a record's texts.
+    other_columns: tuple[str, ...] = ()  # Those that a data frame may have too, besides the id.
+    label_unit: str  # What one label is about.
+    question: str  # What its models give, for a model card.
+
+    @property
+    def gives_ratios(self) -> bool:
+        """Return whether its answers have likelihood ratios."""
+        return "log10_lr" in self.answer_schema.names
+
+    def is_guarded(self, model: Model, is_calibrated: bool) -> bool:
+        """Return whether the guards apply to this model."""
+        return False
+
+    def screen(
+        self, model: Model, profile: DataProfile, records: Sequence[Record]
+    ) -> Sequence[str | None]:
+        """Return why each whole record cannot be judged, or None if it can."""
+        return [None] * len(records)
+
+    def finish(
+        self,
+        model: Model,
+        calibration: Calibration,
+        prior: float,
+        raw: np.ndarray,
+        reasons: Sequence[str | None],
+        doubts: np.ndarray | None,
+    ) -> Scores:
+        """Turn a model's probabilities, before any band, into its answers."""
+        return Scores(calibration.apply(model.banded(raw)), reasons, calibration.threshold)
+
+    def count_labels(self, fragments: Sequence[Fragment]) -> int:
+        """Return how many probabilities these records need."""
+        return sum(int((sizes(each.as_given()) - 1).sum()) for each in fragments)
 
     def prepare(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         """Read and check an input, unless it is a prepared corpus."""

@@ -25,7 +25,7 @@ def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
 
 
 def has_cllr(task: Task, labels: np.ndarray) -> bool:
-    return task.asks_of_pairs and len(np.unique(labels)) == 2
+    return task.gives_ratios and len(np.unique(labels)) == 2
 
 
 def report(

@@ -47,7 +47,7 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
     if not _holds(job.out, predictor):
         check_new_folder(job.out, _WHAT)
         predictor.save(job.out)
-    facts = predictor.about["adaptation"]
+    facts = predictor.metadata.stored()["adaptation"]
     result = {"model": str(job.out), "adapted_from": version, "version": None, "alias": None}
     result |= {key: facts[key] for key in ("texts", "authors", "share")}
     if job.name or location.named(job.tracking_uri):

@@ -9,8 +9,8 @@ import numpy as np
 from raypan.config.settings import Calibrate
 from raypan.core import data_profile
 from raypan.core.calibration import Calibration, TooFewLabels
-from raypan.core.data_profile import dataset_facts
 from raypan.core.guards import doubts_for
+from raypan.core.metadata import DatasetFacts
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
 from raypan.core.task import Task
@@ -98,14 +98,12 @@ def recalibrate(
     rarer = min(int(corpus.labels.sum()), int((corpus.labels == 0).sum()))
     if rarer < _ROUGH_BELOW:
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
-    if corpus.fingerprint() == predictor.about.get("data", {}).get("train"):
+    if corpus.fingerprint() == predictor.metadata.data.get("train"):
         log.warning("the model trained on these labels, so it will be too sure of other texts")
     after = report(task, corpus.records, unseen)
-    sets = {
-        **predictor.about.get("sets", {}),
-        "recalibration": dataset_facts(corpus, source.uri, after),
-    }
-    news = {"calibrated_on": corpus.fingerprint(), data_profile.KEY: profile, "sets": sets}
-    check_new_folder(out, "the calibrated model")  # Again: scoring may have taken hours.
-    replace(predictor, calibration=fitted, about={**predictor.about, **news}).save(out)
+    sets = predictor.metadata.sets | {"recalibration": DatasetFacts.of(corpus, source.uri, after)}
+    metadata = predictor.metadata.replace(
+        calibrated_on=corpus.fingerprint(), profile=profile, sets=sets
+    )
+    replace(predictor, calibration=fitted, metadata=metadata).save(out)
     return {"before": before, "after": after}

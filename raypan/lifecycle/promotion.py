@@ -53,7 +53,7 @@ def promote(
     models = {"candidate": candidate} | ({"holder": load_model(held, alias.uri)[0]} if held else {})
     with Run.start(alias.uri, experiment, f"promote {alias}", "promote") as run:
         run.params({"alias": alias, "candidate": exact, "holder": held, "input": source.uri})
-        status = candidate.about.get("status", "ok")
+        status = candidate.metadata.status
         verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
         if status == "ok":
             with _mapper_and_scratch(local, scratch) as (mapper, folder):
@@ -93,7 +93,7 @@ def _compare(
     }
     measures = {role: task.measures(labels, each) for role, each in scores.items()}
     for role, each in models.items():
-        if each.about.get("data", {}).get("train") == data:
+        if each.metadata.data.get("train") == data:
             log.warning(f"the {role} trained on this data, which flatters it")
     ours = measures["candidate"][task.headline]
     if gives_one_answer(labels, scores["candidate"]):

@@ -38,7 +38,7 @@ def evaluation_page(
     has_ratios = bool(ratios) and all("cllr" in each.report for each in systems)
     return render(
         "reports/evaluation.html",
-        one_class=ONE_CLASS if task.asks_of_pairs and labels.min() == labels.max() else None,
+        one_class=ONE_CLASS if task.gives_ratios and labels.min() == labels.max() else None,
         tippett=plots.tippett(labels, ratios, classes) if has_ratios else None,
         log_roc=plots.log_roc(labels, ratios) if has_ratios else None,
         task=task,

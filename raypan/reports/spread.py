@@ -8,7 +8,6 @@ import numpy as np
 
 from raypan.analysis import population
 from raypan.analysis.verdicts import LEAST_ODDS, Comparison
-from raypan.core import data_profile
 from raypan.core.predictor import Predictor
 
 _FEWEST_TRIALS = 10  # For a picture of the known texts.
@@ -50,12 +49,12 @@ def of_probabilities(predictor: Predictor, result: Comparison) -> Spread | None:
     if (found := result.leave_one_out) and found.texts >= _FEWEST_TRIALS:
         source = "your known texts, each left out in turn"
         return Spread(found.right_shares, found.wrong_shares, source)
-    if result.candidates[1:] or result.warnings or "adaptation" in predictor.about:
+    if result.candidates[1:] or result.warnings or predictor.metadata.adaptation:
         return None
-    profile = data_profile.of(predictor.about)
-    if not (same := profile.get("true_scores")):
+    profile = predictor.metadata.profile
+    if not (same := profile.true_scores):
         return None
-    different = np.subtract(profile["scores"], same).tolist()
+    different = np.subtract(profile.scores, same).tolist()
     return Spread(same, different, "the pairs that the model was calibrated on")
 
 

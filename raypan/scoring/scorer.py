@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from raypan import __version__
-from raypan.core import data_profile, guards
+from raypan.core import guards
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus.corpus import Corpus, StoredCorpus
-from raypan.corpus.fragments import Fragment
-from raypan.corpus.records import sizes
 from raypan.corpus.store import Store
 from raypan.scoring import embedding, stages
 from raypan.scoring.shards import Shard, cut, grouped, resumed
@@ -109,9 +107,7 @@ class Scorer:
         """The texts that the model embeds, or else the labels that it predicts."""
         if self.predictor.model.embedder():
             return len(prepared.store.keys)
-        if self.predictor.task.asks_of_pairs:
-            return len(prepared)
-        return call(self.mapper, _count_labels, prepared.parts)
+        return call(self.mapper, self.predictor.task.count_labels, prepared.parts)
 
     def map(self, what: str, items: Sequence[Any], *pipeline: Stage) -> Iterator[Any]:
         """The mapper's results, with lines of progress."""
@@ -128,14 +124,8 @@ class Scorer:
 
 def key_of_scores(predictor: Predictor, runtime: Runtime) -> str:
     """Of all that decides a record's answer, beyond rounding."""
-    parts: list[object] = [predictor.fingerprint(), runtime.precision, __version__]
-    if predictor.task.asks_of_pairs:
-        parts += guards.REVISION, predictor.about.get(data_profile.KEY), predictor.prior
-    return digest_of(*parts)
-
-
-def _count_labels(parts: Sequence[Fragment]) -> int:
-    return sum(int((sizes(part.as_given()) - 1).sum()) for part in parts)
+    guarding = guards.REVISION, predictor.metadata.profile.model_dump(), predictor.prior
+    return digest_of(predictor.fingerprint(), runtime.precision, __version__, *guarding)
 
 
 def reading(read: Callable[..., Any], store: Store) -> Stage:

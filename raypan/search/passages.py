@@ -23,12 +23,12 @@ _NO_FEATURES = "has nothing that the model counts"
 
 
 def embedder_of(predictor: Predictor) -> Embedder:
-    model, task = predictor.model, predictor.task
+    model = predictor.model
     if embedder := model.embedder():
         return embedder
-    reads = "reads two texts together" if task.asks_of_pairs else "finds changes in a document"
     raise UserError(
-        f"a {model.settings.name} model {reads}, and gives no vector for a text."
+        f"a {model.settings.name} model reads whole {predictor.task.unit},"
+        " and gives no vector for a text."
         " Use a verifier that embeds each text alone, such as the default one or ngram-net"
     )
 

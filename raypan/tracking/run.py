@@ -117,7 +117,7 @@ class Run:
     def uses(self, predictor: Predictor) -> None:
         """Links the run to the model that training logged, if that is in this store."""
         self.tags({"model": (fingerprint := predictor.fingerprint())})
-        if made_by := predictor.about.get("run"):
+        if made_by := predictor.metadata.run:
             self._outbox.put(("model", {"run": made_by, "fingerprint": fingerprint}))
 
     def describe(self, markdown: str) -> None:

@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 import pandas as pd
+import pyarrow as pa
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
-from mlflow.types.schema import AnyType, Array, Object, Property
+from mlflow.types.schema import AnyType, Array, DataType, Object, Property
 
 from raypan.core.catalog import DEFAULT_MODEL, ENTRY_POINTS
 from raypan.core.predictor import Predictor
+from raypan.core.task import Task
 from raypan.storage.uri import Uri
 from raypan.tracking import raypan_loader
 
@@ -33,14 +35,15 @@ _SECOND = (
     "Please find the revised schedule attached. I have moved the review to Thursday, since two of"
     " you are away on Monday. Let me know by the end of the day if that causes any difficulty."
 )
-_SPAN = Object([Property(name, "long") for name in ("start", "end", "hand")])
-_OTHER_COLUMNS = "pair fandoms fandom1 fandom2 topics topic1 topic2"
+_THIRD = (
+    "My grandmother kept bees for forty years and was never once stung, or so she always told us."
+    " When the last hive swarmed she stood in the orchard, watching them go, and said nothing."
+)
 
 
 def save(predictor: Predictor, folder: Path, run_id: str, model_id: str) -> None:
-    example = pd.DataFrame({"text1": [_FIRST], "text2": [_SECOND]})
-    if not predictor.task.asks_of_pairs:
-        example = pd.DataFrame({"text": [f"{_FIRST}\n{_SECOND}"]})
+    texts = zip(predictor.task.text_columns, [f"{_FIRST}\n{_SECOND}", _THIRD], strict=False)
+    example = pd.DataFrame([dict(texts)])
     with TemporaryDirectory(prefix="raypan-") as scratch:
         data, code = Path(scratch, "raypan"), Path(scratch, raypan_loader.ARCHIVE)
         predictor.save(Uri.of(data))
@@ -51,23 +54,29 @@ def save(predictor: Predictor, folder: Path, run_id: str, model_id: str) -> None
             data_path=data,
             code_paths=[raypan_loader.__file__, str(code)],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(predictor.task.asks_of_pairs, list(example)),
+            signature=_signature(predictor.task),
             input_example=example,
             pip_requirements=sorted(set(_requirements(predictor))),
         )
 
 
-def _signature(asks_of_pairs: bool, texts: list[str]) -> ModelSignature:
-    """MLflow drops a column that is not named here. None is required: a pair may be one column."""
-    others = "id", *(_OTHER_COLUMNS.split() * asks_of_pairs)
-    inputs = [ColSpec("string", name, required=False) for name in texts]
-    inputs += [ColSpec(AnyType(), name, required=False) for name in others]
-    answer = {"value": "double", "reason": "string", "log10_lr": "double"}
-    if not asks_of_pairs:
-        answer = {"changes": Array("long"), "values": Array("double"), "mixed": "boolean"}
-        answer |= {"reason": "string", "score": "double", "spans": Array(_SPAN)}
-    outputs = [ColSpec(kind, name, required=False) for name, kind in answer.items()]
-    return ModelSignature(Schema(inputs), Schema([ColSpec("string", "id"), *outputs]))
+def _signature(task: Task) -> ModelSignature:
+    """Name every column, or MLflow would drop it. None is required: a pair may be one column."""
+    inputs = [ColSpec("string", name, required=False) for name in task.text_columns]
+    inputs += [ColSpec(AnyType(), name, required=False) for name in ("id", *task.other_columns)]
+    outputs = [
+        ColSpec(_type(each.type), each.name, each.name == "id") for each in task.answer_schema
+    ]
+    return ModelSignature(Schema(inputs), Schema(outputs))
+
+
+def _type(kind: pa.DataType) -> DataType | Array | Object:
+    if pa.types.is_list(kind):
+        return Array(_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return Object([Property(each.name, _type(each.type)) for each in kind])
+    plain = {pa.string(): DataType.string, pa.bool_(): DataType.boolean}
+    return DataType.long if pa.types.is_integer(kind) else plain.get(kind, DataType.double)
 
 
 def _requirements(predictor: Predictor) -> Iterator[str]:

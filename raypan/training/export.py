@@ -7,6 +7,7 @@ from typing import Any
 from raypan.config.settings import Settings
 from raypan.core import data_profile
 from raypan.core.calibration import Calibration, TooFewLabels
+from raypan.core.metadata import DatasetFacts, ModelMetadata
 from raypan.core.metrics import gives_one_answer
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
@@ -45,8 +46,11 @@ def write_model(
         scores = {name: calibrated(calibration, each) for name, each in scores.items()}
     profile = data_profile.describe(sets.validation, scores["validation"].values, model.repair)
     if sets.test is not None:
-        shares = {name: {"positive": each.labels.mean()} for name, each in sets.held_out().items()}
-        final = Predictor(task, model, calibration, {data_profile.KEY: profile, "sets": shares})
+        shares = {
+            name: DatasetFacts(positive=each.labels.mean())
+            for name, each in sets.held_out().items()
+        }
+        final = Predictor(task, model, calibration, ModelMetadata(profile=profile, sets=shares))
         scores = {**scores, "test": as_scored(final, sets.test, fitted.raw["test"])}
     reports = {
         name: report(task, each.records, scores[name], each.store.lengths(neighbours(each.records)))
@@ -56,7 +60,7 @@ def write_model(
     status = _status(task, sets, fitted, scores["validation"], reports["validation"])
     about = {"run": run, "status": status, "settings": results.digest(settings), "data": data}
     measures = reports["validation"]["measures"]
-    whole = about | {"validation": measures, data_profile.KEY: profile}
+    whole = ModelMetadata.model_validate(about).replace(validation=measures, profile=profile)
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
     predictor = Predictor(task, without_secrets, calibration, whole)
     predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)

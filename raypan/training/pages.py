@@ -11,7 +11,7 @@ import numpy as np
 from raypan.analysis import comparison, segmentation
 from raypan.analysis.verdicts import KnownText
 from raypan.config.settings import Data
-from raypan.core.data_profile import dataset_facts
+from raypan.core.metadata import DatasetFacts
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.corpus import Corpus
@@ -41,9 +41,11 @@ def documented(
     A page that fails gives a warning, so that the model is still saved.
     """
     sources = {name: Uri.of(where) for name in sets if (where := getattr(data, name, None))}
-    facts = {name: dataset_facts(sets[name], sources.get(name), reports.get(name)) for name in sets}
-    predictor = replace(predictor, about={**predictor.about, "sets": facts})
-    example = _comparison if predictor.task.name == "verification" else _document
+    facts = {
+        name: DatasetFacts.of(sets[name], sources.get(name), reports.get(name)) for name in sets
+    }
+    predictor = replace(predictor, metadata=predictor.metadata.replace(sets=facts))
+    example = _comparison if predictor.task.gives_ratios else _document
     makers: dict[str, Callable[[], str]] = {
         f"{name}.html": partial(_evaluation, predictor, name, sets[name], scores[name], report)
         for name, report in reports.items()

@@ -16,6 +16,7 @@ from raypan.reports import spread
 from raypan.reports.comparison_view import comparison_text
 from raypan.storage.uri import Uri
 from tests import corpora, trained
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +25,7 @@ A, B = (corpora.prose(50, piece, 500) for piece in (0, 1))
 
 def verifier(band=None, **about):
     own = Predictor.load(Uri.of(trained.verifier()))
-    return replace(own, calibration=Calibration(slope=1.1, band=band), about={**own.about, **about})
+    return noted(replace(own, calibration=Calibration(slope=1.1, band=band)), **about)
 
 
 def answer(odds, prior=0.5, band=None):
@@ -104,7 +105,10 @@ def test_a_populations_errors_follow_the_rule_for_verdicts():
 def test_the_scores_of_a_calibration_are_shown_only_where_they_apply():
     found = replace(answer(100), warnings=[])
     assert "calibrated on" in spread.of_probabilities(verifier(), found).source
-    assert spread.of_probabilities(verifier(adaptation={"texts": 9}), found) is None
+    assert (
+        spread.of_probabilities(verifier(adaptation={"model": "m", "share": 0, "texts": 9}), found)
+        is None
+    )
     assert spread.of_probabilities(verifier(), replace(found, warnings=["a is unlike"])) is None
     several = replace(found, candidates=found.candidates * 2)
     assert spread.of_probabilities(verifier(), several) is None

@@ -8,7 +8,7 @@ import logging
 import shlex
 import threading
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from raypan.analysis.logged_warnings import logged_warnings
 from raypan.core.predictor import Predictor
 from raypan.storage.uri import Uri
 from tests import corpora, trained
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -131,11 +132,10 @@ def test_what_is_logged_on_the_way_is_in_the_answer_and_said_once(ask):
 def test_a_stored_model_gives_its_reference_and_its_errors_there(ask, raypan):
     predictor = Predictor.load(Uri.of(trained.verifier()))
     about = {
-        **predictor.about,
         "adaptation": {"model": "m", "share": 0, "texts": 80, "authors": 40, "hash": "abc123"},
         "population": {"authors": 40, "same": [1.0, 0.1, -1.0, 2.0], "different": [-1.0] * 5},
     }
-    replace(predictor, about=about).save(Uri.of("stored"))
+    noted(predictor, **about).save(Uri.of("stored"))
     write("asked/a.txt", prose(0))
     for texts in ["a.txt", "b.txt"], ["a.txt", "b.txt", "c.txt"], ["asked", "b.txt"]:
         found = ask("compare", *texts, model="stored")

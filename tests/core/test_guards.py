@@ -8,6 +8,7 @@ import pytest
 
 from raypan.core import guards
 from raypan.core.calibration import Calibration
+from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import Predictor
 from raypan.core.scores import UNFAMILIAR, logit
 from raypan.corpus.records import Record
@@ -16,6 +17,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import map_locally
 from tests import corpora, trained
+from tests.trained import noted
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1" / "models"
 NOTICE = corpora.prose(9, "notice", 150)
@@ -42,7 +44,10 @@ def score(predictor, pairs):
 @pytest.mark.parametrize("name", ["stylometric", "tetragram"])
 def test_another_language_gets_no_answer_but_keeps_its_ranking(name):
     predictor, pairs = load(name), strangers(foreign)
-    doubted, unaware = score(predictor, pairs), score(replace(predictor, about={}), pairs)
+    doubted, unaware = (
+        score(predictor, pairs),
+        score(replace(predictor, metadata=ModelMetadata()), pairs),
+    )
     assert (doubted.values == 0.5).all()
     assert (doubted.doubted, unaware.doubted) == (len(pairs), 0)
     assert np.abs(doubted.log10_lr).max() < 0.2
@@ -58,9 +63,9 @@ def test_a_released_model_is_not_sure_of_a_case_that_it_never_saw(name, change):
 
 def test_a_trait_that_the_calibration_had_is_no_cause_for_doubt():
     predictor, pairs = load("tetragram"), strangers(str.lower)
-    seen = {"reference": predictor.about["reference"] | {"traits": ["lower case"]}}
+    seen = predictor.metadata.profile.model_copy(update={"traits": ["lower case"]})
     assert score(predictor, pairs).doubted == len(pairs)
-    assert score(replace(predictor, about=seen), pairs).doubted == 0
+    assert score(noted(predictor, reference=seen), pairs).doubted == 0
 
 
 def test_neither_length_nor_a_title_page_is_cause_for_doubt():
@@ -127,7 +132,7 @@ def test_no_band_flattens_the_likelihood_ratio(name, monkeypatch):
 
 def test_the_likelihood_ratio_leaves_out_the_calibrations_base_rate():
     predictor = replace(load("stylometric"), calibration=Calibration(intercept=-2))
-    rare = replace(predictor, about={"sets": {"validation": {"positive": 0.1}}})
+    rare = noted(predictor, reference={}, sets={"validation": {"positive": 0.1}})
     scores = score(rare, strangers())
     assert scores.log10_lr == pytest.approx((logit(scores.values) + np.log(9)) / np.log(10))
 

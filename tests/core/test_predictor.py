@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from raypan.core.calibration import Calibration
+from raypan.core.metadata import ModelMetadata
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import FORMAT, MANIFEST, Predictor
 from raypan.corpus.records import Record
@@ -24,7 +25,7 @@ def predictor(tmp_path_factory):
     pairs = corpora.write_pairs(root / "in", 12, words=40)
     fitted = fit("verification/compression", corpora.load("verification", pairs, root / "staged"))
     calibration = Calibration(slope=2, intercept=0.1, band=(0.49, 0.51))
-    return replace(fitted, calibration=calibration, about={"steps": 3})
+    return replace(fitted, calibration=calibration, metadata=ModelMetadata(steps=3))
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def edit(folder, **changes):
 
 def test_a_moved_folder_keeps_everything(predictor, folder, tmp_path):
     loaded = load(folder.rename(tmp_path / "elsewhere"))
-    assert (loaded.calibration, loaded.about) == (predictor.calibration, {"steps": 3})
+    assert (loaded.calibration, loaded.metadata.stored()) == (predictor.calibration, {"steps": 3})
     assert values(loaded, PAIR) == values(predictor, PAIR) != values(loaded.uncalibrated(), PAIR)
 
 
@@ -53,7 +54,7 @@ def test_it_travels_to_a_worker(predictor):
 
 
 def test_the_fingerprint_follows_only_what_decides_a_score(predictor):
-    assert replace(predictor, about={}).fingerprint() == predictor.fingerprint()
+    assert replace(predictor, metadata=ModelMetadata()).fingerprint() == predictor.fingerprint()
     assert predictor.uncalibrated().fingerprint() != predictor.fingerprint()
     assert predictor.without_weights().fingerprint() != predictor.fingerprint()
 

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from raypan.analysis.display import percent
 from raypan.config.settings import Data
+from raypan.core.metadata import ModelMetadata
 from raypan.core.metrics import expected_calibration_error
 from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
@@ -18,6 +19,7 @@ from raypan.storage.uri import Uri
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trained
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +103,7 @@ def test_a_comparison_shows_its_features_and_texts(raypan, opened):
 def test_a_page_shows_every_warning_and_the_scores_of_its_own_population(raypan, opened):
     predictor = Predictor.load(Uri.of(trained.verifier()))
     population = {"authors": 40, "same": [1.5, 0.1, -1.0], "different": [-1.0] * 5}
-    replace(predictor, about={**predictor.about, "population": population}).save(Uri.of("model"))
+    noted(predictor, population=population).save(Uri.of("model"))
     Path("known").mkdir()
     for name, words in (
         ("a.txt", 225),
@@ -228,7 +230,10 @@ def test_training_gets_its_pages_and_a_card_that_decides_nothing(model, tmp_path
         assert fact in card
     (tmp_path / CARD).write_text("The owner's own notes.")
     assert Predictor.load(Uri.of(tmp_path)).fingerprint() == before.fingerprint()
-    assert "not calibrated" in replace(before, about={}).uncalibrated().files()[CARD].decode()
+    assert (
+        "not calibrated"
+        in replace(before, metadata=ModelMetadata()).uncalibrated().files()[CARD].decode()
+    )
 
 
 def test_a_page_that_fails_costs_only_that_page(monkeypatch, caplog):

@@ -11,6 +11,7 @@ from raypan.lifecycle import promotion
 from raypan.storage.uri import Uri
 from raypan.tracking.registry import register
 from raypan.tracking.run import Run
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -22,9 +23,9 @@ def registry(tetragram, tmp_path_factory):
     folder = tmp_path_factory.mktemp("registry")
     good = Predictor.load(Uri.of(tetragram))
     poor = replace(good, calibration=Calibration(slope=-1))
-    for model in poor, good, good, replace(good, about={"status": "collapsed"}):
+    for model in poor, good, good, noted(good, status="collapsed"):
         with Run.start(str(folder), "raypan", "one", "train") as run:
-            assert register(run, model, "m", "candidate", model.about.get("status", "ok"))
+            assert register(run, model, "m", "candidate", model.metadata.status)
     return folder / "mlflow.db"
 
 

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -18,6 +17,7 @@ from raypan.scoring.nightly import drift
 from raypan.storage import exclusive_write
 from raypan.storage.uri import Uri
 from tests import corpora, fitting, killing
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -193,7 +193,7 @@ def test_drift_can_raise_an_alert(night, tetragram, raypan, tmp_path):
     raypan("score", "-m", tetragram, "-i", file, "-o", "once", "--local")
     values = [row["value"] for row in corpora.read_jsonl(tmp_path / "once/answers.jsonl")]
     about = {"reference": {"scores": data_profile.histogram(np.array(values))}}
-    replace(Predictor.load(Uri.of(tetragram)), about=about).save(Uri.of("model"))
+    noted(Predictor.load(Uri.of(tetragram)), **about).save(Uri.of("model"))
     assert night("-m", "model", "--max-drift", 0.25)["drift"] == 0
     copies = [row | {"text2": row["text1"]} for row in rows("b", 200)]
     corpora.write_jsonl(tmp_path / "in/b.jsonl", copies)
@@ -203,7 +203,8 @@ def test_drift_can_raise_an_alert(night, tetragram, raypan, tmp_path):
     assert night("-m", "model", "--max-drift", 0.25, status=3)["drift"] > 1
     assert len(published(tmp_path / "out")) == 600
     few = {"reference": {"scores": data_profile.histogram(np.zeros(20))}}
-    replace(Predictor.load(Uri.of(tetragram)), about=few).save(Uri.of("model"))
+    shutil.rmtree("model")
+    noted(Predictor.load(Uri.of(tetragram)), **few).save(Uri.of("model"))
     corpora.write_jsonl(tmp_path / "in/c.jsonl", rows("c", 200))
     assert night("-m", "model", "--max-drift", 0.25)["drift"] > 1
 

@@ -178,8 +178,8 @@ def test_mistakes_get_one_line(search, raypan, tetragram, pairs):
     new, mute = accounts.new([1]), [{"text": ""}]
     search(new)
     for words, done in {
-        "reads two texts together": search(new, model="joint", status=1),
-        "finds changes in a document": search(new, model=trained.segmenter(), status=1),
+        "reads whole pairs": search(new, model="joint", status=1),
+        "reads whole documents": search(new, model=trained.segmenter(), status=1),
         "but needs text": search([{"body": "a"}], status=1),
         "but the columns are": search([{"text": "a"}], None, "--column", "author=user", status=1),
         "from 1 to 1,000": search(new, None, "--top", 1001, status=1),

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from raypan.tracking.registry import download, register
 from raypan.tracking.run import Run
 from raypan.utils.errors import UserError
 from tests import corpora, trained
+from tests.trained import noted
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +47,7 @@ print(json.dumps([answer, sys.modules["raypan"].__file__, sorted(imported)]))
 
 def registered(store, predictor, name):
     with Run.start(store, "raypan", name, "train") as run:
-        predictor = replace(predictor, about={**predictor.about, "run": run.id})
+        predictor = noted(predictor, run=run.id)
         version = register(run, predictor, name, "candidate", "ok", {"validation/auc": 0.75})
     return run, version
 
@@ -112,7 +112,7 @@ def test_a_scoring_run_shows_its_data_and_the_logged_model(verifier, mlflow_stor
     (output,) = client.get_run(run.id).outputs.model_outputs
     model = client.get_logged_model(output.model_id)
     assert model.status == "READY" and [each.value for each in model.metrics] == [0.75]
-    assert load_model(f"runs:/{run.id}/model", mlflow_store)[0].about["run"] == run.id
+    assert load_model(f"runs:/{run.id}/model", mlflow_store)[0].metadata.run == run.id
     where = "--tracking-uri", mlflow_store, "--experiment", "linked"
     raypan("score", "-m", version, "-i", pairs, "-o", "out", "--local", *where)
     (scoring,) = client.search_runs([client.get_experiment_by_name("linked").experiment_id])

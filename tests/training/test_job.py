@@ -131,7 +131,7 @@ def test_a_collapsed_model_is_written_and_takes_no_alias(cluster, pairs, raypan,
     data = f"data.train={pairs}", "data.split.method=pairs", "output=out", "model.fandoms=false"
     done = raypan("train", "verification/charcnn", *small, *data, "train.max_steps=2")
     assert "the model has collapsed" in done.err
-    assert Predictor.load(Uri.of("out/model")).about["status"] == "collapsed"
+    assert Predictor.load(Uri.of("out/model")).metadata.status == "collapsed"
     client = MlflowClient(*[f"sqlite:///{tmp_path}/mlflow.db"] * 2)
     assert client.get_registered_model("verification-charcnn").aliases == {}
     assert client.search_runs(["1"])[0].data.tags["raypan.status"] == "collapsed"

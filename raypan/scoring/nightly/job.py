@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from raypan import __version__
-from raypan.core import data_profile, guards
+from raypan.core import guards
 from raypan.core.predictor import Predictor
 from raypan.core.task import Task
 from raypan.corpus.reading.inventory import ReadReport
@@ -155,8 +155,8 @@ def _figures(outcome: Outcome, predictor: Predictor, seconds: float) -> dict[str
         "seconds": round(seconds, 3),
         "records_per_second": (figures["records"] - outcome.resumed) / seconds,
     }
-    profile = data_profile.of(predictor.about)
-    expected, positives = profile.get("scores"), profile.get("true_scores")
+    profile = predictor.metadata.profile
+    expected, positives = profile.scores, profile.true_scores
     if outcome.scores.any() and expected:
         figures["drift"] = drift.drift(outcome.scores.tolist(), expected, positives)
         figures["drift_sample"] = min(int(outcome.scores.sum()), sum(expected))

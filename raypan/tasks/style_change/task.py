@@ -12,10 +12,13 @@ from raypan import documents
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
+from raypan.core.data_profile import DataProfile
+from raypan.core.guards import UNKNOWN_SCRIPT
 from raypan.core.metrics import ratio
+from raypan.core.model import Model
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
-from raypan.core.segmenter import DocumentScores
+from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
@@ -28,6 +31,7 @@ from raypan.storage.archives import is_zip
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats import folders, reader, solutions
 from raypan.tasks.style_change.formats.editions import Edition
+from raypan.text import scripts
 from raypan.utils.errors import UserError
 
 # Nearest to a half first, so that a tie keeps the plainer threshold.
@@ -63,6 +67,19 @@ class StyleChange(AdaptableTask):
     headline = "f1_score"
     splits = ("documents",)
     answer_schema = solutions.SCHEMA
+    text_columns = ("text",)
+    label_unit = "boundary"
+    question = "the probability that the author changes, at each boundary between paragraphs"
+
+    def screen(
+        self, model: Model, profile: DataProfile, records: Sequence[Record]
+    ) -> Sequence[str | None]:
+        """Refuse a script that the common words of the model's calibration texts do not have."""
+        seen = scripts.scripts_of("".join(profile.words.rates)) if profile.words else None
+        if not seen or isinstance(model, Segmenter):
+            return super().screen(model, profile, records)
+        texts = ("".join(each.texts) for each in records)
+        return [UNKNOWN_SCRIPT if scripts.is_foreign(text, seen) else None for text in texts]
 
     def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         inventory = Inventory(source.uri, source.files)

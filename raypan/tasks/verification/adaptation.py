@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from safetensors.numpy import save
 
 from raypan.core import data_profile
 from raypan.core.ensemble import packed
+from raypan.core.metadata import Adaptation, ModelMetadata
 from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
 from raypan.tasks.verification import adapted_member, population
@@ -17,7 +17,6 @@ from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import episodes, reference, shipped
 from raypan.tasks.verification.evidence.adapted_base import (
     BOILERPLATE,
-    AdaptedBase,
     AdaptedSettings,
 )
 from raypan.tasks.verification.evidence.network import Network
@@ -55,11 +54,11 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
     texts, authors = [texts[row] for row in rows], [authors[row] for row in rows]
     numbers = _numbered(authors)
     found = _fitted(predictor, texts, numbers, screen, boilerplate)
-    facts = {"authors": len(set(authors) - {None}), "hash": digest}
-    about = {**found.about, "adaptation": found.about["adaptation"] | facts}
-    if trials := population.trials(found, texts, authors):
-        about["population"] = trials
-    return replace(found, about=about)
+    assert found.metadata.adaptation
+    known = {"authors": len(set(authors) - {None}), "hash": digest}
+    facts = found.metadata.adaptation.model_copy(update=known)
+    trials = population.trials(found, texts, authors)
+    return replace(found, metadata=found.metadata.replace(adaptation=facts, population=trials))
 
 
 def among(predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
@@ -101,21 +100,14 @@ def _fitted(
         REFERENCE: save({name: np.ascontiguousarray(each) for name, each in arrays.items()}),
         WEIGHTS: weights,
     }
-    name = (
-        predictor.about["adaptation"]["model"]
-        if isinstance(model, AdaptedBase)
-        else model.settings.name
+    base = predictor.metadata.adaptation
+    name = base.model if base else model.settings.name
+    metadata = ModelMetadata(
+        adaptation=Adaptation(model=name, share=member.share if member else 0.0, texts=len(texts)),
+        profile=data_profile.describe_texts(texts, list(map(len, texts))),
     )
-    about: dict[str, Any] = {
-        "adaptation": {
-            "model": name,
-            "share": member.share if member else 0.0,
-            "texts": len(texts),
-        },
-        data_profile.KEY: data_profile.describe_texts(texts, list(map(len, texts))),
-    }
     new = Adapted(_SETTINGS, files, model.runtime)
-    return Predictor(predictor.task, new, new.own_calibration(), about)
+    return Predictor(predictor.task, new, new.own_calibration(), metadata)
 
 
 def _without_copies(texts: Sequence[str]) -> tuple[list[int], np.ndarray]:

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from raypan.core import data_profile
+from raypan.core.metadata import ModelMetadata
 from raypan.core.metrics import auc
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
@@ -49,9 +49,9 @@ def choose(
             return None
         predictor = predictor.model.members[0]
     model = predictor.model.member if isinstance(predictor.model, Evidence) else predictor.model
-    about = {key: predictor.about[key] for key in predictor.about.keys() & {data_profile.KEY}}
+    metadata = ModelMetadata(profile=predictor.metadata.profile)
     member, embedder = (
-        Predictor(predictor.task, model, about=about),
+        Predictor(predictor.task, model, metadata=metadata),
         cast(Embedder, model.embedder()),
     )
     texts = [text[: reference.lengths[1]] for text in texts]
@@ -74,7 +74,7 @@ def _share(
     """
     embedder, is_at_home = (
         cast(Embedder, member.model.embedder()),
-        data_profile.are_alike(member.about, texts),
+        member.metadata.profile.fits(texts),
     )
     if isinstance(embedder, NgramModel) and not is_at_home:
         return 0.0  # It has only the same n-grams, around the wrong centre.

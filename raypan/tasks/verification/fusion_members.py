@@ -9,6 +9,7 @@ from raypan.config.settings import ModelSettings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.ensemble import Ensemble, check_task, load_member
+from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import Predictor
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.store import Store
@@ -33,7 +34,9 @@ class Recipe:
         cleaned = replace(corpus, store=_CleanStore(corpus.store.files, corpus.store.index))
         model = self.kind(self.settings, self.kind.fit(self.settings, cleaned, job))
         return Predictor(
-            catalog.task("verification"), model, about={"data": {"train": corpus.fingerprint()}}
+            catalog.task("verification"),
+            model,
+            metadata=ModelMetadata(data={"train": corpus.fingerprint()}),
         )
 
 

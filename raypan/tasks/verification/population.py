@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from raypan.core.guards import MOST_SHARED
+from raypan.core.metadata import PopulationTrials
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
 from raypan.core.scores import logit
@@ -19,7 +20,7 @@ _MOST_TEXTS, _OF_AN_AUTHOR = 150, 6
 
 def trials(
     predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]
-) -> dict[str, Any] | None:
+) -> PopulationTrials | None:
     """Returns the log10 ratios of pairs by one author and by two, if there are enough of both."""
     counts, taken, rows = Counter(filter(None, authors)), Counter[str](), []
     for row, author in enumerate(authors):
@@ -45,5 +46,6 @@ def trials(
         return None
     model = cast(Embedder, predictor.model)
     vectors = model.embed(model.encode_texts(texts))
-    ratios = {kind: logit(model.compare(vectors, own)) / np.log(10) for kind, own in kinds.items()}
-    return {"authors": len(names), **{kind: own.round(3).tolist() for kind, own in ratios.items()}}
+    ratios = (logit(model.compare(vectors, own)) / np.log(10) for own in kinds.values())
+    same, different = (each.round(3).tolist() for each in ratios)
+    return PopulationTrials(authors=len(names), same=same, different=different)

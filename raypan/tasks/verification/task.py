@@ -10,12 +10,15 @@ import pyarrow.compute as pc
 
 from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
-from raypan.core.calibration import Calibration
+from raypan.core.calibration import DOUBTFUL_BAND, Calibration
+from raypan.core.guards import held_back
+from raypan.core.model import Model
 from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores
+from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores, logit, sigmoid
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading.authors import text_files
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
@@ -41,7 +44,42 @@ class Verification(AdaptableTask):
     splits = tuple(splits.METHODS)
     answer_schema = answers.SCHEMA
     pan_names = (answers.FILE,)
-    asks_of_pairs = True
+    text_columns = "text1", "text2"
+    other_columns = "pair", "fandoms", "fandom1", "fandom2", "topics", "topic1", "topic2"
+    label_unit = "pair"
+    question = "the probability that one author wrote two texts"
+
+    def is_guarded(self, model: Model, is_calibrated: bool) -> bool:
+        """Guard all but a paper's model, whose scores stay as published until it is calibrated."""
+        return model.is_guarded or is_calibrated
+
+    def finish(
+        self,
+        model: Model,
+        calibration: Calibration,
+        prior: float,
+        raw: np.ndarray,
+        reasons: Sequence[str | None],
+        doubts: np.ndarray | None,
+    ) -> Scores:
+        """Add each pair's likelihood ratio, and hold back the odds of the doubted ones."""
+        if any(reasons):
+            raw = np.where([reason is not None for reason in reasons], NO_ANSWER, raw)
+        values, log_odds = calibration.apply(model.banded(raw)), calibration.log_odds(raw)
+        evidence = np.where(raw == NO_ANSWER, 0, log_odds - logit(np.array(prior)))
+        if doubts is None:
+            return Scores(values, reasons, calibration.threshold, evidence / np.log(10))
+        weaker = held_back(model, log_odds, doubts)
+        is_held, weaker = weaker != log_odds, sigmoid(weaker)
+        for band in calibration.band, DOUBTFUL_BAND:
+            weaker = Calibration(band=band).apply(weaker)
+        values = np.where(is_held & (values != NO_ANSWER), weaker, values)
+        ratios = held_back(model, evidence, doubts) / np.log(10)
+        is_doubted = (is_held | (doubts[:, 0] > 0)) & (raw != NO_ANSWER)
+        return Scores(values, reasons, calibration.threshold, ratios, is_doubted)
+
+    def count_labels(self, fragments: Sequence[Fragment]) -> int:
+        return sum(each.rows for each in fragments)
 
     def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         return reader.prepare(source, builder, labelled)

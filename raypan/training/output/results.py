@@ -8,6 +8,7 @@ from typing import Any
 
 from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
+from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import MANIFEST
 from raypan.storage import owned_files, ownership
 from raypan.storage.locations import default_folder, persistent
@@ -102,11 +103,11 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     model = folder / MODEL
     if settings.overwrite or not model.is_folder() or not model.files():
         return
-    about = (model / MANIFEST).read_json().get("about", {}) if (model / MANIFEST).exists() else {}
-    if about.get("settings") not in digests(settings):
+    made = ModelMetadata.model_validate(owned_files.json_object(model / MANIFEST).get("about", {}))
+    if made.settings not in digests(settings):
         known = folder / SETTINGS
         changes = changed_settings(known.read_json(), settings) if known.exists() else []
-    elif not (changes := changed_data(about["data"], data or about["data"])):
+    elif not (changes := changed_data(made.data, data or made.data)):
         return
     raise UserError(
         f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.",

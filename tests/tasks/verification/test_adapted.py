@@ -83,7 +83,7 @@ def test_a_models_vectors_count_only_where_they_help():
     texts = [corpora.prose(writer, f"new {n}", 500) for writer in range(12) for n in range(3)]
     folders = trained.verifier(), RELEASED / "siamese", DEFAULT_MODEL
     at_home, untrained, away = (adapted(Predictor.load(Uri.of(each)), texts) for each in folders)
-    assert at_home.about["adaptation"]["share"] > 0.3
+    assert at_home.metadata.adaptation.share > 0.3
     assert untrained.model.members == away.model.members == []
 
 
@@ -144,6 +144,6 @@ def test_a_sample_is_bounded_and_does_not_depend_on_the_order(authors):
 def test_near_copies_count_once_and_a_shared_notice_makes_none():
     texts = [greek(writer, 0) for writer in range(12)]
     copies = [f"Copy {n}. {text}" for text in texts for n in range(10)]
-    assert adapted(default(), copies).about["adaptation"]["texts"] == 12
+    assert adapted(default(), copies).metadata.adaptation.texts == 12
     noticed = [f"{text} {greek(998, 0)} {greek(999, 0)}" for text in texts]
-    assert adapted(default(), noticed).about["adaptation"]["texts"] == 12
+    assert adapted(default(), noticed).metadata.adaptation.texts == 12

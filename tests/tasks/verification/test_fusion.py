@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from raypan.core import catalog
 from raypan.core.calibration import Calibration
+from raypan.core.metadata import ModelMetadata
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
@@ -56,9 +57,9 @@ def default(train):
 @pytest.fixture(scope="module")
 def folders(root, train, default):
     """A calibrated model that reads pairs, and one that embeds."""
-    about = {"data": {"train": train.fingerprint()}}
+    made = ModelMetadata(data={"train": train.fingerprint()})
     silent = Calibration(band=(0, 1))
-    compression = replace(fit("verification/compression", train), about=about, calibration=silent)
+    compression = replace(fit("verification/compression", train), metadata=made, calibration=silent)
     compression.save(Uri.of(root / "compression"))
     default.model.members[0].save(Uri.of(root / "stylometric"))
     return root / "compression", root / "stylometric"
@@ -148,8 +149,8 @@ def test_a_neural_member_gets_its_runtime_its_topics_and_both_orders(default, tr
 
 def test_recipes_are_weighed_on_other_authors_and_then_refitted(default, train):
     part = fit(RECIPE, train, of("verification/tetragram"), "model.refit=false")
-    assert part.model.members[0].about["data"]["train"] != train.fingerprint()
-    assert default.model.members[1].about["data"]["train"] == train.fingerprint()
+    assert part.model.members[0].metadata.data["train"] != train.fingerprint()
+    assert default.model.members[1].metadata.data["train"] == train.fingerprint()
 
 
 def test_it_warns_of_data_that_a_member_has_seen(folders, train, held, caplog):

@@ -12,6 +12,7 @@ import numpy as np
 
 from raypan.config.settings import Section
 from raypan.core.defaults import default_segmenter
+from raypan.core.metadata import Adaptation, ModelMetadata
 from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
@@ -242,9 +243,9 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
     )
     files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: counts.to_safetensors()}
     files[COEFFICIENTS] = fitted
-    about = {"model": "intrinsic", "share": 0.0, "texts": len(streams), "authors": 0}
+    facts = Adaptation(model="intrinsic", share=0.0, texts=len(streams), authors=0)
     model = Intrinsic(predictor.model.settings, files)
-    return Predictor(predictor.task, model, about={"adaptation": about})
+    return Predictor(predictor.task, model, metadata=ModelMetadata(adaptation=facts))
 
 
 def _least_prose(numbers: Coefficients, streams: Sequence[Stream]) -> float | None:

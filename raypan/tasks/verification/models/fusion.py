@@ -229,10 +229,7 @@ def _warn_of_seen_data(
     names: Sequence[str], members: Sequence[Predictor | Recipe], fingerprint: str
 ) -> None:
     for name, member in zip(names, members, strict=True):
-        if (
-            isinstance(member, Predictor)
-            and member.about.get("data", {}).get("train") == fingerprint
-        ):
+        if isinstance(member, Predictor) and member.metadata.data.get("train") == fingerprint:
             log.warning(
                 f"{name} was trained on this data, so the fusion will trust it too much."
                 " Give data.train that no trained member has seen"
