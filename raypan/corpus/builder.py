@@ -1,7 +1,7 @@
-"""Checks the pieces of an input in parallel, and writes their records and distinct texts.
+"""Checks the splits of an input in parallel, and writes their records and distinct texts.
 
 The first pass writes records, with a key in place of each text. The second writes each text from
-the first piece that has it; a piece that is slow to read keeps its texts in the first pass instead.
+the first split that has it; a split that is slow to read keeps its texts in the first pass instead.
 The caller sees only keys and hashes of ids, never a text.
 """
 
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.records import InputSplit, Reject
 from raypan.corpus.scanner import copy_texts, scan
@@ -25,19 +26,17 @@ from raypan.utils.pipeline import Mapper, Stage, call, map_locally
 from raypan.utils.progress import Progress
 
 _IDS_AT_ONCE = 2**20
-_PIECES_WORTH_PROGRESS = 8
+_SPLITS_WORTH_PROGRESS = 8
 
 T = TypeVar("T")
-_Fault = tuple[InputSplit, int, str]
+Fault = tuple[InputSplit, int, str]  # A record's split, its position there, and what is wrong.
 _Doubts = tuple[list[int], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Staged:
     parts: list[Fragment]
-    pieces: list[InputSplit]  # Where each part came from.
-    rejects: list[Reject] = field(default_factory=list)
-    skipped: list[Reject] = field(default_factory=list)  # They need no allowance.
+    pieces: list[InputSplit]
 
     def table(self) -> pa.Table:
         return joined(self.parts)
@@ -45,9 +44,11 @@ class Staged:
 
 @dataclass
 class _FirstPass:
-    staged: Staged
-    faults: list[_Fault] = field(default_factory=list)
-    ids: list[np.ndarray] = field(default_factory=list)  # For each part, their hashes.
+    fragments: list[Fragment] = field(default_factory=list)
+    splits: list[InputSplit] = field(default_factory=list)  # Where each fragment came from.
+    ids: list[np.ndarray] = field(default_factory=list)  # For each fragment, their hashes.
+    faults: list[Fault] = field(default_factory=list)
+    skipped: list[Reject] = field(default_factory=list)  # They need no allowance.
     stores: list[Store] = field(default_factory=list)  # The texts that are written already.
     copies: list[Any] = field(default_factory=list)  # The items of the second pass.
     summary: Summary = field(default_factory=Summary)
@@ -64,19 +65,21 @@ class CorpusBuilder:
         self._mapper, self._stored = mapper, KeySet()
         self._deferred: list[Store] | None = None
         self._calls = 0
-        self._shared: dict[object, Staged] = {}
+        self._shared: dict[object, StoredCorpus] = {}
 
-    def stage(self, pieces: Sequence[InputSplit]) -> Staged:
-        return self._stage(pieces, self.allowance)
+    def build(self, splits: Sequence[InputSplit]) -> StoredCorpus:
+        return self._build(splits, self.allowance)
 
-    def stage_shared(self, name: object, pieces: Sequence[InputSplit]) -> Staged:
+    stage = build
+
+    def build_shared(self, name: object, splits: Sequence[InputSplit]) -> StoredCorpus:
         """What several inputs refer to: it is read once, and may have no bad record."""
         if name not in self._shared:
-            self._shared[name] = self._stage(pieces, 0)
+            self._shared[name] = self._build(splits, 0)
         return self._shared[name]
 
     def call(self, work: Callable[..., T], *arguments: Any) -> T:
-        """For a step that reads records: it runs where the pieces are read."""
+        """For a step that reads records: it runs where the splits are read."""
         return call(self._mapper, work, *arguments)
 
     def adopt(self, *stores: Store) -> None:
@@ -96,39 +99,42 @@ class CorpusBuilder:
         finally:
             self.store, self._deferred = Store.union([self.store, *deferred]), None
 
-    def _stage(self, pieces: Sequence[InputSplit], allowance: int) -> Staged:
+    def _build(self, splits: Sequence[InputSplit], allowance: int) -> StoredCorpus:
         self._calls += 1
-        found = self._scan(pieces, allowance)
-        staged, doubts = found.staged, _doubts(found.staged, found.ids)
-        if found.faults or doubts:
-            staged = self.call(_rejected, staged, found.faults, doubts, allowance)
+        found = self._scan(splits, allowance)
+        fragments, rejects = found.fragments, list[Reject]()
+        if (doubts := _doubts(fragments, found.ids)) or found.faults:
+            given = fragments, found.splits, found.faults, doubts
+            fragments, rejects = self.call(_checked, *given, allowance)
         found.summary.warn()
         copying = Stage(copy_texts, waits_for_storage=not self.folder.is_local)
         self.adopt(*found.stores, *self._mapper(found.copies, copying))
-        return staged
+        return StoredCorpus(
+            fragments, self.store, rejects=rejects, splits=found.splits, skipped=found.skipped
+        )
 
-    def _scan(self, pieces: Sequence[InputSplit], allowance: int) -> _FirstPass:
+    def _scan(self, splits: Sequence[InputSplit], allowance: int) -> _FirstPass:
         """It stops at the first fault past the allowance."""
-        names = (f"{self._calls}-{number:06}" for number in range(len(pieces)))
+        names = (f"{self._calls}-{number:06}" for number in range(len(splits)))
         items = [
             (
-                piece,
+                split,
                 self.folder / f"records/{name}",
                 self.folder / f"texts/{name}.parquet",
                 allowance,
             )
-            for piece, name in zip(pieces, names, strict=True)
+            for split, name in zip(splits, names, strict=True)
         ]
-        found, rows = _FirstPass(Staged([], [])), 0
-        progress, seen = Progress("Read pieces", len(items)), KeySet()
+        found, rows = _FirstPass(), 0
+        progress, seen = Progress("Read input splits", len(items)), KeySet()
         scans = self._mapper(items, Stage(scan, waits_for_storage=not self.folder.is_local))
-        for (piece, _, file, _), own in zip(items, scans, strict=True):
-            found.faults += ((piece, position, reason) for position, reason in own.faults)
+        for (split, _, file, _), own in zip(items, scans, strict=True):
+            found.faults += ((split, position, reason) for position, reason in own.faults)
             if len(found.faults) > allowance:
                 break
-            found.staged.parts.extend(replace(p, first_row=rows + p.first_row) for p in own.parts)
-            found.staged.pieces.extend([piece] * len(own.parts))
-            found.staged.skipped.extend(Reject(piece.where(at), why) for at, why in own.skipped)
+            found.fragments.extend(replace(p, first_row=rows + p.first_row) for p in own.fragments)
+            found.splits.extend([split] * len(own.fragments))
+            found.skipped.extend(Reject(split.where(at), why) for at, why in own.skipped)
             found.summary.update(own.summary)
             found.ids += own.ids
             rows += own.rows
@@ -136,50 +142,38 @@ class CorpusBuilder:
             if own.texts and 0 < len(keys) == len(own.keys):
                 found.stores.append(own.texts)
             elif own.texts or len(keys):
-                found.copies.append((piece, keys, file, own.texts))
-            if len(items) >= _PIECES_WORTH_PROGRESS:
+                found.copies.append((split, keys, file, own.texts))
+            if len(items) >= _SPLITS_WORTH_PROGRESS:
                 progress.advance(1)
         return found
 
 
-def _rejected(
-    staged: Staged, faults: Sequence[_Fault], doubts: _Doubts | None, allowance: int
-) -> Staged:
-    """Naming a line means reading the file up to it."""
-    staged = Staged(list(staged.parts), staged.pieces, skipped=staged.skipped)
-    for piece, position, reason in faults:
-        _reject(staged, Reject(piece.where(position), reason), allowance)
-    if doubts:
-        _check_ids(staged, *doubts, allowance)
-    return staged
+def rejected(faults: Sequence[Fault], allowance: int, earlier: int = 0) -> list[Reject]:
+    """Name the line of each fault, and raise for the first one past the allowance.
 
-
-def _reject(staged: Staged, reject: Reject, allowance: int) -> None:
-    if len(staged.rejects) == allowance:
+    `earlier` rejects have used some of it. Naming a line means reading the file up to it.
+    """
+    room = max(allowance - earlier, 0)
+    if len(faults) > room:
+        split, position, reason = faults[room]
         past = f". That is more bad records than the {allowance:,} allowed" if allowance else ""
-        raise UserError(f"{reject.where}: {reject.reason}{past}")
-    staged.rejects.append(reject)
+        raise UserError(f"{split.where(position)}: {reason}{past}")
+    return [Reject(split.where(position), reason) for split, position, reason in faults]
 
 
-def _doubts(staged: Staged, hashes: list[np.ndarray]) -> _Doubts | None:
-    """The numbers of the parts that may lack or repeat an id, and the hashes that are repeated."""
-    if not any(map(len, hashes)):
-        return None
-    repeated = _repeated(hashes)
-    numbers = [
-        number
-        for number, (part, own) in enumerate(zip(staged.parts, hashes, strict=True))
-        if len(own) != part.rows or np.isin(repeated, own).any()
-    ]
-    return (numbers, repeated) if numbers else None
-
-
-def _check_ids(staged: Staged, numbers: list[int], repeated: np.ndarray, allowance: int) -> None:
+def _checked(
+    fragments: Sequence[Fragment],
+    splits: Sequence[InputSplit],
+    faults: Sequence[Fault],
+    doubts: _Doubts | None,
+    allowance: int,
+) -> tuple[list[Fragment], list[Reject]]:
     """If any record has an id, each must have its own. The first of several keeps it."""
+    checked, rejects = list(fragments), rejected(faults, allowance)
+    numbers, repeated = doubts or ([], np.empty(0))
     first: dict[str, tuple[InputSplit, int]] = {}
     for number in numbers:
-        part, piece = staged.parts[number], staged.pieces[number]
-        table = part.as_given()
+        table, split = fragments[number].as_given(), splits[number]
         ids, lines = table["id"].fill_null("").to_pylist(), table["line"].to_pylist()
         doubtful = table["id"].is_null().to_numpy() | np.isin(keys_of(ids), repeated)
         kept = np.ones(len(ids), bool)
@@ -188,13 +182,26 @@ def _check_ids(staged: Staged, numbers: list[int], repeated: np.ndarray, allowan
             if id_ in first:
                 reason = f"the id {id_!r} is repeated from {first[id_][0].where(first[id_][1])}"
             elif id_:
-                first[id_] = piece, lines[row]
+                first[id_] = split, lines[row]
                 continue
-            _reject(staged, Reject(piece.where(lines[row]), reason), allowance)
+            rejects += rejected([(split, lines[row], reason)], allowance, len(rejects))
             kept[row] = False
         if not kept.all():
-            file = part.file.parent / f"kept-{part.file.name}"
-            staged.parts[number] = Fragment.write(file, table.filter(kept))
+            checked[number] = fragments[number].only(kept)
+    return checked, rejects
+
+
+def _doubts(fragments: Sequence[Fragment], hashes: list[np.ndarray]) -> _Doubts | None:
+    """Return the fragments that may lack or repeat an id, by number, and the repeated hashes."""
+    if not any(map(len, hashes)):
+        return None
+    repeated = _repeated(hashes)
+    numbers = [
+        number
+        for number, (fragment, own) in enumerate(zip(fragments, hashes, strict=True))
+        if len(own) != fragment.rows or np.isin(repeated, own).any()
+    ]
+    return (numbers, repeated) if numbers else None
 
 
 def _repeated(hashes: list[np.ndarray]) -> np.ndarray:

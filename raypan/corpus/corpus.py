@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.inventory import ReadReport
-from raypan.corpus.records import SCHEMA, Record, Reject, flat
+from raypan.corpus.records import SCHEMA, InputSplit, Record, Reject, flat
 from raypan.corpus.store import Store
 from raypan.utils.hashing import digest_of, key_of
 from raypan.utils.pipeline import chunks
@@ -72,28 +72,35 @@ class Corpus:
 
 @dataclass(frozen=True)
 class StoredCorpus:
-    parts: Sequence[Fragment]
+    fragments: Sequence[Fragment]
     store: Store
     known: Sequence[Fragment] = ()
     rejects: Sequence[Reject] = ()
     read_report: ReadReport = field(default_factory=ReadReport)
+    # A builder gives these two: where each fragment came from, and the files that it left out.
+    splits: Sequence[InputSplit] = ()
+    skipped: Sequence[Reject] = ()
+
+    @property
+    def parts(self) -> Sequence[Fragment]:
+        return self.fragments
 
     def __len__(self) -> int:
-        return sum(part.rows for part in self.parts)
+        return sum(fragment.rows for fragment in self.fragments)
 
     def fingerprint(self) -> str:
-        return digest_of([part.digest for part in self.parts])
+        return digest_of([fragment.digest for fragment in self.fragments])
 
     def load(self) -> Corpus:
         """In an order that follows from the records' content, not from their place in a file."""
-        records, known = joined(self.parts), joined(self.known)
+        records, known = joined(self.fragments), joined(self.known)
         return Corpus(_canonical(records), self.store, _canonical(known))
 
 
 def identities(table: pa.Table) -> list[int]:
     """A hash of what each record says."""
     content = table.drop_columns(["id", "line"])
-    return [key_of(repr(row)) for part in chunks(content, 4096) for row in part.to_pylist()]
+    return [key_of(repr(row)) for some in chunks(content, 4096) for row in some.to_pylist()]
 
 
 def _canonical(table: pa.Table) -> pa.Table:

@@ -1,7 +1,7 @@
 """Parquet files of records, with a key in place of each text."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,16 @@ class Fragment:
         file.write(content)
         return cls(file, len(table), key_of(content), first_row)
 
+    def only(self, kept: np.ndarray) -> "Fragment":
+        """Write a fragment of the rows in this mask. Rows without an id keep their numbers."""
+        table = self.as_given().filter(kept)
+        written = Fragment.write(self.file.parent / f"kept-{self.file.name}", table)
+        if not table["id"].null_count:
+            return written
+        before = np.concatenate([[0], np.cumsum(kept)])
+        gaps = sorted(before[[*self.gaps, *np.flatnonzero(~kept)]].tolist())
+        return replace(written, first_row=self.first_row, gaps=tuple(gaps))
+
     def read(self) -> pa.Table:
         return self.numbered(self.as_given())
 
@@ -48,5 +58,5 @@ class Fragment:
         return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).cast(SCHEMA)
 
 
-def joined(parts: Iterable[Fragment]) -> pa.Table:
-    return pa.concat_tables([SCHEMA.empty_table(), *(part.read() for part in parts)])
+def joined(fragments: Iterable[Fragment]) -> pa.Table:
+    return pa.concat_tables([SCHEMA.empty_table(), *(fragment.read() for fragment in fragments)])

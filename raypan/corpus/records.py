@@ -80,10 +80,10 @@ class Reject:
 
 
 class InputSplit(Protocol):
-    """A part of the input that one task reads. The same input always gives the same pieces."""
+    """One task reads this share of the input. The same input always gives the same splits."""
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
-        """Each record, or what is wrong with it, after its position in the piece.
+        """Each record, or what is wrong with it, after its position in the split.
 
         Many records whose texts are stored already may come at once, as a table.
         """

@@ -1,4 +1,4 @@
-"""One task's pass over one piece of the input."""
+"""One task's pass over one split of the input."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -19,15 +19,15 @@ from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import key_of, keys_of
 from raypan.utils.pipeline import chunks
 
-PART_ROWS = 2**17
+FRAGMENT_ROWS = 2**17
 _ROWS_IN_PYTHON = 2**12
 _TEXTS_AT_ONCE = 2**13
 
 
 @dataclass
 class Scan:
-    parts: list[Fragment] = field(default_factory=list)
-    ids: list[np.ndarray] = field(default_factory=list)  # For each part, their hashes, sorted.
+    fragments: list[Fragment] = field(default_factory=list)
+    ids: list[np.ndarray] = field(default_factory=list)  # For each fragment, their hashes, sorted.
     keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     faults: list[tuple[int, str]] = field(default_factory=list)  # A position, and what is wrong.
     rows: int = 0  # The faulty ones too.
@@ -37,24 +37,24 @@ class Scan:
 
 
 def scan(item: tuple[InputSplit, Uri, Uri, int]) -> Scan:
-    """Writes a piece's records, and its texts too if a second pass would be slow."""
-    piece, stem, texts, allowance = item
+    """Writes a split's records, and its texts too if a second pass would be slow."""
+    split, stem, texts, allowance = item
     writer = _Writer(stem)
-    records = _accepted(piece, writer, allowance)
-    if getattr(piece, "is_slow_to_read", False):
+    records = _accepted(split, writer, allowance)
+    if getattr(split, "is_slow_to_read", False):
         writer.scan.texts = write_texts(texts, _distinct_texts(records))
     else:
         deque(records, maxlen=0)
     return writer.scan
 
 
-def _accepted(piece: InputSplit, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
+def _accepted(split: InputSplit, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
     """Each record, once the writer has it. It gives up at the first fault past the allowance."""
-    for position, record in piece.records():
+    for position, record in split.records():
         if isinstance(record, Record) and sum(map(len, record.texts)) > MAX_RECORD_BYTES:
             record = BadRecord(TOO_LARGE)
         if isinstance(record, Record) and (record.left_out or record.caveat):
-            name, kept = record.id or piece.where(position), sum(map(len, record.texts))
+            name, kept = record.id or split.where(position), sum(map(len, record.texts))
             writer.scan.summary.add(name, kept, record.left_out or {}, record.caveat)
         if isinstance(record, Skipped):
             writer.scan.skipped.append((position, str(record)))
@@ -101,7 +101,7 @@ class _Writer:
             self._gather()
             self._tables.append(record)
             self._count += len(record)
-        if self._count >= PART_ROWS:
+        if self._count >= FRAGMENT_ROWS:
             self.flush()
 
     def flush(self) -> None:
@@ -109,8 +109,8 @@ class _Writer:
         self._gather()
         if self._count:
             table = pa.concat_tables(self._tables).combine_chunks()
-            file = self._stem.parent / f"{self._stem.name}-{len(scan.parts):05}.parquet"
-            scan.parts.append(
+            file = self._stem.parent / f"{self._stem.name}-{len(scan.fragments):05}.parquet"
+            scan.fragments.append(
                 replace(Fragment.write(file, table, scan.rows), gaps=tuple(self._gaps))
             )
             scan.ids.append(np.sort(keys_of(table["id"].drop_null().to_pylist())))
@@ -127,10 +127,10 @@ class _Writer:
 
 
 def copy_texts(item: tuple[InputSplit, np.ndarray, Uri, Store | None]) -> Store:
-    """These keys' texts: from the piece, or from all its texts as `scan` wrote them, which go."""
-    piece, keys, file, written = item
+    """These keys' texts: from the split, or from all its texts as `scan` wrote them, which go."""
+    split, keys, file, written = item
     if written is None:
-        return write_texts(file, _read_again(piece, keys))
+        return write_texts(file, _read_again(split, keys))
     kept, store = file.parent / f"kept-{file.name}", Store.union([])
     if len(keys):
         batches = chunks(written.in_file_order(keys), _TEXTS_AT_ONCE)
@@ -138,17 +138,17 @@ def copy_texts(item: tuple[InputSplit, np.ndarray, Uri, Store | None]) -> Store:
         try:
             store = write_texts(kept, chain.from_iterable(texts))
         except OSError:  # An earlier try, or the same job submitted twice, has removed them.
-            store = write_texts(kept, _read_again(piece, keys))
+            store = write_texts(kept, _read_again(split, keys))
     file.remove()
     return store
 
 
-def _read_again(piece: InputSplit, keys: np.ndarray) -> Iterator[tuple[int, str]]:
+def _read_again(split: InputSplit, keys: np.ndarray) -> Iterator[tuple[int, str]]:
     wanted = set(keys.tolist())
-    for key, text in _distinct_texts(record for _, record in piece.records()):
+    for key, text in _distinct_texts(record for _, record in split.records()):
         if key in wanted:
             wanted.remove(key)
             yield key, text
             if not wanted:
                 return
-    raise UserError(f"{piece.where(1)}: the input changed while it was being read")
+    raise UserError(f"{split.where(1)}: the input changed while it was being read")

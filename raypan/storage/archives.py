@@ -57,6 +57,10 @@ class Member(Uri):
             return b"".join(iter(lambda: content.read(2**20), b""))
 
 
+class NotAZip(UserError):
+    """A file is not a zip file at all, or is damaged."""
+
+
 def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
@@ -67,7 +71,7 @@ def members(archive: Uri) -> dict[str, Uri]:
     try:
         files = [each for each in _opened(archive, version).infolist() if not each.is_dir()]
     except OSError as error:
-        raise UserError(f"{archive}: is not a zip file that can be read: {error}") from None
+        raise NotAZip(f"{archive}: is not a zip file that can be read: {error}") from None
     size = sum(each.file_size for each in files)
     if size > max(MOST_UNPACKED, MOST_RATIO * (version.size or 0)):
         raise UserError(

@@ -1,4 +1,4 @@
-"""The kinds of `InputSplit`: a slice of a table, some text files, and a bundle of small pieces."""
+"""The kinds of `InputSplit`: a slice of a table, some text files, and a bundle of small splits."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from raypan.utils.pipeline import prefetched
 
 _MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
 _REQUESTS_AT_ONCE = 32
-_POSITIONS = 2**40  # Each piece of a bundle gets a range of this many positions.
+_POSITIONS = 2**40  # Each split of a bundle gets a range of this many positions.
 
 
 def parsed(
@@ -79,14 +79,14 @@ class Sliced(InputSplit, Protocol):
 
 @dataclass(frozen=True)
 class Bundle:
-    """Small tables as one piece. Alone, each would cost a task and two files."""
+    """Small tables as one split. Alone, each would cost a task and two files."""
 
-    pieces: Sequence[InputSplit]
+    splits: Sequence[InputSplit]
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
-        for number, piece in enumerate(self.pieces):
+        for number, split in enumerate(self.splits):
             start = number * _POSITIONS
-            for position, record in piece.records():
+            for position, record in split.records():
                 if isinstance(record, pa.Table):
                     lines = pc.add(record["line"], start)
                     record = record.set_column(SCHEMA.get_field_index("line"), "line", lines)
@@ -94,21 +94,21 @@ class Bundle:
 
     def where(self, position: int) -> str:
         number, own = divmod(position, _POSITIONS)
-        return self.pieces[number].where(own)
+        return self.splits[number].where(own)
 
 
-def bundled(pieces: Iterable[Sliced]) -> list[InputSplit]:
-    """Groups small pieces, keeping their order. Slices of one file are never grouped."""
+def bundled(splits: Iterable[Sliced]) -> list[InputSplit]:
+    """Groups small splits, keeping their order. Slices of one file are never grouped."""
     groups: list[list[Sliced]] = []
     total = 0
-    for piece in pieces:
-        size = piece.slice.uri.entry().size or 0
+    for split in splits:
+        size = split.slice.uri.entry().size or 0
         last = groups[-1] if groups else None
         fits = last and len(last) < _MOST_FILES and total + size <= _MOST_BYTES
-        if last and fits and last[-1].slice.uri != piece.slice.uri:
-            last.append(piece)
+        if last and fits and last[-1].slice.uri != split.slice.uri:
+            last.append(split)
             total += size
         else:
-            groups.append([piece])
+            groups.append([split])
             total = size
     return [Bundle(group) if group[1:] else group[0] for group in groups]

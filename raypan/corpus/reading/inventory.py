@@ -76,15 +76,15 @@ class ReadReport:
                 log.log(level, f"{place}: not read: {files[0]} {reason}")
                 continue
             more = len(files) - most
-            named = ", ".join(files[:most]) + f" and {more:,} more" * (more > 0)
+            named = ", ".join(files[:most]) + (f" and {more:,} more" if more > 0 else "")
             log.log(level, f"{place}: {len(files):,} files are not read. Each {reason}: {named}")
 
 
 class NothingToRead(UserError):
     """No file of an input is of a kind that the job reads."""
 
-    def __init__(self, message: str, not_read: Sequence[NotRead] = ()) -> None:
-        super().__init__(message)
+    def __init__(self, *lines: str, not_read: Sequence[NotRead] = ()) -> None:
+        super().__init__(*lines)
         self.not_read = not_read
 
 
@@ -150,9 +150,10 @@ class Inventory:
     def refusal(self, lack: str, reason: str) -> NothingToRead:
         """The error for an input that has nothing to read."""
         left = sorted(self.close(reason).not_read, key=lambda each: each.is_usual)
-        more = f", and {len(left) - 1:,} more" * (len(left) > 1)
-        instead = f".\nNot read: {left[0]}{more}" if left else ""
-        return NothingToRead(f"{self.place}: {lack}{instead}", left)
+        if not left:
+            return NothingToRead(f"{self.place}: {lack}")
+        more = f", and {len(left) - 1:,} more" if left[1:] else ""
+        return NothingToRead(f"{self.place}: {lack}.", f"Not read: {left[0]}{more}", not_read=left)
 
     def _walk(self) -> None:
         for name, entry in self.place.entries(recursive=True).items():
@@ -184,7 +185,8 @@ class Inventory:
                 self.skip([name], cause_in(error, file))
                 continue
             self.files |= {f"{name}/{inner}": member for inner, member in inside.items()}
-            self.skip([name] * (not inside), "is empty")
+            if not inside:
+                self.skip([name], "is empty")
             self.skip([f"{name}/{each}" for each in inside if archives.is_zip(each)], _NESTED)
         if zips:
             self.files = dict(sorted(self.files.items()))
@@ -219,6 +221,10 @@ def names_in(place: Uri) -> str:
 
 def is_notice(name: str) -> bool:
     return posixpath.basename(name).partition(".")[0].lower() in ("readme", "license", "licence")
+
+
+def why_unread(error: Exception) -> str:
+    return cause_in(error, Uri("?"))
 
 
 def cause_in(error: Exception, file: Uri) -> str:

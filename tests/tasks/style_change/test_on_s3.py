@@ -25,7 +25,9 @@ def uploaded(folder, bucket):
 
 
 def pieces_of(place, labelled):
-    return reader.pieces(Source(place), labelled, reader.find(Source(place), Inventory(place)))
+    return reader.input_splits(
+        Source(place), labelled, reader.find(Source(place), Inventory(place))
+    )
 
 
 def staged(place, folder, allowance=0):
@@ -39,10 +41,10 @@ def test_each_file_takes_one_request(bucket, s3, tmp_path):
     with delayed(s3, 0) as counting:
         endpoint = counting["AWS_ENDPOINT_URL"].removeprefix("http://")
         place = Uri.of(f"{bucket}?scheme=http&endpoint_override={endpoint}&region=us-east-1")
-        pieces = pieces_of(place, True)
+        splits = pieces_of(place, True)
         before = counting.requests()
         builder = CorpusBuilder(Uri.of(tmp_path / "there"))
-        builder.stage(pieces)
+        builder.build(splits)
         assert counting.requests() - before == {"GET": 80}
     here = staged(Uri.of(documents), tmp_path / "here").load()
     assert staged(Uri.of(bucket), tmp_path / "again").load().read() == here.read()
@@ -77,7 +79,7 @@ def test_large_and_missing_files_are_left_to_pyarrow(bucket, tmp_path):
     (place / "problem-1.txt").write(f"{text}\nshort".encode())
     (place / "truth-problem-1.json").write(b'{"changes": [0]}')
     assert staged(place, tmp_path / "a").load().read()[0].texts == [text, "short"]
-    pieces = pieces_of(place, False)
+    splits = pieces_of(place, False)
     (place / "problem-1.txt").remove()
     with pytest.raises(UserError, match=r"problem-1\.txt: cannot be read"):
-        CorpusBuilder(Uri.of(tmp_path / "b")).stage(pieces)
+        CorpusBuilder(Uri.of(tmp_path / "b")).build(splits)

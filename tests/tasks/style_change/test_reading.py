@@ -124,7 +124,7 @@ def test_whole_documents_are_held_out_whatever_their_names(folder, load):
 @pytest.mark.slow
 def test_pan_2023_fits_its_labels_despite_its_carriage_returns(where, counts):
     source = Source(Uri.of(real.corpus(f"pan23/{where}")))
-    pieces = reader.pieces(source, True, reader.find(source, Inventory(source.uri)))
-    records = [record for piece in pieces for _, record in piece.records()]
+    splits = reader.input_splits(source, True, reader.find(source, Inventory(source.uri)))
+    records = [record for piece in splits for _, record in piece.records()]
     assert np.bincount([label for each in records for label in each.labels]).tolist() == counts
     assert sum(len(record.texts) - 1 for record in records) == sum(counts)

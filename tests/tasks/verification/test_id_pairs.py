@@ -52,7 +52,7 @@ def write(file, rows):
 def read(file, folder):
     source = Source(Uri.of(file), Uri.of(folder / "texts.jsonl"))
     prepared = TASK.prepare(source, CorpusBuilder(Uri.of(folder / "staged"), allowance=99), False)
-    return [row for part in prepared.parts for row in part.read().to_pylist()], prepared.rejects
+    return [row for each in prepared.fragments for row in each.read().to_pylist()], prepared.rejects
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
@@ -77,7 +77,7 @@ def test_regular_rows_are_read_as_columns(folder, suffix, monkeypatch):
 
 def test_a_repeated_id_is_found_across_parts_and_passes(folder, monkeypatch):
     monkeypatch.setattr(builder, "_IDS_AT_ONCE", 7)
-    monkeypatch.setattr(scanner, "PART_ROWS", 9)
+    monkeypatch.setattr(scanner, "FRAGMENT_ROWS", 9)
     monkeypatch.setattr(slices, "_BLOCK_BYTES", 1)
     write(folder / "pairs.csv", [{"id": n % 40, "id1": 7, "id2": 7} for n in range(70)])
     kept, rejects = read(folder / "pairs.csv", folder)

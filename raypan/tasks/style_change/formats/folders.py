@@ -19,7 +19,7 @@ from raypan.text import prose
 from raypan.utils.errors import BadRecord
 from raypan.utils.pipeline import chunks
 
-_FILES_IN_A_PIECE = 64
+_FILES_IN_A_SPLIT = 64
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,14 @@ def prepare(source: Source, inventory: Inventory, builder: CorpusBuilder) -> Sto
     names = list(filter(is_document, authors.text_files(inventory)))
     found = [_Named(printable(name), inventory.take(name)) for name in names]
     read = partial(_read, encoding=source.encoding)
-    staged = builder.stage([Files(some, read, True) for some in chunks(found, _FILES_IN_A_PIECE)])
-    skipped = {each.where: each.reason for each in staged.skipped}
+    built = builder.build([Files(some, read, True) for some in chunks(found, _FILES_IN_A_SPLIT)])
+    skipped = {each.where: each.reason for each in built.skipped}
     reasons = {each.id: skipped[path] for each in found if (path := str(each.file)) in skipped}
     report = inventory.close(documents.NOT_TEXT).without(reasons)
     if len(reasons) == len(found):
-        lack = f"{source.uri}: holds no document that can be read.\nNot read: {report.not_read[0]}"
-        raise NothingToRead(lack, report.not_read)
-    return StoredCorpus(staged.parts, builder.store, rejects=staged.rejects, read_report=report)
+        lack = f"{source.uri}: holds no document that can be read."
+        raise NothingToRead(lack, f"Not read: {report.not_read[0]}", not_read=report.not_read)
+    return StoredCorpus(built.fragments, builder.store, rejects=built.rejects, read_report=report)
 
 
 def _read(named: _Named, encoding: str) -> Record:

@@ -23,7 +23,7 @@ TRUTH = re.compile(r"truth-problem-(.+)\.json", re.IGNORECASE | re.DOTALL)
 _EXPECTED = "problem-N.txt file"
 NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
-_FILES_IN_A_PIECE = 1024
+_FILES_IN_A_SPLIT = 1024
 _BLANK_LINES = "has blank lines, each read as a paragraph. For PAN 2020, give --pan-year 2020"
 
 
@@ -182,7 +182,7 @@ def _read(problem: Problem, encoding: str, labelled: bool, separator: str) -> Re
     return record
 
 
-def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[InputSplit]:
+def input_splits(source: Source, labelled: bool, problems: list[Problem]) -> list[InputSplit]:
     for problem in problems:
         if labelled and problem.file is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
@@ -195,4 +195,7 @@ def pieces(source: Source, labelled: bool, problems: list[Problem]) -> list[Inpu
         raise NoLabels(f"{first.file}: no labels: truth-{name}.json is missing")
     separator = edition(source, present).separator
     read = partial(_read, encoding=source.encoding, labelled=labelled, separator=separator)
-    return [Files(some, read) for some in chunks(present, _FILES_IN_A_PIECE)]
+    return [Files(some, read) for some in chunks(present, _FILES_IN_A_SPLIT)]
+
+
+pieces = input_splits

@@ -14,12 +14,12 @@ import pyarrow as pa
 from raypan import documents
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
-from raypan.corpus.fragments import Fragment
+from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading import authors, split_names, text_files, twins
 from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
 from raypan.corpus.records import Record, Skipped, Source, flat, table_of
-from raypan.corpus.scanner import PART_ROWS
+from raypan.corpus.scanner import FRAGMENT_ROWS
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
@@ -28,7 +28,7 @@ from raypan.utils.pipeline import chunks
 log = logging.getLogger(__name__)
 
 MOST_TO_PAIR = 2000
-_FILES_IN_A_PIECE, _DOCUMENTS_IN_A_PIECE = 256, 32
+_FILES_IN_A_SPLIT, _DOCUMENTS_IN_A_SPLIT = 256, 32
 _OF_DOCUMENTS = re.compile(r"(?is)problem-.+\.txt(\.gz)?|truth-problem-.+\.json")
 
 
@@ -119,8 +119,8 @@ def _without(source: Source, texts: Texts, skipped: Mapping[str, str]) -> Texts:
     report = texts.read_report.without(reasons)
     if not kept:
         name, reason = next(iter(reasons.items()))
-        lack = f"{source.uri}: holds no text that can be read.\nNot read: {name} {reason}"
-        raise NothingToRead(lack, report.not_read)
+        lack = f"{source.uri}: holds no text that can be read."
+        raise NothingToRead(lack, f"Not read: {name} {reason}", not_read=report.not_read)
     return Texts(kept, report)
 
 
@@ -130,19 +130,19 @@ def prepare(source: Source, texts: Texts, builder: CorpusBuilder, labelled: bool
         _check_count(source, texts.found)
     read = partial(_read, encoding=source.encoding)
     is_costly = 8 * sum(documents.is_document(each.id) for each in texts.found) > len(texts.found)
-    groups = chunks(texts.found, _DOCUMENTS_IN_A_PIECE if is_costly else _FILES_IN_A_PIECE)
-    pieces = [Files(some, read, is_costly) for some in groups]
-    staged = builder.stage_shared((source.uri, *texts.read_report.read), pieces)
-    texts = _without(source, texts, {each.where: each.reason for each in staged.skipped})
+    groups = chunks(texts.found, _DOCUMENTS_IN_A_SPLIT if is_costly else _FILES_IN_A_SPLIT)
+    splits = [Files(some, read, is_costly) for some in groups]
+    built = builder.build_shared((source.uri, *texts.read_report.read), splits)
+    texts = _without(source, texts, {each.where: each.reason for each in built.skipped})
     text_files.say_which_are_documents(source.uri, [each.id for each in texts.found])
     if labelled:
-        return StoredCorpus([], builder.store, staged.parts, read_report=texts.read_report)
-    pairs = _pairs(texts.found, flat(staged.table(), "texts").tolist())
-    parts = [
+        return StoredCorpus([], builder.store, built.fragments, read_report=texts.read_report)
+    pairs = _pairs(texts.found, flat(joined(built.fragments), "texts").tolist())
+    fragments = [
         Fragment.write(builder.folder / "records" / f"pairs-{number:05}.parquet", some)
-        for number, some in enumerate(chunks(pairs, PART_ROWS))
+        for number, some in enumerate(chunks(pairs, FRAGMENT_ROWS))
     ]
-    return StoredCorpus(parts, builder.store, read_report=texts.read_report)
+    return StoredCorpus(fragments, builder.store, read_report=texts.read_report)
 
 
 def truth(source: Source, texts: Texts) -> pa.Table:
@@ -160,7 +160,7 @@ def truth(source: Source, texts: Texts) -> pa.Table:
 
 def _pairs(texts: list[Text], keys: list[int]) -> pa.Table:
     tables = [table_of([])]
-    for some in chunks(list(combinations(range(len(texts)), 2)), PART_ROWS):
+    for some in chunks(list(combinations(range(len(texts)), 2)), FRAGMENT_ROWS):
         rows = []
         for one, other in some:
             first, second = texts[one], texts[other]

@@ -38,8 +38,8 @@ class _Texts:
 
 
 @lru_cache(maxsize=1)
-def _texts(parts: tuple[Fragment, ...]) -> _Texts:
-    table = joined(parts)
+def _texts(fragments: tuple[Fragment, ...]) -> _Texts:
+    table = joined(fragments)
     ids = table["id"].to_pylist()
     # An accent may be composed in one file and not in the other. The id as typed comes first.
     odd = [row for row, id_ in enumerate(ids) if not is_normalized("NFC", id_)]

@@ -148,7 +148,7 @@ def nothing_in(inventory: Inventory, layout: Layout, purpose: Purpose) -> UserEr
     shapes = [*(() if purpose == "measuring" else _OF_PAIRS), *_WITHOUT_PAIRS[purpose]]
     message = f"{filled[0].file}:1: {filled[0].table.mismatch(shapes)}"
     is_other_kind = filled[0].table.shape or filled[0].stem.endswith(("truth", "texts", "answers"))
-    return NothingToRead(message, error.not_read) if is_other_kind else UserError(message)
+    return NothingToRead(message, not_read=error.not_read) if is_other_kind else UserError(message)
 
 
 def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[FoundTable]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypan.corpus.builder import CorpusBuilder, Staged
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading import fields
@@ -56,9 +56,9 @@ def prepare(source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCor
         raise layout.nothing_in(inventory, found, purpose)
     layout.take(inventory, found.main)
     reader = _Tables(source, inventory, found, purpose)
-    prepared = reader.pairs(builder) if found.has_pairs else reader.authored(builder, found.main)
+    corpus = reader.pairs(builder) if found.has_pairs else reader.authored(builder, found.main)
     layout.skip_the_rest(inventory, found)
-    return replace(prepared, store=builder.store, read_report=inventory.close(NOT_A_TABLE))
+    return replace(corpus, store=builder.store, read_report=inventory.close(NOT_A_TABLE))
 
 
 @dataclass
@@ -74,10 +74,10 @@ class _Tables:
     def authored(self, builder: CorpusBuilder, tables: Sequence[FoundTable]) -> StoredCorpus:
         layout.take(self.inventory, tables)
         self._check([each.table for each in tables])
-        known = builder.stage(
+        known = builder.build(
             bundled(p for each in tables for p in each.table.pieces(parse_authored))
         )
-        return StoredCorpus([], builder.store, known.parts)
+        return StoredCorpus([], builder.store, known.fragments)
 
     def pairs(self, builder: CorpusBuilder) -> StoredCorpus:
         main, labelled = self.found.main, self.purpose == "training"
@@ -85,21 +85,21 @@ class _Tables:
         places = {each.name: self._texts_of(each) for each in main if each.table.shape == ID_PAIRS}
         self._check([*(each.table for each in main), *chain(*self._texts.values())])
         truth = read_truth(truths, self.source)
-        texts = {place: _staged_texts(place, each, builder) for place, each in self._texts.items()}
-        pieces: list[Sliced] = []
+        texts = {place: _stored_texts(place, each, builder) for place, each in self._texts.items()}
+        splits: list[Sliced] = []
         for each in main:
             inline = labelled and each.has_labels
             if each.name in places:
                 own, label = texts[places[each.name]], _parse_label if inline else None
-                pieces += (IdPairs(part, own, label) for part in each.table.slices)
+                splits += (IdPairs(rows, own, label) for rows in each.table.slices)
             else:
-                pieces += each.table.pieces(partial(parse_pair, labelled=inline))
-        staged = builder.stage(bundled(pieces))
-        parts = _join(staged, truth, truths[0], main[0].file) if truths else staged.parts
+                splits += each.table.pieces(partial(parse_pair, labelled=inline))
+        built = builder.build(bundled(splits))
+        fragments = _join(built, truth, truths[0], main[0].file) if truths else built.fragments
         beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
         known = {e.name: e for e in beside if e and (e.fault or e.table.shape == AUTHORED)}
         authored = self.authored(builder, list(known.values()))
-        return StoredCorpus(parts, builder.store, authored.known, staged.rejects)
+        return StoredCorpus(fragments, builder.store, authored.known, built.rejects)
 
     def _check(self, read: list[Table]) -> None:
         if read and self.source.columns:
@@ -126,7 +126,7 @@ class _Tables:
                 own = Inventory(place)
                 names = [name for name in own.files if own.is_one_file or format_of(name)]
                 if not names:
-                    raise UserError(str(own.refusal("holds no table of texts", NOT_A_TABLE)))
+                    raise UserError(*own.refusal("holds no table of texts", NOT_A_TABLE).args)
                 self._texts[place] = [open_table(own.take(n), [TEXTS], self.source) for n in names]
                 self.inventory.take_all_of(own, NOT_A_TABLE)
         elif beside and beside is not pairs:
@@ -194,9 +194,9 @@ def _parse_text(row: Row) -> Record:
     return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
 
 
-def _staged_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tuple[Fragment, ...]:
-    pieces = bundled(piece for each in tables for piece in each.pieces(_parse_text))
-    return tuple(builder.stage_shared(place, pieces).parts)
+def _stored_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tuple[Fragment, ...]:
+    splits = bundled(split for each in tables for split in each.pieces(_parse_text))
+    return tuple(builder.build_shared(place, splits).fragments)
 
 
 def read_truth(files: Sequence[Uri], source: Source) -> Truth:
@@ -233,25 +233,27 @@ def truth_records(source: Source) -> pa.Table:
     )
 
 
-def _join(staged: Staged, truth: Truth, labels: Uri, pairs: Uri) -> list[Fragment]:
+def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fragment]:
     """Gives its label to each record that came without one."""
-    parts = []
-    for part, piece in zip(staged.parts, staged.pieces, strict=True):
-        table, found = part.read(), []
+    fragments = []
+    for fragment, split in zip(built.fragments, built.splits, strict=True):
+        table, found = fragment.read(), []
         rows = (table[name].to_pylist() for name in ("id", "line", "labels", "authors"))
         for id_, line, own, authors in zip(*rows, strict=True):
             if own is None and id_ not in truth:
-                raise UserError(f"{piece.where(line)}: the id {id_!r} has no label in {labels}")
+                raise UserError(f"{split.where(line)}: the id {id_!r} has no label in {labels}")
             found.append(truth.pop(id_)[0] if own is None else (own[0], authors))
         columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
         for name, values in columns.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
-        parts.append(replace(Fragment.write(part.file, table), first_row=part.first_row))
+        fragments.append(
+            replace(Fragment.write(fragment.file, table), first_row=fragment.first_row)
+        )
     if truth:
-        id_, (_, piece_, line) = next(iter(truth.items()))
+        id_, (_, rows_, line) = next(iter(truth.items()))
         log.warning(
-            f"{piece_.where(line)}: the id {id_!r} has no pair in {pairs}"
+            f"{rows_.where(line)}: the id {id_!r} has no pair in {pairs}"
             f" (labels without a pair, which are not used: {len(truth):,})"
         )
-    return parts
+    return fragments
