@@ -3,7 +3,6 @@
 import codecs
 import io
 import math
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -31,7 +30,6 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_CONTROL = re.compile(rb"[\x00-\x06\x1b]")  # As UTF-16 and ISO 2022 have.
 
 
 def is_seekable(uri: Uri, encoding: str) -> bool:
@@ -44,14 +42,14 @@ def unpacked_name(name: str) -> str:
 
 
 def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
-    """`is_whole` says that the file is likely small, and will be read to its end."""
+    """Open a file and decompress it. Set `is_whole` for a small one that is read to its end."""
     codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
     stream = uri.download() if is_whole and not isinstance(uri, Member) else uri.stream()
     return pa.CompressedInputStream(stream, codec) if codec else stream
 
 
 def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
-    """Unpacked. It takes memory only for as many as there are."""
+    """Return up to `most` decompressed bytes, without reserving memory for that many."""
     blocks = []
     with unpacked(uri, is_whole) as stream:
         while most > 0 and (block := stream.read(min(most, _BUFFER))):
@@ -61,7 +59,7 @@ def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
 
 
 def beginning(uri: Uri, encoding: str) -> str:
-    """Enough of a text file to tell what it holds."""
+    """Return enough of a text file to tell what it holds."""
     try:
         start = first_bytes(uri, 2**12)
         return codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff")
@@ -72,7 +70,7 @@ def beginning(uri: Uri, encoding: str) -> str:
 
 
 def are_alike(first: Uri, second: Uri) -> bool:
-    """Byte for byte, when unpacked. One that cannot be read is like no other."""
+    """Tell whether two files decompress to the same bytes. An unreadable one matches none."""
     with suppress(OSError), unpacked(first) as one, unpacked(second) as other:
         while (block := one.read(_BUFFER)) == other.read(_BUFFER):
             if not block:
@@ -82,13 +80,13 @@ def are_alike(first: Uri, second: Uri) -> bool:
 
 def wrong_encoding(encoding: str) -> str:
     return (
-        f"this is not {encoding.upper()} text. Name its encoding with --encoding"
-        " (in training, data.encoding), such as cp1252 or utf-16"
+        f"this is not {encoding.upper()} text. Save it as UTF-8, or name the encoding of all the"
+        " input's files with --encoding (in training, data.encoding), such as cp1252 or utf-16-le"
     )
 
 
 def read_text(uri: Uri, encoding: str) -> str:
-    """A whole file, without its BOM and with its line ends as they are."""
+    """Read a whole file, without its BOM and with its line ends as they are."""
     try:
         content = first_bytes(uri, MAX_RECORD_BYTES + 1, is_whole=True)
     except OSError as error:
@@ -99,7 +97,7 @@ def read_text(uri: Uri, encoding: str) -> str:
 
 
 def read_json(uri: Uri) -> Any:
-    """A small file."""
+    """Parse a small JSON file, which may be compressed."""
     return uri.read_json(first_bytes(uri, sys.maxsize, is_whole=True))
 
 
@@ -111,39 +109,28 @@ def decode(content: bytes, encoding: str = "utf-8") -> str:
 
 
 def decode_file(content: bytes, encoding: str) -> str:
-    """`encoding` is only for a file that does not show its own."""
-    return decode(content, _own_encoding(content, encoding, is_whole=True))
+    """Decode a whole file in `encoding`, unless its byte-order mark declares another."""
+    decoder = codecs.getincrementaldecoder(_declared(content) or encoding)()
+    try:
+        return decoder.decode(content, final=True).removeprefix("\ufeff")
+    except UnicodeError:
+        raise BadRecord(wrong_encoding(_declared(content) or encoding)) from None
 
 
 def encoding_of(uri: Uri, encoding: str) -> str:
-    """For a file that is streamed. Its first block that is not ASCII decides."""
-    if codecs.lookup(encoding).name == "utf-8":
-        return encoding
-    with suppress(OSError), unpacked(uri) as stream:
-        for _ in range(MAX_RECORD_BYTES // _BUFFER):
-            block = stream.read(_BUFFER)
-            if len(block) < _BUFFER or not block.isascii() or _CONTROL.search(block):
-                block += stream.read(_BUFFER)
-                return _own_encoding(block, encoding, is_whole=not stream.read(1))
-    return encoding
+    """Return the encoding that a file's byte-order mark declares, or else `encoding`."""
+    try:
+        return _declared(first_bytes(uri, len(codecs.BOM_UTF32))) or encoding
+    except OSError as error:
+        raise UserError(f"{uri}: cannot be read: {error}") from None
 
 
-def _own_encoding(content: bytes, named: str, is_whole: bool) -> str:
-    """Text in another encoding is almost never valid UTF-8, unless it has control characters."""
-    for mark, name in _MARKS.items():
-        if content.startswith(mark):
-            return name
-    codec = codecs.lookup(named).name
-    if codec == "utf-8" or (codec in ("utf-7", "hz") and content.isascii()):
-        return named
-    with suppress(UnicodeError):
-        codecs.getincrementaldecoder("utf-8")().decode(content, is_whole)
-        return named if _CONTROL.search(content) else "utf-8"
-    return named
+def _declared(content: bytes) -> str | None:
+    return next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
 
 
 def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    """Lines in UTF-8. One past the size limit is cut just above it, and its rest is skipped."""
+    """Yield the lines as UTF-8. One past the size limit is cut just above it."""
     try:
         with io.BufferedReader(_open(uri, encoding, start), _BUFFER) as file:
             position = start - 1 + _skip_line(file, (end or math.inf) - start + 1) if start else 0
@@ -163,7 +150,7 @@ def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> It
 
 
 def lines_before(uri: Uri, start: int) -> int:
-    """How many lines start before a byte. It reads that far, so only messages use it."""
+    """Count the lines that start before a byte. It reads that far, so only messages use it."""
     if not start:
         return 0
     version, stop = stamp(uri), start - 1

@@ -75,9 +75,26 @@ def test_parquet_is_cut_between_row_groups(read, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("name", "text"), [("a.csv", CSV), ("a.jsonl", JSONL)])
 def test_another_encoding_is_read_when_named_and_refused_when_not(read, name, text):
-    assert read(name, text.encode("utf-16"), encoding="utf-16") == EXPECTED
-    with pytest.raises(UserError, match=r"a\.\w+:1: this is not UTF-8 text.*--encoding"):
+    assert read(name, text.encode("gb18030"), encoding="gb18030") == EXPECTED
+    with pytest.raises(UserError, match=r"a\.\w+:\d: this is not UTF-8 text.*--encoding"):
         read(name)
+
+
+@pytest.mark.parametrize("named", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("own", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_byte_order_mark_declares_the_encoding(read, own, named):
+    assert read("a.csv", f"\ufeff{CSV}".encode(own), encoding=named) == EXPECTED
+    assert read("a.jsonl", f"\ufeff{JSONL}".encode(own), encoding=named) == EXPECTED
+    assert lines.decode_file("\ufeffcafé".encode(own), named) == "café"
+
+
+def test_a_named_encoding_holds_also_for_bytes_that_are_valid_utf_8(read):
+    content = "text1,text2\n茅,a\n".encode("gbk")
+    assert content.decode("utf-8") == "text1,text2\né,a\n"
+    assert read("a.csv", content, encoding="gbk") == {"1": ["茅", "a"]}
+    assert lines.decode_file(content, "gbk") == "text1,text2\n茅,a\n"
+    with pytest.raises(UserError, match="this is not UTF-16 text"):
+        lines.decode_file(b"An even number", "utf-16")
 
 
 def test_a_lone_surrogate_becomes_a_replacement_character(read):
