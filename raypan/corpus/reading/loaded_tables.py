@@ -1,23 +1,21 @@
 """Tables that are loaded whole, and so have a size limit: a JSON array, and Excel's sheets."""
 
-import io
 import json
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from raypan.corpus.reading.fields import row_of, shown
+from raypan.corpus.reading import workbooks
+from raypan.corpus.reading.fields import Unusable, row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
-from raypan.storage import archives, lines
+from raypan.storage import lines
 from raypan.storage.listing import Entry
 from raypan.storage.uri import Uri
-from raypan.utils.errors import BadRecord, UserError, first_line
+from raypan.utils.errors import BadRecord, UserError
 
 MOST_BYTES = 256 * 2**20
-MOST_CELLS = 50_000_000
-_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_COVERED = Unusable("a part of a merged cell that begins in another column")
 
 
 @dataclass(frozen=True)
@@ -37,21 +35,45 @@ class JsonArray(Slice):
 @dataclass(frozen=True)
 class Sheet(Slice):
     name: str = ""
-    header: Sequence[str] = ()
+    header: Mapping[int, str] = field(default_factory=dict)  # By the number of the column.
     header_row: int = 0
 
     def rows(self) -> Rows:
-        below = sheets(self.uri)[self.name][self.header_row :]
-        for number, cells in enumerate(below, self.header_row + 1):
-            if any(cell.strip() for cell in cells):
-                yield number, row_of(self.header, cells)
+        """Yield the rows below the header. A merged cell's value counts in each of its rows."""
+        sheet, names = sheets(self.uri)[self.name], list(self.header.values())
+        merged: dict[int, tuple[int, workbooks.Cell]] = {}
+        for number, cells in sheet.rows.items():
+            if number <= self.header_row or not self._has_any(cells):
+                continue
+            for last_row, columns in sheet.merged.get(number, ()):
+                if value := cells.get(columns.start):
+                    merged |= {
+                        each: (last_row, _COVERED) for each in self.header if each in columns
+                    }
+                    merged[columns.start] = last_row, value
+            filled = {column: value for column, (last, value) in merged.items() if number <= last}
+            row = (filled.get(column) or cells.get(column, "") for column in self.header)
+            yield number, row_of(names, row)
+
+    def stray_rows(self) -> list[int]:
+        """Return the rows below the header that are filled only outside the table's columns."""
+        return [
+            number
+            for number, cells in sheets(self.uri)[self.name].rows.items()
+            if number > self.header_row
+            and not self._has_any(cells)
+            and any(str(cell).strip() for cell in cells.values())
+        ]
+
+    def _has_any(self, cells: Mapping[int, workbooks.Cell]) -> bool:
+        return any(column in self.header and str(cell).strip() for column, cell in cells.items())
 
     def where(self, position: int) -> str:
         return f"{self.uri}: sheet {self.name}, row {position}"
 
 
-def sheets(uri: Uri) -> dict[str, list[list[str]]]:
-    """By name, each sheet's cells as a CSV file would have them."""
+def sheets(uri: Uri) -> dict[str, workbooks.Worksheet]:
+    """Return a workbook's sheets by name."""
     return _sheets(uri, uri.entry())
 
 
@@ -67,51 +89,11 @@ def _array(uri: Uri, version: Entry, encoding: str) -> list[Any]:
 
 
 @lru_cache(maxsize=2)
-def _sheets(uri: Uri, version: Entry) -> dict[str, list[list[str]]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
-
-    _check_workbook(uri)
+def _sheets(uri: Uri, version: Entry) -> dict[str, workbooks.Worksheet]:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(_content(uri, "Save it as CSV")))
-        names = (each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
-        found = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
-    except CalamineError as error:
-        raise UserError(f"{uri}: not an Excel workbook: {first_line(error)}") from None
-    return {name: [list(map(_as_text, row)) for row in rows] for name, rows in found.items()}
-
-
-def _check_workbook(uri: Uri) -> None:
-    """calamine takes memory for every cell up to a sheet's last one, filled or not."""
-    try:
-        parts = archives.members(uri)
-    except UserError as error:
-        if "not a zip file" not in str(error):
-            raise
-        raise UserError(f"{uri}: not an Excel workbook, or one with a password") from None
-    if sum(each.entry().size or 0 for each in parts.values()) > MOST_BYTES:
-        raise _too_large(uri, "Save it as CSV")
-    for columns, rows in _extents(parts):
-        if columns * rows > MOST_CELLS:
-            raise UserError(
-                f"{uri}: a sheet spans {rows:,} rows and {columns:,} columns, and the limit is"
-                f" {MOST_CELLS:,} cells. Delete the stray cells far from the table"
-            )
-
-
-def _extents(parts: dict[str, Uri]) -> Iterator[tuple[int, int]]:
-    for name, part in parts.items():
-        if "worksheets/" in name:
-            with part.stream() as content:
-                if found := _LAST_CELL.search(content.read(2**12)):
-                    letters = enumerate(reversed(found[1]))
-                    yield sum((code - 64) * 26**place for place, code in letters), int(found[2])
-
-
-def _as_text(cell: Any) -> str:
-    """Excel stores every number as a float, even an id."""
-    if isinstance(cell, str):
-        return cell.replace("\r\n", "\n")
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+        return workbooks.read(_content(uri, "Save it as CSV"), MOST_BYTES)
+    except BadRecord as error:
+        raise UserError(f"{uri}: {error}") from None
 
 
 def _content(uri: Uri, advice: str) -> bytes:
@@ -120,9 +102,5 @@ def _content(uri: Uri, advice: str) -> bytes:
     except OSError as error:
         raise UserError(f"{uri}: cannot be read: {error}") from None
     if len(content) > MOST_BYTES:
-        raise _too_large(uri, advice)
+        raise UserError(f"{uri}: is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}")
     return content
-
-
-def _too_large(uri: Uri, advice: str) -> UserError:
-    return UserError(f"{uri}: is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}")

@@ -8,10 +8,11 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypan.corpus.reading.fields import Unusable, plain_name, repeated, row_of
+from raypan.corpus.reading.fields import Unusable, plain_name, repeated, row_of, with_precision
 from raypan.corpus.reading.slices import RowBatch, Rows, Slice
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
@@ -66,7 +67,7 @@ class RowGroup(Slice):
 
 
 def extra_columns(uri: Uri, schema: pa.Schema, rows: int) -> ExtraColumns:
-    """From the folders `NAME=VALUE` above a file, and from its pandas index."""
+    """Return the columns from the folders `NAME=VALUE` above a file, and from its pandas index."""
     found: dict[str, range | str | Unusable | None] = {}
     for folder in takewhile(lambda name: "=" in name, reversed(uri.path.split("/")[:-1])):
         name, _, value = printable(folder).partition("=")
@@ -78,7 +79,7 @@ def extra_columns(uri: Uri, schema: pa.Schema, rows: int) -> ExtraColumns:
 
 
 def range_indexes(schema: pa.Schema) -> dict[str, range]:
-    """pandas keeps a named index of evenly spaced numbers in the metadata, and in no column."""
+    """Return the named, evenly spaced indexes, which pandas keeps in the metadata alone."""
     with suppress(ValueError, TypeError, KeyError):
         indexes = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
         named = (each for each in indexes if isinstance(each, dict) and each["name"] is not None)
@@ -89,8 +90,11 @@ def range_indexes(schema: pa.Schema) -> dict[str, range]:
 
 
 def cells_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Convert a column to Python values."""
+    kind = getattr(column.type, "value_type", column.type)
+    dtype = np.dtype(kind.to_pandas_dtype() if pa.types.is_floating(kind) else object)
     try:
-        return list(column.to_pylist())
+        return with_precision(column.to_pylist(), dtype)
     except (ValueError, OverflowError, KeyError, pa.ArrowException):
         return [_UNREADABLE] * len(column)
 

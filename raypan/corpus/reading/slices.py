@@ -27,7 +27,7 @@ _JSON_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.fl
 
 @dataclass(frozen=True)
 class RowBatch:
-    """Some rows. `columns` has the same cells, where all the rows are whole and alike."""
+    """A batch of rows. `columns` has the same cells, if all the rows are whole and alike."""
 
     positions: Sequence[int]
     rows: Rows
@@ -36,7 +36,7 @@ class RowBatch:
 
 @dataclass(frozen=True)
 class Slice(ABC):
-    """Some rows of a table, with our names for their columns."""
+    """A part of a table that one process reads, with raypan's names for the columns."""
 
     uri: Uri
     encoding: str
@@ -47,7 +47,7 @@ class Slice(ABC):
     def rows(self) -> Rows: ...
 
     def blocks(self) -> Iterator[RowBatch]:
-        """The same rows in blocks. Short rows are read many times faster as columns."""
+        """Yield the rows in batches. Short rows are read many times faster as columns."""
         yield RowBatch((), self.rows(), None)
 
     def where(self, position: int) -> str:
@@ -74,7 +74,7 @@ class JsonLines(Slice):
         return enumerate(lines.lines(self.uri, self.encoding, self.start, self.end), 1)
 
     def _columns(self, some: list[bytes]) -> Mapping[str, pa.Array] | None:
-        """Parses with the first line's types, or Arrow would turn some ids into dates."""
+        """Parse with the first line's types, or Arrow would turn some ids into dates."""
         try:
             first = json.loads(some[0])
             schema = pa.schema({name: _JSON_TYPES[type(cell)] for name, cell in first.items()})
@@ -219,7 +219,7 @@ class Delimited(Slice):
 
 
 def _in_blocks(items: Iterable[tuple[int, T, int]]) -> Iterator[tuple[list[int], list[T]]]:
-    """From each row's position, content and size."""
+    """Group rows, given as position, content and size, into blocks of about one size."""
     positions, contents, total = [], [], 0
     for position, content, size in items:
         positions.append(position)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -35,12 +35,13 @@ class Table:
     slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
     other_sheets: Sequence[str] = ()  # A workbook's sheets that have other columns.
+    not_read: Mapping[str, str] = field(default_factory=dict)  # Why, for each part of a workbook.
 
     def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
         return [Parsed(piece, parse) for piece in self.slices]
 
     def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
-        """Reads a small table in this process. By id: each row's value, slice and position."""
+        """Read a small table here, and return each row's value, slice and position by id."""
         found: dict[str, tuple[Any, Slice, int]] = {}
         for piece in self.slices:
             for position, row in piece.rows():
@@ -92,16 +93,18 @@ def open_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
 
 
 def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
-    """As `open_table`, but a file with none of the shapes is not an error."""
+    """Open a table as `open_table` does, but accept a file that has none of the shapes."""
     kind = format_of(uri.name)
     if kind is None or (size := uri.entry().size) is None:
         raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
-    file = JsonLines(uri, lines.encoding_of(uri, source.encoding), renaming(source.columns))
+    is_binary = kind in ("xlsx", "parquet")
+    encoding = source.encoding if is_binary else lines.encoding_of(uri, source.encoding)
+    file = JsonLines(uri, encoding, renaming(source.columns))
     return _OPENERS[kind](file, shapes) if size else Table()
 
 
 def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
-    """Several files as one table. The first that is not empty decides its shape."""
+    """Open several files as one table. The first that is not empty decides its shape."""
     parts: list[Table] = []
     for file in files:
         if (part := open_table(file, [parts[0].shape or ()] if parts else shapes, source)).shape:
@@ -121,7 +124,7 @@ class _Header(NamedTuple):
 
     @property
     def common(self) -> tuple[Uri, str, Mapping[str, str]]:
-        """The first arguments of every kind of slice."""
+        """Return the first arguments of every kind of slice."""
         return self.file.uri, self.file.encoding, self.file.renamed
 
 
@@ -196,24 +199,46 @@ def _open_delimited(file: Slice, shapes: Sequence[Shape]) -> Table:
 
 
 def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
-    """Every sheet that has the shape of the first one with any."""
-    found: dict[str, Table] = {}
-    for name, rows in loaded_tables.sheets(file.uri).items():
-        for number, cells in enumerate(rows[:_ROWS_ABOVE_HEADER], 1):
-            header = _header_of_cells(file, cells, shapes)
-            if header.shape or (name not in found and header.given):
-                sheet = loaded_tables.Sheet(*header.common, name, header.columns, number)
-                found[name] = header.table([sheet])
-            if header.shape:
-                break
-        if name not in found and any(map(any, rows)):
-            found[name] = Table()
+    """Take every visible sheet that has the most wanted shape of those that are there."""
+    sheets = loaded_tables.sheets(file.uri)
+    found = {name: _open_sheet(file, name, shapes) for name, each in sheets.items() if each.rows}
     ranks = {shape: rank for rank, shape in enumerate(shapes)}
-    tables = sorted(found.values(), key=lambda each: ranks.get(each.shape or (), len(ranks)))
-    best = tables[0] if tables else Table()
-    slices = [each for table in tables if table.shape == best.shape for each in table.slices]
+    best = min(
+        found.values(), key=lambda each: ranks.get(each.shape or (), len(ranks)), default=Table()
+    )
+    not_read = {f"sheet {name}": "is hidden" for name, each in sheets.items() if each.is_hidden}
+    if not_read and not found:
+        raise UserError(
+            f"{file.uri}: only its hidden sheets can hold a table. Unhide the one to read"
+        )
+    slices: list[Slice] = []
+    for name, table in found.items():
+        if table.shape == best.shape:
+            slices += table.slices
+            not_read |= table.not_read
+        else:
+            not_read[f"sheet {name}"] = "has other columns than the sheets that are read"
     others = [name for name, table in found.items() if table.shape != best.shape]
-    return replace(best, slices=slices, other_sheets=others)
+    return replace(best, slices=slices, not_read=not_read, other_sheets=others)
+
+
+def _open_sheet(file: Slice, name: str, shapes: Sequence[Shape]) -> Table:
+    """The header is the first row that has the columns of a shape."""
+    first = Table()
+    for number, cells in islice(
+        loaded_tables.sheets(file.uri)[name].rows.items(), _ROWS_ABOVE_HEADER
+    ):
+        named = {column: str(cell) for column, cell in cells.items() if str(cell).strip()}
+        header = _header_of_cells(file, list(named.values()), shapes)
+        if header.shape:
+            columns = dict(zip(named, header.columns, strict=True))
+            sheet = loaded_tables.Sheet(*header.common, name, columns, number)
+            strays = (f"sheet {name}, row {row}" for row in sheet.stray_rows())
+            not_read = dict.fromkeys(strays, "is filled only outside the table's columns")
+            return replace(header.table([sheet]), not_read=not_read)
+        if not first.given:
+            first = header.table([])
+    return first
 
 
 def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
