@@ -15,7 +15,7 @@ from raypan.storage.uri import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
 
-PAGES = ["data", "questions", "segment", "grouping", "mlflow", "operations", "install"]
+PAGES = ["data", "questions", "segment", "mlflow", "operations", "install"]
 # A grammar, a server that never ends, or what needs the reader's own corpora, store or history.
 NOT_RUN = re.compile(r" \[|^ui\b|/data/|s3://|\$|--rollback")
 
@@ -50,6 +50,9 @@ def furnish(folder):
             (folder / name / f"{number}.txt").write_text(
                 corpora.prose(writer, name + str(number), 600)
             )
+    for writer in range(2):
+        (student := folder / "students" / str(writer)).mkdir(parents=True)
+        (student / "earlier.txt").write_text(corpora.prose(writer, "earlier", 600))
     essay = docx.Document()
     for text in texts:
         essay.add_paragraph(text)

@@ -12,7 +12,6 @@ from statistics import median
 
 import psutil
 from pyarrow.fs import copy_files
-from raypan.training.output.lock import locked
 from tokenizers import Tokenizer
 
 from benchmarks.speed import inputs
@@ -27,6 +26,7 @@ from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source
 from raypan.nn.encoders import tokens
+from raypan.storage.lock import locked
 from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.datasets import Datasets
