@@ -55,7 +55,7 @@ class _FirstPass:
 
 
 class CorpusBuilder:
-    """Stores any number of inputs in one folder, where they share their texts.
+    """Stages any number of inputs into one folder, where they share their texts.
 
     `allowance` is how many bad records one input may have.
     """
@@ -68,23 +68,21 @@ class CorpusBuilder:
         self._shared: dict[object, StoredCorpus] = {}
 
     def build(self, splits: Sequence[InputSplit]) -> StoredCorpus:
-        """Check an input's records, and store them and their texts."""
         return self._build(splits, self.allowance)
 
     stage = build
 
     def build_shared(self, name: object, splits: Sequence[InputSplit]) -> StoredCorpus:
-        """Store what several inputs refer to. It is read once, and may have no bad record."""
+        """What several inputs refer to: it is read once, and may have no bad record."""
         if name not in self._shared:
             self._shared[name] = self._build(splits, 0)
         return self._shared[name]
 
     def call(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Run a step that reads records where the splits are read."""
+        """For a step that reads records: it runs where the splits are read."""
         return call(self._mapper, work, *arguments)
 
     def adopt(self, *stores: Store) -> None:
-        """Add texts that are stored already."""
         for each in stores:
             self._stored.add(each.keys)
         if self._deferred is None:
@@ -94,7 +92,7 @@ class CorpusBuilder:
 
     @contextmanager
     def deferring(self) -> Iterator[None]:
-        """Update `store` only once, at the end of a block that builds many inputs."""
+        """For many inputs in a row: `store` takes in their texts once, at the end."""
         deferred = self._deferred = list[Store]()
         try:
             yield
