@@ -1,0 +1,1 @@
+"""How many words are lost, added and changed when known essays are read from documents."""
