@@ -1,4 +1,4 @@
-"""Benchmarks of raypan against its peers, on real text."""
+"""The benchmarks measure raypan against its peers, on real text."""
 
 import os
 

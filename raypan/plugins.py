@@ -1,4 +1,4 @@
-"""All that a model in another package needs to import. docs/plugins.md describes these names."""
+"""A model in another package imports all that it needs from here. See docs/plugins.md."""
 
 from importlib import import_module
 
@@ -22,7 +22,7 @@ __all__ = [name for names in _HOMES.values() for name in names.split()]
 
 
 def __getattr__(name: str) -> object:
-    """Names load on first use, so that a classical model does not wait for torch."""
+    """Load a name on first use, so that a classical model does not wait for torch."""
     for home, names in _HOMES.items():
         if name in names.split():
             return getattr(import_module(f"raypan.{home}"), name)

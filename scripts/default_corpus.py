@@ -1,4 +1,4 @@
-"""Gathers the texts that the default model may learn from into one table."""
+"""This module gathers the texts that the default model may learn from into one table."""
 
 import json
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ Row = dict[str, str]
 
 
 def texts(data: Path, without: list[str]) -> Iterator[Row]:
-    """Yields each text with its author, work and topic, whose names no two corpora share."""
+    """Yield each text with its author, work and topic, whose names no two corpora share."""
     corpora = {"gutenberg": _books(data / "gutenberg/train")}
     corpora |= {name: _authored(data / "authors" / name) for name in AUTHORS}
     corpora |= {name: _paired(data / "genres" / name) for name in GENRES}

@@ -9,7 +9,7 @@ from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
 
-from raypan.cli import main
+from raypan import cli
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.core.predictor import Predictor
 from raypan.storage.uri import Uri
@@ -26,32 +26,44 @@ SETTINGS = (
     "train.log_every=100",
 )
 
-parser = ArgumentParser("python -m scripts.train_default_model")
-parser.add_argument("data", type=Path)
-parser.add_argument("settings", nargs="*", help="more settings, as for raypan train")
-parser.add_argument("--work", type=Path, default=Path("runs/default-model"))
-parser.add_argument(
-    "--without", nargs="+", default=[], help="corpora to leave out; the model then stays in --work"
-)
-arguments = parser.parse_args()
-work, books = arguments.work.resolve(), arguments.data.resolve() / "gutenberg"
 
-table = work / "open-corpora" / "texts.jsonl"
-table.parent.mkdir(parents=True, exist_ok=True)
-with table.open("w") as file:
-    for row in default_corpus.texts(arguments.data, arguments.without):
-        print(json.dumps(row), file=file)
+def main() -> None:
+    parser = ArgumentParser("python -m scripts.train_default_model")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("settings", nargs="*", help="more settings, as for raypan train")
+    parser.add_argument("--work", type=Path, default=Path("runs/default-model"))
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        default=[],
+        help="corpora to leave out; the model then stays in --work",
+    )
+    arguments = parser.parse_args()
+    work, books = arguments.work.resolve(), arguments.data.resolve() / "gutenberg"
 
-data = f"data.train={table}", *(f"data.{name}={books / name}" for name in ("validation", "test"))
-places = f"output={work}/run", f"tracking.uri=sqlite:///{work}/mlflow.db"
-if status := main(
-    ["train", "verification/evidence", *data, *places, *SETTINGS, *arguments.settings]
-):
-    raise SystemExit(status)
+    table = work / "open-corpora" / "texts.jsonl"
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w") as file:
+        for row in default_corpus.texts(arguments.data, arguments.without):
+            print(json.dumps(row), file=file)
 
-if not arguments.without:
-    trained = Predictor.load(Uri.of(work / "run" / "model"))
-    metadata = trained.metadata.replace(run=None, settings=None)
-    shutil.rmtree(DEFAULT_MODEL)
-    replace(trained, metadata=metadata).save(Uri.of(DEFAULT_MODEL))
-    print(f"Default model: {DEFAULT_MODEL}")
+    data = (
+        f"data.train={table}",
+        *(f"data.{name}={books / name}" for name in ("validation", "test")),
+    )
+    places = f"output={work}/run", f"tracking.uri=sqlite:///{work}/mlflow.db"
+    if status := cli.main(
+        ["train", "verification/evidence", *data, *places, *SETTINGS, *arguments.settings]
+    ):
+        raise SystemExit(status)
+
+    if not arguments.without:
+        trained = Predictor.load(Uri.of(work / "run" / "model"))
+        metadata = trained.metadata.replace(run=None, settings=None)
+        shutil.rmtree(DEFAULT_MODEL)
+        replace(trained, metadata=metadata).save(Uri.of(DEFAULT_MODEL))
+        print(f"Default model: {DEFAULT_MODEL}")
+
+
+if __name__ == "__main__":
+    main()

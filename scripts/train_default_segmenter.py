@@ -58,7 +58,7 @@ class Corpus(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One document, with the measures of each contrast that the scan proposes."""
+    """A row describes one document, with the measures of each contrast that the scan proposes."""
 
     corpus: str
     shape: str

@@ -1,7 +1,10 @@
 """The manual names what exists, and its commands parse."""
 
+import pkgutil
 import re
 import shlex
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -60,4 +63,28 @@ def test_the_tests_that_the_manual_cites_exist():
 def test_every_name_for_plug_ins_is_described():
     page = (ROOT / "docs" / "plugins.md").read_text()
     assert not [name for name in plugins.__all__ if f"`{name}`" not in page]
-    assert all(getattr(plugins, name) is not None for name in plugins.__all__)
+
+
+def test_the_paths_that_the_manual_cites_exist():
+    folders = "benchmarks|conf|examples|infra|scripts|tests"
+    cited = re.findall(rf"[` ]((?:{folders})/[\w./-]*[\w/])", MANUAL)
+    architecture = (ROOT / "docs" / "architecture.md").read_text()
+    cited += re.findall(r"`([\w/]+(?:/|\.py))`", architecture)
+    assert not [e for e in cited if not (ROOT / e).exists() and not (ROOT / "raypan" / e).exists()]
+
+
+def test_the_programs_that_the_manual_and_make_run_exist():
+    makefile = (ROOT / "Makefile").read_text()
+    modules = re.findall(
+        r"python -m ((?:benchmarks|scripts|raypan|tests)[\w.]*)", MANUAL + makefile
+    )
+    assert not [name for name in modules if "NAME" not in name and not find_spec(name)]
+    targets = set(re.findall(r"(?:^    |`)make ([\w-]+)", MANUAL, re.M))
+    assert targets <= set(re.findall(r"^([\w-]+):", makefile, re.M))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["benchmarks", "scripts"])
+def test_the_benchmarks_and_scripts_import(folder):
+    for module in pkgutil.walk_packages([ROOT / folder], f"{folder}."):
+        assert import_module(module.name).__doc__

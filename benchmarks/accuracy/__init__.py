@@ -1,1 +1,1 @@
-"""Benchmarks of how often an answer is right. Each prints tables of the manual."""
+"""These benchmarks measure how often an answer is right. Each prints tables of the manual."""

@@ -31,7 +31,7 @@ Outcomes = defaultdict[str, list[float]]
 def problems(
     found: Authored, count: int
 ) -> Iterator[tuple[list[str], np.ndarray, list[str], np.ndarray]]:
-    """Known texts and their authors, and questioned texts and theirs, which is -1 if absent."""
+    """Yield known texts with their authors, and questioned texts with theirs (-1 if absent)."""
     rng, sizes, asked = seeded_rng("candidates", count), np.bincount(found.authors), 0
     while asked < _QUESTIONS:
         chosen = rng.choice(np.flatnonzero(sizes > 1), count, replace=False)

@@ -1,4 +1,4 @@
-"""The peers of attribution and grouping: Burrows's Delta, Cosine Delta and the impostors method."""
+"""These are the peers of attribution and grouping: two Deltas and the impostors method."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ _ROUNDS = 100
 
 
 def z_scores(texts: Sequence[str], known: int, words: int) -> np.ndarray:
-    """Of the rates of the words that are commonest in the first `known` texts."""
+    """Return z-scores of the rates of the words that are commonest in the first `known` texts."""
     counts = [Counter(re.findall(r"\w+", text.lower())) for text in texts]
     every = Counter[str]()
     for each in counts[:known]:
@@ -25,16 +25,17 @@ def z_scores(texts: Sequence[str], known: int, words: int) -> np.ndarray:
 
 
 def cosine_delta(known: Sequence[str], authors: np.ndarray, asked: Sequence[str]) -> np.ndarray:
-    """Evert et al. (2017): the cosine with each author's mean z-scores of 1,000 words."""
+    """Return the cosine with each author's mean z-scores of 1,000 words (Evert et al., 2017)."""
     points = z_scores([*known, *asked], len(known), 1000)
     centres = [points[: len(known)][authors == each].mean(0) for each in np.unique(authors)]
     return np.asarray(normalize(points[len(known) :]) @ normalize(centres).T)
 
 
 def impostors(known: Sequence[str], authors: np.ndarray, asked: Sequence[str]) -> np.ndarray:
-    """Koppel et al. (2011): how often an author is the nearest, on a random half of the features.
+    """Return how often each author is nearest on a random half of the features.
 
-    They are character 4-grams under TF-IDF, and each candidate's impostors are the others.
+    The method is that of Koppel et al. (2011). The features are character 4-grams under TF-IDF, and
+    each candidate's impostors are the others.
     """
     vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(4, 4), sublinear_tf=True)
     texts = vectorizer.fit_transform(known)

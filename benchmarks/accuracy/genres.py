@@ -65,7 +65,7 @@ def adapted(predictor: Predictor, texts: list[str]) -> Predictor:
 
 
 def figures(labels: np.ndarray, log10_lr: np.ndarray) -> list[float]:
-    """Returns the figures of `_HEAD`. "Sure" means odds of more than 10 to 1."""
+    """Return the figures of `_HEAD`. "Sure" means odds of more than 10 to 1."""
     same, different = log10_lr[labels == 1], log10_lr[labels == 0]
     cleared = [ratio < 0 and decision.is_decisive(ratio) for ratio in same.tolist()]
     shares = np.mean(different > 1), np.mean(same < -1), np.mean(cleared)
@@ -73,18 +73,19 @@ def figures(labels: np.ndarray, log10_lr: np.ndarray) -> list[float]:
 
 
 def table(title: str, predictor: Predictor, sets: dict[str, Problems], most: int | None) -> str:
-    """With a `most` of None, no set gets its reference."""
+    """Return a table with a row for each set. With a `most` of None, none gets its reference."""
     rows = {}
     for name, each in sets.items():
         model = predictor if most is None else adapted(predictor, each.reference[:most])
-        rows[name + " †" * name.startswith(SEEN)] = figures(each.labels, ratios(model, each))
+        label = f"{name} †" if name.startswith(SEEN) else name
+        rows[label] = figures(each.labels, ratios(model, each))
     rows["Mean"] = np.mean(list(rows.values()), 0).tolist()
     cells = [[name, *map(format, row, _FORMS)] for name, row in rows.items()]
     return tabulate(cells, [title, *_HEAD], "github", disable_numparse=True)
 
 
 def flawed(sets: dict[str, Problems]) -> Iterator[tuple[str, Problems]]:
-    """Yields sets whose reference is of the right kind, and misleads in another way."""
+    """Yield sets whose reference is of the right kind, and misleads in another way."""
     mail, fiction, rng = sets["mail"], sets["fanfic-en"], seeded_rng("flawed")
     words = [np.array(text.split()) for text in mail.reference[:12]]
     copies = [" ".join(own[rng.random(len(own)) > 0.02]) for own in words for _ in range(10)]
@@ -108,7 +109,7 @@ def flawed(sets: dict[str, Problems]) -> Iterator[tuple[str, Problems]]:
 
 
 def groups(predictor: Predictor, sets: dict[str, Problems]) -> str:
-    """Groups the essays of 30 learners at a time, ten times over."""
+    """Group the essays of 30 learners at a time, ten times over."""
     rows = []
     for name in "learners-same-prompt", "learners-new-prompt":
         authors = [own for own in by_name(sets[name]).values() if own[1:]][:300]

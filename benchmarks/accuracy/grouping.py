@@ -27,7 +27,7 @@ _DELTAS = {"Burrows's Delta": (300, "cityblock"), "Cosine Delta": (1000, "cosine
 
 
 def bcubed(authors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
-    """Precision, and the F measure."""
+    """Return BCubed precision and its F measure."""
     same, together = authors == authors[:, None], groups == groups[:, None]
     both = (same & together).sum(1)
     precision, recall = np.mean(both / together.sum(1)), np.mean(both / same.sum(1))
@@ -41,7 +41,7 @@ def ours(predictor: Predictor, texts: list[str]) -> np.ndarray:
 
 
 def ward(texts: list[str], count: int, words: int, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """The tree cut where its silhouette is best, and cut into `count` groups."""
+    """Cut Ward's tree where its silhouette is best, and also into `count` groups."""
     distances = pdist(z_scores(texts, len(texts), words), metric)
     tree, matrix = linkage(distances, "ward"), squareform(distances)
     cuts = (fcluster(tree, each, "maxclust") for each in range(2, len(texts)))
@@ -50,7 +50,7 @@ def ward(texts: list[str], count: int, words: int, metric: str) -> tuple[np.ndar
 
 
 def figures(predictor: Predictor, found: Authored) -> dict[str, float]:
-    """The problems have 3 to 12 authors. Two more kinds have one author, and one text each."""
+    """Measure grouping with 3 to 12 authors, with one author, and with one text by each."""
     rng, seen = seeded_rng("grouping"), defaultdict(list)
     sizes = np.bincount(found.authors)
     for count in range(3, 3 + _PROBLEMS):

@@ -9,6 +9,7 @@ import re
 import textwrap
 from argparse import ArgumentParser
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from tabulate import tabulate
@@ -36,7 +37,7 @@ def _both(change: Callable[[str], str]) -> Change:
 def _typeset(text: str) -> str:
     """Every line of 60 characters that ends inside a word gets a hyphen."""
     lines = re.findall(r".{1,60}", " ".join(text.split()))
-    ends = ["-" * (a[-1] + b[0]).isalpha() for a, b in zip(lines, [*lines[1:], " "], strict=True)]
+    ends = ["-" if (a[-1] + b[0]).isalpha() else "" for a, b in pairwise([*lines, " "])]
     return "\n".join(line + end for line, end in zip(lines, ends, strict=True))
 
 

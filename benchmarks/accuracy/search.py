@@ -26,7 +26,7 @@ Texts = dict[str, list[str]]
 
 
 def accuracy(predictor: Predictor, known: Texts, new: Texts) -> Iterator[list[object]]:
-    """The names say which account is right. No search is told that."""
+    """Yield a row for each search. The names say which account is right, but no search is told."""
 
     def row(what: str, found: dict[str, list[Match]], some: Texts, asked: Texts) -> list[object]:
         right = {name: {name.removeprefix("new-")} & some.keys() for name in asked}

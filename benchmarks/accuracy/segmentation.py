@@ -45,7 +45,7 @@ def without_and_with(reference: Sequence[str]) -> dict[str, Predictor]:
 
 
 def nearness(results: Results) -> str:
-    """From each true change to the nearest one found, among the documents that were flagged."""
+    """Say how far each true change is from the nearest one found, in the flagged documents."""
     errors = []
     for document, result in (each for each in results if each[1].mixed):
         # Spaces do not count, because the paragraphs' texts have theirs tidied.

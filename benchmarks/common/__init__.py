@@ -1,1 +1,1 @@
-"""The readers of labelled corpora that the benchmarks share."""
+"""These modules read the labelled corpora that several benchmarks use."""

@@ -1,4 +1,4 @@
-"""Texts with their authors, for the benchmarks of attribution and grouping."""
+"""This module reads texts with their authors, for the benchmarks of attribution and grouping."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +28,7 @@ class Authored:
 
 
 def genres(data: Path) -> dict[str, Authored]:
-    """Those that name their authors."""
+    """Return the genres that name their authors."""
     found = {}
     for folder in sorted((data / "genres").iterdir()):
         authors = {row["id"]: row.get("authors") for row in rows(folder / "truth.jsonl")}
@@ -41,7 +41,7 @@ def genres(data: Path) -> dict[str, Authored]:
 
 
 def long_books(data: Path) -> Authored:
-    """The default model's own kind of text, by authors that it has not seen."""
+    """Return excerpts of the default model's own kind, by authors that it has not seen."""
     test, train = (by_author(data / f"gutenberg/{name}/texts.jsonl") for name in ("test", "train"))
     return _excerpts(test, train, 20_000, 20_000)
 

@@ -1,4 +1,4 @@
-"""Labelled pairs with a reference, as the benchmarks of accuracy read them."""
+"""This module reads labelled pairs with their reference texts."""
 
 import json
 from collections import defaultdict
@@ -47,7 +47,7 @@ def read(folder: Path) -> Problems:
 
 
 def by_name(problems: Problems) -> dict[object, list[str]]:
-    """Returns each author's distinct texts."""
+    """Return each author's distinct texts."""
     found = defaultdict(dict)
     for pair, names in zip(problems.pairs, problems.authors, strict=True):
         for text, name in zip(pair, names, strict=True):

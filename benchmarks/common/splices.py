@@ -1,4 +1,4 @@
-"""Test documents for `segment`: single texts, one author's joined pieces, and splices of two."""
+"""This module makes documents for `segment`: single texts, joined works and splices."""
 
 import random
 import re
@@ -35,7 +35,7 @@ class Document:
 
     @property
     def text(self) -> str:
-        """The joint is a space, so that no paragraph gives it away."""
+        """Join the parts with a space, so that no paragraph gives the joint away."""
         return " ".join(self.parts)
 
     @property
@@ -49,7 +49,7 @@ class Work(NamedTuple):
 
 
 def genre(data: Path, name: str) -> Kind:
-    """In PAN 2014's sets a pair's first text is several joined, so only its second is single."""
+    """Read a genre. In PAN 2014's sets only a pair's second text is a single one."""
     folder = data / "genres" / name
     pairs, truths = rows(folder / "pairs.jsonl"), rows(folder / "truth.jsonl")
     side = 0 if "authors" in truths[0] else 1
@@ -141,7 +141,7 @@ def _by_author(found: Sequence[Work]) -> list[list[str]]:
 
 
 def singles(kind: Kind, count: int, rng: random.Random | None = None) -> Iterator[Document]:
-    """Those of the first `count` texts that are long enough."""
+    """Yield a document for each of the first `count` texts that is long enough."""
     rng = rng or random.Random(0)
     for text, length in islice(zip(kind.singles, cycle(kind.lengths)), count):
         if len(text := excerpt(text, length, rng)) >= _SHORTEST:
@@ -151,7 +151,7 @@ def singles(kind: Kind, count: int, rng: random.Random | None = None) -> Iterato
 def spliced(
     kind: Kind, count: int, shapes: Sequence[str], rng: random.Random | None = None
 ) -> Iterator[Document]:
-    """Both texts of a pair are first cut to one length."""
+    """Yield splices of two authors' texts, which are first cut to one length."""
     rng = rng or random.Random(0)
     pairs = [*kind.pairs, *(pair[::-1] for pair in kind.pairs)]
     plans = ((pair, shape) for pair in pairs for shape in shapes)
@@ -185,7 +185,7 @@ def _sentence(text: str, place: int) -> int:
 
 
 def with_known(data: Path, name: str, count: int) -> Iterator[tuple[Document, list[str]]]:
-    """Documents spliced at the middle, each with up to three other texts by its first author."""
+    """Yield documents spliced at the middle, each with up to three texts by its first author."""
     folder, rng, own = (
         data / "genres" / name,
         random.Random(0),

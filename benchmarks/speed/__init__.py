@@ -1,1 +1,1 @@
-"""Benchmarks of time and memory, as ratios to a peer in the same run. `make bench` runs them."""
+"""These benchmarks measure time and memory beside a peer's. `make bench` runs them."""

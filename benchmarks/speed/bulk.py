@@ -1,4 +1,4 @@
-"""Whether bulk scoring could keep a fast GPU busy, and what it costs the driver. Simulated."""
+"""These benchmarks simulate a fast GPU, to see whether bulk scoring would keep it busy."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ _SHORT_CHARACTERS = 60
 
 
 def from_s3(bench: Bench) -> Iterator[Row]:
-    """The input, the staged texts and the answers are all in the store."""
+    """Measure the model's share of the time when the input, texts and answers are all on S3."""
     pairs = inputs.pan_pairs(bench.corpus / "train", bench.work, _STORED_PAIRS, distinct=True)
     model, place = _model(bench, 1 / _PAIRS_A_SECOND), f"s3://{slow_s3.BUCKET}"
     shutil.rmtree(bench.work / "store", ignore_errors=True)
@@ -51,7 +51,7 @@ def from_s3(bench: Bench) -> Iterator[Row]:
 
 
 def driver(bench: Bench) -> Iterator[Row]:
-    """The texts are short, so that the workers are soon done. The driver never sees one."""
+    """Measure the driver's cost. The texts are short, since the driver never sees one."""
     model, counts = _model(bench, 0), (inputs.PAN_LARGE // 10, inputs.PAN_LARGE)
     train = bench.corpus / "train"
     files = [inputs.short_pairs(train, bench.work, count, _SHORT_CHARACTERS) for count in counts]

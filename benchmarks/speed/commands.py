@@ -1,4 +1,4 @@
-"""A whole `raypan` command, timed, with the memory of all its processes."""
+"""This module times a whole `raypan` command, and measures the memory of its processes."""
 
 import shutil
 import subprocess
@@ -23,7 +23,7 @@ class Cost:
 
 
 def raypan(work: Path, *arguments: object) -> Cost:
-    """It runs in `work`, where it finds no `out` from an earlier command."""
+    """Run a command in `work`, after removing the `out` of an earlier one, and return its cost."""
     shutil.rmtree(work / "out", ignore_errors=True)
     command = [sys.executable, "-m", "raypan", *map(str, arguments)]
     with (work / "log.txt").open("w") as log:

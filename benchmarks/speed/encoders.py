@@ -1,4 +1,4 @@
-"""The fast encoders against transformers and sentence-transformers: the model alone."""
+"""These benchmarks time the fast encoders beside transformers and sentence-transformers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,7 +28,7 @@ from raypan.utils.environment import variables
 
 @dataclass(frozen=True)
 class Setup:
-    """For one device: how many pairs are timed, and the batch sizes that a peer may choose from."""
+    """A setup says how many pairs a device times, and which batch sizes a peer may choose."""
 
     name: str
     runtime: Runtime
@@ -156,7 +156,7 @@ def scoring(
 
 @torch.no_grad()
 def bf16_error(model: NeuralModel, examples: list[Example]) -> str:
-    """Of CLS's state, since an untrained head's answers would hide a fault in bf16's noise."""
+    """Measure bf16's error in CLS's state, since an untrained head's answers would hide it."""
     batch, plain = collate(examples, model.device), inputs.without_fast_paths(model).network.encoder
     exact = plain(batch, only_cls=True)
     with torch.autocast(model.device.type, torch.bfloat16):
@@ -195,7 +195,7 @@ def roberta(bench: Bench, setup: Setup) -> Result:
 
 
 class Stepper:
-    """Optimiser steps as the recipe takes them: dropout on, and frozen layers left frozen."""
+    """A stepper takes optimizer steps as the recipe does, with dropout and frozen layers."""
 
     def __init__(self, model: NeuralModel, records: list[Record]) -> None:
         self.model, self.network = model, model.loaded().train()
@@ -245,7 +245,7 @@ def longformer_training(bench: Bench, setup: Setup) -> Result:
 
 
 def decoder_training(bench: Bench, setup: Setup) -> Result:
-    """One batch, as it is drawn in training: its lengths are mixed."""
+    """Time training steps on one batch of mixed lengths, as training draws it."""
     size, layers = (32, None) if setup is GPU else (16, 4)
     model = inputs.nli(bench, inputs.DECODER, lora_rank=16, layers=layers).on(setup.runtime)
     records = inputs.paragraph_pairs(bench, size)
@@ -259,7 +259,7 @@ def decoder_training(bench: Bench, setup: Setup) -> Result:
 def against(
     bench: Bench, model: NeuralModel, records: list[Record], **changes: str
 ) -> tuple[list[float], np.ndarray, float]:
-    """The gain in speed from a change of runtime, both sets of answers, and its cost at first."""
+    """Return the speed-up from a change of runtime, both sets of answers, and its first cost."""
     encoded, models = model.encode(records), [model]
     models.append(model.on(replace(model.runtime, **changes)))
     networks, answers = [each.network for each in models], {}
@@ -292,7 +292,7 @@ def int8(bench: Bench) -> Iterator[Row]:
 
 
 def compiling(bench: Bench, setup: Setup) -> Result:
-    """In a new process, since this one may hold compiled parts already."""
+    """Time compiled scoring in a new process, since this one may hold compiled parts already."""
     with (
         TemporaryDirectory() as empty,
         variables({"TORCHINDUCTOR_CACHE_DIR": empty, "TRITON_CACHE_DIR": empty}),

@@ -1,4 +1,4 @@
-"""The models and the text that the encoders' benchmarks run on."""
+"""This module makes the models and the text that the encoders' benchmarks run on."""
 
 import json
 from dataclasses import replace
@@ -53,19 +53,19 @@ def text_pairs(bench: Bench, count: int) -> list[Record]:
 
 
 def longformer(bench: Bench) -> NeuralModel:
-    """The paper's settings, on RoBERTa's weights. The corpus gives only the fandoms' names."""
+    """Build the paper's Longformer on RoBERTa's weights. The corpus gives the fandoms' names."""
     settings = LongformerSettings(name="longformer", backbone=BASE)
     return LongformerVerifier.untrained(settings, boundaries(bench, "validation"), 0)
 
 
 def nli(bench: Bench, backbone: str, **more: object) -> NeuralModel:
-    """It truncates as a CrossEncoder does."""
+    """Build an `nli` model that truncates as a CrossEncoder does."""
     given = {"name": "nli", "backbone": backbone, "truncation": "longest-first"} | more
     return Nli.untrained(NliSettings.model_validate(given), boundaries(bench, "validation"), 0)
 
 
 def deberta(bench: Bench) -> str:
-    """A checkpoint with DeBERTa-v3's architecture, random weights and RoBERTa's tokenizer."""
+    """Write a checkpoint with DeBERTa-v3's architecture, random weights and RoBERTa's tokenizer."""
     import transformers
 
     folder, like = bench.work / "deberta", transformers.AutoConfig.from_pretrained(BASE)
@@ -93,7 +93,7 @@ def samples(model: NeuralModel, records: list[Record]) -> Batch:
 
 
 def trained(bench: Bench, backbone: str, steps: int, rate: float) -> NeuralModel:
-    """An `nli` model after some steps of 16 pairs from PAN 2023 medium's training set."""
+    """Train an `nli` model for some steps of 16 pairs from PAN 2023 medium's training set."""
     model = nli(bench, backbone, max_tokens=128, pooling="mean").on(Runtime(gpu=False))
     corpus, network = boundaries(bench, "train"), model.loaded().train()
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)

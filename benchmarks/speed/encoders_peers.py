@@ -1,4 +1,4 @@
-"""transformers and sentence-transformers, each with its best ordinary settings."""
+"""This module runs transformers and sentence-transformers with their best ordinary settings."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,7 +22,7 @@ def _dtype(model: NeuralModel) -> torch.dtype:
 
 
 def plain_transformers(model: NeuralModel, examples: Sequence[Example]) -> Scorer:
-    """The model's heads on transformers' own encoder, with tokenised input sorted by length."""
+    """Run the model's heads on transformers' own encoder, with tokenised input sorted by length."""
     network = without_fast_paths(model).network
     network.encoder.to(_dtype(model))
     order = np.argsort([-len(example["ids"]) for example in examples], kind="stable")
@@ -37,7 +37,7 @@ def plain_transformers(model: NeuralModel, examples: Sequence[Example]) -> Score
 
 
 def cross_encoder(model: NeuralModel, records: Sequence[Record], folder: Path) -> Scorer:
-    """From text. RoBERTa's own classifier has the layers of an `nli` model's head."""
+    """Score from text with a CrossEncoder, whose classifier has the layers of an `nli` head."""
     import transformers
     from sentence_transformers import CrossEncoder
 
@@ -54,7 +54,7 @@ def cross_encoder(model: NeuralModel, records: Sequence[Record], folder: Path) -
 
 
 def best_size(work: Callable[[int], object], sizes: Sequence[int], warm_up: bool) -> int:
-    """The batch size at which the same work takes least time."""
+    """Return the batch size at which the same work takes least time."""
     times = {}
     for size in sizes:
         with suppress(torch.OutOfMemoryError):

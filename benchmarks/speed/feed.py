@@ -1,4 +1,4 @@
-"""The training feed, on a model whose step costs almost nothing. It simulates a fast GPU."""
+"""These benchmarks measure the training data's rate, on a model whose step is almost free."""
 
 import json
 import os
@@ -63,7 +63,7 @@ class Pace:
 
 
 class Stopwatch:
-    """Takes the driver's place, and times the steps between the first report and the last step."""
+    """A stopwatch takes the driver's place, and times the steps after the first report."""
 
     finished: events.Finished | None = None
 
@@ -95,7 +95,7 @@ class Stopwatch:
 
 
 def feed(bench: Bench) -> Iterator[Row]:
-    """The Longformer's inputs, from 48,000 distinct texts, with no text twice."""
+    """Measure the rate of the Longformer's inputs, from 48,000 texts of which none recurs."""
     task, corpus = catalog.task("verification"), _corpus(bench)
     settings = catalog.load_recipe("verification/longformer", _SETTINGS)
     model = FreeModel.untrained(settings.model, corpus, 0)
@@ -133,7 +133,7 @@ def feed(bench: Bench) -> Iterator[Row]:
 
 
 def driver(bench: Bench) -> Iterator[Row]:
-    """The process of `raypan train`, from reading PAN's files to registering the model."""
+    """Measure the process of `raypan train`, from reading PAN's files to registering the model."""
     whole = _short_pairs(bench, inputs.PAN_LARGE)
     folders = whole, inputs.first_pairs(whole, bench.work, inputs.PAN_LARGE // 10)
     turns = [[_driver_cost(bench, each) for each in folders] for _ in range(bench.runs)]

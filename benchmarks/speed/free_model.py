@@ -1,4 +1,4 @@
-"""A model that reads what the Longformer reads, and whose step costs almost nothing."""
+"""This model reads what the Longformer reads, and its step costs almost nothing."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Large inputs, drawn from the texts of a small corpus. Each is made once in the work folder."""
+"""This module draws large inputs from a small corpus. Each is made once in the work folder."""
 
 import json
 from collections import defaultdict
@@ -39,7 +39,7 @@ def id_pairs(split: Path, work: Path, count: int) -> Path:
 
 
 def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Path:
-    """PAN's two files. With `distinct`, each text starts at a random place, and none recurs."""
+    """Write PAN's two files. With `distinct`, texts start at random places, and none recurs."""
     folder = work / f"{'distinct' if distinct else 'pairs'}-{count}"
     if folder.exists():
         return folder
@@ -68,7 +68,7 @@ def pan_pairs(split: Path, work: Path, count: int, distinct: bool = False) -> Pa
 
 
 def short_pairs(split: Path, work: Path, count: int, characters: int) -> Path:
-    """Without labels. No text recurs."""
+    """Write unlabelled pairs in which no text recurs."""
     folder = work / f"short-{count}-{characters}"
     if not folder.exists():
         prose = " ".join(each["text"] for each in texts_of(split))

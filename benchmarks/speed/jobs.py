@@ -1,4 +1,4 @@
-"""Whole commands, from file to file, with Ray's and MLflow's start included."""
+"""These benchmarks time whole commands, from file to file, with Ray's and MLflow's start."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ _LONG_JOB_SECONDS = 300
 
 
 def bulk(bench: Bench) -> Iterator[Row]:
-    """A base-size Longformer. Its heads are untrained, which takes as long."""
+    """Time scoring with a base-size Longformer. Its heads are untrained, which takes as long."""
     task, train, folder = catalog.task("verification"), bench.corpus / "train", bench.work / "long"
     on_gpu = torch.cuda.is_available()
     sample = inputs.pan_pairs(train, bench.work, 8192 if on_gpu else 24, distinct=True)
@@ -42,16 +42,15 @@ def bulk(bench: Bench) -> Iterator[Row]:
     kind = catalog.model(task.name, settings.name)
     assert issubclass(kind, NeuralModel)
     Predictor(task, kind.untrained(settings, corpus, 0)).save(Uri.of(folder))
-    model = Predictor.load(Uri.of(folder)).model.on(Runtime(workload=inputs.PAN_LARGE * on_gpu))
+    workload, actors = (inputs.PAN_LARGE, ["--actors", "1"]) if on_gpu else (0, [])
+    model = Predictor.load(Uri.of(folder)).model.on(Runtime(workload=workload))
     run = partial(model.predict, model.encode(corpus.read()))
     run()
     alone, jobs = [len(corpus) / seconds(run)], []
     count = min(int(round(alone[0] * _LONG_JOB_SECONDS, -1)), inputs.PAN_LARGE)
     file = inputs.pan_pairs(train, bench.work, count, distinct=True)
     for _ in range(bench.runs):
-        job = raypan(
-            bench.work, "score", "-m", folder, "-i", file, "-o", "out", *["--actors", 1] * on_gpu
-        )
+        job = raypan(bench.work, "score", "-m", folder, "-i", file, "-o", "out", *actors)
         jobs.append(count / job.seconds)
         alone.append(len(corpus) / seconds(run))
     around = [(before + after) / 2 for before, after in pairwise(alone)]
@@ -78,7 +77,7 @@ def id_pairs(bench: Bench) -> Iterator[Row]:
 
 
 def adapted(bench: Bench) -> Iterator[Row]:
-    """Adapted to books, it also embeds with the default model, which is the slower case."""
+    """Time scoring with the default model, and with one adapted to books, which is slower."""
     test, model = bench.corpus / "test", bench.work / "adapted"
     raypan(bench.work, "adapt", "-i", bench.corpus / "validation" / "texts.jsonl", "-o", model)
     pairs = inputs.id_pairs(test, bench.work, 10**6)
@@ -92,7 +91,7 @@ def adapted(bench: Bench) -> Iterator[Row]:
 
 
 def candidates(bench: Bench) -> Iterator[Row]:
-    """Each candidate has three excerpts of 3,000 characters, from the training books."""
+    """Time `compare` when each candidate has three excerpts of 3,000 characters."""
     authors = [own[0][0] for own in by_author(bench.corpus / "train" / "texts.jsonl").values()]
     (question := bench.work / "questioned.txt").write_text(authors[0][-3000:])
     for count in 20, 200:
@@ -115,7 +114,7 @@ def prepare(bench: Bench, distinct: bool = False) -> Iterator[Row]:
 
 
 def feeding(bench: Bench) -> Iterator[Row]:
-    """On CPU, a two-layer backbone: the quicker the network, the harder it is to feed."""
+    """Measure training's wait for data. A CPU gets two layers, since a quick network waits most."""
     whole = inputs.pan_pairs(bench.corpus / "train", bench.work, inputs.PAN_LARGE)
     on_gpu = torch.cuda.is_available()
     own = ["train.max_steps=2000"] if on_gpu else ["train.max_steps=100", "train.workers=2"]

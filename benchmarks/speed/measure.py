@@ -1,4 +1,4 @@
-"""Two things measured in turn, so that a machine's drifting speed cancels in their ratio."""
+"""This module measures contenders in turn, so that a machine's drift cancels in their ratio."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from statistics import median
 
 @dataclass(frozen=True)
 class Bench:
-    """What a benchmark is given."""
+    """A bench holds the folders and options that every benchmark is given."""
 
     corpus: Path  # PAN 2020's layout: train, validation and test, each with a texts.jsonl.
     pan23: Path  # PAN 2023's levels.
@@ -40,7 +40,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def in_turn(runs: int, *contenders: Callable[[], object]) -> list[list[float]]:
-    """Each contender's seconds in each turn."""
+    """Return each contender's seconds in each turn."""
     turns = [[seconds(each) for each in contenders] for _ in range(runs)]
     return [list(own) for own in zip(*turns, strict=True)]
 

@@ -1,4 +1,4 @@
-"""How fast the n-gram models embed texts, beside scikit-learn's TF-IDF."""
+"""This benchmark times the n-gram models' embedding beside scikit-learn's TF-IDF."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ _TEXTS, _AT_ONCE = 4000, 256
 
 
 def embedding(bench: Bench) -> Iterator[Row]:
-    """In CPU time, on one thread. It reads the blog posts in `blogs`, beside the corpus."""
+    """Measure CPU time on one thread, on the blog posts in `blogs`, beside the corpus."""
     import torch
     from sklearn.feature_extraction.text import TfidfVectorizer
 

@@ -1,4 +1,4 @@
-"""The speed of search among accounts, beside FAISS."""
+"""This benchmark times a search among accounts beside FAISS."""
 
 import shutil
 import time
@@ -23,8 +23,11 @@ _KNOWN, _QUERIES, _WIDTH, _TOP, _RATE = 1_000_000, 10_000, 256, 10, 0.05
 
 
 def speed(bench: Bench, known: int = _KNOWN, queries: int = _QUERIES) -> Iterator[Row]:
-    """In CPU time, on one thread each. raypan reads its shards from disk and writes its tiles.
-    FAISS is handed the same normalised vectors in memory, and only its search is timed."""
+    """Measure the search's CPU time beside FAISS's, on one thread each.
+
+    raypan reads its shards from disk and writes its tiles. FAISS is handed the same normalised
+    vectors in memory, and only its search is timed.
+    """
     sides = [_random(Uri.of(bench.work) / f"vectors-{n}", n) for n in (queries, known)]
     with threadpool_limits(1):
         turns = [_turn(*sides, bench.work / "search") for _ in range(bench.runs)]

@@ -1,4 +1,4 @@
-"""The memory of ZeRO-3's workers, in whole training jobs on CPUs."""
+"""This benchmark measures the memory of ZeRO-3's workers, in whole training jobs on CPUs."""
 
 import re
 import shutil
@@ -19,7 +19,7 @@ _DOCUMENTS = 4
 
 
 def zero_3(bench: Bench) -> Iterator[Row]:
-    """Two steps, a checkpoint, a validation and the export, with every layer learning."""
+    """Measure two steps, a checkpoint, a validation and the export, with every layer learning."""
     data = bench.work / "few-documents"
     data.mkdir(exist_ok=True)
     for number in range(1, _DOCUMENTS + 1):

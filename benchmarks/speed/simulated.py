@@ -1,4 +1,4 @@
-"""A Longformer whose text is prepared for real, and whose network is a wait of a fixed length."""
+"""This Longformer prepares its text for real, and then waits in place of running a network."""
 
 import time
 from pathlib import Path
@@ -33,7 +33,7 @@ class FixedTime(LongformerVerifier):
 
 
 def install(site: Path) -> Path:
-    """As a package that offers the model, in a folder for PYTHONPATH."""
+    """Offer the model as a package does, in a folder for PYTHONPATH."""
     (info := site / "simulated-1.dist-info").mkdir(parents=True, exist_ok=True)
     (info / "METADATA").write_text("Name: simulated\nVersion: 1\n")
     entry = f"verification/{_NAME} = {__name__}:FixedTime"

@@ -1,4 +1,4 @@
-"""A real S3 server that answers as late as one across a network does."""
+"""This module runs a real S3 server that answers as late as one across a network does."""
 
 import multiprocessing
 import re
@@ -21,7 +21,7 @@ _BUFFER_BYTES = 2**20
 
 
 class SlowS3(dict[str, str]):
-    """The environment variables that lead to the server through the proxy."""
+    """This dictionary holds the environment variables that lead to the server through the proxy."""
 
     def __init__(self, direct: Mapping[str, str], port: int, counts: Any) -> None:
         super().__init__(direct, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
@@ -29,13 +29,13 @@ class SlowS3(dict[str, str]):
         self._counts = counts
 
     def requests(self) -> Counter[str]:
-        """How many have passed so far, by method."""
+        """Return how many requests have passed so far, by method."""
         return +Counter(dict(zip(_METHODS, self._counts, strict=True)))
 
 
 @contextmanager
 def slow_s3(folder: Path, seconds: float = 0.03) -> Iterator[SlowS3]:
-    """A new server, which keeps `s3://BUCKET` in `folder`."""
+    """Start a new server, which keeps `s3://BUCKET` in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     with s3.server(folder) as direct, delayed(direct, seconds) as slow:
         yield slow
@@ -43,7 +43,7 @@ def slow_s3(folder: Path, seconds: float = 0.03) -> Iterator[SlowS3]:
 
 @contextmanager
 def delayed(direct: Mapping[str, str], seconds: float) -> Iterator[SlowS3]:
-    """A proxy in front of a running server. It has its own process, and so its own GIL."""
+    """Start a proxy in front of a running server. It has its own process, and so its own GIL."""
     processes, url = multiprocessing.get_context("spawn"), urlsplit(direct["AWS_ENDPOINT_URL"])
     counts = processes.Array("q", len(_METHODS))
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:

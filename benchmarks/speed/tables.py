@@ -1,4 +1,4 @@
-"""Folders of many small tables, whose cost must grow no faster than their number."""
+"""These benchmarks check that the cost of many small tables grows no faster than their number."""
 
 import csv
 import os
@@ -37,7 +37,7 @@ def _folder(bench: Bench, count: int) -> Path:
 
 
 def small_tables(bench: Bench, *command: str) -> Iterator[Row]:
-    """In one process and with the cheapest model, so that little else hides the files' cost."""
+    """Time a command in one process with the cheapest model, so that the files' cost shows."""
     model = bench.work / "tetragram"
     if not (model / "metrics.json").exists():
         data = inputs.first_pairs(bench.corpus / "train", bench.work, 400)
