@@ -10,6 +10,7 @@ grid:
     charcnn: {recipe: verification/charcnn}
     longformer: {recipe: verification/longformer}
   data.split.method: [paper, author-fandom]
+measure: overall_2020
 published:
   longformer / paper: 0.963
   longformer / author-fandom: 0.936

@@ -5,7 +5,7 @@ import pytest
 from mlflow import MlflowClient
 
 from raypan.config import recipes
-from raypan.training.sweeps import grid
+from raypan.training.sweeps import grid, summary
 from raypan.utils.errors import UserError
 from tests import corpora
 
@@ -14,7 +14,9 @@ def load(name, *overrides):
     return grid.load(name, recipes.parse_overrides(overrides))
 
 
-def test_a_failed_cell_stops_no_other_and_a_second_call_runs_only_it(cluster, raypan, tmp_path):
+def test_a_later_call_runs_only_the_cells_that_failed_or_whose_data_changed(
+    cluster, raypan, tmp_path
+):
     (tmp_path / "grid.yaml").write_text(
         "recipe: style-change/random\nseeds: [0, 1]\ngrid: {data.train: [early, late]}\n"
     )
@@ -34,6 +36,26 @@ def test_a_failed_cell_stops_no_other_and_a_second_call_runs_only_it(cluster, ra
     spread = f"{mean(figures):.3f} ± {stdev(figures):.3f}"
     assert spread in second.out
     assert spread in parent.data.tags["mlflow.note.content"]
+
+    (tmp_path / "early/problem-1.txt").touch()
+    corpora.write_documents(tmp_path / "late", 40, seed=2)
+    third = raypan("sweep", "grid.yaml", "output=out", "seeds=[0]")
+    assert "late / seed 0 is out of date: data.train has other content" in third.err
+    assert "1 of 2 cells are done; running 1" in third.err
+    now = json.loads(next(tmp_path.glob("out/*/late_seed-0*/metrics*")).read_text())["f1_score"]
+    assert now not in figures and f"{now:.3f}" in third.out
+
+
+def test_a_table_shows_the_measure_that_its_published_figures_are_of(tmp_path):
+    sweep = load("sweeps/verification-paper", "data.train=x", "grid.system=[longformer]")
+    part = {"overall": 0.5, "overall_2020": 0.4}
+    metrics = {"status": "ok", "validation": {"measures": part, "baseline": part}}
+    rows = summary.rows(sweep, {cell.name: metrics for cell in sweep.cells})
+    line = summary.render(sweep.axes, rows).splitlines()[2].split()
+    assert line[2:6] == ["overall_2020", "0.400", "0.400", "0.963"]
+    (file := tmp_path / "a.yaml").write_text("recipe: style-change/random\nmeasure: overall\n")
+    with pytest.raises(UserError, match="style-change has no measure 'overall'"):
+        load(str(file), "data.train=x")
 
 
 def test_the_second_papers_grid_has_its_48_cells_and_their_figures():

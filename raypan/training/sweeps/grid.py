@@ -7,12 +7,14 @@ from itertools import product
 from string import Template
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from raypan.config import recipes
 from raypan.config.recipes import Tree
 from raypan.config.settings import Section, Settings
 from raypan.core import catalog
+from raypan.evaluation.report import trivial
 from raypan.storage.locations import default_folder
 from raypan.storage.uri import Uri
 from raypan.training.output.results import folder_for
@@ -24,6 +26,8 @@ _FORMS = "a list of the key's values, or names that each have settings"
 
 
 class SweepFile(Section):
+    """The keys of a sweep's YAML file."""
+
     recipe: str | None = None
     """The cells' recipe, unless a choice in the grid names another."""
     variables: dict[str, str | None] = {}
@@ -33,14 +37,19 @@ class SweepFile(Section):
     grid: dict[str, Any] = {}
     """The axes. Each is a list of one key's values, or named groups of settings."""
     seeds: list[int] = Field([0], min_length=1)
+    measure: str | None = None
+    """The measure of the table and of `published`; by default each task's headline."""
     published: dict[str, float] = {}
     """A figure to show beside a row, by the row's choices joined with " / "."""
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One training job of a sweep, and the measure to report for it."""
+
     choices: tuple[str, ...]
     settings: Settings
+    measure: str
 
     @property
     def name(self) -> str:
@@ -53,6 +62,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep file, expanded into its cells."""
+
     name: str
     output: Uri
     axes: tuple[str, ...]
@@ -61,6 +72,7 @@ class Sweep:
 
 
 def load(name: str, given: Mapping[str, Any]) -> Sweep:
+    """Read a sweep by its name or path, apply the overrides, and check every cell's settings."""
     file = recipes.locate(name, recipes.shipped(sweeps=True), "sweep")
     overrides, tree = dict(given), recipes.read_yaml(file)
     if "seeds" in overrides or "seed" in overrides:
@@ -86,7 +98,8 @@ def load(name: str, given: Mapping[str, Any]) -> Sweep:
         # As the user wrote it, since a URI's options are not in the folder's name.
         base, mark, options = where.partition("?") if not output.is_local else (output.path, "", "")
         place = {"seed": seed, "output": f"{base}/cells/{_slug(choices, seed)}{mark}{options}"}
-        cells.append(Cell(choices, catalog.load_recipe(recipe, flat | own | place)))
+        checked = catalog.load_recipe(recipe, flat | own | place)
+        cells.append(Cell(choices, checked, _measure(spec.measure, checked.task, file)))
     if unused:
         raise UserError(f"unknown key {min(unused)}: no model of this sweep has it")
     return Sweep(title, output, tuple(axes), cells, spec.published)
@@ -111,6 +124,14 @@ def _axes(spec: SweepFile, overrides: Tree) -> dict[str, dict[str, Tree]]:
         if not axes.get(axis):
             raise UserError(f"grid.{axis}: must be {_FORMS}")
     return axes
+
+
+def _measure(name: str | None, task_name: str, sweep: Uri) -> str:
+    task = catalog.task(task_name)
+    known = trivial(task, np.arange(2))
+    if name and name not in known:
+        raise UserError(f"{sweep}: {task_name} has no measure {name!r}. {suggestion(name, known)}")
+    return name or task.headline
 
 
 def _recipe(name: str | None, sweep: Uri) -> str:

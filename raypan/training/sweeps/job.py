@@ -2,20 +2,25 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raypan.cluster import resources, session
+from raypan.cluster.data import RayMapper
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
+from raypan.corpus.builder import CorpusBuilder
 from raypan.storage import owned_files, ownership
+from raypan.storage.lock import locked
+from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.run import Run
+from raypan.training.datasets import read_datasets
 from raypan.training.output import results
 from raypan.training.sweeps import summary
 from raypan.training.sweeps.grid import Cell, Sweep
@@ -27,16 +32,23 @@ log = logging.getLogger(__name__)
 
 _STATE = "sweep.json"
 
+Metrics = dict[str, Any]
+
 
 def run_sweep(sweep: Sweep) -> list[summary.Row]:
-    found = {cell.name: results.finished(cell.folder, cell.settings) for cell in sweep.cells}
-    finished = {name: metrics for name, metrics in found.items() if metrics}
-    missing = [cell for cell in sweep.cells if cell.name not in finished]
-    ownership.check(sweep.output, [_STATE], owned_files.sweep(sweep.output))
-    for cell in missing:
-        results.check_writable(cell.folder, cell.settings)
-    log.info(f"{len(finished)} of {len(sweep.cells)} cells are done; running {len(missing)}")
-    with _parent(sweep) as run:
+    """Train each cell that has no result for its settings and data, and return the table's rows."""
+    with ExitStack() as stack:
+        ownership.check(sweep.output, [_STATE], owned_files.sweep(sweep.output))
+        lock = stack.enter_context(locked(sweep.output))
+        found = {cell.name: results.finished(cell.folder, cell.settings) for cell in sweep.cells}
+        if finished := {name: metrics for name, metrics in found.items() if metrics}:
+            stack.enter_context(session.connected())
+            finished = _of_the_same_data(sweep.cells, finished, lock.scratch)
+        missing = [cell for cell in sweep.cells if cell.name not in finished]
+        for cell in missing:
+            results.check_writable(cell.folder, cell.settings)
+        log.info(f"{len(finished)} of {len(sweep.cells)} cells are done; running {len(missing)}")
+        run = stack.enter_context(_parent(sweep))
         state = {"format": 1, "run": run.id, "axes": sweep.axes}
         (sweep.output / _STATE).write_json(state)
         progress = Progress("Cells", len(missing))
@@ -44,7 +56,7 @@ def run_sweep(sweep: Sweep) -> list[summary.Row]:
             if isinstance(result, str):
                 log.warning(f"{cell.name} failed: {result}")
             else:
-                finished[cell.name], measure = result, catalog.task(result["task"]).headline
+                finished[cell.name], measure = result, cell.measure
                 log.info(f"{cell.name}: {measure} {result[measure]:.3f}, {result['status']}")
                 if not result["version"]:
                     kept = f"its results are kept in {cell.folder}"
@@ -52,12 +64,41 @@ def run_sweep(sweep: Sweep) -> list[summary.Row]:
             progress.advance(1)
         rows = summary.rows(sweep, finished)
         text = summary.render(sweep.axes, rows)
+        lock.check()
         (sweep.output / _STATE).write_json(state | {"rows": rows})
         run.json(_STATE, state | {"rows": rows})
         run.text("summary.txt", text)
         run.describe(f"```\n{text}\n```")
         run.metrics({"cells": len(sweep.cells), "failed": len(sweep.cells) - len(finished)})
     return rows
+
+
+def _of_the_same_data(
+    cells: Sequence[Cell], finished: Mapping[str, Metrics], scratch: Uri
+) -> dict[str, Metrics]:
+    """Keep the results whose data still has the content that it had in their training."""
+    fingerprints: dict[tuple[str, str, int], dict[str, str] | None] = {}
+    kept = {}
+    for cell in (cell for cell in cells if cell.name in finished):
+        settings, metrics = cell.settings, finished[cell.name]
+        key = settings.task, settings.data.model_dump_json(), settings.seed
+        if key not in fingerprints:
+            fingerprints[key] = _fingerprints(settings, scratch)
+        if (data := fingerprints[key]) is None:
+            continue
+        if changes := results.changed_data(metrics["data"], data):
+            log.info(f"{cell.name} is out of date: {'; '.join(changes)}")
+        else:
+            kept[cell.name] = metrics
+    return kept
+
+
+def _fingerprints(settings: Settings, scratch: Uri) -> dict[str, str] | None:
+    """It is None for data that cannot be read, whose cells then fail and give the cause."""
+    with suppress(UserError), scratch.scratch() as folder:
+        builder = CorpusBuilder(folder, RayMapper())
+        return read_datasets(settings, catalog.task(settings.task), builder, RayMapper())[1]
+    return None
 
 
 def _parent(sweep: Sweep) -> Run:
@@ -69,8 +110,8 @@ def _parent(sweep: Sweep) -> Run:
     return Run.start(tracking.uri, tracking.experiment, name, "sweep", keep=sweep.output)
 
 
-def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, Any] | str]]:
-    """Each cell's metrics, or why it failed. A cell's driver is a task on this node."""
+def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, Metrics | str]]:
+    """Yield each cell's metrics, or why it failed. A cell's driver is a task on this node."""
     if not cells:
         return
     with session.connected():
@@ -91,7 +132,7 @@ def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, dict[str, A
 
 
 def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
-    """A cell's settings with its threads, and its share of the cluster."""
+    """Return a cell's settings with its threads, and its share of the cluster."""
     train, workers, cores = settings.train, settings.train.workers or 1, resources.total("CPU")
     most = int(max(resources.on_nodes("CPU")))
     threads = train.threads or max(min(cores // (cells * workers), most), 1)
@@ -107,7 +148,7 @@ def _sized(settings: Settings, cells: int) -> tuple[Settings, float]:
 
 
 @library_defaults()
-def _train(settings: Settings, name: str, parent: str, folder: str) -> dict[str, Any]:
+def _train(settings: Settings, name: str, parent: str, folder: str) -> Metrics:
     from raypan.training.job import train
 
     os.chdir(folder)  # Relative paths mean what they do for the sweep's own driver.

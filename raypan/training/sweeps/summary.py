@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
 
-from raypan.core import catalog
 from raypan.reports.tables import table
 from raypan.training.sweeps.grid import Sweep
 
@@ -14,13 +13,13 @@ _SETS = ("validation", "test")
 
 
 def rows(sweep: Sweep, results: Mapping[str, Mapping[str, Any]]) -> list[Row]:
-    """A cell without a result has failed. Collapsed runs count in the mean, and are named."""
+    """Sum up the cells' results by row. A cell without one has failed; a collapsed one counts."""
     groups = defaultdict(list)
     for cell in sweep.cells:
         groups[cell.choices].append(cell)
     found = []
     for choices, cells in groups.items():
-        measure = catalog.task(cells[0].settings.task).headline
+        measure = cells[0].measure
         done = [results[cell.name] for cell in cells if cell.name in results]
         statuses = Counter(results.get(cell.name, {}).get("status", "failed") for cell in cells)
         row: Row = {"choices": list(choices), "measure": measure, "runs": dict(statuses)}
@@ -37,16 +36,20 @@ def rows(sweep: Sweep, results: Mapping[str, Mapping[str, Any]]) -> list[Row]:
 
 
 def render(axes: Sequence[str], summary: Sequence[Row]) -> str:
+    """Format the rows as a table for the terminal."""
     sets = [name for name in _SETS if any(name in row for row in summary)]
-    published = any(row["published"] is not None for row in summary)
+    has_published = any(row["published"] is not None for row in summary)
     header = [*axes, "measure", *(word for name in sets for word in (name, "trivial"))]
+    if has_published:
+        header.append("published")
     lines = []
     for row in summary:
         cells = [*row["choices"], row["measure"]]
         cells += [text for name in sets for text in _figure(row.get(name))]
-        cells += ["" if row["published"] is None else f"{row['published']:.3f}"] * published
+        if has_published:
+            cells.append("" if row["published"] is None else f"{row['published']:.3f}")
         lines.append([*cells, ", ".join(f"{n} {status}" for status, n in row["runs"].items())])
-    return table([*header, *["published"] * published, "runs"], lines)
+    return table([*header, "runs"], lines)
 
 
 def _figure(part: Row | None) -> tuple[str, str]:
