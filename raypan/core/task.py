@@ -23,6 +23,8 @@ from raypan.storage.uri import Uri
 
 
 class Task(ABC):
+    """A kind of question about texts: its input formats, answers and measures."""
+
     name: str
     unit: str  # What its records are called.
     classes: tuple[str, str]  # What its labels 0 and 1 mean.
@@ -79,44 +81,51 @@ class Task(ABC):
 
     @abstractmethod
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
-        """Groups a folder's files into inputs: each file or subfolder to score, with its files."""
+        """Group a folder's files into inputs: each file or subfolder to score, with its files."""
 
     @abstractmethod
     def why_ignored(self, name: str) -> NotRead:
-        """Why a file that `group_inputs` left out is not read."""
+        """Return why a file that `group_inputs` left out is not read."""
 
     @abstractmethod
     def parse(self, row: Row) -> Record:
-        """A record from one row of a data frame."""
+        """Return the record in one row of a data frame."""
 
     def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
-        """Draws labelled records, for a corpus that has only texts and their authors."""
+        """Draw labelled records, for a corpus that has only texts and their authors."""
         return corpus
+
+    def all_problems(self, stored: StoredCorpus) -> Corpus | None:
+        """Return what `score` would answer for texts that have only authors, with its labels.
+
+        It is None if the corpus lists its problems itself, or if there would be too many.
+        """
+        return None
 
     @abstractmethod
     def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
-        """The training side and the held-out side."""
+        """Divide a corpus into a training side and a held-out side."""
 
     @abstractmethod
     def measures(
         self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
     ) -> dict[str, float]:
-        """PAN's measures. A weight counts its label that many times."""
+        """Return PAN's measures. A weight counts its label that many times."""
 
     @abstractmethod
     def clusters(self, records: pa.Table) -> np.ndarray:
-        """For each label, the ids of its two bootstrap clusters, such as authors or a document."""
+        """Return each label's two bootstrap clusters, such as its authors or its document."""
 
     @abstractmethod
     def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
-        """Fit on a model's uncalibrated probabilities."""
+        """Fit a calibration on a model's uncalibrated probabilities."""
 
     @abstractmethod
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
-        """A row of `answer_schema` for each record."""
+        """Return a row of `answer_schema` for each record."""
 
     def flattened(self, answers: pa.Table) -> pa.Table:
-        """With one value in each cell, for a spreadsheet."""
+        """Return the answers with one value in each cell, for a spreadsheet."""
         return answers
 
     @abstractmethod
@@ -126,26 +135,26 @@ class Task(ABC):
         """Write PAN's answer files for that input, and return their names."""
 
     def pan_files(self, prepared: StoredCorpus) -> list[str]:
-        """The names that `write_pan` will write, where they follow from the input."""
+        """Return the names that `write_pan` will write, where they follow from the input."""
         return []
 
     @abstractmethod
     def owns(self, truth: Uri) -> bool:
-        """Whether labels at this place are this task's."""
+        """Return whether the labels at this place are this task's."""
 
     def read_truth(self, source: Source) -> pa.Table:
-        """Records with their labels. No text is read, so their keys mean nothing."""
+        """Read records with their labels. No text is read, so their keys mean nothing."""
         found = prepared_folder.find(source.uri, self.name, labelled=True)
-        return self.read_labels(source) if found is None else joined(found.parts)
+        return self.read_labels(source) if found is None else joined(found.fragments)
 
     @abstractmethod
     def read_labels(self, source: Source) -> pa.Table:
-        """`read_truth` for the task's own formats."""
+        """Read the labels in one of the task's own formats."""
 
     @abstractmethod
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
-        """A system's answers, in the records' order."""
+        """Read a system's answers, in the records' order."""
 
     @abstractmethod
     def subsets(self, records: pa.Table) -> dict[str, Any]:
-        """The task's own groups of labels to report on, each as a mask."""
+        """Return the task's own groups of labels to report on, each as a mask."""

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Promotion:
+    """What became of an alias, and the measures that decided it."""
+
     decision: Literal["promoted", "refused", "unchanged", "rolled back"]
     reason: str
     alias: str
@@ -37,6 +39,7 @@ class Promotion:
 
 
 def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
+    """Return the alias of this name on the registered model that `model` is a version of."""
     if not (found := re.match(r"models:/([^/@]+)", model)):
         raise UserError(f"-m {model}: only a registered model, models:/NAME…, can hold an alias")
     return Alias(location.existing(tracking_uri), found[1], name)
@@ -45,6 +48,7 @@ def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
 def promote(
     model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str
 ) -> Promotion:
+    """Measure a model and the alias's holder as `evaluate` does, and move the alias if no worse."""
     holder = alias.holder()
     candidate, exact = load_model(model, alias.uri)
     held = alias.version(holder) if holder else None
@@ -65,7 +69,7 @@ def promote(
 
 
 def roll_back(alias: Alias, experiment: str) -> Promotion:
-    """Each call undoes one promotion."""
+    """Move the alias back to the version that held it before the last promotion."""
     holder = alias.holder()
     if not holder or not (earlier := alias.earlier(holder)):
         raise UserError(f"{alias}: no earlier promotion left a version to go back to")
@@ -83,9 +87,14 @@ def _compare(
     task = models["candidate"].task
     if any(each.task.name != task.name for each in models.values()):
         raise UserError(f"{verdict.candidate} and {verdict.holder} are for different tasks")
-    read = task.prepare(source, CorpusBuilder(scratch, mapper), labelled=True).load()
-    corpus = task.with_problems(read, None, 0)
-    labels, data = corpus.labels, corpus.fingerprint()
+    stored = task.prepare(source, CorpusBuilder(scratch, mapper), labelled=True)
+    corpus = task.with_problems(stored.load(), None, 0)
+    data = corpus.fingerprint()  # As training takes it, to tell whether a model has seen this data.
+    if everything := task.all_problems(stored):
+        corpus = everything
+    elif not len(stored):
+        log.info(f"Too many texts to score every pair: drew {len(corpus):,}, half by one author")
+    labels = corpus.labels
     if not 0 < labels.sum() < len(labels):
         raise UserError(f"{source.uri}: it takes labels of both classes to judge a model")
     scores = {
@@ -118,7 +127,7 @@ def _recorded(verdict: Promotion, run: Run) -> Promotion:
 
 @contextmanager
 def _mapper_and_scratch(local: bool, shared: Uri | None) -> Iterator[tuple[Mapper, Uri]]:
-    """Where to score, and a folder that every process there can reach."""
+    """Yield the mapper to score with, and a folder that every process there can reach."""
     with ExitStack() as stack:
         mapper = stack.enter_context(open_mapper(local))
         if not local and not shared:

@@ -11,6 +11,7 @@ from raypan.lifecycle import promotion
 from raypan.storage.uri import Uri
 from raypan.tracking.registry import register
 from raypan.tracking.run import Run
+from tests import corpora, trees
 from tests.trained import noted
 
 pytestmark = pytest.mark.slow
@@ -89,6 +90,17 @@ def test_aliases_that_move_meanwhile_mislead_nobody(client, promote, monkeypatch
     meanwhile("champion", "1")
     assert "was moved while" in promote(TWIN, status=1).err
     assert champion(client) == POOR
+
+
+def test_its_figures_on_a_folder_of_authors_are_those_of_evaluate(client, raypan, tmp_path):
+    for writer in range(6):
+        for number in range(2 + writer % 3):
+            trees.write(tmp_path / f"in/w{writer}/{number}.txt", corpora.prose(writer, number, 300))
+    verdict = json.loads(raypan("promote", "-m", GOOD, "-i", "in", "--local", "--json").out)
+    raypan("score", "-m", GOOD, "-i", "in", "-o", "out", "--local")
+    measured = json.loads(raypan("evaluate", "-i", "in", "-a", "out", "--json").out)
+    del measured["cllr"]
+    assert verdict["measures"]["candidate"] == pytest.approx(measured)
 
 
 def test_it_scores_on_ray(cluster, client, raypan, pairs):

@@ -18,22 +18,35 @@ from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores, logit, 
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
-from raypan.corpus.fragments import Fragment
+from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.authors import text_files
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.reading.tables import format_of
-from raypan.corpus.records import Record, Source, neighbours, owners
+from raypan.corpus.records import SCHEMA, Record, Source, flat, neighbours, owners
 from raypan.storage.archives import is_zip
 from raypan.storage.uri import Uri
 from raypan.tasks.verification import splits
-from raypan.tasks.verification.formats import answers, layout, reader
+from raypan.tasks.verification.formats import answers, folders, layout, reader
 from raypan.tasks.verification.measures import measures
 from raypan.tasks.verification.sampling import PairSampler, known_texts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 
 _BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
+
+
+def _every_pair(known: pa.Table) -> pa.Table:
+    """Return a labelled record for each pair of these texts, with the earlier text first."""
+    ends = np.column_stack(np.triu_indices(len(known), 1))
+    authors = np.unique(flat(known, "authors"), return_inverse=True)[1][ends]
+    starts = np.arange(len(ends) + 1, dtype=np.int32)
+    columns = {each.name: pa.nulls(len(ends), each.type) for each in SCHEMA} | {
+        "id": pa.array(starts[1:]).cast(pa.string()),
+        "texts": pa.ListArray.from_arrays(2 * starts, flat(known, "texts")[ends].ravel()),
+        "labels": pa.ListArray.from_arrays(starts, np.equal(*authors.T).astype(np.int8)),
+    }
+    return pa.table(columns, SCHEMA)
 
 
 class Verification(AdaptableTask):
@@ -100,6 +113,11 @@ class Verification(AdaptableTask):
         drawn = PairSampler(texts).balanced(count or 4 * len(texts), seeded_rng(seed, "pairs"))
         return corpus.with_records(drawn)
 
+    def all_problems(self, stored: StoredCorpus) -> Corpus | None:
+        if len(stored) or not 0 < sum(each.rows for each in stored.known) <= folders.MOST_TO_PAIR:
+            return None
+        return Corpus(_every_pair(joined(stored.known)), stored.store)
+
     def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
         return splits.split(corpus, split, seed)
 
@@ -109,7 +127,7 @@ class Verification(AdaptableTask):
         return measures(labels, scores.values, weights)
 
     def clusters(self, records: pa.Table) -> np.ndarray:
-        """Pairs that share an author are correlated. Without authors, each is its own cluster."""
+        """Cluster the pairs by author. A pair without authors is a cluster of its own."""
         names = pa.array(neighbours(records, "authors").ravel(), pa.string()).dictionary_encode()
         ranks = pc.rank(names.dictionary).cast(pa.int64()).take(names.indices)
         numbers = pc.fill_null(ranks, 0).to_numpy().reshape(-1, 2)
