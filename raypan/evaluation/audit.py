@@ -16,13 +16,12 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source, neighbours
 from raypan.evaluation.overlap import Contents
 from raypan.evaluation.shortcuts import shortcuts
-from raypan.reports.tables import table
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, suggestion
 
 Result = Mapping[str, Any]
 
-SIDES = ("train", "validation")
+_SIDES = ("train", "validation")
 _OVERLAPPING = 0.25  # Of one text's paragraphs.
 _LEAKING = 0.02  # Of the validation texts. Stock phrases and quotations make up less.
 _REPETITIVE = 0.5  # Pairs drawn at random from a few texts repeat less than this.
@@ -32,7 +31,7 @@ _SHORTCUTS = {"topic": "Topic", "length": "Text length", "author": "Recognising 
 
 
 def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[str, Any]:
-    """Counts for `train`, `validation` and `both`, the AUC of `shortcuts`, and `warnings`."""
+    """Return counts for `train`, `validation` and `both`, `shortcuts` and `warnings`."""
     ours = Contents.of(train)
     result: dict[str, Any] = {"unit": task.unit, "train": _counts(train, ours)}
     if validation is not None:
@@ -46,6 +45,7 @@ def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[s
 def audit_files(
     train: Source, validation: Source | None, split: Split | None, seed: int
 ) -> dict[str, Any]:
+    """Read labelled data and audit it, alone, against `validation`, or as `split` divides it."""
     task = task_of(train.uri)
     if split and validation:
         raise UserError("give validation data or a way to split, not both")
@@ -63,35 +63,6 @@ def audit_files(
         if split:
             return audit(task, *task.split(load(train), split, seed))
         return audit(task, load(train), load(validation) if validation else None)
-
-
-def render(result: Result) -> str:
-    columns = [name for name in (*SIDES, "both") if name in result]
-    rows = {
-        "records": result["unit"],
-        "labels": "labels",
-        "positive": "labels that are yes",
-        "authors": "known authors",
-        "texts": "distinct texts",
-        "texts_read": "texts read for paragraphs",
-        "paragraphs": "distinct paragraphs",
-        "overlapping_texts": "texts that overlap",
-        "duplicates": f"repeated {result['unit']}",
-        "conflicts": "conflicting labels",
-        "identical": "labels between equal texts",
-    }
-    counts = [
-        [title, *(f"{result[side][key]:,}" if key in result[side] else "" for side in columns)]
-        for key, title in rows.items()
-        if any(key in result[side] for side in columns)
-    ]
-    guesses = [
-        [name, "unknown" if value is None else f"{value:.3f}"]
-        for name, value in result["shortcuts"].items()
-    ]
-    verdict = [f"Warning: {each}" for each in result["warnings"]] or ["No leak or shortcut found."]
-    blocks = table(["", *columns], counts), table(["guessing from", "AUC"], guesses)
-    return "\n\n".join([*blocks, "\n".join(verdict)])
 
 
 def _counts(corpus: Corpus, contents: Contents) -> dict[str, Any]:
@@ -150,7 +121,7 @@ def _leak_warnings(result: Result) -> Iterator[str]:
 
 def _label_warnings(result: Result) -> Iterator[str]:
     unit = result["unit"]
-    for name in (name for name in SIDES if name in result):
+    for name in (name for name in _SIDES if name in result):
         side = result[name]
         yes, no = side["positive"], side["labels"] - side["positive"]
         if min(yes, no) <= _RARE_CLASS * side["labels"]:

@@ -14,7 +14,7 @@ _LABELS_IN_ALL_RESAMPLES = 20_000_000
 
 
 def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
-    """Weights for the labels, from drawing their clusters with replacement.
+    """Yield weights for the labels, from drawing their clusters with replacement.
 
     A label between two clusters counts once for each pairing of their copies: Owen's pigeonhole
     bootstrap, which errs on the wide side. A large input gets fewer resamples.
@@ -42,21 +42,21 @@ class Estimate:
         self._draws: list[Figures] = []
 
     def add(self, weights: np.ndarray) -> None:
-        """A resample that lacks a class has no AUC, and is skipped."""
+        """Add a resample, unless it lacks a class and so has no AUC."""
         if all(weights @ members for members in self._classes):
             self._draws.append(self._statistic(weights))
 
     def interval(self, name: str, lowest: float = 0.0, highest: float = 1.0) -> list[float]:
-        """The 95% percentile interval."""
+        """Return the 95% percentile interval."""
         return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, highest).tolist()
 
     def p_value(self, name: str) -> float:
-        """Two-sided, against a true value of zero."""
+        """Return the two-sided p-value against a true value of zero."""
         spread = self._spread(name)
         beyond = min((spread <= 1e-12).sum(), (spread >= -1e-12).sum())
         return float(min(1, 2 * (beyond + 1) / (len(spread) + 1)))
 
     def _spread(self, name: str) -> np.ndarray:
-        """Centred on the estimate, because resampling biases some measures, such as ECE."""
+        """Centre the draws on the estimate, since resampling biases some measures, such as ECE."""
         values = np.array([draw[name] for draw in self._draws or [self.figures]])
         return np.asarray(self.figures[name] + (values - np.median(values)))

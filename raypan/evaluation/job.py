@@ -15,7 +15,8 @@ from raypan.core.catalog import task_of
 from raypan.core.metrics import cllr
 from raypan.core.scores import Scores
 from raypan.core.task import Task
-from raypan.corpus.builder import CorpusBuilder, Staged
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.fragments import joined
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
 from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, worst_mistakes
 from raypan.storage.uri import Uri
@@ -29,6 +30,8 @@ _WITH_AUC = "auc", "overall", "overall_2020"
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A system's answers beside their labels, and perhaps those of a rival."""
+
     task: Task
     records: pa.Table
     scores: Scores
@@ -37,14 +40,15 @@ class Evaluation:
     mistakes: Sequence[Mistake] = ()
 
     def result(self, details: bool = False) -> dict[str, Any]:
-        """PAN's measures. `details` adds a full `report`, and a rival adds a paired test."""
+        """Return PAN's measures. `details` adds a full `report`, and a rival adds a paired test."""
         labels = flat(self.records, "labels")
         result: dict[str, Any] = self.task.measures(labels, self.scores)
         if has_cllr(self.task, labels):
             result["cllr"] = cllr(labels, self.scores.likelihood_ratios())
         if details:
             result |= {key: part for key, part in self.report.items() if key != "measures"}
-        result |= {"against": self.paired} if self.paired else {}
+        if self.paired:
+            result["against"] = self.paired
         if "auc" in result and labels.min() == labels.max():
             return _without_auc(result) | {"cllr": None, "note": ONE_CLASS}
         return result
@@ -66,7 +70,7 @@ class Evaluation:
 
 
 def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
-    """Sets each figure that depends on the AUC to None, at any depth."""
+    """Set each figure that depends on the AUC to None, at any depth."""
     return {
         key: None if key in _WITH_AUC else _without_auc(part) if isinstance(part, dict) else part
         for key, part in result.items()
@@ -74,6 +78,7 @@ def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
+    """Read the labels and the answers, and with `with_texts` also the texts, if they are there."""
     task = task_of(truth.uri)
     records = task.read_truth(truth)
     if not len(flat(records, "labels")):
@@ -91,11 +96,11 @@ def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool)
 
 
 def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
-    """Adds what needs the texts: topics, lengths, and the texts of the worst mistakes."""
+    """Add what needs the texts: topics, lengths, and the texts of the worst mistakes."""
     records = plain.records
     with TemporaryDirectory(prefix="raypan-") as scratch:
         prepared = plain.task.prepare(truth, CorpusBuilder(Uri.of(scratch)), labelled=False)
-        found = Staged(list(prepared.parts), []).table()
+        found = joined(prepared.fragments)
         rows = pc.index_in(records["id"], found["id"].combine_chunks())
         unfit = rows.is_null().to_numpy()
         if not unfit.any():

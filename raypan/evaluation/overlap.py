@@ -20,6 +20,8 @@ _BATCH_CHARACTERS = 8_000_000
 
 @dataclass(frozen=True)
 class Contents:
+    """The authors of a corpus, and the hashes of its texts, records and paragraphs."""
+
     authors: set[str]
     texts: np.ndarray
     records: dict[tuple[int, ...], list[tuple[int, ...]]]  # By texts, the labels of each copy.
@@ -40,7 +42,7 @@ class Contents:
         return cls(authors, keys, _copies(corpus), np.concatenate(hashes), np.array(counts, int))
 
     def share_found_in(self, other: "Contents") -> np.ndarray:
-        """For each text that was read, the share of its paragraphs that the other side has."""
+        """Return, for each text that was read, the share of its paragraphs that `other` has."""
         sizes = self.paragraphs_in_text
         owners = np.repeat(np.arange(len(sizes)), sizes)
         found = np.bincount(owners, np.isin(self.paragraphs, other.paragraphs), len(sizes))
@@ -48,7 +50,7 @@ class Contents:
 
 
 def paragraphs(text: str) -> Iterator[str]:
-    """Lines, but the sentences of a long one: PAN's verification texts have no line breaks."""
+    """Yield the lines, or a long line's sentences: PAN's verification texts have no line breaks."""
     for line in text.split("\n"):
         for part in line.split(". ") if len(line) > _LONGEST_PARAGRAPH else (line,):
             if len(part := part.strip()) >= SHORTEST_PARAGRAPH:
@@ -56,7 +58,7 @@ def paragraphs(text: str) -> Iterator[str]:
 
 
 def _sample(corpus: Corpus, keys: np.ndarray) -> Iterator[list[str]]:
-    """The texts with the lowest hashes, so that both sides tend to choose a text they share."""
+    """Take the texts with the lowest hashes, so that both sides tend to take a shared text."""
     lengths = corpus.store.lengths(keys).astype(np.int64)
     taken = np.cumsum(lengths) <= CHARACTERS_READ
     size = max(1, int(_BATCH_CHARACTERS * taken.sum() // max(lengths[taken].sum(), 1)))

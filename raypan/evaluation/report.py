@@ -19,7 +19,7 @@ _SHOWN = 5  # Mistakes of each class.
 
 
 def trivial(task: Task, labels: np.ndarray) -> dict[str, float]:
-    """The measures of always saying yes or always saying no, whichever does better."""
+    """Return the measures of always saying yes or always saying no, whichever does better."""
     both = (task.measures(labels, Scores(np.full(len(labels), value), ())) for value in (1.0, 0.0))
     return max(both, key=lambda measures: measures[task.headline])
 
@@ -31,7 +31,7 @@ def has_cllr(task: Task, labels: np.ndarray) -> bool:
 def report(
     task: Task, records: pa.Table, scores: Scores, lengths: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """`count` and `unanswered` are numbers of labels. A slice without labels is left out."""
+    """Return the measures with their intervals, for all labels and for each slice that has any."""
     labels = flat(records, "labels")
     masks = task.subsets(records) | ({} if lengths is None else _by_length(lengths))
     everything = np.argsort(scores.values, kind="stable")  # Sorted values rank faster.
@@ -46,7 +46,7 @@ def report(
 
 
 def paired_test(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
-    """By measure: `first`, `second`, their `difference`, its 95% `interval` and its `p_value`.
+    """Compare two systems: give each measure's difference, with its 95% interval and p-value.
 
     Both systems are measured on the same resamples, so their shared sampling noise cancels.
     """
@@ -74,7 +74,7 @@ def paired_test(task: Task, records: pa.Table, first: Scores, second: Scores) ->
 
 
 def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
-    """A mask for each range of lengths, by the characters of the shorter text."""
+    """Return a mask for each range of lengths, by the characters of the shorter text."""
     names = [f"length {low}-{high - 1}" for low, high in pairwise(_LENGTH_EDGES)]
     names.append(f"length {_LENGTH_EDGES[-1]} and up")
     bins = np.digitize(lengths.min(axis=1), _LENGTH_EDGES[1:])
@@ -114,6 +114,8 @@ def _part(task: Task, labels: np.ndarray, estimate: Estimate) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Mistake:
+    """One wrong answer."""
+
     id: str | None
     place: int  # The label's position in its record, from 1.
     label: int
@@ -122,6 +124,7 @@ class Mistake:
 
 
 def worst_mistakes(records: pa.Table, scores: Scores, store: Store | None) -> list[Mistake]:
+    """Return the most confident wrong answers of each class."""
     labels, values, rows = flat(records, "labels"), scores.values, owners(records)
     wrong = np.flatnonzero(((values > scores.threshold) != labels) & (values != NO_ANSWER))
     wrong = wrong[np.argsort(-np.abs(values - labels)[wrong], kind="stable")]

@@ -19,7 +19,7 @@ _PRIOR_LABELS = 10  # Smoothing: each category starts with this many labels at t
 
 
 def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | None]:
-    """AUC from topic, length and author alone; None where the data does not give it.
+    """Return the AUC from topic, length and author alone, or None where the data lacks one.
 
     Each is a naive Bayes guess, fitted on `train` and measured on `validation`, or without that
     cross-validated by record.
@@ -56,7 +56,7 @@ def _naive_bayes(features: Features, labels: np.ndarray, held: np.ndarray) -> np
 
 
 def _names(sides: list[Corpus], column: str) -> np.ndarray:
-    """Numbered from 1, with 0 for unknown."""
+    """Number the names from 1, with 0 for unknown."""
     names = np.concatenate([neighbours(side.records, column).astype(object) for side in sides])
     numbers = pa.array(names.ravel(), pa.string()).dictionary_encode().indices
     return np.asarray(pc.fill_null(numbers, -1).to_numpy() + 1).reshape(-1, 2)
@@ -65,7 +65,7 @@ def _names(sides: list[Corpus], column: str) -> np.ndarray:
 def _topic(sides: list[Corpus]) -> Features:
     """Which topics they are, and whether they are the same."""
     topics = _names(sides, "topics")
-    agreement = topics.all(axis=1) * (1 + (topics[:, 0] == topics[:, 1]))
+    agreement = np.where(topics.all(axis=1), 1 + (topics[:, 0] == topics[:, 1]), 0)
     return [topics, agreement[:, None]] if topics.any() else []
 
 

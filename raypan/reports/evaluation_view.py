@@ -29,7 +29,7 @@ def evaluation_page(
     mistakes: Sequence[Mistake],
     paired: Mapping[str, Any] | None = None,
 ) -> str:
-    """For one system or two. The mistakes shown are those of the first."""
+    """Render the page for one system or two. The mistakes shown are those of the first."""
     from raypan.reports import plots
 
     classes, values = task.classes, [each.values for each in systems]
@@ -55,7 +55,7 @@ def evaluation_page(
 
 
 def evaluation_page_of(found: Evaluation, data: str, name: str, rival: str = "") -> str:
-    """Each system is named by the part of its path that differs from the other's."""
+    """Render an evaluation, naming each system by the part of its path that the other lacks."""
     paths = [each.removesuffix("/answers.jsonl").split("/") for each in (name, rival or name)]
     while min(map(len, paths)) > 1 and paths[0][0] == paths[1][0]:
         paths = [each[1:] for each in paths]

@@ -10,10 +10,21 @@ Result = Mapping[str, Any]
 _NOT_MEASURES = {"against", "baseline", "count", "intervals", "slices", "unanswered"}
 _EXTRAS = "ece", "cllr", "note"
 _HEADLINES = ("overall", "f1_score", "c@1")
+_SEARCH_LABELS = {
+    "accounts": "New accounts whose author is known",
+    "strangers": "New accounts whose author is not (strangers)",
+    "recall_at_1": "Right account ranked first",
+    "recall_at_8": "Right account in the first 8",
+    "mrr": "Mean reciprocal rank",
+    "found": "Found, with {:g}% of the strangers flagged",
+    "flagged_right": "Found at the search's own threshold",
+    "flagged_wrong": "Matched there with a wrong account, of those with a known author",
+    "flagged_strangers": "Strangers flagged there",
+}
 
 
 def render(result: Result) -> str:
-    """A result of `evaluate` or of `report`."""
+    """Format the result of `evaluate` or of `report`."""
     measures = result.get("measures") or {
         name: value for name, value in result.items() if name not in {*_NOT_MEASURES, *_EXTRAS}
     }
@@ -21,8 +32,9 @@ def render(result: Result) -> str:
     if "baseline" in result:
         blocks = [_detailed(measures, result)]
     else:
-        figures = measures | ({} if result.get("cllr") is None else {"cllr": result["cllr"]})
-        blocks = [table(["measure", "value"], [[n, f"{v:.3f}"] for n, v in figures.items()])]
+        if result.get("cllr") is not None:
+            measures["cllr"] = result["cllr"]
+        blocks = [table(["measure", "value"], [[n, f"{v:.3f}"] for n, v in measures.items()])]
     if result.get("slices"):
         blocks.append(_slices(result["slices"], next(n for n in _HEADLINES if n in measures)))
     if result.get("against"):
@@ -32,7 +44,52 @@ def render(result: Result) -> str:
     return "\n\n".join(blocks)
 
 
+def render_search(result: Result) -> str:
+    """Format the measures of a search, with their intervals if the result has them."""
+    rows, intervals = [], result.get("intervals")
+    for key, label in _SEARCH_LABELS.items():
+        value = result[key]
+        shown = "-" if value is None else format(value, "," if isinstance(value, int) else ".3f")
+        rows.append([label.format(100 * result["false_alarms"]), shown])
+        if intervals is not None:
+            rows[-1].append("{:.3f} to {:.3f}".format(*intervals[key]) if key in intervals else "")
+    if intervals is not None:
+        return table(["measure", "value", "95% interval"], rows)
+    return tabulate(rows, tablefmt="plain", colalign=("left", "right"), disable_numparse=True)
+
+
+def render_audit(result: Result) -> str:
+    """Format the result of `audit`."""
+    columns = [name for name in ("train", "validation", "both") if name in result]
+    rows = {
+        "records": result["unit"],
+        "labels": "labels",
+        "positive": "labels that are yes",
+        "authors": "known authors",
+        "texts": "distinct texts",
+        "texts_read": "texts read for paragraphs",
+        "paragraphs": "distinct paragraphs",
+        "overlapping_texts": "texts that overlap",
+        "duplicates": f"repeated {result['unit']}",
+        "conflicts": "conflicting labels",
+        "identical": "labels between equal texts",
+    }
+    counts = [
+        [title, *(f"{result[side][key]:,}" if key in result[side] else "" for side in columns)]
+        for key, title in rows.items()
+        if any(key in result[side] for side in columns)
+    ]
+    guesses = [
+        [name, "unknown" if value is None else f"{value:.3f}"]
+        for name, value in result["shortcuts"].items()
+    ]
+    verdict = [f"Warning: {each}" for each in result["warnings"]] or ["No leak or shortcut found."]
+    blocks = table(["", *columns], counts), table(["guessing from", "AUC"], guesses)
+    return "\n\n".join([*blocks, "\n".join(verdict)])
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Format rows with the first column aligned left, and the others right."""
     aligned = ["left", *["right"] * (len(header) - 1)]
     return tabulate(rows, header, disable_numparse=True, colalign=aligned)
 

@@ -6,7 +6,8 @@ import pytest
 from raypan.config.settings import Split
 from raypan.corpus.records import Source
 from raypan.evaluation import overlap
-from raypan.evaluation.audit import audit_files, render
+from raypan.evaluation.audit import audit_files
+from raypan.reports.tables import render_audit
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
@@ -48,7 +49,7 @@ def test_a_clean_split_has_no_warning(audit):
     assert set(result["both"].values()) == {0}
     counts = {"records": 200, "positive": 100, "authors": 30, "texts": 400, "paragraphs": 400}
     assert counts.items() <= result["validation"].items()
-    assert "No leak or shortcut found." in render(result)
+    assert "No leak or shortcut found." in render_audit(result)
 
 
 def test_a_clean_corpus_has_no_warning_though_its_names_give_the_label(audit):
@@ -61,8 +62,8 @@ def test_a_swapped_pair_on_both_sides_is_a_leak(audit):
     train = clean("a")
     result = audit(train, [*clean("b"), train[1] | {"pair": train[1]["pair"][::-1]}])
     assert {"records": 1, "authors": 2, "texts": 2}.items() <= result["both"].items()
-    assert "1 of the 301 pairs in validation are also in training" in render(result)
-    assert "2 of the 32 authors" in render(result)
+    assert "1 of the 301 pairs in validation are also in training" in render_audit(result)
+    assert "2 of the 32 authors" in render_audit(result)
 
 
 @pytest.mark.parametrize("joint", ["\n", ". "], ids=["paragraphs", "no line breaks"])

@@ -3,14 +3,17 @@ import math
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
-from raypan.corpus.records import Source
+from raypan.core.metrics import expected_calibration_error
+from raypan.core.scores import Scores
+from raypan.corpus.records import Source, flat
 from raypan.evaluation.job import evaluate
 from raypan.reports.tables import render
 from raypan.storage.uri import Uri
-from raypan.tasks.style_change.task import macro_f1
+from raypan.tasks.style_change.task import TASK, macro_f1
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, real
@@ -121,6 +124,46 @@ def test_style_change_has_one_key(documents):
 def test_verdicts_have_no_calibration_error(documents):
     result = run(*documents, details=True)
     assert "ece" not in json.dumps(result) + render(result)
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.6])
+def test_style_change_answers_measure_the_same_in_memory_csv_and_parquet(documents, threshold):
+    truth, out = documents
+    records = TASK.read_truth(Source(Uri.of(truth)))
+    labels = flat(records, "labels")
+    values, unjudged = seeded_rng("values").random(len(labels)), len(records["labels"][0])
+    values[:unjudged] = 0.5
+    scores = Scores(values, ["too short", *[None] * (len(records) - 1)], threshold)
+    table = TASK.answers(records, scores)
+    pq.write_table(table, out / "a.parquet")
+    frame = TASK.flattened(table).to_pandas()
+    frame.to_csv(out / "a.csv")
+    frame[::-1].to_csv(out / "b.csv", sep=";", decimal=",")
+    results = [run(truth, out / name, details=True) for name in ("a.parquet", "a.csv", "b.csv")]
+    assert results[0] == results[1] == results[2]
+    assert results[0]["f1_score"] == TASK.measures(labels, scores)["f1_score"]
+    assert results[0]["ece"] == pytest.approx(expected_calibration_error(labels, values))
+    frame.assign(value=2).to_csv(out / "a.csv")
+    with pytest.raises(UserError, match=r'a.csv:2: "value" must be a number from 0 to 1'):
+        run(truth, out / "a.csv")
+
+
+def test_details_of_a_search_give_each_figure_an_interval(raypan, tmp_path):
+    found = [
+        {"id": f"n{n}", "rank": 1, "candidate": f"k{n + n % 2}", "score": n % 7, "match": False}
+        for n in range(120)
+    ]
+    truth = [{"id": f"n{n}", "candidate": f"k{n}" if n < 100 else None} for n in range(120)]
+    line = "evaluate", "-i", corpora.write_jsonl(tmp_path / "truth.jsonl", truth), "-a"
+    line += (corpora.write_jsonl(tmp_path / "matches.jsonl", found),)
+    result = json.loads(raypan(*line, "--json", "--details").out)
+    intervals = result.pop("intervals")
+    assert result == json.loads(raypan(*line, "--json").out)
+    assert all(low <= result[key] <= high for key, (low, high) in intervals.items())
+    assert intervals["recall_at_1"] == pytest.approx([0.4, 0.6], abs=0.015)
+    assert intervals["flagged_strangers"] == pytest.approx([0, 0.161], abs=0.001)
+    assert len(intervals) == 6 and result["recall_at_8"] is None
+    assert "0.000 to 0.161" in raypan(*line, "--details").out
 
 
 def test_a_solution_of_the_wrong_length_or_none_is_refused(documents):

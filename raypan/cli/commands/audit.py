@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
     from raypan.config.settings import Split
-    from raypan.evaluation import audit as auditor
+    from raypan.evaluation.audit import audit_files
+    from raypan.reports.tables import render_audit
     from raypan.storage.uri import Uri
 
     train, validation, split = options.source(arguments), None, None
@@ -31,5 +32,5 @@ def run(arguments: Namespace) -> None:
     if arguments.method:
         split = Split(method=arguments.method, fraction=arguments.fraction)
     train = replace(train, split=train.split or "train", is_split_implied=not train.split)
-    result = auditor.audit_files(train, validation, split, arguments.seed)
-    print(json.dumps(result) if arguments.json else auditor.render(result))
+    result = audit_files(train, validation, split, arguments.seed)
+    print(json.dumps(result) if arguments.json else render_audit(result))

@@ -34,15 +34,15 @@ def run(arguments: Namespace) -> None:
     from raypan.cli import options, output
     from raypan.evaluation import job as evaluation_job
     from raypan.evaluation import matches
-    from raypan.reports.tables import render
+    from raypan.reports.tables import render, render_search
     from raypan.storage.uri import Uri
 
     truth, file = options.source(arguments), output.page_file(arguments)
     if found := matches.files_of(Uri.of(arguments.answers)):
         if file or arguments.against:
             raise UserError("--html and --against are for scores. `search --html` shows matches")
-        measures = matches.evaluate(truth, found, arguments.false_alarms or 0.05)
-        print(json.dumps(measures) if arguments.json else matches.in_words(measures))
+        measures = matches.evaluate(truth, found, arguments.false_alarms or 0.05, arguments.details)
+        print(json.dumps(measures) if arguments.json else render_search(measures))
         return
     if arguments.false_alarms:
         raise UserError(f"--false-alarms is for a search, and {arguments.answers} has no matches")

@@ -160,6 +160,20 @@ def label(row: Row, column: str) -> int:
     return truth
 
 
+def as_number(value: Any) -> float:
+    """Return a cell as a number, or NaN if it is none. It may have a decimal comma."""
+    try:
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def probability(value: object, name: str) -> float:
+    if not 0 <= (number := as_number(value)) <= 1:
+        raise BadRecord(f'"{name}" must be a number from 0 to 1, not {shown(value)}')
+    return number
+
+
 def two(row: Row, column: str) -> list[Any]:
     value = required(row, column)
     if not isinstance(value, list) or len(value) != 2:

@@ -1,10 +1,11 @@
 """Opening a table: finds its format, header and shape, and cuts it into slices."""
 
 import csv
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,12 +20,15 @@ from raypan.storage.lines import MAX_RECORD_BYTES
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError, first_line
 
+log = logging.getLogger(__name__)
+
 PIECE_BYTES = 32 * 2**20
 FORMATS = "a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file"
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 _LISTS = {"pair"}  # Columns that a table of plain cells cannot have.
 
+T = TypeVar("T")
 Shape = tuple[str, ...]  # The columns that a kind of table must have.
 
 
@@ -40,22 +44,32 @@ class Table:
     def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
         return [Parsed(piece, parse) for piece in self.slices]
 
-    def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
-        """Read a small table here, and return each row's value, slice and position by id."""
-        found: dict[str, tuple[Any, Slice, int]] = {}
-        for piece in self.slices:
-            for position, row in piece.rows():
+    def parsed(self, parse: Callable[[Row], T]) -> Iterator[tuple[T, Slice, int]]:
+        """Parse a small table in this process, and yield each row's value, slice and position."""
+        for part in self.slices:
+            for position, row in part.rows():
                 try:
                     if isinstance(row, BadRecord):
                         raise row
-                    id_, value = parse(row)
-                    if id_ in found:
-                        _, earlier, line = found[id_]
-                        raise BadRecord(f"the id {id_!r} is repeated from {earlier.where(line)}")
+                    yield parse(row), part, position
                 except BadRecord as error:
-                    raise UserError(f"{piece.where(position)}: {error}") from None
-                found[id_] = value, piece, position
+                    raise UserError(f"{part.where(position)}: {error}") from None
+
+    def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
+        """Return what `parsed` yields by each row's id, which may not be repeated."""
+        found: dict[str, tuple[Any, Slice, int]] = {}
+        for (id_, value), part, position in self.parsed(parse):
+            if id_ in found:
+                _, earlier, line = found[id_]
+                cause = f"the id {id_!r} is repeated from {earlier.where(line)}"
+                raise UserError(f"{part.where(position)}: {cause}")
+            found[id_] = value, part, position
         return found
+
+    def warn_of_unread(self, uri: Uri) -> None:
+        """Log the parts that are not read, for a caller that has no inventory to list them in."""
+        for part, why in self.not_read.items():
+            log.warning(f"{uri}: not read: {part} {why}")
 
     def mismatch(self, shapes: Sequence[Shape]) -> str:
         wanted = "; or ".join(", ".join(shape) for shape in shapes)

@@ -26,7 +26,7 @@ from raypan.corpus.holdout import hold_out_records
 from raypan.corpus.reading import fields, unlabelled
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
-from raypan.corpus.records import Record, Source, owners, per_record, sizes, table_of
+from raypan.corpus.records import Record, Source, owners, per_record, table_of
 from raypan.storage.archives import is_zip
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats import folders, reader, solutions
@@ -39,14 +39,14 @@ _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(valu
 
 
 def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Over all boundaries pooled. As in PAN's evaluator, a class that never occurs scores 0."""
+    """Return macro F1 over all boundaries. As at PAN, a class that never occurs scores 0."""
     counts = np.bincount(2 * labels.astype(int) + changes, weights, minlength=4)
     wrong = counts[1] + counts[2]
     return sum(ratio(2 * right, 2 * right + wrong) for right in counts[[0, 3]]) / 2
 
 
 def _documents_among(paths: list[str]) -> list[str]:
-    """Of one folder's files. A zip file is a folder of its own."""
+    """Return the documents among one folder's files. A zip file is a folder of its own."""
     if folders.holds_documents(paths):
         return list(filter(folders.is_document, paths))
     return [path for path in paths if is_zip(path) or reader.PROBLEM.fullmatch(basename(path))]
@@ -86,10 +86,10 @@ class StyleChange(AdaptableTask):
         if not labelled and folders.holds_documents(inventory.files):
             return folders.prepare(source, inventory, builder)
         problems = reader.find(source, inventory)
-        staged = builder.stage(reader.pieces(source, labelled, problems))
+        built = builder.build(reader.input_splits(source, labelled, problems))
         read_report = reader.read_report(inventory, problems, texts=True, truths=labelled)
         return StoredCorpus(
-            staged.parts, builder.store, rejects=staged.rejects, read_report=read_report
+            built.fragments, builder.store, rejects=built.rejects, read_report=read_report
         )
 
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
@@ -116,7 +116,7 @@ class StyleChange(AdaptableTask):
     def measures(
         self, labels: np.ndarray, scores: Scores, weights: np.ndarray | None = None
     ) -> dict[str, float]:
-        return {"f1_score": macro_f1(labels, scores.values > scores.threshold, weights)}
+        return {"f1_score": macro_f1(labels, solutions.changes_of(scores), weights)}
 
     def clusters(self, records: pa.Table) -> np.ndarray:
         return np.repeat(owners(records)[:, None], 2, axis=1)
@@ -128,8 +128,7 @@ class StyleChange(AdaptableTask):
         return plain.model_copy(update={"threshold": best})
 
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
-        is_judged = np.array([reason is None for reason in scores.reasons], bool)
-        changes = (scores.values > scores.threshold) & np.repeat(is_judged, sizes(records) - 1)
+        changes = solutions.changes_of(scores)
         mixed = np.bincount(owners(records), changes, len(records)) > 0
         score, spans = pa.nulls(len(records)), pa.nulls(len(records))
         if isinstance(scores, DocumentScores):
@@ -161,7 +160,7 @@ class StyleChange(AdaptableTask):
         return solutions.write(tables, out, _edition(source) if source else Edition())
 
     def pan_files(self, prepared: StoredCorpus) -> list[str]:
-        ids = (id_ for part in prepared.parts for id_ in part.read()["id"].to_pylist())
+        ids = (id_ for each in prepared.fragments for id_ in each.read()["id"].to_pylist())
         return list(dict.fromkeys(map(solutions.name_of, ids)))
 
     def owns(self, truth: Uri) -> bool:

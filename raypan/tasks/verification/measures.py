@@ -9,6 +9,7 @@ from raypan.core.scores import NO_ANSWER
 def measures(
     labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[str, float]:
+    """Return PAN's five measures, their mean, and PAN 2020's mean of the first four."""
     weights = np.ones(len(labels)) if weights is None else weights
     cells = np.where(values == NO_ANSWER, 4, 2 * (values > NO_ANSWER) + (labels == 1))
     tn, fn, fp, tp, unanswered = np.bincount(cells, weights, minlength=5).tolist()

@@ -25,6 +25,7 @@ SCHEMA = pa.schema(
 
 
 def write(answers: Iterable[pa.Table], out: Uri) -> list[str]:
+    """Write the answers into a folder, and return the name of their file."""
     with (out / FILE).writing() as file:
         for table in answers:
             id_, value, reason = (column.combine_chunks() for column in table.columns[:3])
@@ -40,14 +41,14 @@ def _joined(*parts: pa.Array | str) -> pa.Array:
 
 
 def _quoted(texts: pa.Array) -> pa.Array:
-    """As JSON strings. Most need no escapes."""
+    """Spell texts as JSON strings. Most need no escapes."""
     odd = pc.match_substring_regex(texts, r'[^ -~]|["\\]').fill_null(False)
     escaped = pa.array(map(json.dumps, texts.filter(odd).to_pylist()), pa.string())
     return pc.replace_with_mask(_joined('"', texts, '"'), odd, escaped)
 
 
 def read(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each id's value and log10_lr, which defaults to the value's log odds.
+    """Return each id's value and log10_lr, which defaults to the value's log odds.
 
     As in PAN's evaluator, a missing id counts as no answer.
     """
@@ -63,10 +64,16 @@ def read(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
         id_ = fields.as_typed(id_) if answers.name == "answers.csv" else id_
         if id_ not in wanted:
             raise BadRecord(f"the id {id_!r} is not in the truth")
-        value = _probability(fields.required(row, "value"))
-        return id_, (value, _ratio(row.get(fields.plain_name("log10_lr"))))
+        value = fields.required(row, "value")
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+        return id_, (
+            fields.probability(value, "value"),
+            _ratio(row.get(fields.plain_name("log10_lr"))),
+        )
 
-    found = open_table(answers, [("id", "value")], Source(answers)).read(parse)
+    table = open_table(answers, [("id", "value")], Source(answers))
+    table.warn_of_unread(answers)
+    found = table.read(parse)
     if len(found) < len(ids):
         log.warning(f"{answers}: {len(ids) - len(found):,} ids are missing, and count as no answer")
     both = [found[id_][0] if id_ in found else (NO_ANSWER, 0) for id_ in ids]
@@ -77,20 +84,6 @@ def read(answers: Uri, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
 def _ratio(value: object) -> float:
     if value in (None, ""):
         return np.nan
-    if not np.isfinite(number := _number(value)):
+    if not np.isfinite(number := fields.as_number(value)):
         raise BadRecord(f'"log10_lr" must be a number, not {fields.shown(value)}')
     return number
-
-
-def _probability(value: object) -> float:
-    number = _number(value[0] if isinstance(value, list) and len(value) == 1 else value)
-    if not 0 <= number <= 1:
-        raise BadRecord(f'"value" must be a number from 0 to 1, not {fields.shown(value)}')
-    return number
-
-
-def _number(value: object) -> float:
-    try:
-        return float(value.replace(",", ".") if isinstance(value, str) else value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return np.nan
