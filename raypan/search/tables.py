@@ -23,7 +23,7 @@ def stage(source: Source, builder: CorpusBuilder) -> StoredCorpus:
     found = [_open(inventory, name, source) for name in list(inventory.files) if format_of(name)]
     if not (tables := [each for each in found if each]):
         raise inventory.refusal("holds no table with the column text", _NOT_A_TABLE)
-    staged = builder.stage(bundled(piece for each in tables for piece in each.pieces(_parse)))
+    staged = builder.stage(bundled(piece for each in tables for piece in each.input_splits(_parse)))
     return StoredCorpus(
         staged.parts, builder.store, (), staged.rejects, inventory.close(_NOT_A_TABLE)
     )

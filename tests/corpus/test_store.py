@@ -19,7 +19,7 @@ from tests import corpora
 
 
 def test_each_text_is_stored_once_and_found_by_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(tables, "SPLIT_BYTES", 3000)
     monkeypatch.setattr(store, "_GROUP_BYTES", 300)
     monkeypatch.setattr(scanner, "FRAGMENT_ROWS", 4)
     folder = corpora.write_pairs(tmp_path / "in", 40, range(4), words=30)

@@ -65,7 +65,7 @@ def test_every_form_of_a_table_gives_the_same_records(read, name):
 
 
 def test_parquet_is_cut_between_row_groups(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "PIECE_BYTES", 1)
+    monkeypatch.setattr(tables, "SPLIT_BYTES", 1)
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet", row_group_size=1)
     assert read("a.parquet") == EXPECTED
     pq.write_table(pa.Table.from_pylist([*ROWS, {"id": "x"}]), tmp_path / "b.parquet", 1)
@@ -103,7 +103,7 @@ def test_a_lone_surrogate_becomes_a_replacement_character(read):
 
 
 def test_rows_without_ids_are_numbered_across_pieces(read, monkeypatch):
-    monkeypatch.setattr(tables, "PIECE_BYTES", 70)
+    monkeypatch.setattr(tables, "SPLIT_BYTES", 70)
     text = "".join(json.dumps({"text1": str(n), "text2": ""}) + "\n" for n in range(1, 10))
     assert read("a.jsonl", text) == {str(n): [str(n), ""] for n in range(1, 10)}
 

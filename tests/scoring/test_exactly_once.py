@@ -207,7 +207,7 @@ BAD = {
 
 @pytest.mark.parametrize("piece", [2**20, 400])
 def test_input_equals_answers_plus_rejects(piece, tetragram, raypan, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "PIECE_BYTES", piece)
+    monkeypatch.setattr(tables, "SPLIT_BYTES", piece)
     for module in lines, slices:
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", 900)
     file, out = short_pairs(tmp_path / "in.jsonl", 12), tmp_path / "out"

@@ -22,7 +22,7 @@ from raypan.utils.errors import BadRecord, UserError, first_line
 
 log = logging.getLogger(__name__)
 
-PIECE_BYTES = 32 * 2**20
+SPLIT_BYTES = 32 * 2**20
 FORMATS = "a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file"
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
@@ -41,8 +41,8 @@ class Table:
     other_sheets: Sequence[str] = ()  # A workbook's sheets that have other columns.
     not_read: Mapping[str, str] = field(default_factory=dict)  # Why, for each part of a workbook.
 
-    def pieces(self, parse: Callable[[Row], Record]) -> list[Parsed]:
-        return [Parsed(piece, parse) for piece in self.slices]
+    def input_splits(self, parse: Callable[[Row], Record]) -> list[Parsed]:
+        return [Parsed(part, parse) for part in self.slices]
 
     def parsed(self, parse: Callable[[Row], T]) -> Iterator[tuple[T, Slice, int]]:
         """Parse a small table in this process, and yield each row's value, slice and position."""
@@ -175,8 +175,8 @@ def _open_jsonl(file: Slice, shapes: Sequence[Shape]) -> Table:
     header = _header_of_objects(file, shapes)
     if not lines.is_seekable(file.uri, file.encoding):
         return header.table([header.file])
-    starts = range(0, file.uri.entry().size or 0, PIECE_BYTES)
-    return header.table([JsonLines(*header.common, at, at + PIECE_BYTES) for at in starts])
+    starts = range(0, file.uri.entry().size or 0, SPLIT_BYTES)
+    return header.table([JsonLines(*header.common, at, at + SPLIT_BYTES) for at in starts])
 
 
 def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
@@ -264,7 +264,7 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
     schema = metadata.schema.to_arrow_schema().with_metadata(metadata.metadata or {})
     extra = parquet.extra_columns(file.uri, schema, metadata.num_rows)
     header = _header(file, [*schema.names, *extra], shapes)
-    most = float("inf") if isinstance(file.uri, archives.Member) else PIECE_BYTES
+    most = float("inf") if isinstance(file.uri, archives.Member) else SPLIT_BYTES
     slices: list[Slice] = []
     first = rows_before = rows = size = 0
     for group in range(metadata.num_row_groups):

@@ -34,7 +34,9 @@ def _texts(inventory: Inventory, source: Source) -> Iterator[str]:
     for name, text in text_files.read(inventory, names, source.encoding):
         inventory.take(name)
         yield text
-    for piece in (piece for table in _tables(inventory, source) for piece in table.pieces(_parse)):
+    for piece in (
+        piece for table in _tables(inventory, source) for piece in table.input_splits(_parse)
+    ):
         for position, record in piece.records():
             if isinstance(record, BadRecord):
                 raise UserError(f"{piece.where(position)}: {record}")

@@ -24,7 +24,7 @@ def load(tmp_path):
 
 @pytest.fixture(params=[2**20, 200], ids=["one piece", "many pieces"])
 def folder(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "PIECE_BYTES", request.param)
+    monkeypatch.setattr(tables, "SPLIT_BYTES", request.param)
     corpora.write_jsonl(tmp_path / "in/pairs.jsonl", PAIRS)
     corpora.write_jsonl(tmp_path / "in/truth.jsonl", TRUTH)
     return tmp_path / "in"

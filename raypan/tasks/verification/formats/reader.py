@@ -75,7 +75,7 @@ class _Tables:
         layout.take(self.inventory, tables)
         self._check([each.table for each in tables])
         known = builder.build(
-            bundled(p for each in tables for p in each.table.pieces(parse_authored))
+            bundled(p for each in tables for p in each.table.input_splits(parse_authored))
         )
         return StoredCorpus([], builder.store, known.fragments)
 
@@ -93,7 +93,7 @@ class _Tables:
                 own, label = texts[places[each.name]], _parse_label if inline else None
                 splits += (IdPairs(rows, own, label) for rows in each.table.slices)
             else:
-                splits += each.table.pieces(partial(parse_pair, labelled=inline))
+                splits += each.table.input_splits(partial(parse_pair, labelled=inline))
         built = builder.build(bundled(splits))
         fragments = _join(built, truth, truths[0], main[0].file) if truths else built.fragments
         beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
@@ -195,7 +195,7 @@ def _parse_text(row: Row) -> Record:
 
 
 def _stored_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tuple[Fragment, ...]:
-    splits = bundled(split for each in tables for split in each.pieces(_parse_text))
+    splits = bundled(split for each in tables for split in each.input_splits(_parse_text))
     return tuple(builder.build_shared(place, splits).fragments)
 
 

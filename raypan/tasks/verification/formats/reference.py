@@ -59,7 +59,7 @@ def reference_texts(source: Source) -> Iterator[Text]:
     if is_empty:
         lack = "holds no texts: expected a table with the column text, pairs, or text files"
         raise inventory.refusal(lack, _NEITHER)
-    for piece in (piece for table in tables for piece in table.pieces(_parse)):
+    for piece in (piece for table in tables for piece in table.input_splits(_parse)):
         for position, record in piece.records():
             if isinstance(record, BadRecord):
                 raise UserError(f"{piece.where(position)}: {record}")
