@@ -154,7 +154,7 @@ def as_typed(cell: str) -> str:
 
 def label(row: Row, column: str) -> int:
     value = required(row, column)
-    truth = _TRUTH.get(str(value).strip().lower())
+    truth = _TRUTH.get(str(value).strip().lower().replace(",", "."))
     if truth is None:
         raise BadRecord(f'"{column}" must be true or false, not {shown(value)}')
     return truth
