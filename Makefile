@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo default-model genres results bench test test-fast test-gpu test-cluster lint docs lock
+.PHONY: setup demo default-model default-segmenter genres results bench test test-fast test-gpu test-cluster lint docs lock
 
 setup: .venv/.installed
 
@@ -26,7 +26,7 @@ results: setup
 # The table of docs/performance.md. ONLY="longformer prepare" picks rows; a GPU fills its own.
 bench: setup
 	$(if $(and $(CORPUS),$(PAN23)),,$(error name the data: make bench CORPUS=FOLDER PAN23=FOLDER))
-	$(BIN)/python -m benchmarks "$(CORPUS)" "$(PAN23)" $(ONLY)
+	$(BIN)/python -m benchmarks.speed "$(CORPUS)" "$(PAN23)" $(ONLY)
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not deployment"
@@ -62,7 +62,12 @@ default-model: setup
 	$(if $(DATA),,$(error name the data: make default-model DATA=FOLDER))
 	$(BIN)/python -m scripts.train_default_model "$(DATA)"
 
+# The built-in `intrinsic` model: make default-segmenter DATA=FOLDER
+default-segmenter: setup
+	$(if $(DATA),,$(error name the data: make default-segmenter DATA=FOLDER))
+	$(BIN)/python -m scripts.train_default_segmenter "$(DATA)"
+
 # The tables of kinds of text in docs/results.md: make genres DATA=FOLDER
 genres: setup
 	$(if $(DATA),,$(error name the data: make genres DATA=FOLDER))
-	$(BIN)/python -m benchmarks.evidence "$(DATA)"
+	$(BIN)/python -m benchmarks.accuracy.genres "$(DATA)"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from raypan.corpus import own_files
 from raypan.storage import ownership
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
@@ -29,7 +30,13 @@ def page_file(arguments: Namespace) -> Uri | None:
         name for each in given if each for name in (each if isinstance(each, list) else [each])
     ]
     file = Uri.of(arguments.html)
-    ownership.check_page(file, list(map(Uri.of, names)))
+    is_free = file.entry().size == 0 or own_files.is_page(file)
+    try:
+        ownership.check(file.parent, [file.name], [file.name], list(map(Uri.of, names)))
+        if not is_free and file.exists():
+            raise ownership.OutputConflict(file, "exists, and is not a page that raypan made")
+    except ownership.OutputConflict as error:
+        raise UserError(f"--html {error.args[0]}") from None
     return file
 
 

@@ -19,7 +19,8 @@ from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.core.task import Task
 from raypan.corpus.records import Record
-from raypan.storage import new_folder, stored_file
+from raypan.storage import stored_file
+from raypan.storage.output_folder import Layout, OutputFolder, checksums, matching
 from raypan.storage.stored_file import StoredFile
 from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
@@ -29,6 +30,7 @@ from raypan.utils.rendering import render
 FORMAT = 1
 MANIFEST = "raypan.json"
 CARD = "MODEL_CARD.md"
+LAYOUT = Layout(journal=".saving", records=[MANIFEST], alone="the model")
 
 
 class Manifest(BaseModel):
@@ -159,7 +161,7 @@ class Predictor:
             "task": self.task.name,
             "model": self.model.settings.model_dump(mode="json"),
             "calibration": self.calibration.model_dump(mode="json"),
-            "files": {name: stored_file.checksum(data) for name, data in self.model.files.items()},
+            "files": checksums(self.model.files),
             "about": self.metadata.stored(),
         }
 
@@ -182,7 +184,11 @@ class Predictor:
 
     def save(self, folder: Uri) -> None:
         """Write the model into a new folder, or finish one that an earlier call began."""
-        new_folder.write(folder, self.files(), "the model")
+        files, output = self.files(), OutputFolder(folder, LAYOUT)
+        vouched = checksums({name: files[name] for name in files if name != CARD})
+        if matching(folder, vouched) != vouched:
+            output.replace(files)
+        output.close()
 
     @classmethod
     def from_files(cls, files: Files) -> Self:

@@ -1,7 +1,9 @@
 """A prepared corpus: staged records and texts that are kept, with a manifest written last."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +17,9 @@ from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading.inventory import NotRead, ReadReport, skipped_by_name
 from raypan.corpus.records import Reject
 from raypan.corpus.store import INDEX, Store
-from raypan.storage import owned_files
+from raypan.corpus.own_files import PREPARING
+from raypan.storage.output_folder import Checksums, Layout
+from raypan.storage.ownership import DRAFT
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import NoLabels, UserError
@@ -24,10 +28,27 @@ from raypan.utils.hashing import key_of
 FORMAT = 1
 MANIFEST = "_corpus.json"
 _INDEX = "index.parquet"
+_DATA = re.compile(
+    rf"(records|texts)/((kept-)*(\d+-\d{{6}}(-\d{{5}})?|pairs-\d{{5}})\.parquet|{DRAFT})"
+)
 
 
-def save(prepared: StoredCorpus, folder: Uri, about: Mapping[str, Any]) -> dict[str, Any]:
-    """Writes the index and the manifest, for parts that are in the folder already."""
+def _unfinished(folder: Uri) -> Checksums:
+    """Return the files of a corpus that was begun there, which are known by their names."""
+    if (folder / PREPARING).entry().size != 0:
+        return {}
+    names = [PREPARING, *filter(_DATA.fullmatch, folder.listing(recursive=True))]
+    with suppress(OSError, pa.ArrowException):
+        if tuple(pq.read_schema((folder / _INDEX).open()).names) == INDEX.names:
+            names.append(_INDEX)
+    return dict.fromkeys(names, "")
+
+
+LAYOUT = Layout(journal=PREPARING, replaceable=_unfinished, alone="the prepared corpus")
+
+
+def save(prepared: StoredCorpus, folder: Uri, origin: Mapping[str, Any]) -> dict[str, Any]:
+    """Write the index and the manifest, for fragments that are in the folder already."""
 
     def inside(file: Uri) -> str:
         return file.path.removeprefix(f"{folder.path}/")
@@ -42,7 +63,7 @@ def save(prepared: StoredCorpus, folder: Uri, about: Mapping[str, Any]) -> dict[
     manifest = {
         "format": FORMAT,
         "raypan": __version__,
-        **about,
+        **origin,
         "records": len(prepared),
         "texts": len(index),
         "index": f"{key_of(sink.getvalue()):016x}",
@@ -71,7 +92,7 @@ def task_at(folder: Uri) -> str | None:
 
 
 def find(folder: Uri, task: str, labelled: bool) -> StoredCorpus | None:
-    """None if the folder is not a prepared corpus."""
+    """Open the folder's corpus, or return None if it is not a prepared one."""
     if (manifest := manifest_at(folder)) is None:
         return None
     try:
@@ -111,9 +132,10 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> StoredCorpus:
 
 
 def _read_report(manifest: Mapping[str, Any], present: Iterable[str]) -> ReadReport:
-    """The original input's report, plus any files that were added to the folder since."""
+    """Return the original input's report, plus any files that were added to the folder since."""
     source = ReadReport.in_manifest(manifest)
-    added = (name for name in present if not owned_files.is_of_corpus(name))
+    records = MANIFEST, _INDEX, PREPARING
+    added = (name for name in present if name not in records and not _DATA.fullmatch(name))
     reason = "is no part of the prepared corpus"
     left = [skipped_by_name(name) or NotRead(printable(name), reason) for name in added]
     return ReadReport(source.read, [*source.not_read, *left])

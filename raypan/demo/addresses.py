@@ -91,4 +91,7 @@ def _write_lines(file: Path, rows: Iterable[Any]) -> None:
 
 
 def _write(file: Path, text: str) -> None:
-    ownership.write_once(Uri.of(file), text.encode())
+    place, content = Uri.of(file), text.encode()
+    if not (place.entry().is_file and place.read() == content):
+        ownership.check(place.parent, [place.name], ())
+        place.write(content)

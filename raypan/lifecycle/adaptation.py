@@ -8,17 +8,16 @@ from typing import Any
 from raypan.config.settings import is_reserved_alias
 from raypan.core.adaptation import Reference, adapted_to
 from raypan.core.model import Runtime
-from raypan.core.predictor import MANIFEST, Predictor
+from raypan.core.predictor import LAYOUT, MANIFEST, Predictor
 from raypan.corpus.records import Source
-from raypan.storage.ownership import check_new_folder
+from raypan.storage.lock import locked
+from raypan.storage.output_folder import OutputFolder
 from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError
 
 log = logging.getLogger(__name__)
-
-_WHAT = "the adapted model"
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,17 @@ class AdaptationJob:
 
 
 def adapt(job: AdaptationJob) -> dict[str, Any]:
-    """It is tracked and registered if a tracking URI or a name is given."""
+    """Adapt and save a model, and register it if a tracking URI or a name is given."""
     if is_reserved_alias(job.alias):
         raise UserError(f"--alias: MLflow reserves {job.alias!r}")
     if job.name is not None and not re.fullmatch(r"[^/:@]+", job.name):
         raise UserError(f"--name {job.name!r}: a registered model's name has no /, : or @")
-    if not (job.out / MANIFEST).exists():
-        check_new_folder(job.out, _WHAT)
+    if not (job.out / MANIFEST).exists():  # Or else it may be this very job's, submitted again.
+        OutputFolder(job.out, LAYOUT).check()
     job.runtime.check_here()
     base, version = load_model(job.model, job.tracking_uri)
     predictor = adapted_to(base.on(job.runtime), job.reference)
-    if not _holds(job.out, predictor):
-        check_new_folder(job.out, _WHAT)
+    with locked(job.out):
         predictor.save(job.out)
     facts = predictor.metadata.stored()["adaptation"]
     result = {"model": str(job.out), "adapted_from": version, "version": None, "alias": None}
@@ -53,14 +51,6 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
     if job.name or location.named(job.tracking_uri):
         result |= _register(job, predictor, result)
     return result
-
-
-def _holds(folder: Uri, predictor: Predictor) -> bool:
-    """Whether the folder has this model already, as when a job is submitted again."""
-    try:
-        return Predictor.load(folder).fingerprint() == predictor.fingerprint()
-    except UserError:
-        return False
 
 
 def _register(job: AdaptationJob, predictor: Predictor, result: dict[str, Any]) -> dict[str, Any]:

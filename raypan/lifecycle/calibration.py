@@ -1,6 +1,7 @@
 """Calibrating on held-out labels: at the end of training, or later on a user's own."""
 
 import logging
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from raypan.core import data_profile
 from raypan.core.calibration import Calibration, TooFewLabels
 from raypan.core.guards import doubts_for
 from raypan.core.metadata import DatasetFacts
-from raypan.core.predictor import Predictor
+from raypan.core.predictor import LAYOUT, MANIFEST, Predictor
 from raypan.core.scores import NO_ANSWER, Scores, logit, sigmoid
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
@@ -19,7 +20,8 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Source, neighbours
 from raypan.evaluation.report import report
 from raypan.scoring.scorer import Scorer
-from raypan.storage.ownership import check_new_folder
+from raypan.storage.lock import locked
+from raypan.storage.output_folder import OutputFolder, checksums
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
@@ -33,7 +35,7 @@ _ROUGH_BELOW = 200  # Labels of the rarer class.
 
 
 def calibrated(calibration: Calibration, raw: Scores, prior: float = 0.5) -> Scores:
-    """`prior` is the share of yes among the labels that the calibration was fitted on."""
+    """Apply a calibration whose labels had the share `prior` of yes."""
     before = raw.likelihood_ratios()
     shift = (calibration.intercept - logit(np.array(prior))) / np.log(10)
     ratios = np.where(before == 0, 0, calibration.slope * before + shift)
@@ -41,7 +43,7 @@ def calibrated(calibration: Calibration, raw: Scores, prior: float = 0.5) -> Sco
 
 
 def as_scored(predictor: Predictor, corpus: Corpus, raw: Scores) -> Scores:
-    """What `raypan score` gives, with its doubts about texts unlike the calibration's."""
+    """Return what `raypan score` gives, with its doubts about texts unlike the calibration's."""
     if not predictor.is_guarded:
         return calibrated(predictor.calibration, raw, predictor.prior)
     keys, places = np.unique(neighbours(corpus.records), return_inverse=True)
@@ -55,7 +57,7 @@ def as_scored(predictor: Predictor, corpus: Corpus, raw: Scores) -> Scores:
 def cross_fitted(
     task: Task, corpus: Corpus, raw: Scores, settings: Calibrate
 ) -> tuple[Calibration, Scores]:
-    """The calibration of all the labels, and each label's score under one fitted without it.
+    """Return the calibration of all labels, and each one's score under one fitted without it.
 
     Folds keep an author's or a document's labels together. A fold that leaves too few labels
     takes the calibration of all of them.
@@ -80,21 +82,35 @@ def cross_fitted(
 
 
 def recalibrate(
-    predictor: Predictor, source: Source, out: Uri, band: bool, mapper: Mapper
+    predictor: Predictor, source: Source, out: Uri, band: bool, where: AbstractContextManager[Mapper]
 ) -> dict[str, Any]:
-    """Writes a new model folder. Returns reports on those labels from `before` and `after`."""
+    """Write a recalibrated model folder, and return reports from `before` and `after`."""
+    stored = (out / MANIFEST).json_object()
+    if stored.get("files") != checksums(predictor.model.files) or not _is_recalibrated(stored):
+        OutputFolder(out, LAYOUT).check()  # Or else it may be this very job's, submitted again.
+    with locked(out) as lock, where as mapper:
+        refitted, reports = _refitted(predictor, source, band, mapper, lock.scratch)
+        lock.check()
+        refitted.save(out)
+    return reports
+
+
+def _is_recalibrated(manifest: dict[str, Any]) -> bool:
+    return "calibrated_on" in manifest.get("about", ())
+
+
+def _refitted(
+    predictor: Predictor, source: Source, band: bool, mapper: Mapper, scratch: Uri
+) -> tuple[Predictor, dict[str, Any]]:
     task = predictor.task
-    check_new_folder(out, "the calibrated model")
-    with out.parent.scratch() as scratch:
-        read = task.prepare(source, CorpusBuilder(scratch, mapper), labelled=True).load()
-        corpus = task.with_problems(read, None, 0)
-        if not len(corpus.labels):
-            raise UserError(f"{source.uri}: too few labels to calibrate on: it holds none")
-        raw = Scorer(predictor.uncalibrated(), mapper).score_corpus(corpus, scratch)
-        fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
-        # These two read the texts, from `scratch`.
-        profile = data_profile.describe(corpus, unseen.values, predictor.model.repair)
-        before = report(task, corpus.records, as_scored(predictor, corpus, raw))
+    read = task.prepare(source, CorpusBuilder(scratch, mapper), labelled=True).load()
+    corpus = task.with_problems(read, None, 0)
+    if not len(corpus.labels):
+        raise UserError(f"{source.uri}: too few labels to calibrate on: it holds none")
+    raw = Scorer(predictor.uncalibrated(), mapper).score_corpus(corpus, scratch)
+    fitted, unseen = cross_fitted(task, corpus, raw, Calibrate(enabled=True, band=band))
+    profile = data_profile.describe(corpus, unseen.values, predictor.model.repair)
+    before = report(task, corpus.records, as_scored(predictor, corpus, raw))
     rarer = min(int(corpus.labels.sum()), int((corpus.labels == 0).sum()))
     if rarer < _ROUGH_BELOW:
         log.warning(f"{rarer} labels of a class give a rough calibration; {_ROUGH_BELOW} do better")
@@ -105,5 +121,5 @@ def recalibrate(
     metadata = predictor.metadata.replace(
         calibrated_on=corpus.fingerprint(), profile=profile, sets=sets
     )
-    replace(predictor, calibration=fitted, metadata=metadata).save(out)
-    return {"before": before, "after": after}
+    refitted = replace(predictor, calibration=fitted, metadata=metadata)
+    return refitted, {"before": before, "after": after}

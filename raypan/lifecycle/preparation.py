@@ -7,38 +7,41 @@ from raypan.core.task import Task
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.records import Source
-from raypan.storage import owned_files, ownership
+from raypan.corpus.own_files import PREPARING
 from raypan.storage.locations import persistent
+from raypan.storage.lock import OWNER, locked
+from raypan.storage.output_folder import OutputFolder
 from raypan.storage.uri import Uri
 from raypan.utils.errors import NoLabels, UserError
 from raypan.utils.pipeline import Mapper
-
-_UNFINISHED = owned_files.PREPARING
 
 
 def prepare(
     task: Task, source: Source, out: Uri, where: AbstractContextManager[Mapper]
 ) -> dict[str, Any]:
-    """Stores the input, with any labels, and returns the manifest. A second call does nothing."""
+    """Store the input, with any labels, and return the manifest. A second call does nothing."""
     if prepared_folder.manifest_at(source.uri):
         raise UserError(f"{source.uri}: is a prepared corpus already")
-    about = {"task": task.name, "input": str(source.uri), "stamp": source.stamp(labels=True)}
+    origin = {"task": task.name, "input": str(source.uri), "stamp": source.stamp(labels=True)}
+    output = OutputFolder(out, prepared_folder.LAYOUT)
     if manifest := prepared_folder.manifest_at(persistent(out, "-o")):
-        if manifest.get("stamp") == about["stamp"]:
-            return manifest
-        raise UserError(f"{out}: holds a corpus from other or changed input. Name a new folder")
-    left = owned_files.unfinished_corpus(out)
-    ownership.check_new_folder(out, "the prepared corpus", left)
-    ownership.check(out, [_UNFINISHED], left)
-    ownership.remove(out, left - {_UNFINISHED})
-    (out / _UNFINISHED).write(b"")
-    with where as mapper:
+        if manifest.get("stamp") != origin["stamp"]:
+            raise UserError(f"{out}: holds a corpus from other or changed input. Name a new folder")
+        if OWNER in out.children():  # The job was killed at its very end.
+            with locked(out):
+                output.close()
+        return manifest
+    output.check()
+    with locked(out) as lock, where as mapper:
+        output.withdraw(output.check().keys() - {PREPARING})
+        (out / PREPARING).write(b"")
         try:
             prepared, labelled = task.prepare(source, CorpusBuilder(out, mapper), True), True
         except NoLabels:
             prepared, labelled = task.prepare(source, CorpusBuilder(out, mapper), False), False
-    if not (prepared.parts or prepared.known):
-        raise UserError(f"{source.uri}: holds no {task.unit}")
-    manifest = prepared_folder.save(prepared, out, about | {"labelled": labelled})
-    (out / _UNFINISHED).remove()
+        if not (len(prepared) or prepared.known):
+            raise UserError(f"{source.uri}: holds no {task.unit}")
+        lock.check()
+        manifest = prepared_folder.save(prepared, out, origin | {"labelled": labelled})
+        output.close()
     return manifest

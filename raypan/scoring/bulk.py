@@ -23,7 +23,7 @@ from raypan.scoring.formats import Format
 from raypan.scoring.output import REJECTS, OutputDirectory
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
@@ -51,8 +51,11 @@ class BulkScoring:
     names: str
 
     def run(self, scorer: Scorer) -> Manifest:
+        with self.output.claimed():
+            return self._run(scorer)
+
+    def _run(self, scorer: Scorer) -> Manifest:
         started, work = time.monotonic(), self.output.work
-        work.make()
         try:
             prepared = self._read(scorer.mapper)
             if not (manifest := self._of_same_content(prepared)):
@@ -64,7 +67,6 @@ class BulkScoring:
             # The same job, submitted twice, has finished and cleared away what this one was using.
             if not (manifest := self.finished()):
                 raise
-        self.output.tidy()
         return manifest
 
     def finished(self, **same: object) -> Manifest | None:
@@ -91,8 +93,6 @@ class BulkScoring:
                 call(mapper, self._check_output, prepared)
         except UserError:
             folder.remove()
-            for each in folder.parent, work:
-                each.remove_if_empty()
             raise
         return prepared
 
@@ -100,10 +100,8 @@ class BulkScoring:
         self.output.check(self.task.pan_files(prepared))
 
     def _stage(self, folder: Uri, mapper: Mapper) -> StoredCorpus:
-        out = self.output.folder
-        ownership.remove(
-            out, (old for old in owned_files.staged_inputs(out) if out / old != folder)
-        )
+        for old in set(self.output.staged_inputs()) - {folder}:
+            old.remove()
         prepared = self.task.stage(
             self.source, CorpusBuilder(folder, mapper, self.max_rejects), False
         )

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace, replace
 from typing import TYPE_CHECKING, Any
 
 from raypan.cluster.mappers import open_mapper
@@ -22,6 +22,7 @@ from raypan.storage.locations import persistent
 from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
+from raypan.utils.hashing import digest_of
 
 if TYPE_CHECKING:
     from raypan.tracking.run import Run
@@ -61,6 +62,7 @@ def score(job: ScoringJob) -> dict[str, Any]:
     predictor, model = load(job)
     output.recover()
     keys = key_of_scores(predictor, job.runtime), job.source.stamp(), names_in(job.source.uri)
+    output = replace(output, key=digest_of(*keys, job.form, job.max_rejects))
     bulk = BulkScoring(predictor.task, job.source, output, job.form, job.max_rejects, model, *keys)
     if manifest := bulk.finished():
         log.info("Nothing to do: this model has scored this input already")

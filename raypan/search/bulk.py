@@ -26,7 +26,7 @@ from raypan.search.accounts import Accounts
 from raypan.search.files import read_arrays, read_table
 from raypan.search.grouping import Input, identity
 from raypan.search.searcher import Matches, Search, Searcher, left_out
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
@@ -59,6 +59,10 @@ class BulkSearch:
         return f"matches.{self.form}" if self.search else VECTORS
 
     def run(self, searcher: Searcher) -> Manifest:
+        with self.output.claimed():
+            return self._run(searcher)
+
+    def _run(self, searcher: Searcher) -> Manifest:
         started, mapper = time.monotonic(), searcher.scorer.mapper
         try:
             staged = self.read(mapper)
@@ -72,7 +76,6 @@ class BulkSearch:
             # The same job, submitted twice, has finished and cleared away what this one was using.
             if not (manifest := self.finished()):
                 raise
-        self.output.tidy()
         return manifest
 
     def finished(self, **same: object) -> Manifest | None:
@@ -84,15 +87,11 @@ class BulkSearch:
 
     def read(self, mapper: Mapper) -> dict[str, StoredCorpus]:
         """The tables as prepared corpora, so that a job that resumes need not read them again."""
-        out, work = self.output.folder, self.output.work
-        work.make()
+        work = self.output.work
         names = {role: digest_of(stamp, self.max_rejects) for role, stamp in self.stamps.items()}
-        old = (
-            each
-            for each in owned_files.staged_inputs(out)
-            if (out / each).name not in names.values()
-        )
-        ownership.remove(out, old)
+        for old in self.output.staged_inputs():
+            if old.name not in names.values():
+                old.remove()
         staged, allowance = {}, self.max_rejects
         try:
             for role, source in self.sources.items():
@@ -101,8 +100,8 @@ class BulkSearch:
                 )
                 allowance -= len(staged[role].rejects)
         except UserError:
-            ownership.remove(out, owned_files.staged_inputs(out))
-            work.remove_if_empty()
+            for each in self.output.staged_inputs():
+                each.remove()
             raise
         return staged
 

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dataclasses import replace
+
 from raypan.cluster.mappers import open_mapper
 from raypan.core.predictor import Predictor
 from raypan.corpus.reading.inventory import ReadReport, names_in
@@ -41,6 +43,7 @@ def plan(
     output = OutputDirectory(persistent(job.out, "-o"), inputs, "search" if search else "embed")
     stamps = {role: digest_of(each.stamp(), names_in(each.uri)) for role, each in sources.items()}
     scores = key_of_scores(predictor, job.runtime)
+    output = replace(output, key=digest_of(scores, stamps, search, form, job.max_rejects))
     return BulkSearch(sources, stamps, search, output, form, job.max_rejects, model, scores)
 
 

@@ -21,14 +21,16 @@ from raypan.search.accounts import Accounts
 from raypan.search.bulk import write_lines
 from raypan.search.grouping import Input, identity
 from raypan.search.searcher import Matches, Search, Searcher, left_out
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.listing import printable
+from raypan.scoring.output import MODEL_WORK
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.pipeline import call
 
 _SCHEMA = pa.schema([*matches.SCHEMA, *ORIGIN.items()])
+_KNOWN = "known-[0-9a-f]{16}"
 _FINISHED = "accounts.json"
 
 
@@ -44,7 +46,9 @@ class SearchBatch(Batch):
         if is_first and (used := self._known_folder):
             kept = used.parent.parent
             with suppress(OSError):  # A run that lost may still be writing there.
-                ownership.remove(kept, owned_files.other_vectors(kept, used))
+                model = used.parent.name
+                stale = ownership.named(kept, MODEL_WORK) + ownership.named(kept, _KNOWN, model)
+                ownership.remove(kept, set(stale) - {model, f"{model}/{used.name}"})
         return is_first
 
     def _prepare(self, source: Source) -> StoredCorpus:
@@ -60,7 +64,7 @@ class SearchBatch(Batch):
         inputs = [Input(parts, work / f"new-{name}", self._sources)]
         stamp = source.stamp()
         self._known_folder = place = kept / f"known-{digest_of(stamp, names_in(source.uri))}"
-        if not (count := owned_files.json_object(place / _FINISHED).get("accounts")):
+        if not (count := (place / _FINISHED).json_object().get("accounts")):
             inputs.append(Input(self._read_known(source, stamp), place))
         embedded = searcher.embed(inputs, self._stager.store)
         new, known = embedded.accounts[0], Accounts(place, count or embedded.accounts[-1].count)

@@ -14,13 +14,13 @@ def check_supported(place: Uri) -> None:
 
 
 def create_if_absent(file: Uri, content: bytes) -> bool:
-    """False if another writer was first. The file appears whole."""
+    """Create the file whole, or return False if another writer was first."""
     is_made = _linked(file, content) if file.is_local else _put(file, content)
     return is_made or file.read() == content  # A retry, on NFS too, may meet its own first write.
 
 
 def _linked(file: Uri, content: bytes) -> bool:
-    draft = file.parent / f".{uuid.uuid4().hex}"
+    draft = file.parent / f".{uuid.uuid4().hex}.draft"
     draft.write(content)
     try:
         with file.minding_space():

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 
 class RangeReader(io.RawIOBase):
-    """pyarrow's own file begins to download the whole object, and holds that request open."""
+    """Reads an object in ranges. pyarrow would hold a request for all of it open."""
 
     def __init__(self, root: str, path: str, size: int) -> None:
         self._place, self._size, self._position = (root, path), size, 0
@@ -38,7 +38,7 @@ class RangeReader(io.RawIOBase):
 
 
 def create_if_absent(root: str, path: str, content: bytes) -> bool:
-    """False if the object exists."""
+    """Create the object, or return False if it exists."""
     from google.api_core.exceptions import PreconditionFailed
 
     with _blob(root, path) as blob:

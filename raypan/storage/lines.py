@@ -44,7 +44,7 @@ def unpacked_name(name: str) -> str:
 def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
     """Open a file and decompress it. Set `is_whole` for a small one that is read to its end."""
     codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
-    stream = uri.download() if is_whole and not isinstance(uri, Member) else uri.stream()
+    stream = uri.stream()
     return pa.CompressedInputStream(stream, codec) if codec else stream
 
 

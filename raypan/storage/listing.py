@@ -25,14 +25,14 @@ class Entry:
         return self.fault is None
 
     def is_same(self, other: "Entry") -> bool:
-        """A store may list times to the millisecond, and give one object's only to the second."""
+        """Compare two entries, to the second on a store, which may give times no finer."""
         step = 10**9 if self.ctime_ns is None else 1
         ours, theirs = (replace(e, mtime_ns=(e.mtime_ns or 0) // step) for e in (self, other))
         return ours == theirs
 
 
 def printable(name: str) -> str:
-    """A file's name as text: a byte that is not UTF-8 is spelt out, as in `caf\\xe9`."""
+    """Return a file's name as text: a byte that is not UTF-8 is spelt out, as in `caf\\xe9`."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -48,7 +48,7 @@ def on_disk(path: str) -> Entry:
 
 
 def walk(folder: str, recursive: bool, above: frozenset[object] = frozenset()) -> Iterator[Entry]:
-    """It follows links, but not back into a folder that it came through."""
+    """Yield a folder's entries. It follows links, but not back into a folder above."""
     try:
         own, names = os.stat(folder), os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):

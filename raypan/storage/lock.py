@@ -8,16 +8,16 @@ import fcntl
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.uri import Uri
-from raypan.utils.errors import UserError
+from raypan.utils.errors import UserError, first_line
 
 OWNER = ".owner"
-_JOB = re.compile(r"\.(job|training)-[0-9a-f]{12}")
+_JOB = r"\.(job|training)-[0-9a-f]{12}"
 
 
 class OutputInUse(UserError):
@@ -26,81 +26,89 @@ class OutputInUse(UserError):
 
 @dataclass(frozen=True)
 class OutputLock:
-    """A job's claim to a folder. It can be sent to the job's workers."""
+    """A job's claim to a folder, which can be sent to its workers. Jobs of one name share it."""
 
-    scratch: Uri  # A hidden folder in the output, which every node can reach.
+    folder: Uri
+    name: str
+
+    @classmethod
+    def for_key(cls, folder: Uri, key: str) -> "OutputLock":
+        return cls(folder, f".job-{key[:12]}")
 
     @property
-    def folder(self) -> Uri:
-        return self.scratch.parent
+    def scratch(self) -> Uri:
+        """Return the job's hidden folder in the output, which every node can reach."""
+        return self.folder / self.name
+
+    def is_free(self) -> bool:
+        """Return whether no other job has claimed the folder."""
+        return owner(self.folder) in (None, self.name)
 
     def check(self) -> None:
         """Raise if another job has claimed the folder since."""
-        if _owner(self.folder) != self.scratch.name:
+        if owner(self.folder) != self.name:
             raise OutputInUse(
                 f"{self.folder}: another job has taken this output over. Give each job its own"
             ) from None
+
+    @contextmanager
+    def held(self, release: Callable[[], None]) -> Iterator[None]:
+        """Claim the folder for a while, and call `release` last, while the claim still holds."""
+        folder = self.folder
+        ownership.check_folder(folder)
+        if OWNER in folder.children() and not owner(folder) and OWNER in folder.children():
+            raise ownership.OutputConflict(folder / OWNER)
+        folder.make()
+        with ExitStack() as stack:
+            if folder.is_local:
+                stack.callback(os.close, descriptor := os.open(folder.path, os.O_RDONLY))
+                if not _flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    _flock(descriptor, fcntl.LOCK_SH)  # This waits only until the owner is written.
+                    if not self.is_free():
+                        raise OutputInUse(
+                            f"{folder}: another job is writing there now."
+                            " Wait for it to end, or name another output"
+                        )
+            try:
+                (folder / OWNER).write(self.name.encode())
+            except OSError as error:
+                cause = error.strerror or first_line(error)
+                raise UserError(f"{folder}: cannot be written to: {cause}") from None
+            if folder.is_local:
+                _flock(descriptor, fcntl.LOCK_SH)
+            stack.callback(release)
+            try:
+                yield
+            except Exception as error:
+                with suppress(OSError):
+                    if owner(folder) or not isinstance(error, UserError):
+                        self.check()  # Then that is the cause.
+                raise
 
 
 @contextmanager
 def locked(folder: Uri) -> Iterator[OutputLock]:
     """Hold a folder alone, with a scratch folder in it, and clear away what killed jobs left."""
-    is_new, lock = not folder.exists(), OutputLock(folder / f".job-{uuid.uuid4().hex[:12]}")
+    is_new, lock = not folder.exists(), OutputLock.for_key(folder, uuid.uuid4().hex)
+    # Listed first, so that only the later of two jobs can remove the other's scratch.
+    left = ownership.named(folder, f"{_JOB}|{ownership.DRAFT}")
+
+    def release() -> None:
+        with suppress(OSError):
+            lock.scratch.remove()
+            if owner(folder) == lock.name:
+                (folder / OWNER).remove()
+
     try:
-        # Listed first, so that only the later of two jobs can remove the other's scratch.
-        left = list(filter(_JOB.fullmatch, folder.children()))
-        with _claimed(lock):
+        with lock.held(release):
             with suppress(OSError):
-                ownership.remove(folder, [*left, *owned_files.drafts(folder)])
+                ownership.remove(folder, left)
             lock.scratch.make()
             yield lock
     finally:
-        with suppress(OSError):
-            lock.scratch.remove()
-            if _owner(folder) == lock.scratch.name:
-                (folder / OWNER).remove()
-            if is_new:
-                folder.remove_if_empty()
-
-
-@contextmanager
-def shared(folder: Uri, key: str) -> Iterator[OutputLock]:
-    """Hold a folder together with any job of the same key. Its `owner_file` stays afterwards."""
-    with _claimed(lock := OutputLock(folder / f".job-{key[:12]}")):
-        yield lock
-
-
-def owner_file(folder: Uri) -> list[str]:
-    """Return the name of the file that says who holds the folder, if raypan wrote one."""
-    return [OWNER] if _owner(folder) else []
-
-
-@contextmanager
-def _claimed(lock: OutputLock) -> Iterator[None]:
-    folder, name = lock.folder, lock.scratch.name
-    ownership.check_folder(folder)
-    if OWNER in folder.children() and not _owner(folder) and OWNER in folder.children():
-        raise ownership.OutputConflict(folder / OWNER)
-    folder.make()
-    with ExitStack() as stack:
-        if folder.is_local:
-            stack.callback(os.close, descriptor := os.open(folder.path, os.O_RDONLY))
-            if not _flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                _flock(descriptor, fcntl.LOCK_SH)  # This waits only until the owner is written.
-                if _owner(folder) not in (None, name):
-                    raise OutputInUse(
-                        f"{folder}: another job is writing there now."
-                        " Wait for it to end, or name another output"
-                    )
-        (folder / OWNER).write(name.encode())
-        if folder.is_local:
-            _flock(descriptor, fcntl.LOCK_SH)
-        try:
-            yield
-        except Exception:
+        if is_new:
             with suppress(OSError):
-                lock.check()  # Then that is the cause.
-            raise
+                folder.remove_if_empty()
 
 
 def _flock(descriptor: int, operation: int) -> bool:
@@ -113,9 +121,10 @@ def _flock(descriptor: int, operation: int) -> bool:
     return True
 
 
-def _owner(folder: Uri) -> str | None:
+def owner(folder: Uri) -> str | None:
+    """Return the name of the job that claimed the folder last, if one has."""
     with suppress(FileNotFoundError):
         if 0 < ((folder / OWNER).entry().size or 0) < 100:
             name = (folder / OWNER).read().decode(errors="replace")
-            return name if _JOB.fullmatch(name) else None
+            return name if re.fullmatch(_JOB, name) else None
     return None

@@ -9,17 +9,18 @@ from raypan.utils.hashing import digest_of
 
 # A log or an MLflow store may lie in an input's folder, and changes all the time.
 _INPUT = re.compile(
-    r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|docx|odt|pdf|html?|eml|gz|bz2|zst|zip)$"
+    r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|xlsx|te?xt|md|docx|odt|pdf|html?|eml"
+    r"|mbox|rtf|xml|tei|markdown|xhtml|gz|bz2|zst|zip)$"
 )
 
 
 def stamp(*places: Uri | None) -> str:
-    """The stamp of files, and of all the input files in folders."""
+    """Return the stamp of files, and of all the input files in folders."""
     return digest_of([stamp_of(_files(place)) for place in places if place])
 
 
 def stamp_of(files: Iterable[Entry]) -> str:
-    """It includes ctime, because a program can set mtime."""
+    """Hash these files' sizes and times. It includes ctime, because a program can set mtime."""
     return digest_of([(file.path, file.size, file.mtime_ns, file.ctime_ns) for file in files])
 
 

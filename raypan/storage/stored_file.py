@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from typing import Self
 
 import pyarrow as pa
+import xxhash
 
-from raypan.storage import owned_files
+from raypan.utils.hashing import key_of
 from raypan.storage.uri import Uri
 
 
 @dataclass(frozen=True)
 class StoredFile:
-    """It stands in for `bytes` among a model's files, and is cheap to send to a worker."""
+    """Stands in for `bytes` among a model's files, and is cheap to send to a worker."""
 
     uri: Uri
     checksum: str
 
     @classmethod
     def at(cls, uri: Uri) -> Self:
-        return cls(uri, owned_files.checksum_of(uri) or "")
+        return cls(uri, checksum_of(uri) or "")
 
     def __bytes__(self) -> bytes:
         return self.uri.read()
@@ -32,7 +33,21 @@ Content = bytes | StoredFile
 
 
 def checksum(content: Content) -> str:
-    return content.checksum if isinstance(content, StoredFile) else owned_files.checksum(content)
+    return content.checksum if isinstance(content, StoredFile) else f"{key_of(content):016x}"
+
+
+def checksum_of(file: Uri) -> str | None:
+    """Return the `checksum` of a file of any size, or None if it is not a file."""
+    digest = xxhash.xxh3_64()
+    try:
+        if not file.entry().is_file:
+            return None
+        with file.stream() as content:
+            while block := content.read(2**20):
+                digest.update(block)
+    except FileNotFoundError:
+        return None
+    return f"{digest.intdigest() >> 1:016x}"
 
 
 def opened(content: Content) -> pa.NativeFile:

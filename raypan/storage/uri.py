@@ -23,6 +23,7 @@ from raypan.utils.errors import UserError, disk_full, first_line
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
+_LARGEST_RECORD = 2**30
 _LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
 
 
@@ -69,7 +70,7 @@ class Uri:
             raise UserError(f"{parts.scheme}://…{parts.path}: cannot be opened: {cause}") from None
 
     def __str__(self) -> str:
-        """For people: without the credentials and options that a URI may carry."""
+        """Return the location for people, without the URI's credentials and options."""
         return f"{urlsplit(self.root).scheme}://{self.path}" if self.root else self.path
 
     def __repr__(self) -> str:
@@ -88,7 +89,7 @@ class Uri:
 
     @property
     def store(self) -> str:
-        """`s3`, `gs` or another scheme. It is empty for a disk."""
+        """Return `s3`, `gs` or another scheme, or nothing for a disk."""
         return self.root.partition(":")[0].replace("gcs", "gs")
 
     @property
@@ -101,7 +102,7 @@ class Uri:
 
     @property
     def real(self) -> Self:
-        """With every link followed."""
+        """Return the location with every link followed."""
         return replace(self, path=os.path.realpath(self.path)) if self.is_local else self
 
     @property
@@ -110,7 +111,7 @@ class Uri:
         return os.fsencode(self.path) if self.is_local else self.path
 
     def holds(self, other: "Uri") -> bool:
-        """Whether that is this place, or lies inside it, by whatever links."""
+        """Return whether that is this place, or lies inside it, by whatever links."""
         return f"{other.real}/".startswith(f"{str(self.real).rstrip('/')}/")
 
     def is_link(self) -> bool:
@@ -144,15 +145,15 @@ class Uri:
         return self
 
     def files(self, recursive: bool = False) -> list[str]:
-        """The files in this folder, as sorted relative paths, without hidden ones."""
+        """Return the files in this folder, as sorted relative paths, without hidden ones."""
         return [name for name in self.listing(recursive) if "/." not in f"/{name}"]
 
     def listing(self, recursive: bool = False) -> dict[str, Entry]:
-        """Every file in this folder, by its relative path, sorted."""
+        """Return every file in this folder, by its relative path, sorted."""
         return {name: each for name, each in self.entries(recursive).items() if each.is_file}
 
     def entries(self, recursive: bool = False) -> dict[str, Entry]:
-        """`listing`, with what is neither a file nor a folder, such as a broken link."""
+        """Return the `listing`, with what is neither a file nor a folder, such as a broken link."""
         if self.is_local:
             found = walk(self.path, recursive)
         else:
@@ -162,7 +163,7 @@ class Uri:
         return {each.path[above:]: each for each in sorted(found, key=lambda each: each.path)}
 
     def children(self) -> list[str]:
-        """The names of this folder's files and folders, hidden ones too, sorted."""
+        """Return the names of this folder's files and folders, hidden ones too, sorted."""
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
                 return sorted(os.listdir(self.path))
@@ -173,27 +174,21 @@ class Uri:
         return []
 
     def open(self) -> pa.NativeFile:
-        """For reading at any place."""
+        """Open the file for reading at any place."""
         if self.store == "gs" and (info := self.info()).is_file:
             return pa.PythonFile(gcs.RangeReader(self.root, self.path, info.size), "r")
         return self.fs.open_input_file(self._native)
 
     def stream(self) -> pa.NativeFile:
-        """For reading from the start."""
+        """Open the file for reading from its start."""
         return self.fs.open_input_stream(self._native, compression=None)
-
-    def download(self) -> pa.NativeFile:
-        """As `stream`. From S3, a small file takes one request where `stream` takes two."""
-        is_on_s3 = self.store == "s3"
-        content = s3.small_object(self.root, self.fs.region, self.path) if is_on_s3 else None
-        return self.stream() if content is None else pa.BufferReader(content)
 
     def read(self) -> bytes:
         with self.stream() as file:
             return bytes(file.read())
 
     def read_json(self, content: bytes | None = None) -> Any:
-        """`content` is the file's, if the caller has it."""
+        """Parse the file as JSON, or its `content` if the caller has that."""
         try:
             return json.loads(self.read() if content is None else content)
         except json.JSONDecodeError as error:
@@ -201,14 +196,23 @@ class Uri:
         except UnicodeDecodeError:
             raise UserError(f"{self}: not valid JSON: it is not UTF-8") from None
 
+    def json_object(self) -> dict[str, Any]:
+        """Return the file's JSON object, or else {}: a user's file may have a manifest's name."""
+        try:
+            content = self.read_json() if 0 < (self.entry().size or 0) < _LARGEST_RECORD else {}
+        except (FileNotFoundError, UserError, RecursionError):
+            return {}
+        return content if isinstance(content, dict) else {}
+
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:
-        """A file that appears whole, or not at all."""
+        """Open a file for writing that appears whole, or not at all."""
         with self.minding_space(), self._drafted() if self.is_local else self._uploaded() as file:
             yield file
 
     @contextmanager
     def minding_space(self) -> Iterator[None]:
+        """Turn a full disk into a `UserError` that names this place."""
         try:
             yield
         except OSError as error:
@@ -238,7 +242,7 @@ class Uri:
             copy_files(draft.name, self.path, destination_filesystem=self.fs)
 
     def move(self, target: "Uri") -> None:
-        """Within one store. The target appears whole."""
+        """Move the file within one store. The target appears whole."""
         with target.minding_space():
             if self.is_local:
                 os.makedirs(target.parent.path, exist_ok=True)
@@ -252,7 +256,7 @@ class Uri:
 
     @contextmanager
     def scratch(self) -> Iterator[Self]:
-        """A hidden folder inside this one, where every node that can write here can reach it."""
+        """Make a hidden folder in this one for a while, which every node can reach."""
         folder = self / f".work-{uuid.uuid4().hex[:12]}"
         folder.make()
         try:
@@ -262,9 +266,10 @@ class Uri:
                 folder.remove()
 
     def make(self) -> None:
-        """This folder, inside one that the user named."""
+        """Create this folder and its parents."""
+        shown = self.parent if self.name.startswith(".") else self  # The one that the user named.
         try:
-            with self.parent.minding_space():
+            with shown.minding_space():
                 if self.store == "s3":
                     s3.make_folder(self.root, self.fs.region, self.path)
                 elif self.store == "gs":
@@ -272,7 +277,7 @@ class Uri:
                 else:
                     self.fs.create_dir(self._native)
         except OSError as error:
-            raise UserError(f"{self.parent}: cannot be written to: {first_line(error)}") from None
+            raise UserError(f"{shown}: cannot be written to: {first_line(error)}") from None
 
     def write(self, content: bytes) -> None:
         with self.writing() as file:

@@ -13,7 +13,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from raypan.storage.owned_files import json_object
 from raypan.storage.uri import Uri
 from raypan.tracking.client import connect, logged_model
 from raypan.tracking.location import KEPT

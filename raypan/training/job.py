@@ -17,7 +17,8 @@ from raypan.core.classical import ClassicalModel
 from raypan.core.model import ORIGIN, WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.builder import CorpusBuilder
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
+from raypan.storage.output_folder import checksums
 from raypan.storage.lock import OutputLock, locked
 from raypan.storage.uri import Uri
 from raypan.tracking import location
@@ -53,7 +54,7 @@ def train(settings: Settings, name: str | None = None, parent: str | None = None
         results.check_free(folder, settings)
     with ExitStack() as stack:
         lock = stack.enter_context(locked(folder))
-        ownership.remove(folder / results.MODEL, owned_files.drafts(folder / results.MODEL))
+        ownership.remove(folder, ownership.named(folder, ownership.DRAFT, results.MODEL))
         job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, lock, stack)
         return job.repeat(done) if done else job.train(earlier)
 
@@ -84,7 +85,7 @@ class _Job:
         wanted = earlier.pinned(settings) if earlier else settings.model
         model = kind.untrained(wanted, *start) if is_neural else None
         described = model.without_weights().files if model else {}
-        files = {name: owned_files.checksum(content) for name, content in described.items()}
+        files = checksums(described)
         if earlier:
             changes = results.changed_data(earlier.data, data) or earlier.changed_files(files)
             earlier = earlier if earlier.allows(folder, settings, changes) else None

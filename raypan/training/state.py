@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 from raypan.core.scores import Scores
 from raypan.nn import tensor_files
-from raypan.storage.owned_files import checksum
+from raypan.storage.stored_file import checksum
 from raypan.storage.uri import Uri
 from raypan.training import distributed
 from raypan.training.engine import Engine

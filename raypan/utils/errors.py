@@ -5,6 +5,7 @@ import errno
 import os
 import re
 from collections.abc import Iterable
+from typing import Self
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A terminal acts on these: control characters, line ends, and changes of writing direction.
@@ -13,6 +14,15 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 class UserError(Exception):
     """A message for the user: where the mistake is, and its cause. Each argument is one line."""
+
+    reason: str | None = None  # If it is about a whole file: the cause, worded to follow its name.
+
+    @classmethod
+    def of_file(cls, file: object, reason: str, *more: str) -> Self:
+        """Return the error "FILE: reason", which keeps the reason for a list of unread files."""
+        error = cls(f"{file}: {reason}", *more)
+        error.reason = reason
+        return error
 
     def __str__(self) -> str:
         return "\n".join(one_line(str(line)) for line in self.args)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from raypan.core.model import WEIGHTS, Runtime
 from raypan.corpus.records import Record
 from raypan.nn import tensor_files
-from raypan.storage.owned_files import checksum
+from raypan.storage.stored_file import checksum
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.models.document import Document
 from raypan.tasks.style_change.models.nli import Nli

@@ -43,7 +43,7 @@ def pairs(numbers):
 @pytest.mark.parametrize("name", ["a#b", "100%", "50%de", "über", "a b+c", "100% a%20b"])
 def test_a_name_means_itself(store, name):
     (Uri.of(store / "names") / name).write(name.encode())
-    assert Uri.of(store / f"names/{name}").download().read() == name.encode()
+    assert Uri.of(store / f"names/{name}").read() == name.encode()
     assert name in Uri.of(store / "names").files()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from raypan.core.model import WEIGHTS
-from raypan.storage.owned_files import checksum
+from raypan.storage.stored_file import checksum
 from raypan.storage.uri import Uri
 from raypan.training import events
 from raypan.training.output.checkpoints import RECORD, Checkpoint, Checkpoints

@@ -9,7 +9,8 @@ from unicodedata import normalize
 
 from raypan import documents
 from raypan.corpus.reading.inventory import Inventory, is_notice
-from raypan.storage import archives, lines, owned_files
+from raypan.corpus import own_files
+from raypan.storage import archives, lines
 
 NOT_TEXT = documents.NOT_TEXT
 NOBODYS = "is nobody's text"
@@ -54,7 +55,7 @@ def _skip_pages(inventory: Inventory) -> None:
             inventory.skip([name], "is part of a saved web page", is_usual=True)
             continue
         with suppress(OSError):  # Reading the file will say what is wrong.
-            if owned_files.is_page(inventory.files[name]):
+            if own_files.is_page(inventory.files[name]):
                 inventory.skip([name], "is a page that raypan wrote", is_usual=True)
 
 

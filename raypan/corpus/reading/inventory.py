@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from raypan.storage import archives, lines, owned_files
+from raypan.corpus import own_files
+from raypan.storage import archives, lines
 from raypan.storage.listing import printable
 from raypan.storage.stamps import may_be_input
 from raypan.storage.uri import Uri
@@ -22,9 +23,7 @@ log = logging.getLogger(__name__)
 _FEW, _MANY = 5, 100  # The most files that a line of the log names.
 _NESTED = "is a zip file inside another"
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
-_OWN_FILES = ("MODEL_CARD.md", owned_files.MANIFEST, owned_files.WRITTEN, "_rejects.jsonl")
-# A folder with one of these files is a model or a prepared corpus.
-_FOLDER_MARKERS = ("raypan.json", "_corpus.json", owned_files.PREPARING, "MLmodel")
+
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ class Inventory:
 
     def _walk(self) -> None:
         for name, entry in self.place.entries(recursive=True).items():
-            if owned_files.WORK.search(name):
+            if own_files.WORK.search(name):
                 continue
             if entry.fault:
                 self.skip([name], entry.fault)
@@ -166,7 +165,7 @@ class Inventory:
 
     def _skip_by_name(self) -> None:
         split = [posixpath.split(name) for name in self.files]
-        own = {folder for folder, name in split if folder and name in _FOLDER_MARKERS}
+        own = {folder for folder, name in split if folder and name in own_files.FOLDER_MARKERS}
         for name in list(self.files):
             if left := skipped_by_name(name):
                 self.skip([name], left.reason, left.is_usual)
@@ -206,7 +205,7 @@ def skipped_by_name(name: str) -> NotRead | None:
     parts = name.split("/")
     if parts[-1] in _CLUTTER or "__MACOSX" in parts or parts[-1].startswith(("._", "~$")):
         return NotRead(printable(name), "is a file that a program keeps for itself", True)
-    if parts[-1] in _OWN_FILES or "mlartifacts" in parts[:-1] or parts[-1].startswith("mlflow.db"):
+    if parts[-1] in own_files.RECORDS or "mlartifacts" in parts[:-1] or parts[-1].startswith("mlflow.db"):
         return NotRead(printable(name), "has the name of one of raypan's own results", True)
     if any(part.startswith(".") for part in parts):
         return NotRead(printable(name), "is hidden", not may_be_input(name))
@@ -216,7 +215,7 @@ def skipped_by_name(name: str) -> NotRead | None:
 def names_in(place: Uri) -> str:
     """A hash of all file names, including those that no reader takes."""
     names = place.entries(recursive=True) if place.is_folder() else ()
-    return digest_of([name for name in names if not owned_files.WORK.search(name)])
+    return digest_of([name for name in names if not own_files.WORK.search(name)])
 
 
 def is_notice(name: str) -> bool:

@@ -14,7 +14,7 @@ from raypan.core.task import Task
 from raypan.corpus.reading.inventory import NotRead, is_notice, skipped_by_name
 from raypan.corpus.records import Source
 from raypan.scoring.nightly.ledger import History
-from raypan.storage import owned_files
+from raypan.corpus import own_files
 from raypan.storage.archives import is_zip
 from raypan.storage.lines import unpacked_name
 from raypan.storage.listing import Entry, printable
@@ -112,7 +112,7 @@ def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]
     own = tuple(f"{each.real}/" for each in (out, folder.texts) if each)
     listing, left = {}, []
     for name, file in folder.uri.entries(recursive=True).items():
-        if f"{(folder.uri / name).real}/".startswith(own) or owned_files.WORK.search(name):
+        if f"{(folder.uri / name).real}/".startswith(own) or own_files.WORK.search(name):
             continue
         if file.fault:
             left.append(NotRead(printable(name), file.fault))

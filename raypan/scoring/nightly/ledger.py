@@ -14,13 +14,16 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
-from raypan.storage import exclusive_write, owned_files, ownership
+from raypan.storage.stored_file import checksum_of
+from raypan.storage import exclusive_write, ownership
 from raypan.storage.stamps import stamp
+from raypan.scoring.output import MODEL_WORK, WORK
 from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 
 FORMAT = 1
+_BATCH_WORK = rf"(drafts)?\.work-[0-9a-f]{{12}}|{MODEL_WORK}"
 FOLDER = "_nightly"
 _COLUMNS = "all-columns"  # It sorts before the batches, and does not match *.parquet.
 
@@ -93,7 +96,7 @@ class Ledger:
             for name in outdated.intersection(self.seen.files()):
                 (self.seen / name).remove()
             for batch in self.batch - 1, self.batch - 2:
-                ownership.remove(self.out, owned_files.nightly_work(self.out, batch))
+                ownership.remove(self.out, ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}"))
                 self._work(batch).remove_if_empty()
 
     def names(self, date: str) -> tuple[str, str, str]:
@@ -127,8 +130,8 @@ class Ledger:
 
     def _check_free(self, name: str, draft: Uri) -> None:
         """On S3, a run may die between copying a draft and deleting it."""
-        there = owned_files.checksum_of(self.out / name)
-        if there and owned_files.checksum_of(draft) not in (None, there):
+        there = checksum_of(self.out / name)
+        if there and checksum_of(draft) not in (None, there):
             raise ownership.OutputConflict(self.out / name)
 
     @property
@@ -139,7 +142,7 @@ class Ledger:
         return self.out / FOLDER / "ledger" / f"{batch:08}.json"
 
     def _work(self, batch: int) -> Uri:
-        return self.out / owned_files.SCORING / str(batch)
+        return self.out / WORK / str(batch)
 
 
 class History:

@@ -2,13 +2,15 @@
 
 import logging
 import re
+import re
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from raypan.storage import owned_files, ownership
+from raypan.storage.stored_file import checksum_of
+from raypan.storage import ownership
 from raypan.storage.stored_file import StoredFile
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -17,6 +19,10 @@ log = logging.getLogger(__name__)
 
 FORMAT = 2  # In format 1, one file has all the weights, and another all the best weights.
 FOLDER, RECORD = "checkpoints", "checkpoint.json"
+_NAME = r"step-\d{8,}-[0-9a-f]{6}"
+_FILE = re.compile(
+    rf"((weights|best)(-\d+)?|moments-\d+)\.safetensors|(best|checkpoint)\.json|{ownership.DRAFT}"
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Checkpoint:
     def check(self) -> None:
         files = [(self.folder / name).existing() for name in self.files]
         with ThreadPoolExecutor() as pool:
-            for file, found in zip(files, pool.map(owned_files.checksum_of, files), strict=True):
+            for file, found in zip(files, pool.map(checksum_of, files), strict=True):
                 if found != self.files[file.name]:
                     raise UserError(f"{file}: it does not match its checksum")
 
@@ -90,10 +96,10 @@ class Checkpoints:
             _remove(folder)
 
     def _folders(self) -> list[Uri]:
-        names = filter(owned_files.CHECKPOINT.fullmatch, self.root.children())
+        names = ownership.named(self.root, _NAME)
         return [self.root / name for name in names][::-1]
 
 
 def _remove(folder: Uri) -> None:
-    ownership.remove(folder, owned_files.checkpoint(folder), first=RECORD)
+    ownership.remove(folder, filter(_FILE.fullmatch, folder.listing()), [RECORD])
     folder.remove_if_empty()

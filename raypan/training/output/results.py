@@ -10,16 +10,17 @@ from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
 from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import MANIFEST
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.locations import default_folder, persistent
 from raypan.storage.stored_file import Content, StoredFile, checksum
 from raypan.storage.uri import Uri, json_bytes
 from raypan.training.output import checkpoints
+from raypan.training.output.layout import LAYOUT, METRICS, MODEL, PAGES, SETTINGS, SPLIT
+from raypan.storage.output_folder import OutputFolder, checksums
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.redaction import cleaned
 
-MODEL, METRICS, SETTINGS, SPLIT = "model", "metrics.json", "settings.json", "split.json"
 UNFINISHED = "unfinished.json"
 
 _ASIDES = "output", "overwrite", "tracking"
@@ -38,7 +39,7 @@ def folder_for(output: str | None, name: str) -> Uri:
 
 
 def shown(settings: Settings) -> dict[str, Any]:
-    """The settings, without the secrets that their URIs may hold."""
+    """Return the settings, without the secrets that their URIs may hold."""
     return dict(cleaned(settings.model_dump(mode="json")))
 
 
@@ -47,7 +48,7 @@ def digest(settings: Settings) -> str:
 
 
 def digests(settings: Settings) -> list[str]:
-    """A command that finished under an earlier release's defaults has still finished."""
+    """Return the digests that count as these settings: today's, and under former defaults."""
     former = settings.model_copy(update={"model": settings.model.as_formerly()})
     return [digest(settings), digest(former)]
 
@@ -74,17 +75,17 @@ def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str
 
 
 def metrics_in(folder: Uri) -> dict[str, Any]:
-    return owned_files.json_object(folder / METRICS)
+    return (folder / METRICS).json_object()
 
 
 def finished(folder: Uri, settings: Settings) -> dict[str, Any] | None:
-    """The metrics of a whole run with these settings, if the folder holds one."""
+    """Return the metrics of a whole run with these settings, if the folder holds one."""
     metrics = {} if (folder / UNFINISHED).exists() else metrics_in(folder)
     return metrics if metrics.get("settings") in digests(settings) else None
 
 
 def check_writable(folder: Uri, settings: Settings) -> None:
-    """Nothing but raypan's own results is where a run writes. `overwrite` changes none of this."""
+    """Refuse anything but raypan's own results where a run writes, even with `overwrite`."""
     model, data = folder / MODEL, settings.data
     models = getattr(settings.model, "backbone", None), *getattr(settings.model, "members", ())
     given = data.train, data.validation, data.test, data.texts, *models
@@ -94,16 +95,15 @@ def check_writable(folder: Uri, settings: Settings) -> None:
         ownership.check_folder(each)
     # A model's files are known only once it is trained, so any file there may be in their way.
     in_model = [f"{MODEL}/{name}" for name in model.entries(True) if "/." not in f"/{name}"]
-    names = METRICS, SETTINGS, SPLIT, owned_files.WRITTEN, *owned_files.PAGES, *in_model
-    ownership.check(folder, names, owned_files.training(folder), inputs)
+    OutputFolder(folder, LAYOUT, inputs).check([METRICS, SETTINGS, SPLIT, *PAGES, *in_model])
 
 
 def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None = None) -> None:
-    """A model from other settings or data is replaced only with `overwrite`."""
+    """Refuse to replace a model from other settings or data, unless `overwrite` is set."""
     model = folder / MODEL
     if settings.overwrite or not model.is_folder() or not model.files():
         return
-    made = ModelMetadata.model_validate(owned_files.json_object(model / MANIFEST).get("about", {}))
+    made = ModelMetadata.model_validate((model / MANIFEST).json_object().get("about", {}))
     if made.settings not in digests(settings):
         known = folder / SETTINGS
         changes = changed_settings(known.read_json(), settings) if known.exists() else []
@@ -116,26 +116,11 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
 
 
 def replace_results(folder: Uri, files: Mapping[str, Content]) -> None:
-    """An earlier run's model, figures and pages go, and these files take their place, in order."""
-    ours = owned_files.training(folder)
-    _note(folder, files, ours)
-    ownership.remove(folder, ours.keys() & {METRICS})
-    ownership.remove(folder, ours.keys() - {owned_files.WRITTEN}, first=f"{MODEL}/{MANIFEST}")
-    for name, content in files.items():
-        if isinstance(content, StoredFile):
-            content.uri.move(folder / name)
-        else:
-            (folder / name).write(content)
+    """Put these files, in order, in the place of an earlier run's model, figures and pages."""
+    OutputFolder(folder, LAYOUT).replace(files, move=True)
 
 
 def write_metrics(folder: Uri, metrics: Mapping[str, Any]) -> None:
     content = json_bytes(metrics)
-    _note(folder, {METRICS: content}, owned_files.training(folder))
+    OutputFolder(folder, LAYOUT).announce(checksums({METRICS: content}))
     (folder / METRICS).write(content)
-
-
-def _note(folder: Uri, files: Mapping[str, Content], ours: owned_files.Owned) -> None:
-    """Before the files are written, so that the next job knows whatever a kill leaves."""
-    ownership.check(folder, [*files, owned_files.WRITTEN], ours)
-    coming = {name: checksum(content) for name, content in files.items()}
-    (folder / owned_files.WRITTEN).write_json(owned_files.note(ours, coming))

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from raypan.config.settings import ModelSettings, Settings
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.locations import default_folder
 from raypan.storage.uri import Uri
 from raypan.training.output import results
@@ -35,7 +35,7 @@ class UnfinishedRun:
         file = folder / results.UNFINISHED
         if not file.exists():
             return None
-        note = owned_files.json_object(file)
+        note = file.json_object()
         if not {"run", "settings", "data", "overwrites"} <= note.keys():
             raise ownership.OutputConflict(file)
         if note.pop("format", None) != FORMAT:

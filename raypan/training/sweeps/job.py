@@ -15,7 +15,7 @@ from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
 from raypan.corpus.builder import CorpusBuilder
-from raypan.storage import owned_files, ownership
+from raypan.storage import ownership
 from raypan.storage.lock import locked
 from raypan.storage.uri import Uri
 from raypan.tracking import location
@@ -38,7 +38,8 @@ Metrics = dict[str, Any]
 def run_sweep(sweep: Sweep) -> list[summary.Row]:
     """Train each cell that has no result for its settings and data, and return the table's rows."""
     with ExitStack() as stack:
-        ownership.check(sweep.output, [_STATE], owned_files.sweep(sweep.output))
+        is_ours = {"format", "run", "axes"} <= (sweep.output / _STATE).json_object().keys()
+        ownership.check(sweep.output, [_STATE], [_STATE] if is_ours else [])
         lock = stack.enter_context(locked(sweep.output))
         found = {cell.name: results.finished(cell.folder, cell.settings) for cell in sweep.cells}
         if finished := {name: metrics for name, metrics in found.items() if metrics}:
