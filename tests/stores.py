@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import secrets
 import socket
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from raypan.cluster import local
@@ -98,11 +101,32 @@ def minio(folder):
 
 @contextmanager
 def gcs(folder):
+    """Its role has rights to objects alone: a proxy refuses every request about the bucket."""
     (port,) = local.free_ports(1)
     command = sys.executable, "-m", "gcp_storage_emulator", "start", "--in-memory", "--quiet"
     command += "--host=127.0.0.1", f"--port={port}", f"--default-bucket={s3.BUCKET}"
-    with programs.running(command, folder / "gcs.log", lambda: listens(port), cwd=folder):
-        options = f"?endpoint_override=127.0.0.1:{port}&scheme=http&retry_limit_seconds=20"
+
+    class ObjectsOnly(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if re.fullmatch(r"/storage/v1/b(/[^/?]+)?/?(\?.*)?", self.path):
+                return self.send_error(403, "storage.buckets.get is denied")
+            with closing(HTTPConnection("127.0.0.1", port)) as emulator:
+                emulator.request(self.command, self.path, body, dict(self.headers))
+                answer = emulator.getresponse()
+                self.send_response_only(answer.status)
+                for header in answer.getheaders():
+                    self.send_header(*header)
+                self.end_headers()
+                return self.wfile.write(answer.read())
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
+
+    with (
+        programs.running(command, folder / "gcs.log", lambda: listens(port), cwd=folder),
+        programs.serving(ObjectsOnly) as address,
+    ):
+        options = f"?endpoint_override={address}&scheme=http&retry_limit_seconds=20"
         yield Store(f"gs://anonymous@{s3.BUCKET}/{PREFIX}", {}, options)
 
 

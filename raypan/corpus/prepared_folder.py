@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 from raypan import __version__
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
+from raypan.corpus.own_files import PREPARING
 from raypan.corpus.reading.inventory import NotRead, ReadReport, skipped_by_name
 from raypan.corpus.records import Reject
 from raypan.corpus.store import INDEX, Store
-from raypan.corpus.own_files import PREPARING
+from raypan.storage.listing import printable
 from raypan.storage.output_folder import Checksums, Layout
 from raypan.storage.ownership import DRAFT
-from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import NoLabels, UserError
 from raypan.utils.hashing import key_of

@@ -82,7 +82,11 @@ def cross_fitted(
 
 
 def recalibrate(
-    predictor: Predictor, source: Source, out: Uri, band: bool, where: AbstractContextManager[Mapper]
+    predictor: Predictor,
+    source: Source,
+    out: Uri,
+    band: bool,
+    where: AbstractContextManager[Mapper],
 ) -> dict[str, Any]:
     """Write a recalibrated model folder, and return reports from `before` and `after`."""
     stored = (out / MANIFEST).json_object()

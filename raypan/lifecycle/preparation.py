@@ -6,8 +6,8 @@ from typing import Any
 from raypan.core.task import Task
 from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
-from raypan.corpus.records import Source
 from raypan.corpus.own_files import PREPARING
+from raypan.corpus.records import Source
 from raypan.storage.locations import persistent
 from raypan.storage.lock import OWNER, locked
 from raypan.storage.output_folder import OutputFolder

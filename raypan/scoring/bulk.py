@@ -23,7 +23,6 @@ from raypan.scoring.formats import Format
 from raypan.scoring.output import REJECTS, OutputDirectory
 from raypan.scoring.scorer import Scorer
 from raypan.scoring.shards import Shard, resumed
-from raypan.storage import ownership
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of

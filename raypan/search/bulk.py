@@ -26,7 +26,6 @@ from raypan.search.accounts import Accounts
 from raypan.search.files import read_arrays, read_table
 from raypan.search.grouping import Input, identity
 from raypan.search.searcher import Matches, Search, Searcher, left_out
-from raypan.storage import ownership
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-
 from dataclasses import replace
 
 from raypan.cluster.mappers import open_mapper

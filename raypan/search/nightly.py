@@ -16,6 +16,7 @@ from raypan.scoring.job import ScoringJob
 from raypan.scoring.nightly import arrivals
 from raypan.scoring.nightly.batch import ORIGIN, Batch
 from raypan.scoring.nightly.ledger import FOLDER, Entry
+from raypan.scoring.output import MODEL_WORK
 from raypan.search import matches, tables
 from raypan.search.accounts import Accounts
 from raypan.search.bulk import write_lines
@@ -23,7 +24,6 @@ from raypan.search.grouping import Input, identity
 from raypan.search.searcher import Matches, Search, Searcher, left_out
 from raypan.storage import ownership
 from raypan.storage.listing import printable
-from raypan.scoring.output import MODEL_WORK
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of

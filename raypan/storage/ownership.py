@@ -1,4 +1,4 @@
-"""Refuses to touch a file unless raypan can show that it wrote it, and removes those that it did."""
+"""Refuses to touch a file unless raypan can show that it wrote it, and removes its own."""
 
 import posixpath
 import re
@@ -56,7 +56,7 @@ def check_apart(replaced: Uri, inputs: Sequence[Uri | None]) -> None:
 
 
 def named(folder: Uri, pattern: str, inner: str = "") -> list[str]:
-    """Return the paths of the temporary files in `inner`, which a hash in their name proves ours."""
+    """Return the paths of the temporary files in `inner`, known by a hash in their names."""
     children = (folder / inner if inner else folder).children()
     return [posixpath.join(inner, name) for name in children if re.fullmatch(pattern, name)]
 

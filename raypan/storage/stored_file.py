@@ -7,8 +7,8 @@ from typing import Self
 import pyarrow as pa
 import xxhash
 
-from raypan.utils.hashing import key_of
 from raypan.storage.uri import Uri
+from raypan.utils.hashing import key_of
 
 
 @dataclass(frozen=True)

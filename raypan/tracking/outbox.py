@@ -174,7 +174,7 @@ def send_kept(uri: str, folder: Uri, but: str | None = None) -> None:
     """Sends the results that earlier jobs left unsent in a folder, except those of run `but`."""
     for name in filter(lambda name: name.startswith(KEPT), folder.files()):
         with suppress(OSError, UserError):  # Another job may have sent and removed it.
-            kept = json_object(folder / name)
+            kept = (folder / name).json_object()
             is_ours = kept.get("format") == _FORMAT and kept.get("store") == redacted(uri)
             if is_ours and kept["run"] != but and Outbox(uri, kept["run"], folder).close():
                 log.info(f"Sent the kept results of run {kept['run']} to MLflow")

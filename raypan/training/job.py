@@ -18,8 +18,8 @@ from raypan.core.model import ORIGIN, WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.builder import CorpusBuilder
 from raypan.storage import ownership
-from raypan.storage.output_folder import checksums
 from raypan.storage.lock import OutputLock, locked
+from raypan.storage.output_folder import checksums
 from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.client import Unreachable

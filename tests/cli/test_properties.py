@@ -13,59 +13,11 @@ from raypan.corpus.records import Source
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats.reference import reference_texts
 from raypan.utils.hashing import seeded_rng
-from tests import corpora, trained, trees
+from tests import corpora, trees
+from tests.cli import commands
+from tests.cli.commands import COMMANDS, ON_RAY
 
 pytestmark = pytest.mark.slow
-
-_WORK = (".scoring/input/mine.csv", ".scoring/withdrawn.json", ".scoring/1/a", ".work-mine/a")
-_ANSWERS = ("_manifest.json", "_rejects.jsonl", "answers.csv", "answers.jsonl", *_WORK)
-_SOLUTIONS = ("_manifest.json", "solution-problem-1.json", "solution-problem-99.json", *_WORK)
-_MATCHES = ("matches.csv", "_manifest.json", "_left_out.jsonl", "_rejects.jsonl", *_WORK)
-_NIGHTS = ("_nightly/seen/a", "_nightly/ledger/00000001.json", "_rejects/a", "date=2026-01-01/a")
-_BATCHES = tuple(f"date=2026-01-01/batch-0000000{n}.parquet" for n in (1, 2))
-_CORPUS = ("_corpus.json", "index.parquet", "records/a", "texts/a.txt", ".preparing", ".mine")
-_MODEL = ("raypan.json", "MODEL_CARD.md", "notes.txt", ".mine", ".work-mine/a")
-_RUN = (
-    *("metrics.json", "settings.json", "split.json", "unfinished.json", "pages/test.html"),
-    *("model/raypan.json", "model/notes/a.txt", "model/.mine.draft", "pages/mine.html", ".owner"),
-    "_written.json",
-    *("checkpoints/step-by-step/a", "checkpoints/step-00000001-abcdef/a", ".training-mine/a"),
-)
-_PAGES = ("page.html", "index.html", "in/first.csv")
-
-# For each command that writes: its line, the names that it writes or clears, and how many trees.
-# It must refuse a user's file under the first name.
-COMMANDS = {
-    "score": ("score -m VERIFIER -i IN -o OUT --format csv --local", _ANSWERS, 24),
-    "score-pan": ("score -m SEGMENTER -i DOCUMENTS -o OUT --local", _SOLUTIONS, 24),
-    "nightly": (
-        "nightly -m VERIFIER -i IN -o OUT --local --settle 0 --date DATE --tracking-uri STORE",
-        (*_BATCHES, *_NIGHTS, *_WORK),
-        10,
-    ),
-    "search": ("search -i ACCOUNTS -o OUT --format csv --local", _MATCHES, 6),
-    "embed": ("embed -i ACCOUNTS -o OUT --local", ("vectors.parquet", *_MATCHES[1:]), 4),
-    "prepare": ("prepare -i IN -o OUT --local", _CORPUS, 16),
-    "calibrate": ("calibrate -m VERIFIER -i IN -o OUT --local", _MODEL, 8),
-    "adapt": ("adapt -i IN -o OUT", _MODEL, 4),
-    "compare": ("compare -m VERIFIER TEXT TEXT --html PAGE", _PAGES, 6),
-    "compare-folder": ("compare -m VERIFIER DOCUMENTS TEXT --html PAGE", _PAGES, 4),
-    "group": ("group -m VERIFIER DOCUMENTS --html PAGE", _PAGES, 4),
-    "segment": ("segment -m SEGMENTER TEXT --html PAGE", _PAGES, 6),
-    "evaluate": ("evaluate -i IN -a ANSWERS --html PAGE", _PAGES, 4),
-    "train": (
-        "train style-change/random data.train=DOCUMENTS output=OUT overwrite=true"
-        " tracking.uri=STORE",
-        _RUN,
-        6,
-    ),
-    "sweep": (
-        "sweep GRID data.train=DOCUMENTS output=OUT tracking.uri=STORE",
-        ("sweep.json", *(f"cells/seed-0/{name}" for name in _RUN)),
-        2,
-    ),
-}
-_ON_RAY = ("train", "sweep")
 
 
 @pytest.fixture(scope="module")
@@ -73,27 +25,24 @@ def store(tmp_path_factory):
     return tmp_path_factory.mktemp("properties") / "mlflow.db"
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in _ON_RAY])
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ON_RAY])
 def test_a_users_files_are_the_same_afterwards(command, tetragram, store, raypan, capsys):
     _check_files(command, tetragram, store, capsys)
 
 
-@pytest.mark.parametrize("command", _ON_RAY)
+@pytest.mark.parametrize("command", ON_RAY)
 def test_training_leaves_a_users_files_the_same(command, cluster, tetragram, store, raypan, capsys):
     _check_files(command, tetragram, store, capsys)
 
 
 def _check_files(command, verifier, store, capsys):
-    line, names, count = COMMANDS[command]
+    _, names, count = COMMANDS[command]
     statuses = set()
     for seed in range(count):
         rng, root = seeded_rng("files", command, seed), Path(f"tree-{seed}").absolute()
-        out, places = _tree(rng, root)
-        places |= {"VERIFIER": verifier, "SEGMENTER": trained.segmenter(), "STORE": store}
-        places["OUT"] = out if seed else root / "new"
-        places |= {"PAGE": places["OUT"] / "page.html", "DATE": "2026-01-01"}
-        words = (word.rpartition("=") for word in line.split())
-        arguments = [f"{key}{mark}{places.get(value, value)}" for key, mark, value in words]
+        out, places = commands.tree(rng, root)
+        out = out if seed else root / "new"
+        arguments = commands.arguments(command, places, out, verifier, store)
         theirs = trees.files_in(root)
         before = trees.contents(theirs)
         if seed % 4 == 0:  # Earlier results of raypan's are there too.
@@ -102,36 +51,13 @@ def _check_files(command, verifier, store, capsys):
             theirs.append(trees.write(root / "in/more.csv", trees.pairs("more", 2, labelled=True)))
             shutil.copy(places["DOCUMENTS"] / "problem-1.txt", places["DOCUMENTS"] / "copy.txt")
         targets = places["TEXT"], root / "in/first.csv"
-        theirs += trees.plant(rng, places["OUT"], names[:1] if seed == 1 else names, targets)
+        theirs += trees.plant(rng, out, names[:1] if seed == 1 else names, targets)
         before = trees.contents(theirs)
         capsys.readouterr()
         statuses.add(status := main(arguments))
         assert trees.contents(theirs) == before, seed
         assert not status or str(root) in capsys.readouterr().err.rpartition("Error: ")[2], seed
     assert statuses == {0, 1}
-
-
-def _tree(rng, root):
-    """The inputs of every command, and an output that may overlap them, through a link too."""
-    rows = trees.pairs("a", 70, labelled=True)
-    trees.write(root / "in/first.csv", rows[:64])
-    trees.write(root / "in" / trees.pick(rng, ("answers.csv", "b.csv", "c/d.jsonl")), rows[64:])
-    documents = corpora.write_documents(root / "documents", 24, words=8)
-    answers = [{"id": row["id"], "value": 0.7} for row in rows]
-    places = {
-        "IN": root / "in",
-        "DOCUMENTS": documents,
-        "TEXT": trees.write(root / "a.txt", "\n\n".join(corpora.prose(n, 0) for n in range(3))),
-        "ACCOUNTS": trees.write(root / "p.csv", [{"text": corpora.prose(n, 0)} for n in (1, 2)]),
-        "ANSWERS": trees.write(root / "given/answers.jsonl", answers),
-        "GRID": trees.write(root / "grid.yaml", "recipe: style-change/random\nseeds: [0]\n"),
-    }
-    out = root / trees.pick(rng, ("out", "out", "in", "in/out", "documents", "documents/out", "."))
-    if rng.random() < 0.3:
-        out.mkdir(exist_ok=True)
-        (root / "link").symlink_to(out)
-        out = root / "link"
-    return out, places
 
 
 def _assert_accounted(given, lists):

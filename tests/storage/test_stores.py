@@ -7,11 +7,12 @@ import pyarrow.dataset
 import pytest
 
 from raypan.cluster import doctor
+from raypan.core.predictor import Predictor
 from raypan.storage import exclusive_write, gcs
 from raypan.storage.uri import Uri
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.utils.environment import variables
-from tests import corpora, programs, s3, stores
+from tests import corpora, programs, s3, stores, trees
 from tests.search import accounts
 from tests.stores import ODD
 
@@ -91,6 +92,15 @@ def test_scoring(store, raypan, tetragram):
     lines = Uri.of(store / f"{ODD}/answers/answers.jsonl").read().splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["p1", "p2"]
     assert "Nothing to do" in raypan(*command).err
+
+
+def test_preparing_and_calibrating(store, raypan, tetragram):
+    rows = trees.pairs("a", 70, labelled=True)
+    given, corpus, model = store.put("labelled.jsonl", rows), store / "corpus", store / "refitted"
+    raypan("prepare", "-i", given, "-o", corpus, "--local")
+    raypan("calibrate", "-m", tetragram, "-i", corpus, "-o", model, "--local")
+    assert Predictor.load(Uri.of(model)).metadata.sets["recalibration"].labels == len(rows)
+    assert not [name for name in Uri.of(model).listing(True) if name.startswith(".")]
 
 
 def test_nights(store, raypan, tetragram, mlflow_store):

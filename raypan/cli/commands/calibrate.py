@@ -27,6 +27,8 @@ def run(arguments: Namespace) -> None:
 
     source, out = options.source(arguments), Uri.of(arguments.output)
     predictor = load_model(arguments.model, arguments.tracking_uri)[0]
-    result = recalibrate(predictor, source, out, not arguments.no_band, open_mapper(arguments.local))
+    result = recalibrate(
+        predictor, source, out, not arguments.no_band, open_mapper(arguments.local)
+    )
     tables = (f"{name.capitalize()}\n{render(each)}\n\n" for name, each in result.items())
     print(json.dumps(result) if arguments.json else f"{''.join(tables)}Model: {out}")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from unicodedata import normalize
 
 from raypan import documents
-from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.corpus import own_files
+from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.storage import archives, lines
 
 NOT_TEXT = documents.NOT_TEXT

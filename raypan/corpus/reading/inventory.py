@@ -25,7 +25,6 @@ _NESTED = "is a zip file inside another"
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_common_metadata")
 
 
-
 @dataclass(frozen=True)
 class NotRead:
     file: str
@@ -205,7 +204,11 @@ def skipped_by_name(name: str) -> NotRead | None:
     parts = name.split("/")
     if parts[-1] in _CLUTTER or "__MACOSX" in parts or parts[-1].startswith(("._", "~$")):
         return NotRead(printable(name), "is a file that a program keeps for itself", True)
-    if parts[-1] in own_files.RECORDS or "mlartifacts" in parts[:-1] or parts[-1].startswith("mlflow.db"):
+    if (
+        parts[-1] in own_files.RECORDS
+        or "mlartifacts" in parts[:-1]
+        or parts[-1].startswith("mlflow.db")
+    ):
         return NotRead(printable(name), "has the name of one of raypan's own results", True)
     if any(part.startswith(".") for part in parts):
         return NotRead(printable(name), "is hidden", not may_be_input(name))

@@ -11,10 +11,10 @@ from zipfile import is_zipfile
 import psutil
 
 from raypan.core.task import Task
+from raypan.corpus import own_files
 from raypan.corpus.reading.inventory import NotRead, is_notice, skipped_by_name
 from raypan.corpus.records import Source
 from raypan.scoring.nightly.ledger import History
-from raypan.corpus import own_files
 from raypan.storage.archives import is_zip
 from raypan.storage.lines import unpacked_name
 from raypan.storage.listing import Entry, printable

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
-from raypan.storage.stored_file import checksum_of
+from raypan.scoring.output import MODEL_WORK, WORK
 from raypan.storage import exclusive_write, ownership
 from raypan.storage.stamps import stamp
-from raypan.scoring.output import MODEL_WORK, WORK
+from raypan.storage.stored_file import checksum_of
 from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
@@ -96,7 +96,9 @@ class Ledger:
             for name in outdated.intersection(self.seen.files()):
                 (self.seen / name).remove()
             for batch in self.batch - 1, self.batch - 2:
-                ownership.remove(self.out, ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}"))
+                ownership.remove(
+                    self.out, ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}")
+                )
                 self._work(batch).remove_if_empty()
 
     def names(self, date: str) -> tuple[str, str, str]:

@@ -2,16 +2,14 @@
 
 import logging
 import re
-import re
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from raypan.storage.stored_file import checksum_of
 from raypan.storage import ownership
-from raypan.storage.stored_file import StoredFile
+from raypan.storage.stored_file import StoredFile, checksum_of
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 

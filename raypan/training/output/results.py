@@ -12,11 +12,11 @@ from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import MANIFEST
 from raypan.storage import ownership
 from raypan.storage.locations import default_folder, persistent
-from raypan.storage.stored_file import Content, StoredFile, checksum
+from raypan.storage.output_folder import OutputFolder, checksums
+from raypan.storage.stored_file import Content
 from raypan.storage.uri import Uri, json_bytes
 from raypan.training.output import checkpoints
 from raypan.training.output.layout import LAYOUT, METRICS, MODEL, PAGES, SETTINGS, SPLIT
-from raypan.storage.output_folder import OutputFolder, checksums
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 from raypan.utils.redaction import cleaned

@@ -1,0 +1,104 @@
+"""After a full disk or a kill, every command finishes when it is run again."""
+
+import itertools
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from raypan.cli import main
+from raypan.corpus.own_files import is_page
+from raypan.storage.uri import Uri
+from raypan.utils.hashing import seeded_rng
+from tests import killing
+from tests.cli import commands
+from tests.cli.commands import COMMANDS, ON_RAY
+
+pytestmark = pytest.mark.slow
+
+_PAGE, _ROOMY = 4096, 2**28
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("interruptions") / "mlflow.db"
+
+
+@pytest.fixture
+def line(tetragram, store, raypan, tmp_path):
+    places = commands.tree(seeded_rng("interruptions"), tmp_path / "given")[1]
+    return lambda command, out: commands.arguments(command, places, out, tetragram, store)
+
+
+@pytest.fixture
+def disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    mount = "mount", "-t", "tmpfs", "-o", f"size={_ROOMY}", "tmpfs", folder
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a tmpfs needs root")
+    (folder / "other").write_bytes(b"a")  # A size of 0 would mean no limit.
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def leave_room(disk, size):
+    subprocess.run(["mount", "-o", f"remount,size={_PAGE + size}", disk], check=True)
+
+
+def result(folder):
+    """What each file holds, but for the times and ids that differ between two runs."""
+
+    def content(file):
+        if file.suffix == ".json":
+            return sorted(json.loads(file.read_bytes()))
+        if file.suffix == ".parquet":
+            return pq.read_table(file).shape
+        if file.suffix == ".html":
+            return is_page(Uri.of(file))
+        return file.read_text().count("\n") if file.suffix == ".md" else file.read_bytes()
+
+    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    return {file.relative_to(folder): content(file) for file in files}
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ON_RAY])
+def test_a_full_disk_is_named_and_costs_nothing(command, line, disk, capsys):
+    _check_full_disk(command, line, disk, capsys, 3)
+
+
+@pytest.mark.parametrize("command", ON_RAY)
+def test_a_full_disk_costs_training_nothing(command, cluster, line, disk, capsys):
+    _check_full_disk(command, line, disk, capsys, 0)
+
+
+def _check_full_disk(command, line, disk, capsys, drawn):
+    arguments = line(command, out := disk / "out")
+    assert main(arguments) == 0
+    whole, pages = result(out), shutil.disk_usage(disk).used // _PAGE - 1
+    rooms = {0, pages - 1, *seeded_rng("room", command).integers(pages, size=drawn).tolist()}
+    for room in sorted(rooms):
+        shutil.rmtree(out)
+        leave_room(disk, room * _PAGE)
+        capsys.readouterr()
+        status, said = main(arguments), capsys.readouterr().err
+        assert status == 1 and "the disk is full" in said and "Traceback" not in said, room
+        leave_room(disk, _ROOMY)
+        assert main(arguments) == 0, (room, capsys.readouterr().err)
+        assert result(out) == whole, room
+
+
+@pytest.mark.parametrize("command", ["adapt", "calibrate", "prepare"])
+def test_a_job_that_is_killed_at_any_change_finishes_when_run_again(command, line, tmp_path):
+    arguments = line(command, out := tmp_path / "out")
+    assert main(arguments) == 0
+    whole = result(out)
+    for change in itertools.count(1, 2 if command == "prepare" else 3):
+        shutil.rmtree(out)
+        if not killing.dies(arguments, out, change):
+            break
+        assert main(arguments) == 0 and result(out) == whole, change
+    assert change > 3
+    assert main(arguments) == 0 and result(out) == whole
