@@ -15,7 +15,7 @@ from tabulate import tabulate
 from benchmarks.accuracy import delta
 from benchmarks.common.authored import Authored, genres, long_books
 from raypan.analysis.comparison import compare_each
-from raypan.analysis.shares import NAMED
+from raypan.analysis.verdicts import NAMED
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
 from raypan.tracking.loader import load_model

@@ -13,7 +13,7 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.common.problems import Problems, by_name, read
-from raypan.analysis import decision, grouping
+from raypan.analysis import grouping, verdicts
 from raypan.core.adaptation import adapted_to
 from raypan.core.metrics import auc, cllr
 from raypan.core.predictor import Predictor
@@ -67,7 +67,7 @@ def adapted(predictor: Predictor, texts: list[str]) -> Predictor:
 def figures(labels: np.ndarray, log10_lr: np.ndarray) -> list[float]:
     """Return the figures of `_HEAD`. "Sure" means odds of more than 10 to 1."""
     same, different = log10_lr[labels == 1], log10_lr[labels == 0]
-    cleared = [ratio < 0 and decision.is_decisive(ratio) for ratio in same.tolist()]
+    cleared = [ratio < 0 and verdicts.is_decisive(ratio) for ratio in same.tolist()]
     shares = np.mean(different > 1), np.mean(same < -1), np.mean(cleared)
     return [auc(labels, log10_lr), cllr(labels, log10_lr), *map(float, shares)]
 

@@ -6,21 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from raypan.analysis import cleanup, decision
-from raypan.analysis.collection import EmbeddedTexts
-from raypan.analysis.display import percent
-from raypan.analysis.kinds import LanguageProfile
+from raypan.analysis import cleanup
+from raypan.analysis.embedded_texts import EmbeddedTexts
 from raypan.analysis.leave_one_out import leave_one_out
-from raypan.analysis.remarks import ADVICE, Remark, said_once
-from raypan.analysis.shares import NAMED, RULED_OUT, shares
 from raypan.analysis.verdicts import (
     CAUTION,
+    NAMED,
+    RULED_OUT,
     Candidate,
     Comparison,
     Known,
     KnownText,
     LeaveOneOut,
     Verdict,
+    is_decisive,
+    shares,
     support_in_words,
     top_features,
 )
@@ -29,7 +29,9 @@ from raypan.core.model import Feature
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.text import passages
+from raypan.text.languages import LanguageProfile
 from raypan.utils.hashing import isin_sorted
+from raypan.utils.notices import AnswerCode, Notice, TextCode, percent, said_once
 
 _COPY = 0.5  # A known text that holds this much of the questioned one is a version of it.
 _RIVAL = 0.25  # The share at which the second candidate fits too.
@@ -37,18 +39,18 @@ _UNLIKELY = 0.05
 
 
 class Attribution:
-    """The texts are repaired. A questioned text's answer does not depend on the others."""
+    """Attributes repaired texts. A questioned text's answer does not depend on the others."""
 
     def __init__(
         self, predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
     ) -> None:
         self._predictor, self._candidates, self._closed = predictor, list(known), closed
-        listed = [(who, name, text) for who, own in known.items() for name, text in own.items()]
+        entries = [(who, name, text) for who, own in known.items() for name, text in own.items()]
         self._authors = np.repeat(np.arange(len(known)), [len(own) for own in known.values()])
-        self._works = np.unique([_work(*each[:2]) for each in listed], return_inverse=True)[1]
-        self._names = [*(name for _, name, _ in listed), *questioned]
-        self._given = [*(text for *_, text in listed), *questioned.values()]
-        self._count, self._unlikely = len(listed), min(_UNLIKELY, 0.25 / len(known))
+        self._works = np.unique([_work(*each[:2]) for each in entries], return_inverse=True)[1]
+        self._names = [*(name for _, name, _ in entries), *questioned]
+        self._given = [*(text for *_, text in entries), *questioned.values()]
+        self._count, self._unlikely = len(entries), min(_UNLIKELY, 0.25 / len(known))
 
         self._texts = cleanup.without_shared(self._given[: self._count], self._authors.tolist())
         shingles = list(map(passages.unique_shingles, self._given[: self._count]))
@@ -56,18 +58,19 @@ class Attribution:
         for row, text in enumerate(questioned.values(), self._count):
             rest, self._copies[row] = _without_known(text, shingles)
             self._texts.append(rest)
-        self._collection = EmbeddedTexts(predictor, self._texts, self._count)
-        self._seen = self._collection.seen
-        self._kinds = list(map(LanguageProfile.of, self._texts))
+        self._embedded = EmbeddedTexts(predictor, self._texts, self._count)
+        self._inspections = self._embedded.inspections
+        self._languages = list(map(LanguageProfile.of, self._texts))
 
-    def answers(self) -> list[tuple[Comparison, list[Remark]]]:
+    def answers(self) -> list[tuple[Comparison, list[Notice]]]:
+        """Return each questioned text's answer, with its notices."""
         return list(map(self._answer, range(self._count, len(self._names))))
 
-    def _answer(self, row: int) -> tuple[Comparison, list[Remark]]:
-        name, own_fault = self._names[row], self._fault(row)
-        faults = [self._fault(each) or self._mismatch(each, row) for each in range(self._count)]
-        judged = np.flatnonzero([not (own_fault or fault) for fault in faults])
-        texts, ratios = self._weigh(row, judged, faults)
+    def _answer(self, row: int) -> tuple[Comparison, list[Notice]]:
+        name, own_refusal = self._names[row], self._refusal(row)
+        refusals = [self._refusal(each) or self._mismatch(each, row) for each in range(self._count)]
+        judged = np.flatnonzero([not (own_refusal or refusal) for refusal in refusals])
+        texts, ratios = self._weigh(row, judged, refusals)
         *found, outsider = shares(ratios, self._closed).tolist()
         if not len(judged):
             found = [NO_ANSWER] * len(found)
@@ -83,20 +86,22 @@ class Attribution:
         verdict: Verdict = "none of these" if outsider >= RULED_OUT else "undecided"
         verdict = "same author" if best.verdict == "same author" else verdict
 
-        remarks = [Remark(name, own_fault)] if own_fault else self._notes([*judged, row])
-        remarks += [Remark(None, each) for each in self._model_warnings]
-        remarks += [Remark(self._names[n], each) for n, each in enumerate(faults) if each]
+        notices = [own_refusal.about(name)] if own_refusal else self._shared([*judged, row])
+        notices += self._embedded.warnings
+        notices += [each.about(self._names[n]) for n, each in enumerate(refusals) if each]
         misfits = self._misfits([*judged, row]) if len(judged) else []
-        remarks += misfits
-        in_doubt = bool(self._model_warnings or misfits) or any(
+        notices += misfits
+        in_doubt = bool(self._embedded.warnings or misfits) or any(
             each.texts[0].reason for each in ranked
         )
         summary = _summary(name, verdict, ranked, outsider, in_doubt)
         if not len(judged):
-            unjudged = f"{name} {own_fault}" if own_fault else f"{nearest.name} {nearest.reason}"
+            unjudged = (
+                f"{name} {own_refusal}" if own_refusal else f"{nearest.name} {nearest.reason}"
+            )
             summary = f"Undecided: {unjudged}."
         elif misfits or (verdict == "undecided" and not self._predictor.metadata.adaptation):
-            remarks.append(ADVICE)
+            notices.append(AnswerCode.ADVICE())
         result = Comparison(
             name,
             best.probability,
@@ -104,32 +109,33 @@ class Attribution:
             best.name if verdict == "same author" else None,
             summary,
             ranked,
-            said_once(remarks),
+            said_once(notices),
             [] if nearest.reason else self._features(row, self._names.index(nearest.name)),
             best.log10_lr,
             outsider if len(judged) else None,
             self._closed,
             self._leave_one_out,
         )
-        return result, remarks
+        return result, notices
 
     def _weigh(
-        self, row: int, judged: np.ndarray, faults: Sequence[str | None]
+        self, row: int, judged: np.ndarray, refusals: Sequence[Notice | None]
     ) -> tuple[list[list[KnownText]], np.ndarray]:
-        """Each candidate's texts, the nearest first, and each candidate's log likelihood ratio."""
+        """Return each candidate's texts, the nearest first, and its log likelihood ratio."""
         values, pair_ratios = np.full(self._count, NO_ANSWER), np.zeros(self._count)
         ratios = np.zeros(len(self._candidates))
         if len(judged):
-            scores = self._collection.scores(np.column_stack([np.full_like(judged, row), judged]))
-            band = self._collection.predictor.calibration.band
+            scores = self._embedded.scores(np.column_stack([np.full_like(judged, row), judged]))
+            band = self._embedded.predictor.calibration.band
             values[judged] = Calibration(band=band).apply(scores.values)
             pair_ratios[judged], authors = scores.likelihood_ratios(), self._authors[judged]
             present = np.unique(authors)
             groups = [judged[authors == each].tolist() for each in present]
-            ratios[present] = self._collection.candidate_ratios([row] * len(groups), groups)
+            ratios[present] = self._embedded.candidate_ratios([row] * len(groups), groups)
         texts: list[list[KnownText]] = [[] for _ in self._candidates]
-        for n in np.lexsort([-pair_ratios, np.array(faults, bool)]).tolist():
-            own = KnownText(self._names[n], values[n].item(), faults[n], pair_ratios[n].item())
+        for n in np.lexsort([-pair_ratios, np.array(refusals, bool)]).tolist():
+            reason = str(refusals[n]) if refusals[n] else None
+            own = KnownText(self._names[n], values[n].item(), reason, pair_ratios[n].item())
             texts[self._authors[n]].append(own)
         return texts, ratios
 
@@ -139,52 +145,48 @@ class Attribution:
         """Among many candidates a small share is no evidence, and nor is having no usable text."""
         verdict: Verdict = "undecided"
         log10_lr = ratio / float(np.log(10))
-        is_decisive = self._closed or decision.is_decisive(log10_lr)
+        is_strong = self._closed or is_decisive(log10_lr)
         if not texts[0].reason and share >= NAMED:
             verdict = "same author"
-        elif not texts[0].reason and is_decisive and share < self._unlikely:
+        elif not texts[0].reason and is_strong and share < self._unlikely:
             verdict = "different authors"
         return Candidate(name, share, verdict, texts, log10_lr)
 
     def _features(self, *rows: int) -> list[Feature]:
-        first, second = (self._seen[row] for row in rows)
-        if first.fault or second.fault:
+        first, second = (self._inspections[row] for row in rows)
+        if first.refusal or second.refusal:
             return []
-        return top_features(self._collection.predictor.model.explain(first.text, second.text))
+        return top_features(self._embedded.predictor.model.explain(first.text, second.text))
 
-    def _fault(self, row: int) -> str | None:
-        fault = self._collection.faults[row]
-        if fault and 2 * len(self._texts[row]) < len(self._given[row]):
-            return cleanup.too_much_shared("the known texts")
-        return fault
+    def _refusal(self, row: int) -> Notice | None:
+        refusal = self._embedded.refusals[row]
+        if refusal and 2 * len(self._texts[row]) < len(self._given[row]):
+            return TextCode.TOO_MUCH_SHARED(other="the known texts")
+        return refusal
 
-    def _mismatch(self, known: int, row: int) -> str | None:
+    def _mismatch(self, known: int, row: int) -> Notice | None:
         if known in self._copies[row]:
-            return cleanup.too_much_shared(self._names[row])
-        if self._collection.faults[row]:
+            return TextCode.TOO_MUCH_SHARED(other=self._names[row])
+        if self._embedded.refusals[row]:
             return None
-        return self._kinds[known].mismatch(self._kinds[row], self._names[row])
+        return self._languages[known].mismatch(self._languages[row], self._names[row])
 
-    def _misfits(self, rows: Sequence[int]) -> list[Remark]:
-        """Returns a remark for each text that does not fit the reference that the user gave."""
+    def _misfits(self, rows: Sequence[int]) -> list[Notice]:
+        """Return a warning for each text that does not fit the reference that the user gave."""
         if not self._predictor.metadata.adaptation:
             return []
-        remarks = ((self._names[row], self._seen[row].remark) for row in rows)
-        return [Remark(name, words) for name, words in remarks if words]
+        warnings = ((self._names[row], self._inspections[row].warning) for row in rows)
+        return [warning.about(name) for name, warning in warnings if warning]
 
-    def _notes(self, rows: Sequence[int]) -> list[Remark]:
+    def _shared(self, rows: Sequence[int]) -> list[Notice]:
         own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)
-        return [note for each in own for note in cleanup.left_out(*each, "the known texts")]
-
-    @cached_property
-    def _model_warnings(self) -> list[str]:
-        return self._collection.warnings()
+        return [notice for each in own for notice in cleanup.left_out(*each, "the known texts")]
 
     @cached_property
     def _leave_one_out(self) -> LeaveOneOut | None:
-        rows = np.flatnonzero([not fault for fault in self._collection.faults[: self._count]])
+        rows = np.flatnonzero([not refusal for refusal in self._embedded.refusals[: self._count]])
         authors, works = self._authors[rows], self._works[rows]
-        return leave_one_out(self._collection, rows, authors, works, self._closed)
+        return leave_one_out(self._embedded, rows, authors, works, self._closed)
 
 
 def _work(candidate: str, name: str) -> str:
@@ -194,7 +196,7 @@ def _work(candidate: str, name: str) -> str:
 
 
 def _without_known(text: str, known: Sequence[np.ndarray]) -> tuple[str, list[int]]:
-    """The text without the known texts' passages, and which of those texts are versions of it."""
+    """Return the text without the known texts' passages, and those that are versions of it."""
     own = passages.unique_shingles(text)
     shared = [own[isin_sorted(own, theirs)] for theirs in known]
     copies = [row for row, each in enumerate(shared) if len(each) > _COPY * len(own)]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from raypan.analysis.remarks import Remark
 from raypan.core.model import Model
 from raypan.corpus.reading.fields import as_text
 from raypan.text import passages
@@ -12,26 +11,26 @@ from raypan.text.prose import unwrapped
 from raypan.text.repairs import repair
 from raypan.text.traits import is_table
 from raypan.utils.hashing import isin_sorted
+from raypan.utils.notices import Notice, TextCode
 
 _LEAST_SHARED = 0.01  # Of a text. A smaller share is a stock phrase, and is kept.
 
 
-def repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[Remark]]:
-    """Each text repaired and unwrapped, with notes for the user. Tables are kept, to be refused."""
-    found, notes = {}, list[Remark]()
+def repaired(model: Model, texts: Mapping[str, str]) -> tuple[dict[str, str], list[Notice]]:
+    """Repair and unwrap each text, and say what changed. A table is kept as is, to be refused."""
+    found, notices = {}, list[Notice]()
     for name, text in texts.items():
         text, repairs = repair(as_text(text, "text"), model.familiar_traits)
-        notes += (Remark(name, each.note) for each in repairs if each.note)
-        own = model.repair(text)
+        notices += (each.notice.about(name) for each in repairs if each.notice)
+        own = model.without_boilerplate(text)
         if len(own) < len(text):
-            words = "shares passages with the reference texts, which were left out"
-            notes.append(Remark(name, words))
+            notices.append(TextCode.BOILERPLATE().about(name))
         found[name] = own if is_table(own) else unwrapped(own)
-    return found, notes
+    return found, notices
 
 
 def pairs_without_shared(text: str, others: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """The text with each of the others, without the passages that those two share."""
+    """Pair the text with each of the others, without the passages that those two share."""
     own, pairs = passages.unique_shingles(text), {}
     for name, other in others.items():
         theirs = passages.unique_shingles(other)
@@ -43,7 +42,7 @@ def pairs_without_shared(text: str, others: Mapping[str, str]) -> dict[str, tupl
 
 
 def without_shared(texts: Sequence[str], owners: Sequence[int]) -> list[str]:
-    """Without the passages that two owners share. One owner's repeated passage is kept once."""
+    """Remove the passages that two owners share. One owner's repeated passage is kept once."""
     shingles, found = list(map(passages.unique_shingles, texts)), list(texts)
     repeated = _repeated(shingles)
     earlier = dict.fromkeys(owners, repeated[:0])
@@ -55,18 +54,15 @@ def without_shared(texts: Sequence[str], owners: Sequence[int]) -> list[str]:
 
 
 def without(text: str, shingles: np.ndarray) -> str:
+    """Remove the passages that have these shingles, unless they are only stock phrases."""
     rest = passages.without(text, shingles)
     return text if _is_slight(rest, text) else rest
 
 
-def left_out(name: str, before: str, after: str, other: str) -> list[Remark]:
+def left_out(name: str, before: str, after: str, other: str) -> list[Notice]:
+    """Return the notice, if one is due, that a text lost the passages it shares with `other`."""
     shared = len(before) - len(after)
-    words = f"shares {shared:,} characters of text with {other}, which were left out"
-    return [Remark(name, words)] if shared else []
-
-
-def too_much_shared(other: str) -> str:
-    return f"shares so much with {other} that too little is left to compare"
+    return [TextCode.SHARED(length=shared, other=other).about(name)] if shared else []
 
 
 def _is_slight(rest: str, text: str) -> bool:

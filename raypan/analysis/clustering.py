@@ -22,15 +22,16 @@ class Merge:
 
 
 def clustered(ratios: np.ndarray) -> tuple[np.ndarray, list[Merge]]:
-    """Returns each text's group, and the tree of average linkage of which groups are branches."""
+    """Return each text's group, and the tree of average linkage of which groups are branches."""
     from scipy.cluster.hierarchy import linkage
 
     count, pairs = len(ratios), ratios[np.triu_indices(len(ratios), 1)]
-    tree = linkage(pairs.max() - pairs, "average")
+    highest = pairs.max()
+    tree = linkage(highest - pairs, "average")
     labels, branches, merges = np.arange(count), list(np.arange(count)[:, None]), []
     for first, second, distance, _ in tree.tolist():
         branches.append(rows := np.concatenate([branches[int(first)], branches[int(second)]]))
-        joining = pairs.max() - distance
+        joining = highest - distance
         merges.append(Merge(int(first), int(second), float(sigmoid(joining))))
         if joining > 0 and _is_group(ratios, rows, joining):
             labels[rows] = len(branches)
@@ -38,7 +39,7 @@ def clustered(ratios: np.ndarray) -> tuple[np.ndarray, list[Merge]]:
 
 
 def _is_group(ratios: np.ndarray, rows: np.ndarray, joining: float) -> bool:
-    """Says whether a branch's texts are one author's, given the mean log ratio of its two halves.
+    """Say whether a branch's texts are one author's, given the mean log ratio of its two halves.
 
     Among many texts, some strangers get fair odds by chance. So the odds must either outweigh the
     number of texts, or else join three or more, and stand well above the odds that those get with

@@ -1,182 +1,202 @@
 """Did the author of some known texts write this one? Several candidates go to `attribution`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from raypan.analysis import cleanup, decision, population
+from raypan.analysis import cleanup
 from raypan.analysis.attribution import Attribution
-from raypan.analysis.remarks import ADVICE, Remark, said_once
 from raypan.analysis.verdicts import (
     CAUTION,
     LEAST_ODDS,
     Candidate,
     Comparison,
     Comparisons,
+    ErrorRates,
     Known,
     KnownText,
+    Verdict,
+    is_decisive,
     support_in_words,
     top_features,
 )
-from raypan.core import guards
+from raypan.core import catalog, guards
+from raypan.core.calibration import Calibration
 from raypan.core.guards import Inspection
-from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER
-from raypan.corpus.records import Record
+from raypan.core.predictor import Embeddings, Predictor
+from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.utils.errors import UserError
-from raypan.utils.pipeline import chunks
+from raypan.utils.notices import AnswerCode, Notice, TextCode, said_once
 
-Answer = tuple[Comparison, list[Remark]]
+Answer = tuple[Comparison, list[Notice]]
 
-_PAIRS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class _CachingPredictor(Predictor):
-    """A text is inspected once, for both its scores and its warnings."""
-
-    seen: dict[str, Inspection] = field(default_factory=dict)
-
-    def inspect(self, text: str) -> Inspection:
-        if text not in self.seen:
-            self.seen[text] = super().inspect(text)
-        return self.seen[text]
+_LARGEST_RATIO = 6.5  # As a base-ten log. One text's certainty must not outvote all the others.
 
 
 def compare_each(
     predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool = False
 ) -> Comparisons:
-    """With `closed`, the author is surely one of the candidates."""
-    if predictor.task.name != "verification":
-        raise UserError("this model finds style changes, and cannot compare texts. Use segment")
+    """Compare each questioned text with the candidates. With `closed`, one of those wrote it."""
+    catalog.check_task(predictor.task.name, "verification", advice="Use segment")
     if not known or not all(known.values()):
         raise UserError("a comparison takes at least one known text for each candidate")
     if closed and len(known) == 1:
         raise UserError(f"a closed comparison takes two or more candidates, not only {min(known)}")
-    questioned, notes = cleanup.repaired(predictor.model, questioned)
+    questioned, repairs = cleanup.repaired(predictor.model, questioned)
     repaired = {who: cleanup.repaired(predictor.model, own) for who, own in known.items()}
     known = {who: own for who, (own, _) in repaired.items()}
-    known_notes = [note for _, own in repaired.values() for note in own]
+    known_repairs = [notice for _, own in repaired.values() for notice in own]
     if len(known) > 1:
         answers = Attribution(predictor, questioned, known, closed).answers()
     else:
-        caching = _CachingPredictor(**vars(predictor))
-        answers = [_verify(caching, *each, *min(known.items())) for each in questioned.items()]
-    results, every, rates = [], [*notes, *known_notes], population.error_rates(predictor)
-    for result, remarks in answers:
-        own = [note for note in notes if note.text == result.questioned]
-        warnings = said_once([*own, *known_notes, *remarks])
+        answers = _verify(predictor, questioned, *min(known.items()))
+    results, every = [], [*repairs, *known_repairs]
+    rates = ErrorRates.of(predictor.metadata.population)
+    for result, notices in answers:
+        own = [each for each in repairs if each.subject == result.questioned]
+        warnings = said_once([*own, *known_repairs, *notices])
         results.append(replace(result, warnings=warnings, error_rates=rates))
-        every += remarks
+        every += notices
     return Comparisons(results, said_once(every), rates)
 
 
 def of_scored_pair(
     predictor: Predictor, name: str, text: str, scored: KnownText, other: str
 ) -> Comparison:
-    """For a text and an `other` whose score is known already."""
-    known, pairs = {scored.name: other}, {scored.name: (text, other)}
-    result, remarks = _answer(predictor, name, text, scored.name, known, [scored], pairs)
-    return replace(result, warnings=said_once(remarks))
+    """Return the comparison of a text with an `other`, whose score is known already."""
+    seen = {name: predictor.inspect(text), scored.name: predictor.inspect(other)}
+    pairs = {scored.name: (text, other)}
+    result, notices = _answer(predictor, name, scored.name, seen, [scored], pairs)
+    return replace(result, warnings=said_once(notices))
+
+
+def probability_of(predictor: Predictor, texts: Sequence[KnownText]) -> float:
+    """Return the probability of one author, from these texts' ratio and the model's prior.
+
+    It is exactly 0.5 if the odds are too weak, if the model gives no answer, or if the prior
+    outweighs the ratio. So it never points another way than the ratio does.
+    """
+    ratio = combined([each.log10_lr for each in texts])
+    if not is_decisive(ratio) or all(each.probability == NO_ANSWER for each in texts):
+        return NO_ANSWER
+    posterior = sigmoid(logit(np.array(predictor.prior)) + ratio * np.log(10))
+    value = float(Calibration(band=predictor.calibration.band).apply(posterior))
+    return value if (value > NO_ANSWER) == (ratio > 0) else NO_ANSWER
+
+
+def combined(ratios: Sequence[float]) -> float:
+    """Average the log ratios of one author's texts, which are not independent evidence."""
+    if len(ratios) < 2:
+        return ratios[0] if ratios else 0.0
+    return float(np.clip(ratios, -_LARGEST_RATIO, _LARGEST_RATIO).mean())
 
 
 def _verify(
-    predictor: Predictor, name: str, text: str, who: str, known: Mapping[str, str]
-) -> Answer:
-    pairs, scored = cleanup.pairs_without_shared(text, known), []
-    for keys in chunks(list(pairs), _PAIRS_AT_ONCE):
-        encoded = predictor.encode([Record(None, pairs[key]) for key in keys])
-        scores = predictor.predict(encoded, has_band=False)
-        each = scores.values.tolist(), scores.likelihood_ratios().tolist(), scores.reasons
-        for key, value, ratio, reason in zip(keys, *each, strict=True):
-            scored.append(KnownText(key, value, reason and cleanup.too_much_shared(name), ratio))
-    notes = [note for key in pairs for note in cleanup.left_out(key, text, pairs[key][0], name)]
-    result, remarks = _answer(predictor, name, text, who, known, scored, pairs)
-    return result, notes + remarks
+    predictor: Predictor, questioned: Mapping[str, str], who: str, known: Mapping[str, str]
+) -> list[Answer]:
+    """Judge each questioned text against one author's texts, which are embedded only once."""
+    authors = [predictor.inspect(text, is_repaired=True) for text in known.values()]
+    vectors, answers = predictor.embed(authors).vectors, []
+    for name, text in questioned.items():
+        # A pair that shares passages is read without them, as two more texts.
+        pairs = cleanup.pairs_without_shared(text, known)
+        others = list(dict.fromkeys([text, *(each for pair in pairs.values() for each in pair)]))
+        rows = {each.text: row for row, each in enumerate(authors)}
+        new = [predictor.inspect(each, is_repaired=True) for each in others if each not in rows]
+        rows |= {each.text: row for row, each in enumerate(new, len(authors))}
+        inspections = [*authors, *new]
+        embeddings = Embeddings.of(inspections, [vectors, predictor.embed(new).vectors])
+        places = np.array([[rows[each] for each in pair] for pair in pairs.values()])
+        scores = predictor.score_pairs(embeddings, places, has_band=False)
+        figures = scores.values.tolist(), scores.reasons, scores.likelihood_ratios().tolist()
+        scored = list(map(KnownText, known, *figures))
+        seen = {key: inspections[rows[each]] for key, each in {name: text, **known}.items()}
+        result, notices = _answer(predictor, name, who, seen, scored, pairs)
+        shared = [n for key in pairs for n in cleanup.left_out(key, text, pairs[key][0], name)]
+        answers.append((result, shared + notices))
+    return answers
 
 
 def _answer(
     predictor: Predictor,
     name: str,
-    text: str,
     who: str,
-    known: Mapping[str, str],
+    seen: Mapping[str, Inspection],
     scored: Sequence[KnownText],
     pairs: Mapping[str, tuple[str, str]],
 ) -> Answer:
-    """From each known text's score before the band, and the pairs as the model read them."""
-    seen = {key: predictor.inspect(each) for key, each in {name: text, **known}.items()}
-    faults = {key: each.fault for key, each in seen.items()}
-    if not faults[name]:
-        faults |= {each.name: faults[each.name] or each.reason for each in scored}
-    judged = [each for each in scored if not faults[each.name]]
-    ratio = decision.combined([each.log10_lr for each in judged])
-    probability = decision.probability_of(predictor, judged)
-    verdict = decision.verdict_of(probability)
+    """Answer from each known text's score before the band, and the pairs as the model read them."""
+    refusals = {key: each.refusal for key, each in seen.items()}
+    for each in scored:
+        # If each text can be judged alone, what the two share is why their pair has no score.
+        if each.reason and not (refusals[name] or refusals[each.name]):
+            refusals[each.name] = TextCode.TOO_MUCH_SHARED(other=name)
+    reasons = {key: each.words for key, each in refusals.items() if each}
+    judged = [each for each in scored if each.name not in reasons]
+    ratio = combined([each.log10_lr for each in judged])
+    probability = probability_of(predictor, judged)
+    verdict, summary = _verdict(f"{name} and {who}", probability, ratio)
 
-    texts = [replace(each, reason=faults[each.name]) for each in scored]
-    texts.sort(key=lambda each: (bool(each.reason), -each.log10_lr))
     texts = [
-        replace(each, probability=decision.probability_of(predictor, [each])) for each in texts
+        replace(each, probability=probability_of(predictor, [each]), reason=reasons.get(each.name))
+        for each in scored
     ]
-    nearest, remarks = texts[0], _remarks(predictor, seen, faults)
+    texts.sort(key=lambda each: (bool(each.reason), -each.log10_lr))
+    nearest, notices = texts[0], _notices(predictor, seen, refusals)
     if nearest.probability > NO_ANSWER > min(each.probability for each in texts):
-        words = (
-            f"the texts of {who} count as one author's, but only some of them fit."
-            " If they are by several, name each as a candidate"
-        )
-        remarks.append(Remark(None, words))
-    unjudged = next((f"{key} {faults[key]}" for key in (name, nearest.name) if faults[key]), None)
-    summary = _summary(f"{name} and {who}", probability, ratio)
-    if remarks and verdict != "undecided":
+        notices.append(AnswerCode.MIXED_CANDIDATE(candidate=who))
+    unjudged = next((key for key in (name, nearest.name) if key in reasons), None)
+    if unjudged:
+        summary = f"Undecided: {unjudged} {reasons[unjudged]}."
+    elif notices and verdict != "undecided":
         summary += CAUTION
     result = Comparison(
         name,
         probability,
         verdict,
         who if verdict == "same author" else None,
-        f"Undecided: {unjudged}." if unjudged else summary,
+        summary,
         [Candidate(who, probability, verdict, texts, ratio)],
         [],
         [] if unjudged else top_features(predictor.model.explain(*pairs[nearest.name])),
         ratio,
     )
-    return result, remarks
+    return result, notices
 
 
-def _summary(both: str, probability: float, ratio: float) -> str:
+def _verdict(both: str, probability: float, ratio: float) -> tuple[Verdict, str]:
+    """Return the verdict and its summary."""
     support = support_in_words(ratio)
     if probability > NO_ANSWER:
-        return f"Same author: {support} that one person wrote {both}."
+        return "same author", f"Same author: {support} that one person wrote {both}."
     if probability < NO_ANSWER:
-        return f"Different authors: {support} that two people wrote {both}."
-    if decision.is_decisive(ratio):
+        return "different authors", f"Different authors: {support} that two people wrote {both}."
+    if is_decisive(ratio):
         side = "one author" if ratio > 0 else "two authors"
         cause = f"{support} for {side} falls short of what the calibration asks"
     else:
         cause = f"the odds are under {LEAST_ODDS} to 1"
-    return f"Undecided: {cause}, so the model cannot tell whether one person wrote {both}."
+    summary = f"Undecided: {cause}, so the model cannot tell whether one person wrote {both}."
+    return "undecided", summary
 
 
-def _remarks(
-    predictor: Predictor, seen: Mapping[str, Inspection], faults: Mapping[str, str | None]
-) -> list[Remark]:
+def _notices(
+    predictor: Predictor, seen: Mapping[str, Inspection], refusals: Mapping[str, Notice | None]
+) -> list[Notice]:
     profile = predictor.metadata.profile
-    judged = {key: each for key, each in seen.items() if not faults[key]}
+    judged = {key: each for key, each in seen.items() if not refusals[key]}
     unlike = {
-        key: each.remark if predictor.is_guarded else profile.unlike(each.text)
+        key: each.warning if predictor.is_guarded else profile.unlike(each.text)
         for key, each in judged.items()
     }
     short = {key: profile.too_short(each.text) for key, each in judged.items()}
-    found = [Remark(None, w) for w in predictor.warnings]
-    found += [
-        Remark(k, words) for own in (faults, short, unlike) for k, words in own.items() if words
-    ]
-    is_foreign = any(fault == guards.UNKNOWN_SCRIPT for fault in faults.values())
+    found = predictor.warnings
+    found += [each.about(k) for own in (refusals, short, unlike) for k, each in own.items() if each]
+    is_foreign = any(each.code is TextCode.UNKNOWN_SCRIPT for each in found)
     with_each = np.array([(0, number) for number in range(len(seen))])[1:]
     if guards.doubts_for([each.signs for each in seen.values()], with_each)[:, 0].any():
-        found.append(Remark(None, f"the odds already allow for that. {guards.ADVICE}"))
+        found.append(AnswerCode.ODDS_HELD_BACK())
     elif is_foreign or any(unlike.values()):
-        found.append(ADVICE)
+        found.append(AnswerCode.ADVICE())
     return found

@@ -7,16 +7,15 @@ import numpy as np
 
 from raypan.analysis import cleanup
 from raypan.analysis.clustering import Merge, clustered
-from raypan.analysis.collection import EmbeddedTexts
-from raypan.analysis.display import counted
-from raypan.analysis.kinds import LanguageProfile
+from raypan.analysis.embedded_texts import EmbeddedTexts
 from raypan.analysis.provenance import Provenance
-from raypan.analysis.remarks import Remark, said_once
-from raypan.core import guards
+from raypan.core import catalog
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
+from raypan.text.languages import LanguageProfile
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
+from raypan.utils.notices import AnswerCode, Notice, TextCode, counted, said_once
 
 MOST_TEXTS = 2000
 
@@ -27,6 +26,8 @@ _TOO_FEW = "Undecided: fewer than two different texts can be judged."
 
 @dataclass(frozen=True)
 class Point:
+    """A text's place on the map."""
+
     id: str
     x: float
     y: float
@@ -47,34 +48,37 @@ class Grouping:
 
 
 def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
+    """Sort texts, given by their ids, into groups that each look like one author's."""
     check(predictor, len(texts))
-    texts, remarks = cleanup.repaired(predictor.model, texts)
+    texts, notices = cleanup.repaired(predictor.model, texts)
     copies: dict[str, list[str]] = {}
     for name in sorted(texts, key=lambda name: (key_of(texts[name]), name)):
         copies.setdefault(texts[name], []).append(name)
     given, names = list(copies), list(copies.values())
     rest = cleanup.without_shared(given, range(len(given)))
-    collection = EmbeddedTexts(predictor, rest, len(rest))
-    faults = _faults(collection, given, rest)
-    rows = np.flatnonzero([not fault for fault in faults])
-    unjudged = {
-        name: fault for own, fault in zip(names, faults, strict=True) for name in own if fault
+    embedded = EmbeddedTexts(predictor, rest, len(rest))
+    refusals = _refusals(embedded, given, rest)
+    rows = np.flatnonzero([not refusal for refusal in refusals])
+    refused = {
+        name: each for own, each in zip(names, refusals, strict=True) for name in own if each
     }
-    unjudged = {name: unjudged[name] for name in texts if name in unjudged}
+    unjudged = {name: refused[name].words for name in texts if name in refused}
 
     for row in rows.tolist():
-        remarks += cleanup.left_out(names[row][0], given[row], rest[row], "the others")
-        remarks += [Remark(name, "is a copy of another text") for name in names[row][1:]]
-    remarks += [Remark(name, f"{fault}, so it stands alone") for name, fault in unjudged.items()]
+        notices += cleanup.left_out(names[row][0], given[row], rest[row], "the others")
+        notices += [TextCode.COPY().about(name) for name in names[row][1:]]
+    notices += [TextCode.STANDS_ALONE(cause=refused[name]).about(name) for name in unjudged]
     if predictor.metadata.adaptation:
-        misfits = ((names[row][0], collection.seen[row].remark) for row in rows.tolist())
-        remarks += [Remark(name, words) for name, words in misfits if words]
-    remarks += [Remark(None, each) for each in _model_warnings(predictor, collection, len(rows))]
+        misfits = ((names[row][0], embedded.inspections[row].warning) for row in rows.tolist())
+        notices += [warning.about(name) for name, warning in misfits if warning]
+    notices += embedded.warnings
+    if 1 < len(rows) < _FEW_TEXTS and not predictor.metadata.adaptation:
+        notices.append(AnswerCode.FEW_TEXTS())
     found: list[tuple[list[str], float | None]] = [([name], None) for name in unjudged]
     points, merges = [], list[Merge]()
     if len(rows) > 1:
-        similarities = collection.similarities(rows)
-        odds = log_ratios(collection, rows)
+        similarities = embedded.similarities(rows)
+        odds = log_ratios(embedded, rows)
         labels, merges = clustered(odds)
         for own in (np.flatnonzero(labels == label) for label in np.unique(labels)):
             among = odds[np.ix_(own, own)][np.triu_indices(len(own), 1)]
@@ -90,12 +94,12 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
     found.sort(key=lambda each: (each[0][0] in unjudged, -len(each[0]), order[each[0][0]]))
     groups, values = [members for members, _ in found], [value for _, value in found]
     summary = _summary(groups, len(unjudged)) if points else _TOO_FEW
-    return Grouping(groups, values, unjudged, summary, said_once(remarks), points, merges)
+    return Grouping(groups, values, unjudged, summary, said_once(notices), points, merges)
 
 
 def check(predictor: Predictor, count: int) -> None:
-    if predictor.task.name != "verification":
-        raise UserError("this model finds style changes, and cannot group texts. Use segment")
+    """Refuse a model that cannot group texts, or too few or too many texts."""
+    catalog.check_task(predictor.task.name, "verification", advice="Use segment")
     if not predictor.model.embedder():
         raise UserError(
             f"a {predictor.model.settings.name} model reads two texts together, and only one that"
@@ -105,46 +109,41 @@ def check(predictor: Predictor, count: int) -> None:
         raise UserError(f"grouping takes from 2 to {MOST_TEXTS:,} texts, not {count:,}")
 
 
-def log_ratios(collection: EmbeddedTexts, rows: np.ndarray) -> np.ndarray:
-    """Returns the log likelihood ratio of each two of these texts, as a matrix.
+def log_ratios(embedded: EmbeddedTexts, rows: np.ndarray) -> np.ndarray:
+    """Return the log likelihood ratio of each two of these texts, as a matrix.
 
     A reference may lack a subject that many of the texts share, and then they all look alike. So
     enough texts are also judged against each other, and the two ratios are averaged.
     """
     pairs, found = np.triu_indices(len(rows), 1), np.zeros((len(rows), len(rows)))
-    found[pairs] = collection.log_ratios(rows[np.column_stack(pairs)])
-    has_reference = collection.predictor.metadata.adaptation and not collection.is_own_reference
-    if has_reference and len(rows) >= _FEW_TEXTS and (other := collection.among_themselves(rows)):
+    found[pairs] = embedded.log_ratios(rows[np.column_stack(pairs)])
+    has_reference = embedded.predictor.metadata.adaptation and not embedded.is_own_reference
+    if has_reference and len(rows) >= _FEW_TEXTS and (other := embedded.among_themselves(rows)):
         found[pairs] = (found[pairs] + other.log_ratios(np.column_stack(pairs))) / 2
     return found + found.T
 
 
-def _faults(
-    collection: EmbeddedTexts, given: Sequence[str], rest: Sequence[str]
-) -> list[str | None]:
-    faults, kinds = list(collection.faults), list(map(LanguageProfile.of, rest))
-    probes = [kind for kind, fault in zip(kinds, faults, strict=True) if not fault][:_PROBES]
-    for row, kind in enumerate(kinds):
-        if faults[row] and 2 * len(rest[row]) < len(given[row]):
-            faults[row] = cleanup.too_much_shared("the others")
-        elif not faults[row]:
-            others = [each for each in probes if each is not kind]
+def _refusals(
+    embedded: EmbeddedTexts, given: Sequence[str], rest: Sequence[str]
+) -> list[Notice | None]:
+    refusals, languages = list(embedded.refusals), list(map(LanguageProfile.of, rest))
+    probes = [
+        language for language, refusal in zip(languages, refusals, strict=True) if not refusal
+    ][:_PROBES]
+    for row, language in enumerate(languages):
+        if refusals[row] and 2 * len(rest[row]) < len(given[row]):
+            refusals[row] = TextCode.TOO_MUCH_SHARED(other="the others")
+        elif not refusals[row]:
+            others = [each for each in probes if each is not language]
             found = list(
-                filter(None, (kind.mismatch(each, "most of the texts") for each in others))
+                filter(None, (language.mismatch(each, "most of the texts") for each in others))
             )
-            faults[row] = found[0] if 2 * len(found) > len(others) else None
-    return faults
-
-
-def _model_warnings(predictor: Predictor, collection: EmbeddedTexts, count: int) -> list[str]:
-    found = collection.warnings()
-    if 1 < count < _FEW_TEXTS and not predictor.metadata.adaptation:
-        found.append(f"so few texts hardly show how much authors differ. {guards.ADVICE}")
-    return found
+            refusals[row] = found[0] if 2 * len(found) > len(others) else None
+    return refusals
 
 
 def _map(similarities: np.ndarray) -> np.ndarray:
-    """Two coordinates for each text, which put it near the texts that it is most like."""
+    """Return two coordinates for each text, which put it near the texts that it is most like."""
     from sklearn.manifold import TSNE
 
     values, vectors = np.linalg.eigh(similarities)
@@ -159,10 +158,10 @@ def _map(similarities: np.ndarray) -> np.ndarray:
 def _summary(groups: Sequence[Sequence[str]], unjudged: int) -> str:
     groups = groups[: len(groups) - unjudged]
     texts, alone = counted(sum(map(len, groups)), "text"), sum(len(each) == 1 for each in groups)
-    rest = f", and {unjudged:,} more cannot be judged" * bool(unjudged)
+    rest = f", and {unjudged:,} more cannot be judged" if unjudged else ""
     if len(groups) == 1:
         return f"The {texts} look like one author's{rest}."
     if alone == len(groups):
         return f"No two of the {texts} look like one author's{rest}."
-    singles = f", {alone:,} of them with a single text" * bool(alone)
+    singles = f", {alone:,} of them with a single text" if alone else ""
     return f"The {texts} fall into {len(groups):,} groups by style{singles}{rest}."

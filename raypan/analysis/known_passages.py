@@ -14,32 +14,34 @@ from raypan.core.segmenter import Segmenter
 from raypan.corpus.records import Record
 from raypan.text import passages, scripts
 from raypan.utils.errors import UserError
+from raypan.utils.notices import AnswerCode, Notice
 
 _FEWEST_CHARACTERS, _MOST_CHARACTERS = 1000, 200_000  # Of the known texts together.
 _MOST_SHARED = 0.2
 _AGAINST, _FOR = -0.6, 0.3  # Likelihood ratios of 1 to 4 and 2 to 1, as base-ten logs.
 _GAP = 0.6  # How much better another hand must fit, likewise.
-_NO_REFERENCE = "without --reference, the known texts can only say which of several hands is nearer"
 
 
 @dataclass(frozen=True)
 class Likeness:
+    """How one part of a document compares with the known texts."""
+
     unlike: bool | None = None  # None if it cannot be told.
     log10_lr: float | None = None  # That the known person wrote it. It takes a reference.
 
 
 def likeness(
     parts: Sequence[str], are_hands: bool, known: Sequence[str], reference: Sequence[str] | None
-) -> tuple[list[Likeness], list[str]]:
-    """For each part, with the warnings. Of different hands, only one can be the known person's."""
+) -> tuple[list[Likeness], list[Notice]]:
+    """Judge each part against the known texts. Only one of several hands can be that person's."""
     pooled, warnings = _pooled(known, "\n".join(parts))
     if scripts.is_foreign("".join(parts), scripts.scripts_of(pooled)):
-        return [Likeness()] * len(parts), [*warnings, "the known texts are in another script"]
+        return [Likeness()] * len(parts), [*warnings, AnswerCode.KNOWN_IN_OTHER_SCRIPT()]
     verifier, is_ranked = default_verifier(), are_hands and len(parts) > 1
     if reference is not None:
         verifier = adapted_to(verifier, [(text, None) for text in reference])
     elif not is_ranked:
-        return [Likeness()] * len(parts), [*warnings, _NO_REFERENCE]
+        return [Likeness()] * len(parts), [*warnings, AnswerCode.KNOWN_WITHOUT_REFERENCE()]
     ratios, gaps = _ratios(verifier, parts, pooled), np.zeros(len(parts))
     if is_ranked:
         nearness = cast(Segmenter, default_segmenter().model).nearness(pooled, parts)
@@ -47,7 +49,7 @@ def likeness(
         gaps = fits - [np.delete(fits, n).max() for n in range(len(parts))]
     if reference is None:
         found = [Likeness(gap < 0 if abs(gap) > _GAP else None) for gap in gaps.tolist()]
-        return found, [*warnings, _NO_REFERENCE]
+        return found, [*warnings, AnswerCode.KNOWN_WITHOUT_REFERENCE()]
     return list(map(_against_reference, ratios.tolist(), gaps.tolist())), warnings
 
 
@@ -61,20 +63,20 @@ def _against_reference(ratio: float, gap: float) -> Likeness:
 
 
 def _ratios(verifier: Predictor, parts: Sequence[str], known: str) -> np.ndarray:
-    """NaN for a part that the verifier cannot judge."""
+    """Return each part's log10 likelihood ratio, or NaN if the verifier cannot judge it."""
     encoded = verifier.encode([Record(None, [part, known]) for part in parts])
     scores = verifier.predict(encoded, has_band=False)
     return np.where(scores.values == NO_ANSWER, np.nan, scores.likelihood_ratios())
 
 
-def _pooled(known: Sequence[str], document: str) -> tuple[str, list[str]]:
-    """The document itself, or a draft of it, would make its own hands look like the person's."""
+def _pooled(known: Sequence[str], document: str) -> tuple[str, list[Notice]]:
+    """Join the known texts, but for drafts of the document, which would fit all its hands."""
     pairs = np.array([[0, n + 1] for n in range(len(known))], int).reshape(-1, 2)
     shared = passages.overlaps(list(map(passages.sketch, [document, *known])), pairs)
     own = [text for text, share in zip(known, shared, strict=True) if share <= _MOST_SHARED]
     warnings = []
     if copies := len(known) - len(own):
-        warnings.append(f"{copies:,} of the known texts repeat the document, and were left out")
+        warnings.append(AnswerCode.KNOWN_REPEATS_DOCUMENT(count=copies))
     if (size := sum(map(len, own))) < _FEWEST_CHARACTERS:
         raise UserError(
             f"too little known text: it takes {_FEWEST_CHARACTERS:,} characters that are not in"

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raypan.analysis.collection import EmbeddedTexts
-from raypan.analysis.shares import NAMED, shares
-from raypan.analysis.verdicts import LeaveOneOut
+from raypan.analysis.embedded_texts import EmbeddedTexts
+from raypan.analysis.verdicts import NAMED, LeaveOneOut, shares
 from raypan.core.data_profile import histogram
 from raypan.utils.hashing import key_of
 
@@ -15,29 +14,30 @@ _EFFORT = 4_000_000  # Characters of known text that the trials may read again.
 
 
 def leave_one_out(
-    collection: EmbeddedTexts,
+    embedded: EmbeddedTexts,
     rows: np.ndarray,
     authors: np.ndarray,
     works: np.ndarray,
     closed: bool,
 ) -> LeaveOneOut | None:
-    """Returns None if there are not two candidates, or if none of them has a second work."""
+    """Question each known text in turn. It takes two candidates, one with a second work."""
     names, authors = np.unique(authors, return_inverse=True)
     works_of = np.bincount(authors[np.unique(works, return_index=True)[1]])
     if len(names) < 2 or works_of.max() < 2:
         return None
-    texts = [collection.seen[row].text for row in rows.tolist()]
+    texts = [embedded.inspections[row].text for row in rows.tolist()]
     asked = sorted(np.flatnonzero(works_of[authors] > 1).tolist(), key=lambda n: key_of(texts[n]))
     # A trial reads its own candidate again, or with a model of pairs, every known text.
     lengths = np.bincount(authors, list(map(len, texts)))
-    costs = lengths[authors[asked]] if collection.embeds else np.full(len(asked), lengths.sum())
+    reads_pairs = embedded.predictor.model.embedder() is None
+    costs = np.full(len(asked), lengths.sum()) if reads_pairs else lengths[authors[asked]]
     asked = asked[: np.clip(costs.cumsum().searchsorted(_EFFORT), _FEWEST_TRIALS, _MOST_TRIALS)]
     whole = [rows[authors == number].tolist() for number in range(len(names))]
     groups = []
     for n in asked:
         rest = rows[(authors == authors[n]) & (works != works[n])].tolist()
         groups += [*whole[: authors[n]], rest, *whole[authors[n] + 1 :]]
-    ratios = collection.candidate_ratios(rows[asked].repeat(len(names)).tolist(), groups)
+    ratios = embedded.candidate_ratios(rows[asked].repeat(len(names)).tolist(), groups)
 
     right, wrong, absent = [], [], []
     for author, own in zip(authors[asked], ratios.reshape(len(asked), -1), strict=True):

@@ -6,7 +6,6 @@ from itertools import count
 from typing import Any
 
 from raypan.analysis import files
-from raypan.analysis.display import counted
 from raypan.analysis.provenance import Input
 from raypan.analysis.verdicts import Known
 from raypan.core import dataframes
@@ -17,6 +16,7 @@ from raypan.corpus.records import Source
 from raypan.storage import archives
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
+from raypan.utils.notices import counted
 
 log = logging.getLogger(__name__)
 

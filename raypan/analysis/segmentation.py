@@ -8,6 +8,7 @@ from typing import Literal
 
 from raypan.analysis.known_passages import likeness
 from raypan.analysis.provenance import Provenance
+from raypan.core import catalog
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import DocumentScores, Evidence, Finding, Segmenter
@@ -15,6 +16,7 @@ from raypan.corpus.records import Record
 from raypan.text import prose
 from raypan.text.prose import Paragraph, Reading
 from raypan.utils.errors import UserError, suggestion
+from raypan.utils.notices import AnswerCode, counted, listed, said_once
 
 Verdict = Literal["mixed", "no sign of mixing", "undecided"]
 
@@ -23,6 +25,8 @@ _SPANS_NAMED = 3
 
 @dataclass(frozen=True)
 class Boundary:
+    """The place between two paragraphs, and whether the author changes there."""
+
     after_line: int  # The last line of one paragraph.
     line: int  # The first line of the next.
     probability: float
@@ -69,7 +73,7 @@ class Segmentation:
 
     @property
     def text(self) -> str:
-        """What the spans count in."""
+        """Return the text whose characters the spans count."""
         return "\n".join(each.text for each in self.paragraphs)
 
 
@@ -81,11 +85,9 @@ def segment(
     reference: Iterable[str] | None = None,
     known: Iterable[str] | None = None,
 ) -> Segmentation:
-    if predictor.task.name != "style-change":
-        raise UserError(
-            "this model compares two texts, and cannot segment one. Use compare, or the model"
-            " named intrinsic"
-        )
+    """Find whether a document has more than one author, and where the author changes."""
+    advice = "Use compare, or the model named intrinsic"
+    catalog.check_task(predictor.task.name, "style-change", advice=advice)
     if reading not in (None, *prose.READINGS):
         raise UserError(f"unknown reading {reading!r}. {suggestion(str(reading), prose.READINGS)}")
     reading = reading or prose.reading_of(text)
@@ -120,7 +122,7 @@ def from_scores(
     finding: Finding | None = None,
     reason: str | None = None,
 ) -> Segmentation:
-    """The answer, from each boundary's probability and any finding for the whole document."""
+    """Build the answer from each boundary's probability and any finding for the whole document."""
     threshold, least = predictor.calibration.threshold, predictor.metadata.profile.shortest_usual
     boundaries = [
         Boundary(
@@ -132,10 +134,11 @@ def from_scores(
         )
         for (before, after), value in zip(pairwise(paragraphs), values, strict=True)
     ]
-    result = Segmentation(name, reading, threshold, "", boundaries, paragraphs, [])
+    warnings = said_once(each.about(name) for each in finding.warnings) if finding else []
+    result = Segmentation(name, reading, threshold, "", boundaries, paragraphs, warnings)
     if reason:
         summary = f"Cannot tell: {name} {reason}."
-        return replace(result, summary=summary, reason=reason, warnings=_remarks(name, finding))
+        return replace(result, summary=summary, reason=reason)
     return _of_whole(result, finding) if finding else _of_boundaries(result, predictor, least)
 
 
@@ -147,46 +150,36 @@ def _of_whole(result: Segmentation, finding: Finding) -> Segmentation:
         times = {2: "once", 3: "twice"}.get(len(spans), f"{len(spans) - 1} times")
         summary = f"Signs of more than one author in {name}: the writing changes {times}"
         if result.paragraphs[1:] and len(starts) <= _SPANS_NAMED:
-            summary += f", at paragraph{'s' * (len(starts) > 1)} {_listed(list(map(str, starts)))}"
+            summary += f", at {'paragraphs' if starts[1:] else 'paragraph'} {listed(starts)}"
         summary += "."
-    result = _with_spans(result, spans, summary, _remarks(name, finding))
+    result = _with_spans(result, spans, summary)
     return replace(result, evidence=finding.evidence)
-
-
-def _remarks(name: str, finding: Finding | None) -> list[str]:
-    return [f"{name} {finding.remark}"] if finding and finding.remark else []
 
 
 def _of_boundaries(result: Segmentation, predictor: Predictor, least: int) -> Segmentation:
     boundaries, paragraphs = result.boundaries, result.paragraphs
-    warnings = predictor.warnings
+    notices = predictor.warnings
     if short := sum(each.short for each in boundaries):
-        warnings.append(
-            f"{short:,} of the boundaries, marked short, touch a paragraph of under {least:,}"
-            " characters: much shorter than those that the model was calibrated on"
-        )
-    if remark := predictor.metadata.profile.unlike(" ".join(each.text for each in paragraphs)):
-        warnings.append(f"{result.document} {remark}")
+        notices.append(AnswerCode.SHORT_PARAGRAPHS(count=short, least=least))
+    if unlike := predictor.metadata.profile.unlike(" ".join(each.text for each in paragraphs)):
+        notices.append(unlike.about(result.document))
+    result = replace(result, warnings=said_once(notices))
     read_as = f" (read as {prose.READINGS[result.reading]})."
     if not boundaries:
         summary = f"One paragraph, so no boundary to judge{read_as}"
-        return replace(result, summary=summary, warnings=warnings, reason="has one paragraph")
+        return replace(result, summary=summary, reason="has one paragraph")
     starts = _starts(result)
     cuts = [0, *(n for n, each in enumerate(boundaries, 1) if each.change), len(paragraphs)]
     spans = [Span(starts[a], starts[b] - 1, a + 1, b, None) for a, b in pairwise(cuts)]
-    changes = len(spans) - 1
-    found = f"{changes or 'No'} change{'s' * (changes > 1)} of author"
-    return _with_spans(result, spans, f"{found} in {len(paragraphs)} paragraphs{read_as}", warnings)
+    changes = counted(len(spans) - 1, "change") if spans[1:] else "No change"
+    summary = f"{changes} of author in {len(paragraphs)} paragraphs{read_as}"
+    return _with_spans(result, spans, summary)
 
 
-def _with_spans(
-    result: Segmentation, spans: Sequence[Span], summary: str, warnings: Sequence[str]
-) -> Segmentation:
+def _with_spans(result: Segmentation, spans: Sequence[Span], summary: str) -> Segmentation:
     is_mixed = len(spans) > 1
     verdict: Verdict = "mixed" if is_mixed else "no sign of mixing"
-    return replace(
-        result, summary=summary, warnings=warnings, mixed=is_mixed, verdict=verdict, spans=spans
-    )
+    return replace(result, summary=summary, mixed=is_mixed, verdict=verdict, spans=spans)
 
 
 def _starts(result: Segmentation) -> list[int]:
@@ -201,14 +194,14 @@ def _span(result: Segmentation, start: int, end: int, hand: int | None) -> Span:
 def _with_known(
     result: Segmentation, known: Sequence[str], reference: Iterable[str] | None
 ) -> Segmentation:
-    """Each hand's spans are judged together."""
+    """Compare the spans with the known texts. Each hand's spans are judged together."""
     if not result.spans:
         return replace(result, known="It was not compared with the known texts.")
     text, parts = result.text, dict[int, list[str]]()
     keys = [each.hand or number for number, each in enumerate(result.spans, 1)]
     for key, each in zip(keys, result.spans, strict=True):
         parts.setdefault(key, []).append(text[each.start : each.end])
-    found, warnings = likeness(
+    found, notices = likeness(
         ["\n".join(own) for own in parts.values()],
         all(each.hand for each in result.spans),
         known,
@@ -219,7 +212,7 @@ def _with_known(
         replace(each, unlike_known=own[key].unlike, log10_lr=own[key].log10_lr)
         for key, each in zip(keys, result.spans, strict=True)
     ]
-    warnings = [*result.warnings, *warnings]
+    warnings = [*result.warnings, *said_once(notices)]
     return replace(result, spans=spans, known=_known_in_words(spans), warnings=warnings)
 
 
@@ -233,9 +226,5 @@ def _known_in_words(spans: Sequence[Span]) -> str:
         )
     if not unlike:
         return "No passage is clearly unlike the known texts."
-    subject = f"Passages {_listed(unlike)} are" if unlike[1:] else f"Passage {unlike[0]} is"
+    subject = f"Passages {listed(unlike)} are" if unlike[1:] else f"Passage {unlike[0]} is"
     return f"{subject} unlike the known texts."
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

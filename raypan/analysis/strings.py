@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from raypan.analysis.provenance import Input, Role
-from raypan.analysis.remarks import Remark, said_once
 from raypan.corpus.reading.fields import as_text
 from raypan.documents import plain
 from raypan.documents.summary import Summary
+from raypan.utils.notices import Notice, TextCode, said_once
 
 
 @dataclass
@@ -15,14 +15,14 @@ class Strings:
     """Reads the strings of one question, and keeps their hashes and what was left out."""
 
     inputs: list[Input] = field(default_factory=list)
-    _notes: list[Remark] = field(default_factory=list)
+    _notes: list[Notice] = field(default_factory=list)
 
     def read(self, name: str, role: Role, text: object) -> str:
         given = as_text(text, "text")
         self.inputs.append(Input.of_text(name, role, given))
         document = plain.read(given.removeprefix("\ufeff"))
         if document.note:
-            self._notes.append(Remark(name, document.note))
+            self._notes.append(TextCode.SCREENED(reason=document.note).about(name))
         return document.text
 
     def read_all(self, role: Role, texts: Mapping[str, object]) -> dict[str, str]:

@@ -1,17 +1,21 @@
-"""What `compare` answers. The fields of these classes are the keys of its JSON."""
+"""What `compare` answers, and the odds that a verdict takes. The fields are the JSON's keys."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
+
+import numpy as np
 
 from raypan.analysis.provenance import Provenance
+from raypan.core.metadata import PopulationTrials
 from raypan.core.model import Feature
 
 Verdict = Literal["same author", "different authors", "none of these", "undecided"]
 Known = Mapping[str, Mapping[str, str]]  # Each candidate's texts, by name.
 
 LEAST_ODDS = 3  # To 1, either way. With one candidate, a weaker likelihood ratio is undecided.
+NAMED, RULED_OUT = 0.9, 0.8  # The share that a candidate needs for a verdict, and "none of these".
 SCALE = "ENFSI Guideline for Evaluative Reporting in Forensic Science (2015)"
 CAUTION = " Read the warnings before you rely on it."  # Follows a summary that they cast doubt on.
 
@@ -39,6 +43,8 @@ class KnownText:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One possible author, and what the known texts say."""
+
     name: str
     probability: float  # That this author wrote the questioned text. Among several, it is a share.
     verdict: Verdict
@@ -69,6 +75,13 @@ class Outcomes:
     wrong: int
     error_rate: float  # The share of all the pairs that got the wrong verdict.
 
+    @classmethod
+    def of(cls, for_truth: Sequence[float]) -> Self:
+        """Count the verdicts that follow from log10 likelihood ratios in favour of the truth."""
+        decided = list(filter(is_decisive, for_truth))
+        pairs, wrong = len(for_truth), sum(each < 0 for each in decided)
+        return cls(pairs, len(decided) - wrong, pairs - len(decided), wrong, wrong / pairs)
+
 
 @dataclass(frozen=True)
 class ErrorRates:
@@ -77,6 +90,14 @@ class ErrorRates:
     authors: int
     same: Outcomes  # For the pairs by one author.
     different: Outcomes
+
+    @classmethod
+    def of(cls, trials: PopulationTrials | None) -> Self | None:
+        """Return the error rates of a model's trials, if it has pairs of both kinds."""
+        if not (trials and trials.same and trials.different):
+            return None
+        against = [-each for each in trials.different]
+        return cls(trials.authors, Outcomes.of(trials.same), Outcomes.of(against))
 
 
 @dataclass(frozen=True)
@@ -101,12 +122,28 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Comparisons:
-    """For several questioned texts. The warnings are all of theirs, each said once."""
+    """The answers for several questioned texts, with all their warnings, each said once."""
 
     comparisons: Sequence[Comparison]
     warnings: Sequence[str]
     error_rates: ErrorRates | None = None
     provenance: Provenance | None = field(default=None, compare=False)
+
+
+def is_decisive(log10_lr: float) -> bool:
+    """Return whether the odds are at least `LEAST_ODDS` to 1, either way."""
+    return abs(log10_lr) >= math.log10(LEAST_ODDS)
+
+
+def shares(ratios: np.ndarray, closed: bool) -> np.ndarray:
+    """Return each candidate's share of the probability, from natural logs of likelihood ratios.
+
+    The last is for "none of these". Beforehand it is as likely as all the candidates together.
+    """
+    outsider = -np.inf if closed else np.log(len(ratios))
+    weights = np.r_[ratios, outsider]
+    weights = np.exp(weights - weights.max())
+    return np.asarray(weights / weights.sum())
 
 
 def support_in_words(log10_lr: float) -> str:
@@ -117,6 +154,7 @@ def support_in_words(log10_lr: float) -> str:
 
 
 def top_features(features: Sequence[Feature]) -> list[Feature]:
+    """Return the weightiest features for one author, and then those against."""
     ordered = sorted(features, key=lambda each: -abs(each.weight))
     alike = [each for each in ordered if each.weight > 0]
     apart = [each for each in ordered if each.weight < 0]

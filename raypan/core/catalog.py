@@ -14,6 +14,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError, first_line, suggestion
 
 TASKS = {"verification": "raypan.tasks.verification", "style-change": "raypan.tasks.style_change"}
+_PURPOSES = {"verification": "compares two texts", "style-change": "finds style changes"}
 ENTRY_POINTS = "raypan.models"  # Where another package names its models, as TASK/NAME.
 # Style change goes by the names of its files; verification takes any table.
 _PICKIEST_FIRST = ("style-change", "verification")
@@ -26,6 +27,13 @@ def task(name: str) -> Task:
         raise UserError(f"unknown task {name!r}. {suggestion(name, TASKS)}")
     found: Task = import_module(f"{TASKS[name]}.task").TASK
     return found
+
+
+def check_task(found: str, wanted: str, subject: str = "this model", advice: str = "") -> None:
+    """Refuse a model of the task `found` where it takes one of the task `wanted`."""
+    if found != wanted:
+        cause = f"{subject} {_PURPOSES[found]}: it is a {found} model, not a {wanted} model"
+        raise UserError(f"{cause}. {advice}" if advice else cause)
 
 
 def models(task: str) -> dict[str, str]:

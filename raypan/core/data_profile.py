@@ -12,8 +12,8 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import flat
 from raypan.text.traits import middle, traits_of
 from raypan.utils.hashing import seeded_rng
+from raypan.utils.notices import Notice, TextCode
 
-UNLIKE = "is unlike the texts that the model was calibrated on, in its use of common words"
 BINS = 10
 
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
@@ -54,14 +54,11 @@ class DataProfile(BaseModel, frozen=True):
         """Return the number of characters below which a text is much shorter than these."""
         return self.lengths.short // 2 if self.lengths else 0
 
-    def too_short(self, text: str) -> str | None:
-        """Return a warning to follow the text's name, or None."""
+    def too_short(self, text: str) -> Notice | None:
+        """Return a warning if a text is much shorter than these."""
         if not self.lengths or len(text) >= self.shortest_usual:
             return None
-        return (
-            f"is much shorter than the texts that the model was calibrated on: {len(text):,}"
-            f" characters, where those have about {self.lengths.usual:,}"
-        )
+        return TextCode.UNUSUALLY_SHORT(length=len(text), usual=self.lengths.usual)
 
     def distance(self, text: str) -> float:
         """Return how far a text's rates of common words are from these. Up to 1 is usual.
@@ -83,8 +80,9 @@ class DataProfile(BaseModel, frozen=True):
             words.update(_words(text))
         return _divergence(words, self.words.rates) < _SAME_DOMAIN_DIVERGENCE
 
-    def unlike(self, text: str) -> str | None:
-        return UNLIKE if self._distance(text) > 1 else None
+    def unlike(self, text: str) -> Notice | None:
+        """Return a warning if a text's rates of common words are far from these."""
+        return TextCode.UNUSUAL_WORDS() if self._distance(text) > 1 else None
 
 
 def histogram(values: np.ndarray) -> list[int]:

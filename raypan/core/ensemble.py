@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import count, takewhile
 from typing import Any, Self
 
+from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.model import WEIGHTS, Files, Model, Runtime
 from raypan.core.predictor import CARD, MANIFEST, Predictor
-from raypan.utils.errors import UserError
 
 
 class Ensemble(ClassicalModel):
@@ -53,10 +53,5 @@ def unpacked(files: Files) -> list[Predictor]:
 
 def load_member(name: str, task: str, job: FitContext) -> Predictor:
     member = job.load(name)
-    check_task(name, member.task.name, task)
+    catalog.check_task(member.task.name, task, f"model.members: {name}")
     return member
-
-
-def check_task(name: str, found: str, wanted: str) -> None:
-    if found != wanted:
-        raise UserError(f"model.members: {name} is a {found} model, not a {wanted} model")

@@ -14,6 +14,7 @@ from raypan.core.calibration import DOUBTFUL_BAND, Calibration
 from raypan.corpus.records import Record
 from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
+from raypan.utils.notices import Notice
 
 Files = Mapping[str, bytes]
 WEIGHTS = "weights.safetensors"
@@ -86,8 +87,14 @@ class Model(ABC):
         return Calibration(band=DOUBTFUL_BAND if self.weighs_evidence else None)
 
     def repair(self, text: str) -> str:
-        """A text as `screen` and `encode` should get it."""
-        return repaired(text, self.familiar_traits) if self.is_guarded else text
+        """Return a text as `screen` and `encode` should get it."""
+        if not self.is_guarded:
+            return text
+        return self.without_boilerplate(repaired(text, self.familiar_traits))
+
+    def without_boilerplate(self, text: str) -> str:
+        """Return a text without the passages that many of the model's reference texts have."""
+        return text
 
     def encode(self, records: Sequence[Record]) -> Any:
         """The work on text that needs no weights, so that other CPUs can do it."""
@@ -104,8 +111,8 @@ class Model(ABC):
     def banded(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def screen(self, text: str) -> str | None:
-        """Why this model cannot judge a text, if it cannot."""
+    def screen(self, text: str) -> Notice | str | None:
+        """Return why this model cannot judge a text, worded to follow its name, or None."""
         return None
 
     def misfit(self, text: str, usual_length: int) -> float:

@@ -1,7 +1,7 @@
 """A trained model with its task and calibration, and the folder that stores it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,12 +25,16 @@ from raypan.storage.stored_file import StoredFile
 from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
+from raypan.utils.notices import AnswerCode, Notice
+from raypan.utils.pipeline import chunks
 from raypan.utils.rendering import render
 
 FORMAT = 1
 MANIFEST = "raypan.json"
 CARD = "MODEL_CARD.md"
 LAYOUT = Layout(journal=".saving", records=[MANIFEST], alone="the model")
+
+_TEXTS_AT_ONCE = 64
 
 
 class Manifest(BaseModel):
@@ -50,7 +54,46 @@ class Encoded:
 
 
 @dataclass(frozen=True)
+class EncodedTexts:
+    """Single texts that are ready to be embedded."""
+
+    inspections: Sequence[Inspection]
+    payload: Any  # The model's input for those that can be judged, or None.
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """All that scoring a pair takes of each of some texts."""
+
+    refusals: Sequence[Notice | str | None]
+    signs: np.ndarray  # Each text's `Inspection.signs`.
+    sketches: Sequence[np.ndarray] | None  # None if the texts are known to share no passages.
+    vectors: np.ndarray  # A row for each text that is not refused.
+    texts: Sequence[str] = ()  # Only a model that reads two texts together needs them.
+
+    @classmethod
+    def of(cls, inspections: Sequence[Inspection], batches: Sequence[np.ndarray]) -> Self:
+        """Join some texts' inspections with the batches of their vectors."""
+        batches = [each for each in batches if len(each)]
+        return cls(
+            [each.refusal for each in inspections],
+            np.array([each.signs for each in inspections]),
+            [each.sketch for each in inspections],
+            np.concatenate(batches) if batches else np.empty((0, 0), np.float32),
+            [each.text for each in inspections],
+        )
+
+    def vectors_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the vectors of these texts, none of which is refused."""
+        places = (np.cumsum([each is None for each in self.refusals]) - 1)[rows]
+        is_all = np.array_equal(places, np.arange(len(self.vectors)))
+        return self.vectors if is_all else self.vectors[places]
+
+
+@dataclass(frozen=True)
 class Predictor:
+    """A trained model with its task and its calibration."""
+
     task: Task
     model: Model
     calibration: Calibration = field(default_factory=Calibration)
@@ -66,16 +109,13 @@ class Predictor:
         return self.task.is_guarded(self.model, self.is_calibrated)
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         """Return the warnings about the model itself."""
         found = []
         if self.metadata.status != "ok":
-            found.append(f"the model's training failed: its status is {self.metadata.status}")
+            found.append(AnswerCode.TRAINING_FAILED(status=self.metadata.status))
         if not self.is_calibrated:
-            found.append(
-                "the model is not calibrated, so its probabilities are only scores."
-                " See `raypan calibrate`"
-            )
+            found.append(AnswerCode.UNCALIBRATED())
         return found
 
     @property
@@ -86,10 +126,53 @@ class Predictor:
         names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
         return next((sets[name].positive for name in names), 0.5)
 
-    def inspect(self, text: str) -> Inspection:
-        if self.is_guarded:
-            return guards.inspect(self.model, self.metadata, text)
-        return Inspection(text, self.model.screen(text))
+    def inspect(self, text: str, is_repaired: bool = False) -> Inspection:
+        """Repair a text unless that was done, and find whether the model can judge it."""
+        if not self.is_guarded:
+            return Inspection(text, guards.screen(self.model, text))
+        repaired = text if is_repaired else self.model.repair(text)
+        return guards.inspect(self.model, self.metadata, repaired)
+
+    def encode_texts(self, texts: Sequence[str | Inspection]) -> EncodedTexts:
+        """Do the part of `embed` that needs no weights, so that another process can do it."""
+        inspections = self._inspections(texts)
+        usable = [each.text for each in inspections if not each.refusal]
+        embedder = self.model.embedder()
+        payload = embedder.encode_texts(usable) if embedder and usable else None
+        return EncodedTexts(inspections, payload)
+
+    def embed(self, texts: Sequence[str | Inspection] | EncodedTexts) -> Embeddings:
+        """Embed each text once, for `score_pairs`. A text that is inspected already stays as is."""
+        batches: Iterable[EncodedTexts]
+        if isinstance(texts, EncodedTexts):
+            inspections, batches = texts.inspections, [texts]
+        else:
+            inspections = self._inspections(texts)
+            batches = map(self.encode_texts, chunks(inspections, _TEXTS_AT_ONCE))
+        embedder = self.model.embedder()
+        payloads = (each.payload for each in batches if each.payload is not None)
+        return Embeddings.of(inspections, list(map(embedder.embed, payloads)) if embedder else [])
+
+    def score_pairs(self, texts: Embeddings, pairs: np.ndarray, has_band: bool = True) -> Scores:
+        """Score each pair of row numbers. A pair's result depends on its two texts alone."""
+        sketches = texts.sketches if self.is_guarded else None
+        reasons = guards.reasons_for(texts.refusals, sketches, pairs)
+        raw, is_judged = np.full(len(pairs), NO_ANSWER), ~reasons.astype(bool)
+        if is_judged.any():
+            raw[is_judged] = self._compare(texts, pairs[is_judged])
+        return self.finish(raw, reasons.tolist(), guards.doubts_for(texts.signs, pairs), has_band)
+
+    def _inspections(self, texts: Sequence[str | Inspection]) -> Sequence[Inspection]:
+        return [self.inspect(each) if isinstance(each, str) else each for each in texts]
+
+    def _compare(self, texts: Embeddings, pairs: np.ndarray) -> np.ndarray:
+        if embedder := self.model.embedder():
+            is_used = np.bincount(pairs.ravel()) > 0
+            vectors = texts.vectors_of(np.flatnonzero(is_used))
+            return embedder.compare_unbanded(vectors, (is_used.cumsum() - 1)[pairs])
+        records = [Record(None, [texts.texts[row] for row in pair]) for pair in pairs.tolist()]
+        encoded = map(self.model.encode, chunks(records, _TEXTS_AT_ONCE))
+        return np.concatenate(list(map(self.model.predict_unbanded, encoded)))
 
     def encode(self, records: Sequence[Record]) -> Encoded:
         """The model reads only the records that it can judge."""
@@ -98,10 +181,10 @@ class Predictor:
         found, doubts = list(map(self.inspect, rows)), None
         if self.is_guarded:
             pairs, sketches = np.array(places), [each.sketch for each in found]
-            reasons = guards.reasons_for([each.fault for each in found], sketches, pairs).tolist()
+            reasons = guards.reasons_for([each.refusal for each in found], sketches, pairs).tolist()
             doubts = guards.doubts_for([each.signs for each in found], pairs)
         else:
-            reasons = [reason_for([found[n].fault for n in own]) for own in places]
+            reasons = [reason_for([found[n].refusal for n in own]) for own in places]
         others = self.task.screen(self.model, self.metadata.profile, records)
         reasons = [reason or other for reason, other in zip(reasons, others, strict=True)]
         judged = [

@@ -9,6 +9,7 @@ import numpy as np
 from raypan.core.model import Model
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.corpus.records import Record
+from raypan.utils.notices import Notice
 
 COEFFICIENTS = "coefficients.json"  # The file of a segmenter's fitted numbers.
 
@@ -39,7 +40,7 @@ class Finding:
     reason: str | None = None  # Why there is no verdict, worded to follow the document's name.
     evidence: Evidence | None = None
     passages: Sequence[Passage] = ()
-    remark: str | None = None  # A warning, worded likewise.
+    warnings: Sequence[Notice] = ()
     parts: Sequence[Passage] = ()  # Without a verdict, those that differ. One hand may have all.
 
     @classmethod

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from raypan.analysis.display import answer, counted, percent, printable, ratio, table
 from raypan.analysis.verdicts import (
     LEAST_ODDS,
     SCALE,
@@ -18,8 +17,10 @@ from raypan.analysis.verdicts import (
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.reports import spread
+from raypan.reports.formatting import answer, printable, ratio, table
 from raypan.reports.marking import marked
 from raypan.text import prose
+from raypan.utils.notices import counted, percent
 from raypan.utils.rendering import render
 
 _SHOWN_CHARACTERS = 20_000

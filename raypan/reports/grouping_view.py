@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from raypan.analysis.display import counted, percent, printable
 from raypan.analysis.grouping import Grouping
 from raypan.core.scores import logit
+from raypan.reports.formatting import printable
+from raypan.utils.notices import counted, percent
 from raypan.utils.rendering import render
 
 _COLOURS = "#2563eb #c2410c #0f766e #c026d3 #a16207 #4d7c0f #be123c #0e7490 #6d28d9 #78350f".split()  # noqa: SIM905

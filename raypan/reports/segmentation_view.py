@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from raypan.analysis.display import percent, printable, table
 from raypan.analysis.segmentation import Segmentation, Span
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import Evidence
+from raypan.reports.formatting import printable, table
+from raypan.utils.notices import percent
 from raypan.utils.rendering import render
 
 _OPENING = 48

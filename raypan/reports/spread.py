@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raypan.analysis import population
 from raypan.analysis.verdicts import LEAST_ODDS, Comparison
 from raypan.core.predictor import Predictor
 
@@ -60,8 +59,10 @@ def of_probabilities(predictor: Predictor, result: Comparison) -> Spread | None:
 
 def of_population(predictor: Predictor, marked: float = 0.0) -> RatioSpread | None:
     """Return the ratios of the reference's own pairs, on an axis that also holds `marked`."""
-    if not (sides := population.ratios(predictor)):
+    trials = predictor.metadata.population
+    if not (trials and trials.same and trials.different):
         return None
+    sides = trials.same, trials.different
     widest = max(np.quantile(np.abs(np.concatenate(sides)), _SHOWN_SHARE), abs(marked))
     reach = math.ceil(np.clip(widest, *_REACHES))
     same, different = (

@@ -56,10 +56,10 @@ def encode_inspected(
     predictor: Predictor, keys: pa.ChunkedArray, found: Sequence[guards.Inspection]
 ) -> Block:
     """A text that cannot be judged is not embedded."""
-    texts = [each.text for each in found if not each.fault]
+    texts = [each.text for each in found if not each.refusal]
     columns = {
         "key": keys,
-        "fault": pa.array([each.fault for each in found], pa.string()),
+        "fault": pa.array([each.refusal and str(each.refusal) for each in found], pa.string()),
         "distance": [float(each.distance) for each in found],
         "strangeness": [float(each.strangeness) for each in found],
         "fit": [each.fit for each in found],

@@ -13,6 +13,8 @@ from urllib.parse import unquote
 
 import regex
 
+from raypan.utils.notices import Notice, TextCode
+
 _ROUNDS = 4  # A text may have been escaped twice, or escaped and then wrapped.
 _RAREST = 1 / 2000  # The least rate of a mark, per character, that triggers its repair.
 
@@ -58,7 +60,7 @@ _WORD_WIDTH = 8  # A line of 80 characters ends at about one in ten of a text's 
 class Repair:
     name: str
     undo: Callable[[str], str]  # Gives the same text where there is nothing to undo.
-    note: str | None = None  # What to tell the user, worded to follow the text's name.
+    notice: Notice | None = None  # What to tell the user.
 
 
 def _has_many(mark: regex.Pattern[str], sign: str, text: str, rarest: float = _RAREST) -> bool:
@@ -185,16 +187,16 @@ def _dehyphenated(text: str) -> str:
 
 
 REPAIRS = (
-    Repair("transfer codes", _transfer_codes, "had mail or URL codes, which were decoded"),
-    Repair("backslashes", _backslashes, "had backslash escapes, which were decoded"),
-    Repair("entities", _entities, "had HTML entities, which were decoded"),
-    Repair("mojibake", _mojibake, "was decoded in the wrong encoding, which was undone"),
+    Repair("transfer codes", _transfer_codes, TextCode.TRANSFER_CODES()),
+    Repair("backslashes", _backslashes, TextCode.BACKSLASHES()),
+    Repair("entities", _entities, TextCode.ENTITIES()),
+    Repair("mojibake", _mojibake, TextCode.MOJIBAKE()),
     Repair("invisibles", _invisibles),
-    Repair("tags", _tags, "had HTML tags, which were left out"),
-    Repair("quoted lines", _quoted_lines, "quotes other text with >, which was left out"),
+    Repair("tags", _tags, TextCode.TAGS()),
+    Repair("quoted lines", _quoted_lines, TextCode.QUOTED_LINES()),
     Repair("wrapping", _rejoined),
     Repair("hyphenation", _dehyphenated),
-    Repair("spacing", _spaced_punctuation, "had spaces around its punctuation, which were removed"),
+    Repair("spacing", _spaced_punctuation, TextCode.SPACING()),
 )
 
 

@@ -7,12 +7,14 @@ from io import StringIO
 
 import regex
 
-REMARKS = {  # Each is worded to follow a text's name.
-    "lower case": "has no capital letters",
-    "upper case": "is in capital letters",
-    "title case": "has a capital letter on nearly every word",
-    "no punctuation": "has no punctuation",
-    "symbols": "is full of symbols or markup",
+from raypan.utils.notices import Notice, TextCode
+
+TRAITS = {  # Model folders store these names.
+    "lower case": TextCode.LOWER_CASE,
+    "upper case": TextCode.UPPER_CASE,
+    "title case": TextCode.TITLE_CASE,
+    "no punctuation": TextCode.NO_PUNCTUATION,
+    "symbols": TextCode.SYMBOLS,
 }
 CASES = "lower case", "upper case", "title case"
 
@@ -44,6 +46,11 @@ def traits_of(text: str) -> set[str]:
         "symbols": len(_SYMBOL.findall(text)) > _MOST_SYMBOLS * max(len(text), _FEWEST_LETTERS),
     }
     return {name for name, is_there in found.items() if is_there}
+
+
+def refuse_table(text: str) -> Notice | None:
+    """Return the notice that a text is a table, or None for prose."""
+    return TextCode.TABLE() if is_table(text) else None
 
 
 def is_table(text: str) -> bool:

@@ -12,6 +12,8 @@ from typing import Any, Self
 
 _MOST_NAMED = 3
 _ADVICE = "a firmer answer, give --reference or `raypan adapt` other texts of the same kind"
+_CALIBRATION = "the texts that the model was calibrated on"
+_UNUSED_REFERENCE = "the reference texts, so it was judged without them"
 
 
 class Code(Enum):
@@ -58,14 +60,81 @@ class TextCode(Code):
     NO_LETTERS = "has no letters"
     UNKNOWN_SCRIPT = "is in a script that the model never saw"
     TOO_SHORT = "is too short: {length:#character}, and the model needs {least:,}"
+    UNDER_FOUR_CHARACTERS = "has fewer than four characters"
     TABLE = "is a table, not prose"
+    NEAR_COPY = "is mostly a copy of another"
+    TOO_MUCH_SHARED = "shares so much with {other} that too little is left to compare"
+    OTHER_LANGUAGE = "has few words in common with {other}, and may be in another language"
+    PUNCTUATED = "has punctuation, unlike {other}"
+    UNPUNCTUATED = "has no punctuation, unlike {other}"
+    STANDS_ALONE = "{cause}, so it stands alone"
+
+    # What was repaired or left out.
+    TRANSFER_CODES = "had mail or URL codes, which were decoded"
+    BACKSLASHES = "had backslash escapes, which were decoded"
+    ENTITIES = "had HTML entities, which were decoded"
+    MOJIBAKE = "was decoded in the wrong encoding, which was undone"
+    TAGS = "had HTML tags, which were left out"
+    QUOTED_LINES = "quotes other text with >, which was left out"
+    SPACING = "had spaces around its punctuation, which were removed"
+    BOILERPLATE = "shares passages with the reference texts, which were left out"
+    SHARED = "shares {length:,} characters of text with {other}, which were left out"
+    COPY = "is a copy of another text"
+
+    # How it is unlike the texts that the model knows.
+    LOWER_CASE = f"has no capital letters, unlike {_CALIBRATION}"
+    UPPER_CASE = f"is in capital letters, unlike {_CALIBRATION}"
+    TITLE_CASE = f"has a capital letter on nearly every word, unlike {_CALIBRATION}"
+    NO_PUNCTUATION = f"has no punctuation, unlike {_CALIBRATION}"
+    SYMBOLS = f"is full of symbols or markup, unlike {_CALIBRATION}"
+    UNUSUAL_WORDS = f"is unlike {_CALIBRATION}, in its use of common words"
+    UNUSUALLY_SHORT = (
+        f"is much shorter than {_CALIBRATION}: "
+        "{length:,} characters, where those have about {usual:,}"
+    )
+    MISFIT = (
+        "does not fit the reference texts, which seem to be of another kind or on other subjects"
+    )
+
+    # How a document was segmented.
+    SCRIPT_UNLIKE_REFERENCE = f"is in another script than {_UNUSED_REFERENCE}"
+    SHORTER_THAN_REFERENCE = f"is much shorter than {_UNUSED_REFERENCE}"
+    LONGER_THAN_REFERENCE = f"is much longer than {_UNUSED_REFERENCE}"
+    WORDS_UNLIKE_REFERENCE = f"has few words in common with {_UNUSED_REFERENCE}"
+    OUTDATED_SEGMENTER = (
+        "was judged by a model from an earlier release, which often takes one author's separate"
+        " pieces for two authors. Make the model again with `raypan adapt -m intrinsic`"
+    )
 
 
 @unique
 class AnswerCode(Code):
     """Notices about a model or a whole answer. They have no subject."""
 
+    TRAINING_FAILED = "the model's training failed: its status is {status}"
+    UNCALIBRATED = (
+        "the model is not calibrated, so its probabilities are only scores. See `raypan calibrate`"
+    )
+    DEFAULT_MODEL_USED = (
+        "the {model} model does not know this kind of text, so the odds come from the default"
+        " model, with these texts as its reference"
+    )
     ADVICE = f"for {_ADVICE}"
+    ODDS_HELD_BACK = f"the odds already allow for that. For {_ADVICE}"
+    FEW_TEXTS = f"so few texts hardly show how much authors differ. For {_ADVICE}"
+    MIXED_CANDIDATE = (
+        "the texts of {candidate} count as one author's, but only some of them fit."
+        " If they are by several, name each as a candidate"
+    )
+    SHORT_PARAGRAPHS = (
+        "{count:,} of the boundaries, marked short, touch a paragraph of under {least:,}"
+        " characters: much shorter than those that the model was calibrated on"
+    )
+    KNOWN_REPEATS_DOCUMENT = "{count:,} of the known texts repeat the document, and were left out"
+    KNOWN_IN_OTHER_SCRIPT = "the known texts are in another script"
+    KNOWN_WITHOUT_REFERENCE = (
+        "without --reference, the known texts can only say which of several hands is nearer"
+    )
 
 
 @unique
@@ -117,6 +186,13 @@ def listed(words: Sequence[object]) -> str:
     """Write one or more words as in "a, b and c"."""
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def percent(probability: float) -> str:
+    """Write a probability as a percentage, but never as 0% or 100%, which would claim proof."""
+    if probability < 0.001:
+        return "<0.1%"
+    return ">99.9%" if probability > 0.999 else f"{probability:.1%}"
 
 
 class _Wording(Formatter):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import raypan as package
-from raypan.analysis import shares as sharing
-from raypan.analysis.remarks import Remark, said_once
+from raypan.analysis import verdicts
 from raypan.core import guards
 from raypan.core.model import Feature
 from raypan.reports.marking import marked
+from raypan.text import repairs
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trained
 
@@ -57,9 +57,9 @@ def test_the_shares_add_up_and_closed_drops_none_of_these(model):
 
 
 def test_more_candidates_take_more_evidence():
-    few, many = (sharing.shares(np.log([50] + [0.01] * rest), False) for rest in (1, 19))
-    assert few[0] > sharing.NAMED > many[0]
-    assert sharing.shares(np.zeros(4), False).tolist() == [0.125] * 4 + [0.5]
+    few, many = (verdicts.shares(np.log([50] + [0.01] * rest), False) for rest in (1, 19))
+    assert few[0] > verdicts.NAMED > many[0]
+    assert verdicts.shares(np.zeros(4), False).tolist() == [0.125] * 4 + [0.5]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -159,13 +159,13 @@ def test_each_text_is_inspected_once(model, candidates, monkeypatch):
     assert len(seen) == len(set(seen)) == 1 + 3 * len(candidates)
 
 
-def test_a_warning_is_said_once():
-    short = [Remark(f"{n}.txt", f"is short: {n} characters") for n in range(5)]
-    assert said_once([*short[:2], Remark(None, "so"), Remark(None, "so"), short[0]]) == [
-        "0.txt is short: 0 characters. This also applies to 1.txt",
-        "so",
-    ]
-    assert said_once(short)[0].endswith("applies to 1.txt, 2.txt and 2 other texts")
+@pytest.mark.parametrize("candidates", [[0], [0, 1]])
+def test_each_text_is_repaired_once(model, candidates, monkeypatch):
+    seen = []
+    monkeypatch.setattr(repairs, "REPAIRS", [repairs.Repair("spy", lambda x: seen.append(x) or x)])
+    authors = known(candidates)
+    model.compare(text(0, 9), authors)
+    assert len(seen) == 1 + sum(map(len, authors.values()))
 
 
 @pytest.mark.parametrize(

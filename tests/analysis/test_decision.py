@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from raypan.analysis import population
-from raypan.analysis.comparison import of_scored_pair
-from raypan.analysis.decision import combined
-from raypan.analysis.display import ratio
+from raypan.analysis.comparison import combined, of_scored_pair
 from raypan.analysis.verdicts import ErrorRates, KnownText, Outcomes, support_in_words
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
 from raypan.reports import spread
 from raypan.reports.comparison_view import comparison_text
+from raypan.reports.formatting import ratio
 from raypan.storage.uri import Uri
 from tests import corpora, trained
 from tests.trained import noted
@@ -94,12 +92,12 @@ def test_an_authors_ratios_are_averaged_and_none_outvotes_the_rest():
 def test_a_populations_errors_follow_the_rule_for_verdicts():
     scores = {"same": [2.0, 0.48, 0.47, -0.47, -0.48], "different": [-9.0, -1.0, 0.1, 1.5]}
     predictor = verifier(population={"authors": 7, **scores})
-    rates = population.error_rates(predictor)
+    rates = ErrorRates.of(predictor.metadata.population)
     assert rates == ErrorRates(7, Outcomes(5, 2, 2, 1, 0.2), Outcomes(4, 2, 1, 1, 0.25))
     bars = spread.of_population(predictor)
     assert (sum(bars.same), sum(bars.different), bars.different[0], bars.reach) == (5, 4, 1, 6)
     assert [bars.place(each) for each in (-9, 0, 3)] == [0, 50, 75]
-    assert population.error_rates(verifier()) is spread.of_population(verifier()) is None
+    assert ErrorRates.of(None) is spread.of_population(verifier()) is None
 
 
 def test_the_scores_of_a_calibration_are_shown_only_where_they_apply():

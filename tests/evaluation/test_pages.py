@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from raypan.analysis.display import percent
 from raypan.config.settings import Data
 from raypan.core.metadata import ModelMetadata
 from raypan.core.metrics import expected_calibration_error
@@ -18,6 +17,7 @@ from raypan.reports import plots
 from raypan.storage.uri import Uri
 from raypan.training.pages import documented
 from raypan.utils.hashing import seeded_rng
+from raypan.utils.notices import percent
 from tests import corpora, trained
 from tests.trained import noted
 

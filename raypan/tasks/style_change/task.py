@@ -13,7 +13,6 @@ from raypan.config.settings import Calibrate, Split
 from raypan.core.adaptation import AdaptableTask, Reference
 from raypan.core.calibration import Calibration
 from raypan.core.data_profile import DataProfile
-from raypan.core.guards import UNKNOWN_SCRIPT
 from raypan.core.metrics import ratio
 from raypan.core.model import Model
 from raypan.core.predictor import Predictor
@@ -33,6 +32,7 @@ from raypan.tasks.style_change.formats import folders, reader, solutions
 from raypan.tasks.style_change.formats.editions import Edition
 from raypan.text import scripts
 from raypan.utils.errors import UserError
+from raypan.utils.notices import TextCode
 
 # Nearest to a half first, so that a tie keeps the plainer threshold.
 _THRESHOLDS = sorted((n / 100 for n in range(5, 96)), key=lambda value: abs(value - 0.5))
@@ -79,7 +79,8 @@ class StyleChange(AdaptableTask):
         if not seen or isinstance(model, Segmenter):
             return super().screen(model, profile, records)
         texts = ("".join(each.texts) for each in records)
-        return [UNKNOWN_SCRIPT if scripts.is_foreign(text, seen) else None for text in texts]
+        reason = TextCode.UNKNOWN_SCRIPT().words
+        return [reason if scripts.is_foreign(text, seen) else None for text in texts]
 
     def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
         inventory = Inventory(source.uri, source.files)

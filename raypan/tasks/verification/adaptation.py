@@ -27,9 +27,10 @@ from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW
 from raypan.text import passages
 from raypan.text.repairs import repaired
-from raypan.text.traits import is_table
+from raypan.text.traits import refuse_table
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of, key_of
+from raypan.utils.notices import TextCode
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def among(predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
     """Returns a model whose reference is the repaired texts at hand, if they are enough."""
     texts = [text[:READ] for text in sorted(set(texts), key=key_of)]
     screen = Screen.fit(texts[:MOST_TEXTS], _SETTINGS.shortest)
-    texts = [text for text in texts[: 2 * MOST_TEXTS] if not screen.fault(text)][:MOST_TEXTS]
+    texts = [text for text in texts[: 2 * MOST_TEXTS] if not screen.refusal(text)][:MOST_TEXTS]
     if len(texts) < episodes.FEWEST_TEXTS:
         return None
     return _fitted(predictor, texts, None, screen, np.empty(0, np.uint64))
@@ -123,10 +124,9 @@ def _without_copies(texts: Sequence[str]) -> tuple[list[int], np.ndarray]:
 
 
 def _usable(texts: Sequence[str], screen: Screen, given: int) -> list[int]:
-    faults = [screen.fault(text) or ("is a table" if is_table(text) else None) for text in texts]
-    rows = [row for row, fault in enumerate(faults) if not fault]
-    faults += ["is mostly a copy of another"] * (given - len(texts))
-    example = next(filter(None, faults), None)
+    refusals = [screen.refusal(text) or refuse_table(text) for text in texts]
+    rows = [row for row, refusal in enumerate(refusals) if not refusal]
+    example = next(filter(None, refusals), TextCode.NEAR_COPY()) if len(rows) < given else None
     left = f"{given - len(rows):,} of the {given:,} cannot be used: one {example}"
     if len(rows) < FEWEST_TEXTS:
         raise UserError(

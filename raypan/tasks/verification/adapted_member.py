@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from raypan.core.guards import Inspection
 from raypan.core.metadata import ModelMetadata
 from raypan.core.metrics import auc
 from raypan.core.model import Embedder
@@ -17,7 +18,6 @@ from raypan.tasks.verification.models.evidence import Evidence
 from raypan.tasks.verification.stylometry.embedding import Int8Matrix, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.tasks.verification.stylometry.vocabulary import halves_of
-from raypan.utils.pipeline import chunks
 
 _LEAST_READABLE = 0.8  # Of the reference texts.
 _FEWEST_TRIALS, _MOST_TRIALS = 30, 100
@@ -50,14 +50,11 @@ def choose(
         predictor = predictor.model.members[0]
     model = predictor.model.member if isinstance(predictor.model, Evidence) else predictor.model
     metadata = ModelMetadata(profile=predictor.metadata.profile)
-    member, embedder = (
-        Predictor(predictor.task, model, metadata=metadata),
-        cast(Embedder, model.embedder()),
-    )
+    member = Predictor(predictor.task, model, metadata=metadata)
     texts = [text[: reference.lengths[1]] for text in texts]
     if not (share := _share(member, reference, weights, texts, authors)):
         return None
-    return Member(member, share, _vectors(embedder, texts))
+    return Member(member, share, _vectors(member, texts))
 
 
 def _share(
@@ -72,13 +69,10 @@ def _share(
     Without such texts it matches the halves of one text. A model that measures only the subject
     would pass that test, so it is given only to a model whose own kind of text this is.
     """
-    embedder, is_at_home = (
-        cast(Embedder, member.model.embedder()),
-        member.metadata.profile.fits(texts),
-    )
-    if isinstance(embedder, NgramModel) and not is_at_home:
+    model, is_at_home = member.model, member.metadata.profile.fits(texts)
+    if isinstance(model, NgramModel) and not is_at_home:
         return 0.0  # It has only the same n-grams, around the wrong centre.
-    if sum(not embedder.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
+    if sum(not model.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
         return 0.0
     own = [np.flatnonzero(authors == name) for name in np.unique(authors)]
     pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_MOST_TRIALS]
@@ -89,15 +83,15 @@ def _share(
     sides = list(zip(*pairs, strict=True))
     counts = (reference.vocabulary.counts(list(map(folded, side))) for side in sides)
     ours = _error(*(unit(reference.space.z_scores(each) * weights) for each in counts))
-    vectors = np.stack([_vectors(embedder, side) for side in sides])
+    vectors = np.stack([_vectors(member, side) for side in sides])
     theirs = _error(*unit(vectors - vectors.mean((0, 1))))
     share = ours**2 / (ours**2 + theirs**2)
     return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
 
 
-def _vectors(model: Embedder, texts: Sequence[str]) -> np.ndarray:
-    parts = (model.embed(model.encode_texts(some)) for some in chunks(texts, 64))
-    return np.concatenate([model.vectors(rows) for rows in parts])
+def _vectors(member: Predictor, texts: Sequence[str]) -> np.ndarray:
+    rows = member.embed([Inspection(text) for text in texts]).vectors
+    return cast(Embedder, member.model.embedder()).vectors(rows)
 
 
 def _error(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from raypan.config import recipes
 from raypan.config.settings import ModelSettings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
-from raypan.core.ensemble import Ensemble, check_task, load_member
+from raypan.core.ensemble import Ensemble, load_member
 from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import Predictor
 from raypan.corpus.corpus import Corpus
@@ -45,7 +45,7 @@ def resolve(name: str, job: FitContext) -> Predictor | Recipe:
     if not _is_recipe(name):
         return load_member(name, "verification", job).uncalibrated()
     settings = catalog.load_recipe(name, {"data.train": "the fusion's"})
-    check_task(name, settings.task, "verification")
+    catalog.check_task(settings.task, "verification", f"model.members: {name}")
     kind = catalog.model(settings.task, settings.model.name)
     if not issubclass(kind, ClassicalModel) or issubclass(kind, Ensemble):
         raise UserError(

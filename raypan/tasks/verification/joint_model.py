@@ -22,6 +22,7 @@ from raypan.nn.layers import Head, cross_entropy
 from raypan.nn.model import Gather, NeuralModel
 from raypan.tasks.verification.sampling import PairSampler, known_texts
 from raypan.utils.hashing import key_of, seeded_rng
+from raypan.utils.notices import Notice, TextCode
 
 _FANDOMS = "fandoms.json"
 
@@ -107,8 +108,8 @@ class JointModel(NeuralModel):
         known = (first > 0) & (second > 0) & (batch["weights"] > 0)
         return loss + cross_entropy(outputs[:, 1:], first == second, known.float())
 
-    def screen(self, text: str) -> str | None:
-        return None if text.strip() else "is empty"
+    def screen(self, text: str) -> Notice | None:
+        return None if text.strip() else TextCode.EMPTY()
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
         """A text's windows are seeded by its content, so that its score is repeatable."""

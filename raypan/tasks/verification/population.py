@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
-from raypan.core.guards import MOST_SHARED
+from raypan.core.guards import MOST_SHARED, Inspection
 from raypan.core.metadata import PopulationTrials
-from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
-from raypan.core.scores import logit
 from raypan.text import passages
 from raypan.utils.hashing import seeded_rng
 
@@ -44,8 +41,7 @@ def trials(
     }
     if len(kinds) < 2 or min(map(len, kinds.values())) < _FEWEST_PAIRS:
         return None
-    model = cast(Embedder, predictor.model)
-    vectors = model.embed(model.encode_texts(texts))
-    ratios = (logit(model.compare(vectors, own)) / np.log(10) for own in kinds.values())
+    embedded = predictor.embed([Inspection(text) for text in texts])
+    ratios = (predictor.score_pairs(embedded, own).likelihood_ratios() for own in kinds.values())
     same, different = (each.round(3).tolist() for each in ratios)
     return PopulationTrials(authors=len(names), same=same, different=different)

@@ -9,8 +9,8 @@ import numpy as np
 import regex
 
 from raypan.config.settings import Section
-from raypan.core.guards import UNKNOWN_SCRIPT
 from raypan.tasks.verification.cleaning import clean
+from raypan.utils.notices import Notice, TextCode
 
 _SCRIPTS = """Latin Cyrillic Greek Armenian Georgian Hebrew Arabic Syriac Thaana Ethiopic Devanagari
 Bengali Gurmukhi Gujarati Oriya Tamil Telugu Kannada Malayalam Sinhala Thai Lao Khmer Myanmar
@@ -45,19 +45,18 @@ class Screen(Section):
         """However short the training texts were, a few words are no evidence."""
         return self.model_copy(update={"shortest": max(self.shortest, min(setting, _FLOOR))})
 
-    def fault(self, text: str) -> str | None:
-        """Why a text cannot be judged, worded to follow its name. None if it can."""
+    def refusal(self, text: str) -> Notice | None:
+        """Return why a text cannot be judged, or None if it can."""
         text = clean(text)
         if not text:
-            return "is empty"
+            return TextCode.EMPTY()
         letters = _letters(text)
         if not letters:
-            return "has no letters"
+            return TextCode.NO_LETTERS()
         if 2 * sum(letters[script] for script in self.scripts) < letters.total():
-            return UNKNOWN_SCRIPT
+            return TextCode.UNKNOWN_SCRIPT()
         if len(text) < self.shortest:
-            unit = "character" if len(text) == 1 else "characters"
-            return f"is too short: {len(text):,} {unit}, and the model needs {self.shortest:,}"
+            return TextCode.TOO_SHORT(length=len(text), least=self.shortest)
         return None
 
 

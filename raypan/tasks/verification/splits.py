@@ -25,18 +25,27 @@ from raypan.utils.hashing import key_of, seeded_rng
 Sides = tuple[Corpus, Corpus]
 
 
+class CannotSplit(UserError):
+    """The data cannot be split. `cause` says why, without the advice on settings."""
+
+    def __init__(self, message: str, advice: str | None = None) -> None:
+        super().__init__(f"{message}. {advice}" if advice else message)
+        self.cause = message
+
+
 def split(corpus: Corpus, settings: Split, seed: int) -> Sides:
+    """Split a corpus into a training side and a validation side, each with both kinds of pair."""
     method = settings.method
     if method == "auto":
         method = "authors" if known_texts(corpus) else "pairs"
     if lacking := _lacking(corpus):
-        raise UserError(f"the data cannot be split: it has no {lacking} pairs")
+        raise CannotSplit(f"the data cannot be split: it has no {lacking} pairs")
     sides = METHODS[method](corpus, settings.fraction, seed)
     for name, side in zip(("training", "validation"), sides, strict=True):
         if lacking := _lacking(side):
-            raise UserError(
-                f"too few pairs: data.split.method={method} leaves {name} with no {lacking} pairs."
-                " Give data.validation, more data, or another method"
+            raise CannotSplit(
+                f"too few pairs: data.split.method={method} leaves {name} with no {lacking} pairs",
+                "Give data.validation, more data, or another method",
             )
     return sides
 
@@ -76,9 +85,10 @@ def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
     if len(several) < 4:
         several = [name for name, sources in authors.items() if sum(map(len, sources)) > 1]
     if len(several) < 4:
-        raise UserError(
+        raise CannotSplit(
             "too few authors to hold some out: it takes four with two texts each, and"
-            f" {len(several)} have that many. Give data.validation, or set data.split.method=pairs"
+            f" {len(several)} have that many",
+            "Give data.validation, or set data.split.method=pairs",
         )
     held = choose(several, fraction, seed, at_least=2)
     held |= choose(authors.keys() - several, fraction, seed, at_least=0)
@@ -108,7 +118,7 @@ def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
     listed = np.isin(neighbours(corpus.records), flat(corpus.known, "texts")).all(axis=1)
     texts = known_in(pa.concat_tables([corpus.known, corpus.records.filter(~listed)]))
     if not texts:
-        raise UserError(
+        raise CannotSplit(
             f"data.split.method={method} needs the authors, which this data does not give"
         )
     return texts

@@ -17,6 +17,7 @@ from raypan.storage.uri import Uri
 from raypan.tasks.style_change.intrinsic.stream import Stream
 from raypan.tasks.style_change.models.intrinsic import REFERENCE, Population
 from raypan.utils.errors import UserError
+from raypan.utils.notices import TextCode
 from tests.essays import messages, paragraphs, reference, text
 
 MODEL = default_segmenter().model
@@ -122,15 +123,15 @@ def test_the_order_and_the_copies_of_a_reference_do_not_matter(fitted):
 
 
 @pytest.mark.parametrize(
-    ("document", "remark"),
+    ("document", "words"),
     [
         (paragraphs(1, count=40), "much longer"),
         ([each.translate(str.maketrans("aeiot", "yuaex")) for each in paragraphs(1)], "few words"),
     ],
 )
-def test_a_document_unlike_the_reference_is_judged_without_it(fitted, document, remark):
+def test_a_document_unlike_the_reference_is_judged_without_it(fitted, document, words):
     found = fitted.model.find(document)
-    assert remark in found.remark and found.evidence == MODEL.find(document).evidence
+    assert words in str(found.warnings[0]) and found.evidence == MODEL.find(document).evidence
 
 
 def test_a_reference_in_another_script_gives_that_script_a_verdict():
@@ -185,7 +186,8 @@ def test_an_early_folder_keeps_the_scores_that_its_threshold_was_set_for(early):
     scores = [each.evidence.score for each in found]
     assert scores == pytest.approx([-4.4204, 1.8046, -5.9973], abs=1e-3)
     assert [each.evidence.reference_texts for each in found] == [20, 20, 0]
-    assert not found[0].remark and "raypan adapt" in found[1].remark and found[1].passages[1:]
+    assert [each.warnings for each in found[:2]] == [[], [TextCode.OUTDATED_SEGMENTER()]]
+    assert found[1].passages[1:]
 
 
 def test_an_early_folder_is_adapted_again_with_the_present_coefficients(early, fitted):

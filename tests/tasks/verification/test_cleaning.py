@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.screen import Screen
+from raypan.utils.notices import TextCode
 from tests import corpora
 
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -48,7 +49,7 @@ def test_editions_clean_to_one_string(edition, text):
 @given(text=odd_texts)
 def test_cleaning_twice_changes_nothing(screen, text):
     assert clean(clean(text)) == clean(text)
-    assert screen.fault(clean(text)) == screen.fault(text)
+    assert screen.refusal(clean(text)) == screen.refusal(text)
 
 
 @pytest.mark.parametrize(
@@ -64,12 +65,13 @@ def test_cleaning_twice_changes_nothing(screen, text):
     ids=["empty", "digits", "short", "Cyrillic", "only quoted in training", "quoting"],
 )
 def test_screen_gives_a_reason(screen, text, reason):
-    assert screen.fault(text) == reason
-    assert Screen.model_validate_json(screen.model_dump_json()).fault(text) == reason
+    refusal = screen.refusal(text)
+    assert (refusal and refusal.words) == reason
+    assert Screen.model_validate_json(screen.model_dump_json()).refusal(text) == refusal
 
 
 def test_screen_follows_the_training_texts():
     screen = Screen.fit(["", RUSSIAN[:200], RUSSIAN[:400]], 1000)
-    assert screen.fault(RUSSIAN[:150]) is None
-    assert "too short" in screen.fault(RUSSIAN[:50])
-    assert "script" in screen.fault(corpora.prose(0, 0))
+    assert screen.refusal(RUSSIAN[:150]) is None
+    assert screen.refusal(RUSSIAN[:50]).code is TextCode.TOO_SHORT
+    assert screen.refusal(corpora.prose(0, 0)).code is TextCode.UNKNOWN_SCRIPT

@@ -84,7 +84,7 @@ def test_tiny_training_texts_do_not_lower_the_least_length_to_nothing(tmp_path):
     rows = [{"text": corpora.prose(n % 6, n, 2 + 40 * (n % 5)), "author": n % 6} for n in range(90)]
     file = corpora.write_jsonl(tmp_path / "texts.jsonl", rows)
     corpus = corpora.load("verification", file, tmp_path / "staged")
-    assert "the model needs 100" in fit(RECIPE, corpus).model.screen("A few words.")
+    assert "the model needs 100" in fit(RECIPE, corpus).model.screen("A few words.").words
     assert fit(RECIPE, corpus, "model.shortest=5").model.screen("A few words.") is None
     with pytest.raises(UserError, match=r"no training text can be used.*model.shortest"):
         fit(RECIPE, authored(tmp_path / "tiny", words=3))

@@ -26,6 +26,7 @@ from raypan.tasks.style_change.intrinsic.stream import Stream
 from raypan.text import scripts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
+from raypan.utils.notices import Notice, TextCode, listed
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +41,6 @@ _LENGTH_FACTOR, _FAMILIAR_FACTOR = 2, 0.8  # How far a document may lie outside 
 _LEAST_PROSE_SHARE = 1 / 3  # Of a reference of prose. Far fewer blog posts read as prose.
 _LEANING_ODDS = 10  # Base-ten log-odds for each unit of a known text's mean leaning.
 _LONGEST = 2**22  # Characters.
-_OUTDATED = (
-    "was judged by a model from an earlier release, which often takes one author's separate pieces"
-    " for two authors. Make the model again with `raypan adapt -m intrinsic`"
-)
 
 
 class Population(Section):
@@ -88,12 +85,12 @@ class Intrinsic(Segmenter):
         text = "\n".join(each.replace("\n", " ") for each in paragraphs)
         if len(text) > _LONGEST:
             return Finding.undecided(paragraphs, f"is over the limit of {_LONGEST:,} characters")
-        if fault := _fault(stream := Stream.of(text)):
-            return Finding.undecided(paragraphs, fault)
+        if reason := _refusal(stream := Stream.of(text)):
+            return Finding.undecided(paragraphs, reason)
         population, counts, misfit = self._reference_for(text, stream)
         if not population and scripts.is_foreign(text, _ALPHABETS):
-            lack = "is in a script for which the false-alarm rate is not known"
-            return Finding.undecided(paragraphs, f"{lack}. Give --reference texts like it")
+            cause = "is in a script for which the false-alarm rate is not known"
+            return Finding.undecided(paragraphs, f"{cause}. Give --reference texts like it")
         threshold = population.threshold if population else 0.0
         formulas = self._coefficients.with_reference if population else self._coefficients.alone
 
@@ -108,19 +105,19 @@ class Intrinsic(Segmenter):
             score = min(score, author.score(scan.details(best)))
         evidence = _evidence(score, author or formulas, population)
         starts = np.array([0, *accumulate(len(each) + 1 for each in paragraphs)])
-        remark = misfit and f"{misfit}, so it was judged without them"
+        warnings = [misfit] if misfit else []
         if score > 0:
             found = hands.hands(stream, best.stretches, counts, strength)
             passages = hands.passages(text, stream, found, block)
             if not formulas.author:
-                remark = ". It ".join(filter(None, [remark, _OUTDATED]))
+                warnings.append(TextCode.OUTDATED_SEGMENTER())
         elif strength(best) > 0:
             sides = hands.divided([(0, len(stream))], best.stretches)
             parts = hands.passages(text, stream, sides, block)
             unsettled = Finding.undecided(paragraphs, _unsettled(starts, parts))
-            return replace(unsettled, evidence=evidence, remark=remark, parts=parts)
+            return replace(unsettled, evidence=evidence, warnings=warnings, parts=parts)
         values = _values(starts, passages, score, scan, stream)
-        return Finding(values, None, evidence, passages, remark)
+        return Finding(values, None, evidence, passages, warnings)
 
     def nearness(self, known: str, parts: Sequence[str]) -> np.ndarray:
         own, streams = Stream.of(known), list(map(Stream.of, parts))
@@ -138,24 +135,25 @@ class Intrinsic(Segmenter):
 
     def _reference_for(
         self, text: str, stream: Stream
-    ) -> tuple[Population | None, ReferenceCounts | None, str | None]:
-        """Or else how the document is unlike it. One of the reference texts is left out of it."""
+    ) -> tuple[Population | None, ReferenceCounts | None, Notice | None]:
+        """Return the reference without this document, or else how the document is unlike it."""
         if not (population := self._population):
             return None, None, None
         counts, (short, long) = self._counts, population.lengths
         if _key(stream) in population.keys:
             counts = counts.without(stream)
         if scripts.is_foreign(text, population.scripts):
-            return None, None, "is in another script than the reference texts"
-        if not short / _LENGTH_FACTOR <= len(stream) <= long * _LENGTH_FACTOR:
-            size = "shorter" if len(stream) < short else "longer"
-            return None, None, f"is much {size} than the reference texts"
+            return None, None, TextCode.SCRIPT_UNLIKE_REFERENCE()
+        if len(stream) < short / _LENGTH_FACTOR:
+            return None, None, TextCode.SHORTER_THAN_REFERENCE()
+        if len(stream) > long * _LENGTH_FACTOR:
+            return None, None, TextCode.LONGER_THAN_REFERENCE()
         if counts.familiar_share(stream) < _FAMILIAR_FACTOR * population.familiar:
-            return None, None, "has few words in common with the reference texts"
+            return None, None, TextCode.WORDS_UNLIKE_REFERENCE()
         return population, counts, None
 
 
-def _fault(stream: Stream) -> str | None:
+def _refusal(stream: Stream) -> str | None:
     if len(stream) < SHORTEST:
         return f"is too short: it takes about {SHORTEST:,} characters, or 220 words"
     if stream.share_of_letters() < _LEAST_LETTERS:
@@ -172,9 +170,7 @@ def _unsettled(starts: np.ndarray, passages: Sequence[Passage]) -> str:
     numbers = list(dict.fromkeys(str(bisect_right(starts, each.start)) for each in passages[1:]))
     where = ""
     if len(starts) > 2 and numbers:
-        where = f" at paragraph {numbers[0]}"
-        if numbers[1:]:
-            where = f" at paragraphs {', '.join(numbers[:-1])} and {numbers[-1]}"
+        where = f" at {'paragraphs' if numbers[1:] else 'paragraph'} {listed(numbers)}"
     return (
         f"changes{where}, but it may be a string of messages or posts, and one author's separate"
         " pieces can differ as much"
@@ -270,7 +266,7 @@ def _sample(texts: Iterable[str]) -> tuple[list[Stream], list[str]]:
             kept = dict(heapq.nsmallest(2 * _MOST_TEXTS, kept.items()))
     usable: dict[int, Stream] = {}
     for _, text in heapq.nsmallest(2 * _MOST_TEXTS, kept.items()):
-        if len(usable) < _MOST_TEXTS and not _fault(stream := Stream.of(text)):
+        if len(usable) < _MOST_TEXTS and not _refusal(stream := Stream.of(text)):
             usable[_key(stream)] = stream
     needs = f"different texts of prose with at least {SHORTEST:,} characters each"
     if len(usable) < FEWEST_TEXTS:

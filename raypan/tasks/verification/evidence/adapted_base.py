@@ -14,7 +14,6 @@ from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.text import passages
-from raypan.text.repairs import repaired
 
 BOILERPLATE = "boilerplate.safetensors"
 
@@ -45,8 +44,8 @@ class AdaptedBase(NgramModel):
         files = {**files_without_weights(self, self.members), WEIGHTS: self.files[WEIGHTS]}
         return type(self)(self.settings, files, self.runtime)
 
-    def repair(self, text: str) -> str:
-        return passages.without(repaired(text), self._boilerplate)
+    def without_boilerplate(self, text: str) -> str:
+        return passages.without(text, self._boilerplate)
 
     def encode_for_member(self, texts: Sequence[str]) -> Any:
         """Returns what `member_vectors` takes, or None if there is no member."""

@@ -15,6 +15,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.tasks.verification.baselines.ppm import pair_entropies
 from raypan.tasks.verification.sampling import fitting_sample
+from raypan.utils.notices import Notice, TextCode
 from raypan.utils.progress import Progress
 
 
@@ -53,8 +54,8 @@ class Compression(ClassicalModel):
     def _fitted(self) -> dict[str, np.ndarray]:
         return load(self.files[WEIGHTS])
 
-    def screen(self, text: str) -> str | None:
-        return None if text else "is empty"
+    def screen(self, text: str) -> Notice | None:
+        return None if text else TextCode.EMPTY()
 
     def encode(self, records: Sequence[Record]) -> np.ndarray:
         return features(records, self.settings.order)

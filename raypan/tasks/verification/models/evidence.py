@@ -18,6 +18,7 @@ from raypan.tasks.verification.evidence.home import Home
 from raypan.tasks.verification.evidence.network import HOME_TRAITS, LARGEST, Network
 from raypan.tasks.verification.models.stylometric import Stylometric
 from raypan.text.traits import middle
+from raypan.utils.notices import Notice
 
 HOME = "home.json"
 
@@ -72,7 +73,7 @@ class Evidence(Embedder):
         """It keeps its weights, which say whether a text is like those of its home."""
         return self
 
-    def screen(self, text: str) -> str | None:
+    def screen(self, text: str) -> Notice | None:
         return self.member.screen(text)
 
     def misfit(self, text: str, usual_length: int) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from raypan.config.settings import Count, ModelSettings, Name, Section, Share, Split
-from raypan.core import catalog
+from raypan.core import catalog, guards
 from raypan.core.classical import FitContext
 from raypan.core.ensemble import Ensemble, packed
 from raypan.core.model import Embedder, Feature, Files, as_json
@@ -25,6 +25,7 @@ from raypan.tasks.verification.sampling import fitting_sample
 from raypan.tasks.verification.screen import Screen
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
+from raypan.utils.notices import Notice
 
 log = logging.getLogger(__name__)
 
@@ -116,11 +117,11 @@ class Fusion(Ensemble, Embedder):
     def embedder(self) -> Embedder | None:
         return self if all(member.model.embedder() for member in self.members) else None
 
-    def screen(self, text: str) -> str | None:
+    def screen(self, text: str) -> Notice | None:
         text = clean(text)
         own = self._blend.screen.floored(self.settings.shortest)
-        screens = [own.fault, *(member.model.screen for member in self.members)]
-        return next(filter(None, (screen(text) for screen in screens)), None)
+        refusals = (guards.screen(member.model, text) for member in self.members)
+        return own.refusal(text) or next(filter(None, refusals), None)
 
     def encode(self, records: Sequence[Record]) -> list[Any]:
         """A member that reads the two texts together reads them in both orders."""
@@ -220,9 +221,9 @@ def _files(members: Sequence[Predictor], blend: Blend) -> Files:
 def _hold_out(corpus: Corpus, share: float, seed: int) -> tuple[Corpus, Corpus]:
     try:
         return splits.split(corpus, Split(fraction=share), seed)
-    except UserError as error:
-        cause = str(error).partition(". Give")[0]
-        raise UserError(f"a fusion weighs its recipes on held-out training data: {cause}") from None
+    except splits.CannotSplit as error:
+        purpose = "a fusion weighs its recipes on held-out training data"
+        raise UserError(f"{purpose}: {error.cause}") from None
 
 
 def _warn_of_seen_data(

@@ -23,6 +23,7 @@ from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.sampling import AuthoredText, PairSampler, known_texts, records_of
 from raypan.tasks.verification.screen import Screen
 from raypan.utils.hashing import key_of, seeded_rng
+from raypan.utils.notices import Notice
 
 _SCREEN = "screen.json"
 _SCREENED_TEXTS = 500
@@ -117,8 +118,8 @@ class Siamese(Embedder, TransformerModel):
         losses = (surprise * positive).sum(2) / positive.sum(2).clamp(min=1)
         return (losses.mean(1, keepdim=True) * weights).sum()
 
-    def screen(self, text: str) -> str | None:
-        return self._screen.fault(text)
+    def screen(self, text: str) -> Notice | None:
+        return self._screen.refusal(text)
 
     def encode_texts(self, texts: Sequence[str]) -> list[list[Example]]:
         spread = (self.tokens.spread(clean(t), self._room, self.settings.windows) for t in texts)

@@ -63,13 +63,13 @@ class Stylometric(ClassicalModel, NgramModel):
             for text in store.texts(keys)
         ]
         screen = Screen.fit(texts, min(settings.shortest, windows.LONGEST))
-        faults = list(map(screen.fault, texts))
-        if all(faults):
+        refusals = list(map(screen.refusal, texts))
+        if all(refusals):
             raise UserError(
-                f"no training text can be used: the first {faults[0]}."
+                f"no training text can be used: the first {refusals[0]}."
                 " model.shortest sets the least length"
             )
-        usable = [row for row, fault in enumerate(faults) if not fault]
+        usable = [row for row, refusal in enumerate(refusals) if not refusal]
         known, texts = [known[row] for row in usable], [folded(texts[row]) for row in usable]
         width = windows.width_for(list(map(len, texts)))
         texts = [text[:width] for text in texts]

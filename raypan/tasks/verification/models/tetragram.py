@@ -20,6 +20,7 @@ from raypan.tasks.verification.explanation import top_features
 from raypan.tasks.verification.measures import measures
 from raypan.tasks.verification.sampling import fitting_sample
 from raypan.utils.errors import UserError
+from raypan.utils.notices import Notice, TextCode
 from raypan.utils.pipeline import chunks
 
 VOCABULARY = "vocabulary.json"
@@ -101,8 +102,8 @@ class Tetragram(ClassicalModel, Embedder):
     def _fitted(self) -> dict[str, np.ndarray]:
         return load(self.files[WEIGHTS])
 
-    def screen(self, text: str) -> str | None:
-        return "has fewer than four characters" if len(text) < tetragrams.SIZE else None
+    def screen(self, text: str) -> Notice | None:
+        return TextCode.UNDER_FOUR_CHARACTERS() if len(text) < tetragrams.SIZE else None
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         return tetragrams.count(texts, self._vocabulary)

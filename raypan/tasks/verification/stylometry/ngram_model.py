@@ -14,6 +14,7 @@ from raypan.tasks.verification.explanation import top_features
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed, streams
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.utils.notices import Notice
 
 SCREEN = "screen.json"
 VOCABULARY = "vocabulary.safetensors"
@@ -42,8 +43,8 @@ class NgramModel(Embedder):
     def width(self) -> int:
         return int(self.read_json(WINDOW)["characters"])
 
-    def screen(self, text: str) -> str | None:
-        return self._screen.fault(text)
+    def screen(self, text: str) -> Notice | None:
+        return self._screen.refusal(text)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, : -self.TRAITS]

@@ -12,6 +12,7 @@ import regex
 
 from raypan.text.repairs import UNSPACED
 from raypan.text.traits import middle, traits_of
+from raypan.utils.notices import Notice, TextCode
 
 _WORD = regex.compile(rf"[{UNSPACED}]|[^\W\d{UNSPACED}]+")
 _SAMPLED, _COMMON_WORDS = 10_000, 200
@@ -20,6 +21,8 @@ _LENGTHS, _LEAST_COSINES = (500, 3000), (0.08, 0.2)  # Short texts have fewer wo
 
 @dataclass(frozen=True)
 class LanguageProfile:
+    """What shows a text's language and its kind of writing."""
+
     words: dict[str, float]  # A unit vector of the commonest, which are those of its language.
     length: int
     is_punctuated: bool
@@ -32,12 +35,13 @@ class LanguageProfile:
         words = {word: count / size for word, count in common}
         return cls(words, len(text), "no punctuation" not in traits_of(text))
 
-    def mismatch(self, other: "LanguageProfile", name: str) -> str | None:
-        """Why this text cannot be set beside the other, worded to follow its own name."""
+    def mismatch(self, other: "LanguageProfile", name: str) -> Notice | None:
+        """Return why this text cannot be compared with the other, which has that name."""
         shared = self.words.keys() & other.words.keys()
         cosine = sum(self.words[word] * other.words[word] for word in shared)
         if cosine < np.interp(min(self.length, other.length), _LENGTHS, _LEAST_COSINES):
-            return f"has few words in common with {name}, and may be in another language"
+            return TextCode.OTHER_LANGUAGE(other=name)
         if self.is_punctuated != other.is_punctuated:
-            return f"has {'' if self.is_punctuated else 'no '}punctuation, unlike {name}"
+            code = TextCode.PUNCTUATED if self.is_punctuated else TextCode.UNPUNCTUATED
+            return code(other=name)
         return None

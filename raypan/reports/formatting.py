@@ -4,22 +4,14 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from raypan.analysis.decision import is_decisive
-from raypan.analysis.verdicts import LEAST_ODDS
+from raypan.analysis.verdicts import LEAST_ODDS, is_decisive
 from raypan.core.scores import NO_ANSWER
-
-
-def percent(value: float) -> str:
-    """Never 0% or 100%, which would claim proof."""
-    return "<0.1%" if value < 0.001 else ">99.9%" if value > 0.999 else f"{value:.1%}"
+from raypan.utils.notices import percent
 
 
 def answer(value: float) -> str:
+    """Write a probability as a percentage, or as no answer."""
     return "no answer" if value == NO_ANSWER else percent(value)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def ratio(log10_lr: float) -> str:
@@ -33,10 +25,11 @@ def ratio(log10_lr: float) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: str) -> str:
+    """Write a table for a terminal. `aligned` has a word for each column, such as "left"."""
     cells = [list(map(printable, row)) for row in rows]
     return tabulate(cells, header, disable_numparse=True, colalign=aligned.split())
 
 
 def printable(text: str) -> str:
-    """Replaces control characters, which a terminal would act on."""
+    """Replace control characters, which a terminal would act on."""
     return "".join(each if each.isprintable() else "?" for each in text)
