@@ -1,6 +1,9 @@
 """Authorship verification and style change detection. Begin with `load`, `train` or `score`."""
 
+import logging
 from importlib import import_module
+
+from raypan.utils.logs import Escaper
 
 __all__ = [
     "Comparison",
@@ -14,6 +17,8 @@ __all__ = [
     "train",
 ]
 __version__ = "0.2.0"
+
+logging.getLogger(__name__).addHandler(Escaper())
 
 
 def __getattr__(name: str) -> object:

@@ -100,7 +100,7 @@ def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
             config["ingest"].feed(),
             reporter.report,
             lambda: reporter.wants_stop or is_evicted(),
-            OutputLock(job.scratch).check,
+            OutputLock(job.scratch.parent, job.scratch.name).check,
             ray.get_runtime_context().get_node_id(),
         )
         Trainer(job, context, CALLBACKS, saved).fit()

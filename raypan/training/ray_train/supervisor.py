@@ -123,7 +123,7 @@ class _Retries:
         """Raises unless the job may go on. When one worker fails, others fail for want of it."""
         job, most = self._job, self._job.settings.train.retries
         cause = max(errors, key=lambda each: (isinstance(each, UserError | OSError), _died(each)))
-        OutputLock(job.scratch).check()
+        OutputLock(job.scratch.parent, job.scratch.name).check()
         if isinstance(cause, UserError):
             raise cause
         before, self._newest = self._newest, job.checkpoints.whole()[:1]
