@@ -5,8 +5,10 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import ray
 
 from raypan.cluster import isolation, workarounds
@@ -24,11 +26,12 @@ _private = threading.Event()
 
 @contextmanager
 def connected() -> Iterator[None]:
+    """Connect to Ray for the length of the block, unless the program is connected already."""
     with ExitStack() as stack:
         if not ray.is_initialized():
             on_sigterm = signal.getsignal(signal.SIGTERM)
             _check_folder()
-            stack.enter_context(workarounds.any_command_line())
+            stack.enter_context(workarounds.safe_command_line())
             if address := os.environ.get("RAY_ADDRESS"):
                 _join(address)
             else:
@@ -41,7 +44,7 @@ def connected() -> Iterator[None]:
 
 
 def is_private() -> bool:
-    """Whether this process started the cluster, which then has one machine for good."""
+    """Return whether this process started the cluster, which then has one machine for good."""
     return _private.is_set()
 
 
@@ -63,6 +66,18 @@ def _start(stack: ExitStack) -> None:
     stack.enter_context(variables(isolation.environment()))
     stack.enter_context(workarounds.on_loopback())
     with variables({"HOME": str(home), "RAY_TMPDIR": str(folder)}):
-        ray.init("local", include_dashboard=False, **_QUIET)
+        try:
+            ray.init("local", include_dashboard=False, **_QUIET)
+        except Exception as error:  # Ray's timeout is a plain `Exception`.
+            _end_children(folder)
+            raise isolation.start_failure(first_line(error), folder / "ray") from None
     _private.set()
     stack.callback(_private.clear)
+
+
+def _end_children(folder: Path) -> None:
+    """Kill what a failed start left running. Each such process names the cluster's folder."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if any(f"{folder}/" in word for word in child.cmdline()):
+                child.kill()

@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,6 +34,7 @@ _RECIPES = {
 
 
 def main(folder: Path) -> None:
+    """Train and score a model for each task as submitted jobs, and print their measures."""
     store = folder / "mlflow.db"
     _say("Cutting pairs and documents from the State of the Union addresses")
     addresses.write(folder / "data")
@@ -87,8 +89,12 @@ def _say(line: str) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.update(NO_INSTANCE_ROLE)
+    parser = ArgumentParser(
+        "python -m raypan.demo", description="Train and score both tasks on a local Ray cluster."
+    )
+    parser.add_argument("folder", nargs="?", type=Path, default="runs/demo", help="for the results")
     try:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/demo").resolve())
+        main(parser.parse_args().folder.resolve())
     except UserError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:

@@ -26,7 +26,7 @@ _DOCUMENTS = {"train": 600, "validation": 60, "test": 100}
 
 
 def write(folder: Path) -> None:
-    """`TASK/SPLIT` folders in PAN's layouts. No president is in two splits."""
+    """Write `TASK/SPLIT` folders in PAN's layouts. No president is in two splits."""
     addresses = _read()
     names = list(addresses)  # In order of time, so that every split has every era.
     splits = {
@@ -58,7 +58,7 @@ def _passage(address: list[str], count: int, rng: np.random.Generator) -> list[s
 
 
 def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
-    """Every second pair is by one president, from two different addresses."""
+    """Write pairs of which every second is by one president, from two different addresses."""
     rng, pairs, truth = seeded_rng("pairs", folder.name), [], []
     for number in range(count):
         first, second = rng.choice(list(addresses), 2, replace=False).tolist()
@@ -73,14 +73,16 @@ def _write_pairs(folder: Path, addresses: Addresses, count: int) -> None:
 
 
 def _write_documents(folder: Path, addresses: Addresses, count: int) -> None:
-    """Three passages of one to three paragraphs, by three presidents."""
+    """Write documents of three passages, of one to three paragraphs, by three presidents."""
     rng = seeded_rng("documents", folder.name)
     for number in range(1, count + 1):
         paragraphs, changes = list[str](), list[int]()
         for name in rng.choice(list(addresses), 3, replace=False):
             address = addresses[name][rng.integers(len(addresses[name]))]
             passage = _passage(address, int(rng.integers(1, 4)), rng)
-            changes += [1] * bool(paragraphs) + [0] * (len(passage) - 1)
+            if paragraphs:
+                changes.append(1)
+            changes += [0] * (len(passage) - 1)
             paragraphs += passage
         _write(folder / f"problem-{number}.txt", "\n".join(paragraphs))
         _write_lines(folder / f"truth-problem-{number}.json", [{"authors": 3, "changes": changes}])

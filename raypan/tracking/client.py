@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from http import HTTPStatus
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -26,27 +27,35 @@ class Unreachable(UserError):
     """The store did not answer, as opposed to refusing the request."""
 
 
+def is_refusal(error: BaseException) -> bool:
+    """Return whether the store answered with a no, and is neither down nor overloaded."""
+    status = error.get_http_status_code() if isinstance(error, MlflowException) else 500
+    return status < 500 and status != HTTPStatus.TOO_MANY_REQUESTS
+
+
 def connect(uri: str) -> MlflowClient:
     return MlflowClient(uri, registry_of(uri))
 
 
 @contextmanager
 def exclusive(uri: str) -> Iterator[MlflowClient]:
-    """A client. For a SQLite store it holds a file lock, so that jobs do not race to create it."""
-    files = {sqlite_file(each) for each in (uri, registry_of(uri) or uri)}
+    """Yield a client whose errors become `UserError`s.
+
+    For a SQLite store it holds a file lock, so that jobs do not race to create it.
+    """
+    files = {sqlite_file(each) for each in (uri, registry_of(uri))}
     try:
         with ExitStack() as locks:
             for file in sorted(filter(None, files)):
                 locks.enter_context(FileLock(f"{file}.lock"))
             yield connect(uri)
     except (MlflowException, SQLAlchemyError) as error:
-        is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
         message = f"MLflow at {redacted(uri)}: {masked(first_line(error))[:300]}"
-        raise (UserError if is_refusal else Unreachable)(message) from None
+        raise (UserError if is_refusal(error) else Unreachable)(message) from None
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
-    """A deleted experiment blocks its name, so it is restored."""
+    """Find or create an experiment. A deleted one blocks its name, so it is restored."""
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         file = sqlite_file(client.tracking_uri)
@@ -55,19 +64,34 @@ def experiment_id(client: MlflowClient, name: str) -> str:
             client.create_experiment(name, artifacts, _KIND)
         experiment = client.get_experiment_by_name(name)
     if experiment.lifecycle_stage == "deleted":
-        client.restore_experiment(experiment.experiment_id)
+        try:
+            client.restore_experiment(experiment.experiment_id)
+        except MlflowException as error:
+            if not is_refusal(error):
+                raise
+            raise UserError(
+                f"MLflow's experiment {name} is deleted, and this user may not restore it."
+                " Name another with tracking.experiment or --experiment"
+            ) from None
     return str(experiment.experiment_id)
+
+
+def reopen_run(client: MlflowClient, run: str) -> None:
+    """Mark a run as running. Only a deleted one is restored, which takes the right to delete."""
+    if client.get_run(run).info.lifecycle_stage == "deleted":
+        client.restore_run(run)
+    client.update_run(run, "RUNNING")
 
 
 def logged_models(client: MlflowClient, run: Run) -> Iterator[LoggedModel]:
     for output in run.outputs.model_outputs if run.outputs else ():
-        with _ignore_missing():
+        with ignore_refusal():
             yield client.get_logged_model(output.model_id)
 
 
 def logged_model(client: MlflowClient, run: str, fingerprint: str) -> LoggedModel | None:
-    """None if this store has no such run, or the run logged no such model."""
-    with _ignore_missing():
+    """Return the model that a run logged, or None if the store shows no such run or model."""
+    with ignore_refusal():
         for model in logged_models(client, client.get_run(run)):
             if model.tags.get(FINGERPRINT) == fingerprint:
                 return model
@@ -75,11 +99,12 @@ def logged_model(client: MlflowClient, run: str, fingerprint: str) -> LoggedMode
 
 
 @contextmanager
-def _ignore_missing() -> Iterator[None]:
+def ignore_refusal() -> Iterator[None]:
+    """Skip a block that asks for what is missing, or hidden from this user."""
     try:
         yield
     except MlflowException as error:
-        if error.get_http_status_code() >= 500:
+        if not is_refusal(error):
             raise
 
 
@@ -88,5 +113,5 @@ def ignore_existing() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
             raise

@@ -1,4 +1,4 @@
-"""A model by its folder, or by its name in MLflow. A folder needs no MLflow."""
+"""Loads a model by its folder, or by its name in MLflow. A folder needs no MLflow."""
 
 import logging
 from pathlib import Path
@@ -17,7 +17,7 @@ _SHIPPED = {"default": default_verifier, DEFAULT_SEGMENTER: default_segmenter}
 
 
 def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predictor, str]:
-    """The model, and a name for it that a moved alias does not change."""
+    """Load a model, and return it with a name that a moved alias does not change."""
     if name is None:
         log.info("Using the default model. -m names another")
         return default_verifier(), "default"
@@ -28,7 +28,7 @@ def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predi
     from raypan.tracking.registry import download
 
     uri = location.resolve(tracking_uri)
-    registry = location.registry_of(uri) or uri
+    registry = location.registry_of(uri)
     if (
         name.startswith("models:/")
         and not location.named(tracking_uri)

@@ -11,18 +11,18 @@ from raypan.utils.redaction import masked, remember
 
 KEPT = "_mlflow-"  # The prefix of files of unsent results. pyarrow.dataset ignores such names.
 _SQLITE = "sqlite:///"
-_REGISTRY = "MLFLOW_REGISTRY_URI"
 # MLflow itself refuses a scheme that neither it nor a plug-in knows.
 _SERVICE = re.compile(r"databricks(-uc)?$|arn:|uc:|[a-z][\w+.-]*://", re.IGNORECASE)
 _ADDRESS = re.compile(r"[^/]*:|\d+(\.\d+){3}(/|$)")
 
 
 def named(uri: str | None) -> str | None:
+    """Return the store that the user named, here or in the environment."""
     return uri or os.environ.get("MLFLOW_TRACKING_URI")
 
 
 def resolve(uri: str | None) -> str:
-    """An absolute URI. A plain path is a SQLite file, or a folder for one."""
+    """Return the store's absolute URI. A plain path names a SQLite file, or a folder for one."""
     uri = named(uri) or str(default_folder())
     remember([uri])
     uri = re.sub(r"^file:(?!//)", "", uri)
@@ -39,15 +39,34 @@ def resolve(uri: str | None) -> str:
     return f"{_SQLITE}{file if is_file else file / 'mlflow.db'}"
 
 
-def registry_of(uri: str) -> str | None:
-    """The model registry that goes with a store. On Databricks, None lets MLflow choose."""
-    if given := os.environ.get(_REGISTRY):
+def registry_of(uri: str) -> str:
+    """Return the model registry that goes with a store. On Databricks, that is Unity Catalog."""
+    if given := os.environ.get("MLFLOW_REGISTRY_URI"):
         return resolve(given)
-    return None if uri.startswith("databricks") else uri
+    return re.sub(r"^databricks(?=$|://)", "databricks-uc", uri)
+
+
+def uses_unity_catalog(uri: str) -> bool:
+    """Return whether the store's registry is Unity Catalog, on Databricks or open source."""
+    return registry_of(uri).startswith(("databricks-uc", "uc:"))
+
+
+def check_registrable(given: str | None, name: str, alias: str | None) -> None:
+    """Refuse a name or an alias that the registry cannot take, without contacting it."""
+    uri = resolve(given)
+    if uses_unity_catalog(uri) and not re.fullmatch(r"[^.\s']+(\.[^.\s']+){2}", name):
+        raise UserError(
+            f"Unity Catalog cannot register a model as {name}. Give tracking.name or --name"
+            " as CATALOG.SCHEMA.MODEL"
+        )
+    if alias and registry_of(uri).startswith("uc:"):
+        raise UserError(
+            "the open-source Unity Catalog has no aliases. Give tracking.alias=null or --alias ''"
+        )
 
 
 def existing(given: str | None) -> str:
-    """`resolve`, for a command that must not create a store."""
+    """Resolve a URI for a command that must not create a store."""
     uri = resolve(given)
     if file := missing_file(uri):
         raise UserError(f"there is no MLflow store at {file}. Name one with --tracking-uri")
@@ -55,7 +74,7 @@ def existing(given: str | None) -> str:
 
 
 def missing_file(uri: str) -> Path | None:
-    """The file of a SQLite store that does not exist yet."""
+    """Return the file of a SQLite store that does not exist yet."""
     file = sqlite_file(uri)
     return file if file and not file.exists() else None
 

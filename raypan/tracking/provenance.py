@@ -14,6 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def tags() -> dict[str, str]:
+    """Return a run's tags for the commit and the hash of raypan's source."""
     commit = os.environ.get("RAYPAN_COMMIT") or _head(_PACKAGE.parent) or _installed_commit()
     return {"mlflow.source.git.commit": commit or "unknown", "raypan.source": _digest(_PACKAGE)}
 
@@ -31,7 +32,7 @@ def _head(checkout: Path) -> str | None:
 
 
 def _installed_commit() -> str | None:
-    """A submitted job's copy has no .git, but the installed package may be the same code."""
+    """Return the installed package's commit, if it is the same code as a submitted job's copy."""
     with suppress(metadata.PackageNotFoundError):
         installed = metadata.distribution("raypan")
         origin = json.loads(installed.read_text("direct_url.json") or "{}")

@@ -1,4 +1,7 @@
-"""What `mlflow.pyfunc.load_model` gives for a raypan model."""
+"""What `mlflow.pyfunc.load_model` gives for a raypan model.
+
+Registered models import `_load_pyfunc` from this module by name, so neither may move.
+"""
 
 from typing import Any
 
@@ -15,14 +18,14 @@ class Pyfunc:
         self.predictor = predictor
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        """What is missing is None, because MLflow would write a NaN that is not valid JSON."""
+        """Score the rows. A missing value is None, since MLflow would write NaN into its JSON."""
         answers = score_frame(self.predictor, _rows(model_input), is_served=True)
         gaps = answers.columns[answers.isna().any()]
         return answers.astype(dict.fromkeys(gaps, object)).where(answers.notna(), None)
 
 
 def _rows(given: Any) -> Any:
-    """Undoes what MLflow does to an input that it has checked against the signature."""
+    """Undo what MLflow does to an input that it has checked against the signature."""
     if not isinstance(given, pd.DataFrame):
         return given
     if given.columns.empty:

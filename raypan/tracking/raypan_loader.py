@@ -8,7 +8,7 @@ ARCHIVE = "raypan.zip"
 
 
 def _load_pyfunc(path: str) -> Any:
-    """The copy comes last on the path, so that it never hides an installed raypan."""
+    """Load the model with an installed raypan, or else with the copy beside this file."""
     if (code := str(Path(__file__).with_name(ARCHIVE))) not in sys.path:
         sys.path.append(code)
     from raypan.tracking import pyfunc

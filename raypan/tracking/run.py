@@ -17,9 +17,9 @@ from raypan.core.predictor import Predictor
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.tracking import location, provenance
-from raypan.tracking.client import Unreachable, exclusive, experiment_id
+from raypan.tracking.client import Unreachable, exclusive, experiment_id, reopen_run
 from raypan.tracking.outbox import Outbox, send_kept
-from raypan.utils.errors import first_line
+from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import cleaned, masked, redacted
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ _LONGEST_VALUE, _LONGEST_NAME = 5000, 500
 
 
 class Run:
+    """Logs a job's results to MLflow. As a context manager, it also sets the run's status."""
+
     def __init__(self, uri: str, id_: str, keep: Uri | None) -> None:
         self.uri, self.id, self._outbox = uri, id_, Outbox(uri, id_, keep)
 
@@ -41,7 +43,7 @@ class Run:
         parent: str | None = None,
         keep: Uri | None = None,
     ) -> Self:
-        """The store must be up now. If it goes down later, results wait in the folder `keep`."""
+        """Create a run in a store that is up. If it goes down later, results wait in `keep`."""
         tags = {"raypan.job": job, "raypan.version": __version__, **provenance.tags()}
         if parent:
             tags["mlflow.parentRunId"] = parent
@@ -54,24 +56,33 @@ class Run:
 
     @classmethod
     def reopen(cls, uri: str | None, id_: str, keep: Uri | None = None) -> Self:
-        """A `UserError` if the store has no such run. A store that is down is taken to have it."""
-        with suppress(Unreachable), exclusive(uri := location.resolve(uri)) as client:
-            client.get_run(id_)
-            if keep:
-                send_kept(uri, keep, but=id_)
+        """Go on with an earlier run, even while the store is down.
+
+        Raises:
+            UserError: If the store has no such run, or this user may not write to it.
+        """
+        uri = location.resolve(uri)
+        try:
+            with suppress(Unreachable), exclusive(uri) as client:
+                reopen_run(client, id_)
+                if keep:
+                    send_kept(uri, keep, but=id_)
+        except UserError as error:
+            log.warning(f"run {id_} cannot be continued, so a new one begins. {error}")
+            raise
         log.info(f"MLflow run {id_} in {redacted(uri)}, again")
         run = cls(uri, id_, keep)
-        run._outbox.put(("reopening", None))
+        run._outbox.put(("reopening", None))  # After the status that an earlier attempt kept.
         return run
 
     @classmethod
     def untracked(cls, uri: str | None) -> Self:
-        """A run without an id, which discards everything logged to it."""
+        """Return a run without an id, which discards everything logged to it."""
         return cls(location.resolve(uri), "", None)
 
     @property
     def client(self) -> MlflowClient:
-        """Unlike the other methods, calls through it block and may raise."""
+        """Return MLflow's client, whose calls block and may raise, unlike this class's."""
         return self._outbox.client
 
     def __enter__(self) -> Self:
@@ -88,7 +99,7 @@ class Run:
         self._outbox.close()
 
     def flush(self) -> bool:
-        """Waits until MLflow has all that was logged. False if it is down."""
+        """Wait until MLflow has what was logged, and return False if it is down."""
         return bool(self.id) and self._outbox.flush()
 
     def params(self, values: Mapping[str, Any]) -> None:
@@ -109,13 +120,13 @@ class Run:
         self._outbox.put(("metrics", [[_name(prefix + k), v, *when] for k, v in finite.items()]))
 
     def dataset(self, context: str, place: Uri, digest: str, rows: int) -> None:
-        """`context` says what it was for, such as `training`. `digest` is a hash of its content."""
+        """Log an input, with what it was for, such as `training`, and a hash of its content."""
         name = _value("/".join(place.path.split("/")[-2:]))[-_LONGEST_NAME:]
         about = {"name": name, "digest": digest[:32], "uri": _value(place), "rows": rows}
         self._outbox.put(("dataset", about | {"context": context}))
 
     def uses(self, predictor: Predictor) -> None:
-        """Links the run to the model that training logged, if that is in this store."""
+        """Link the run to the model that training logged, if that is in this store."""
         self.tags({"model": (fingerprint := predictor.fingerprint())})
         if made_by := predictor.metadata.run:
             self._outbox.put(("model", {"run": made_by, "fingerprint": fingerprint}))
@@ -136,7 +147,7 @@ def _now() -> int:
 
 
 def _name(key: str) -> str:
-    """MLflow refuses most punctuation, so `c@1` becomes `c_at_1`."""
+    """Replace the punctuation that MLflow refuses, so that `c@1` becomes `c_at_1`."""
     return re.sub(r"[^\w\-. /]", "_", key.replace("@", "_at_"))
 
 

@@ -21,7 +21,7 @@ from raypan.tracking import raypan_loader
 
 # The dependencies that scoring can import. Only a neural model needs the second list.
 _NEEDED = (
-    "cachetools ftfy jinja2 numba numpy pandas psutil pyarrow pydantic python-calamine pyyaml regex"
+    "cachetools ftfy jinja2 lxml numba numpy pandas psutil pyarrow pydantic pyyaml regex"
     " safetensors scikit-learn scipy threadpoolctl xxhash"
 )
 _NEURAL = "peft tokenizers torch transformers"
@@ -42,6 +42,7 @@ _THIRD = (
 
 
 def save(predictor: Predictor, folder: Path, run_id: str, model_id: str) -> None:
+    """Write the model as an MLflow pyfunc, with a signature and a copy of raypan's code."""
     texts = zip(predictor.task.text_columns, [f"{_FIRST}\n{_SECOND}", _THIRD], strict=False)
     example = pd.DataFrame([dict(texts)])
     with TemporaryDirectory(prefix="raypan-") as scratch:
@@ -80,13 +81,15 @@ def _type(kind: pa.DataType) -> DataType | Array | Object:
 
 
 def _requirements(predictor: Predictor) -> Iterator[str]:
-    """At the versions here, without a build's suffix such as `+cpu`, which PyPI does not have."""
-    names = [*_NEEDED.split(), *(_NEURAL.split() * predictor.model.wants_gpu), *_plugins(predictor)]
+    """Pin what scoring imports, without a build's suffix such as `+cpu`, which PyPI lacks."""
+    names = [*_NEEDED.split(), *_plugins(predictor)]
+    if predictor.model.wants_gpu:
+        names += _NEURAL.split()
     return (f"{name}=={metadata.version(name).partition('+')[0]}" for name in names)
 
 
 def _plugins(predictor: Predictor) -> Iterator[str]:
-    """The other packages that provide the model, or one of its members."""
+    """Yield the other packages that provide the model, or one of its members."""
     name = f"{predictor.task.name}/{predictor.model.settings.name}"
     entries = metadata.entry_points(group=ENTRY_POINTS, name=name)
     yield from (entry.dist.name for entry in entries if entry.dist)

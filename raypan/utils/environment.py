@@ -28,19 +28,20 @@ _ALLOCATORS = {
 
 
 def offline_variables() -> dict[str, str]:
-    """They switch telemetry off, except where the user chose otherwise."""
+    """Return the variables that switch telemetry off, except where the user chose otherwise."""
     return {name: os.getenv(name, value) for name, value in _OFFLINE.items()}
 
 
 @contextmanager
 def library_defaults() -> Iterator[None]:
-    """For the length of one command or call, so that the rest of a program is left as it was."""
+    """Set the libraries' defaults for one command or call, and leave the program as it was."""
     wanted = _OFFLINE | _MLFLOW
     with variables({name: value for name, value in wanted.items() if name not in os.environ}):
         yield
 
 
 def allocator_variables() -> dict[str, str]:
+    """Return the variables that tune memory allocators, except where the user chose otherwise."""
     return {name: os.getenv(name, value) for name, value in _ALLOCATORS.items()}
 
 
@@ -50,6 +51,7 @@ def tune_allocators() -> None:
 
 @contextmanager
 def variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of the block."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

@@ -13,6 +13,7 @@ _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|sig|credential", re.IGNORE
 _VARIABLES = (
     *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN", "RAY_AUTH_TOKEN"),
     *("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
+    *("DATABRICKS_TOKEN", "MLFLOW_UC_OSS_TOKEN"),
 )
 _SHORTEST_WORD = 4  # Masking a shorter one would garble every line.
 
@@ -21,7 +22,7 @@ _words: set[str] = set()
 
 
 def remember(values: Iterable[str]) -> None:
-    """Records the secrets in these URIs, because a library's message may quote only a part."""
+    """Record the secrets in these URIs, because a library's message may quote only a part."""
     for value in values:
         if not (rest := value.partition("://")[2]) or _bare(rest) == rest:
             continue
@@ -36,13 +37,14 @@ def remember(values: Iterable[str]) -> None:
 
 
 def remember_environment() -> None:
-    remember([os.environ.get("MLFLOW_TRACKING_URI", "")])
+    """Record the secrets in the variables that lead to services."""
+    remember(os.environ.get(name, "") for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"))
     for name in _VARIABLES:
         _add_words(os.environ.get(name, ""))
 
 
 def redacted(text: str) -> str:
-    """Without the user, password and options of any URI in it."""
+    """Return the text without the user, password and options of any URI in it."""
     if "://" not in text:
         return text
     for part in sorted(_parts, key=len, reverse=True):
@@ -51,7 +53,7 @@ def redacted(text: str) -> str:
 
 
 def masked(message: str) -> str:
-    """Redacted, and without the passwords that it quotes apart from their URIs."""
+    """Redact a message, and mask the passwords that it quotes apart from their URIs."""
     message = redacted(message)
     for word in sorted(_words, key=len, reverse=True):
         message = message.replace(word, "***")
@@ -59,7 +61,7 @@ def masked(message: str) -> str:
 
 
 def cleaned(tree: Any) -> Any:
-    """JSON, with each string redacted."""
+    """Return a copy of a JSON value with each string redacted."""
     if isinstance(tree, Mapping):
         return {key: cleaned(each) for key, each in tree.items()}
     if isinstance(tree, list | tuple):

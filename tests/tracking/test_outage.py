@@ -1,13 +1,7 @@
 """A real `mlflow server`, killed in the middle of a job."""
 
 import json
-import os
 import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import suppress
 
 import pytest
 from mlflow import MlflowClient
@@ -18,41 +12,9 @@ from raypan.tracking import location, outbox
 from raypan.tracking.run import Run
 from raypan.training import job
 from tests import corpora
+from tests.tracking.servers import Server
 
 pytestmark = pytest.mark.slow
-
-
-class Server:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.folder, self.process = folder, None
-        self.uri = f"http://me:hunter2@127.0.0.1:{self.port}"
-
-    def start(self):
-        options = f"--port={self.port}", "--workers=1", "--backend-store-uri=sqlite:///mlflow.db"
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", *options],
-            cwd=self.folder,
-            env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        deadline = time.monotonic() + 180
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return
-            time.sleep(0.2)
-        pytest.fail("mlflow server did not start")
-
-    def signal(self, number):
-        os.killpg(self.process.pid, number)
-
-    def kill(self):
-        with suppress(ProcessLookupError):
-            self.signal(signal.SIGKILL)
-        self.process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +35,7 @@ def steps(run):
 
 
 def test_a_frozen_server_stalls_no_step_and_gets_all_later(server, tmp_path, monkeypatch):
-    with Run.start(server.uri, "raypan", "frozen", "train", keep=Uri.of(tmp_path)) as run:
+    with Run.start(server.uri(), "raypan", "frozen", "train", keep=Uri.of(tmp_path)) as run:
         server.signal(signal.SIGSTOP)
         for step in range(20):
             run.metrics({"loss": 1.0}, step)
@@ -89,11 +51,11 @@ def test_a_frozen_server_stalls_no_step_and_gets_all_later(server, tmp_path, mon
 def test_jobs_outlive_a_killed_server_and_lose_nothing(
     server, cluster, raypan, tmp_path, monkeypatch
 ):
-    long = Run.start(server.uri, "raypan", "long", "train", keep=Uri.of("long"))
-    short = Run.start(server.uri, "raypan", "short", "score", keep=Uri.of("short"))
+    long = Run.start(server.uri(), "raypan", "long", "train", keep=Uri.of("long"))
+    short = Run.start(server.uri(), "raypan", "short", "score", keep=Uri.of("short"))
     corpora.write_documents(tmp_path / "data")
     command = "train", "style-change/random", "data.train=data"
-    command += (f"tracking.uri={server.uri}",)
+    command += (f"tracking.uri={server.uri()}",)
     audit = job.audit_datasets
     with monkeypatch.context() as patch:
         patch.setattr(job, "audit_datasets", lambda *given: server.kill() or audit(*given))
@@ -102,7 +64,12 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     assert f"kept in {kept}" in done.err and "not registered" in done.err
     assert "Registered: no" in done.out
     assert (kept.parent / "model" / "raypan.json").exists()
-    given = {"data.train": "data", "output": "cell", "tracking.uri": server.uri, "overwrite": True}
+    given = {
+        "data.train": "data",
+        "output": "cell",
+        "tracking.uri": server.uri(),
+        "overwrite": True,
+    }
     cell = (
         catalog.load_recipe("style-change/random", given | {"tracking.name": "cell"}),
         "a cell",
@@ -120,7 +87,7 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
         long.metrics({"loss": 1.0}, 2)
     assert steps(long) == [1, 2]
 
-    with Run.start(server.uri, "raypan", "next", "score", keep=Uri.of("short")):
+    with Run.start(server.uri(), "raypan", "next", "score", keep=Uri.of("short")):
         assert steps(short) == [7]
     assert job.train(*cell)["version"] == "models:/cell/1"
     written = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
@@ -128,7 +95,7 @@ def test_jobs_outlive_a_killed_server_and_lose_nothing(
     again = raypan(*command)
     assert "models:/style-change-random/1 and" in again.out
     assert "trained already" in again.err
-    logged = MlflowClient(server.uri).get_run(first["run"])
+    logged = MlflowClient(server.uri()).get_run(first["run"])
     assert logged.info.status == "FINISHED"
     assert logged.data.metrics["validation/f1_score"] == first["f1_score"]
     assert not list(tmp_path.rglob(f"{location.KEPT}*"))

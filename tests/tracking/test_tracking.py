@@ -1,14 +1,12 @@
-import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
 
+from raypan.cluster.local import free_ports
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
@@ -50,23 +48,19 @@ def test_an_unknown_model_gets_one_line(name, store):
     assert "\n" not in str(raised.value)
 
 
-def test_the_ui_serves_the_store_on_loopback(store):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = sys.executable, "-m", "raypan", "ui", "--tracking-uri", store, "--port", str(port)
+def test_the_ui_answers_on_loopback_once_it_prints_its_address(store, raypan):
+    (port,) = free_ports(1)
+    command = "ui", "--tracking-uri", store, "--port", str(port)
     address = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=9"
-    server, answer = subprocess.Popen(command), b""
-    try:
-        with watching(server.pid) as sockets:
-            deadline = time.monotonic() + 180
-            while not answer and server.poll() is None and time.monotonic() < deadline:
-                with suppress(OSError):
-                    answer = build_opener(ProxyHandler({})).open(address, timeout=60).read()
-                time.sleep(2)
-    finally:
-        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
-            process.kill()
-        server.wait()
-    assert b'"raypan"' in answer
+    server = subprocess.Popen([sys.executable, "-m", "raypan", *command], stdout=subprocess.PIPE)
+    with server, watching(server.pid) as sockets:
+        try:
+            assert server.stdout.readline().startswith(f"Open http://127.0.0.1:{port}/".encode())
+            assert b'"raypan"' in build_opener(ProxyHandler({})).open(address, timeout=60).read()
+            assert f"--port {port}: Address already in use" in raypan(*command, status=1).err
+            family = psutil.Process(server.pid).children(recursive=True)
+        finally:
+            server.terminate()
+    assert not psutil.wait_procs(family, timeout=60)[1]
     assert sockets.listening
     assert not sockets.beyond_loopback()
