@@ -27,6 +27,10 @@ COPY requirements.lock ./
 # The CUDA libraries come with torch, and the driver comes from the host. No CUDA toolkit is needed,
 # because raypan uses none of DeepSpeed's compiled extensions.
 FROM base AS cuda
+# NCCL needs these for InfiniBand and RoCE. Without them it uses TCP between nodes.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ibverbs-providers libibverbs1 \
+    && rm -rf /var/lib/apt/lists/*
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # PyPI's build has CUDA 13, which needs driver 580 and a card from the T4 on. For a V100 or an older

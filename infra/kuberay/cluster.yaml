@@ -56,7 +56,13 @@ spec:
           containers:
             - <<: *ray
               resources:
-                limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+                limits:
+                  cpu: "8"
+                  memory: 32Gi
+                  nvidia.com/gpu: "1"
+                  # Use the name that your RDMA device plugin gives. If the nodes have no RDMA,
+                  # delete this line, or the pods stay pending. NCCL then uses TCP.
+                  rdma/rdma_shared_device_a: "1"
   autoscalerOptions:
     version: v2
     idleTimeoutSeconds: 300

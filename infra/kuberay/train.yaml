@@ -63,7 +63,13 @@ spec:
             containers:
               - <<: *ray
                 resources:
-                  limits: {cpu: "32", memory: 128Gi, nvidia.com/gpu: "4"}
+                  limits:
+                    cpu: "32"
+                    memory: 128Gi
+                    nvidia.com/gpu: "4"
+                    # Use the name that your RDMA device plugin gives. If the nodes have no RDMA,
+                    # delete this line, or the pods stay pending. NCCL then uses TCP.
+                    rdma/rdma_shared_device_a: "1"
   submitterPodTemplate:
     spec:
       restartPolicy: Never

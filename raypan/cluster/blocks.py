@@ -1,4 +1,4 @@
-"""What one stage hands to the next, as a block of Ray Data.
+"""Converts what one stage hands to the next into a block of Ray Data, and back.
 
 It has one row for one item, so that Ray Data can neither split an item nor join two. Each column of
 a `Block` becomes a column of lists, without a copy. One more column has all else, pickled.
@@ -21,7 +21,7 @@ _REST = "_rest"
 
 @dataclass(frozen=True)
 class TaskResult:
-    """One item on its way through the stages."""
+    """Carries one item through the stages, with its warnings or its error."""
 
     number: int
     value: Any
@@ -29,6 +29,7 @@ class TaskResult:
     warnings: tuple[str, ...] = ()
 
     def after(self, work: Callable[[Any], Any]) -> Self:
+        """Apply a stage to the value, and record what it warns of or raises for the user."""
         if self.error:
             return self
         log, heard = logging.getLogger("raypan"), _Warnings()
@@ -52,9 +53,9 @@ class TaskResult:
 
     @staticmethod
     def from_arrow(table: pa.Table) -> "TaskResult":
-        parcel: TaskResult = pickle.loads(table[_REST][0].as_buffer())
+        result: TaskResult = pickle.loads(table[_REST][0].as_buffer())
         columns = {name: table[name][0].values for name in table.column_names if name != _REST}
-        return replace(parcel, value=Block(pa.table(columns), parcel.value)) if columns else parcel
+        return replace(result, value=Block(pa.table(columns), result.value)) if columns else result
 
 
 class _Warnings(logging.Handler):

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # Unlike any actor's share, so that Ray Data does not fuse a plain stage into the actors.
 _TASK_CPUS = 0.25
 _WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
-_TRIES_IN_VAIN = 3
+_MOST_FAILURES = 3
 _DEATHS = (
     ray.exceptions.RayActorError,
     ray.exceptions.NodeDiedError,
@@ -33,36 +33,38 @@ _DEATHS = (
 
 @dataclass(frozen=True)
 class RayMapper:
+    """Runs items through stages on the cluster, and yields their results in order."""
+
     actors: int | None = None
     wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         early, turn, warned = dict[int, TaskResult](), 0, set[str]()
-        for parcel in self._outliving_deaths(dict(enumerate(items)), stages):
-            for warning in parcel.warnings:
+        for result in self._run_with_retries(dict(enumerate(items)), stages):
+            for warning in result.warnings:
                 if warning not in warned:
                     warned.add(warning)
                     log.warning(warning)
-            early[parcel.number] = parcel
+            early[result.number] = result
             while ready := early.pop(turn, None):
                 if ready.error:
                     raise ready.error
                 yield ready.value
                 turn += 1
 
-    def _outliving_deaths(
+    def _run_with_retries(
         self, left: dict[int, Any], stages: Sequence[Stage]
     ) -> Iterator[TaskResult]:
-        """Each item's result once, in any order. After a death, new processes take what is left."""
+        """Yield each result once, in any order. After a death, new processes take the rest."""
         failures = 0
         while left:
             try:
-                for parcel in self._run(left, stages):
-                    del left[parcel.number]
+                for result in self._run(left, stages):
+                    del left[result.number]
                     failures = 0
-                    yield parcel
+                    yield result
             except _DEATHS as error:
-                if (failures := failures + 1) == _TRIES_IN_VAIN:
+                if (failures := failures + 1) == _MOST_FAILURES:
                     raise UserError(
                         "workers keep dying, as they do when memory runs out. The same command"
                         f" goes on from what is done. Ray says: {first_line(error)}"
@@ -80,7 +82,7 @@ class RayMapper:
             yield TaskResult.from_arrow(block)
 
     def dataset(self, items: Mapping[int, Any], *stages: Stage) -> Any:
-        """A block for each item, from the first stage's read task through the other stages."""
+        """Build a data set with a block for each item, which passes through all the stages."""
         read, *rest = (Stage(_read_items), *stages) if stages[0].stateful else stages
         tasks = self._tasks(len(items), any(stage.waits_for_storage for stage in stages))
         source = operators.StageSource(items, read)
@@ -117,11 +119,12 @@ class RayMapper:
 
 
 def _in_actors(dataset: Any, stage: Stage, spec: WorkerSpec) -> Any:
-    """Ray Data looks for free actors ten times a second, so a GPU needs some blocks in hand.
+    """Run a stage in a pool of actors that Ray does not restart, since `RayMapper` replaces them.
 
-    It also passes an actor's arguments through the object store, where a restart may not find them,
-    and Ray reports that as an error for any actor that may restart. `RayMapper` replaces them.
+    Ray Data passes an actor's arguments through the object store, and Ray prints an error about
+    that for any actor that may restart. It would also retry without end an item that kills one.
     """
+    # Ray Data looks for free actors ten times a second, so a GPU needs some blocks in hand.
     pool = ActorPoolStrategy(size=spec.count, max_tasks_in_flight_per_actor=4 if spec.gpu else 2)
     with warnings.catch_warnings():  # Ray deprecates `max_restarts` here, and offers no other way.
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")

@@ -26,7 +26,6 @@ from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked
 
 _TIMEOUT = 3  # Seconds for a service to answer.
-_TOKEN_FIX = "set RAY_AUTH_TOKEN to what `ray get-auth-token` prints on the head node"
 _STORE = "MLFLOW_TRACKING_URI or --tracking-uri"
 _LEAST_FREE = 2**30
 _S3_FIXES = {
@@ -38,6 +37,8 @@ _S3_FIXES = {
 
 
 class Fault(Exception):
+    """Says what a check found wrong, and how to mend it."""
+
     def __init__(self, found: str, fix: str) -> None:
         super().__init__(found, fix)
         self.found, self.fix = found, fix
@@ -45,6 +46,8 @@ class Fault(Exception):
 
 @dataclass(frozen=True)
 class Finding:
+    """Holds the outcome of one check."""
+
     subject: str
     found: str
     fix: str | None = None  # Only a fault has one.
@@ -55,7 +58,7 @@ class Finding:
 
 
 def _reach(uri: str, fix: str) -> None:
-    """Tries the port first, because client libraries retry a closed one for minutes."""
+    """Try the port first, because client libraries retry a closed one for minutes."""
     parts = urlsplit(uri)
     try:
         port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
@@ -72,7 +75,7 @@ def _reach(uri: str, fix: str) -> None:
 def examine(
     inputs: Sequence[str], outputs: Sequence[str], tracking_uri: str | None, seconds: float
 ) -> list[Finding]:
-    """Runs the checks in parallel, in processes that can be killed if a library hangs."""
+    """Run the checks in parallel, in processes that can be killed if a library hangs."""
     checks: list[tuple[str, Callable[[], str]]] = [
         ("GPU", check_gpu),
         ("cluster", check_cluster),
@@ -165,13 +168,16 @@ def _head(address: str) -> str:
         head = ray._raylet.GcsClient(address=address)
         nodes = head.get_all_node_info(timeout=_TIMEOUT).values()
     except ray.exceptions.AuthenticationError:
-        raise Fault(
-            f"Ray at {address} refuses this token, or the lack of one", _TOKEN_FIX
-        ) from None
+        raise _token_fault(address) from None
     except ray.exceptions.RayError as error:
         raise Fault(f"{address} is no Ray head: {first_line(error)}", fix) from None
     alive = [node.resources_total for node in nodes if node.state == node.ALIVE]
     return f"Ray at {address} has {_size(alive)}"
+
+
+def _token_fault(address: str) -> Fault:
+    fix = "set RAY_AUTH_TOKEN to what `ray get-auth-token` prints on the head node"
+    return Fault(f"Ray at {address} refuses this token, or the lack of one", fix)
 
 
 def _size(nodes: Sequence[Mapping[str, float]]) -> str:
@@ -190,24 +196,20 @@ def _job_server(address: str) -> str:
     try:
         JobSubmissionClient(address)
     except ray.exceptions.AuthenticationError:
-        raise Fault(
-            f"Ray at {address} refuses this token, or the lack of one", _TOKEN_FIX
-        ) from None
+        raise _token_fault(address) from None
     except (OSError, RuntimeError, ValueError) as error:
         raise Fault(f"{address} takes no jobs: {first_line(error)}", fix) from None
     return f"Ray at {address} takes jobs"
 
 
 def check_tracking(given: str | None) -> str:
-    """A database is opened without MLflow's client, which would create or migrate it."""
+    """Check the MLflow store, and open a database without the client that would migrate it."""
     uri = location.resolve(given)
     if file := location.sqlite_file(uri):
         return _sqlite_store(file)
-    return (
-        _database_store(uri)
-        if uri.startswith(("postgresql", "mysql", "mssql"))
-        else _tracking_server(uri)
-    )
+    if uri.startswith(("postgresql", "mysql", "mssql")):
+        return _database_store(uri)
+    return _tracking_server(uri)
 
 
 def _sqlite_store(file: Path) -> str:
@@ -281,7 +283,7 @@ def check_writable(where: str) -> str:
 
 
 def check_temporary() -> str:
-    """Ray's logs and spilled objects go here, and a checkpoint on its way to the output."""
+    """Check the folder for Ray's logs and spilled objects, and for checkpoints on their way."""
     with _opened(gettempdir()) as place:
         return f"temporary folder {_on_disk(place, 'set TMPDIR to a larger disk')}"
 

@@ -10,6 +10,7 @@ from raypan.utils.pipeline import Mapper, map_locally
 def open_mapper(
     local: bool, actors: int | None = None, wait_seconds: float | None = None
 ) -> Iterator[Mapper]:
+    """Yield a mapper that runs stages in this process, or on Ray."""
     if local:
         yield map_locally
         return

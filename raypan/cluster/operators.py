@@ -20,7 +20,7 @@ Work = Callable[[Any], Any]
 
 
 class StageSource(Datasource):
-    """One read task for each item, by its number. The stage makes a block of it, from storage."""
+    """Makes one read task for each item, in which the first stage reads it from storage."""
 
     def __init__(self, items: Mapping[int, Any], stage: Stage) -> None:
         super().__init__()
@@ -40,12 +40,12 @@ class StageSource(Datasource):
         return self._tasks
 
     def __getstate__(self) -> dict[str, Any]:
-        """Ray Data ships a read task by itself, and needs no list of all the others with it."""
+        """Leave out the list of tasks, which Ray Data would otherwise ship with each of them."""
         return vars(self) | {"_tasks": []}
 
 
 def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
-    """For `map_batches`, which names the operator after it."""
+    """Wrap a stage as a function for `map_batches`, which names the operator after it."""
     work = ray.put(stage.work)
 
     def function(block: pa.Table) -> pa.Table:
@@ -56,16 +56,17 @@ def task_function(stage: Stage) -> Callable[[pa.Table], pa.Table]:
 
 
 def actor_class(stage: Stage, threads: int) -> type:
-    """As `task_function`, for a stateful stage."""
+    """Wrap a stateful stage as a class for `map_batches`."""
     return type(stage.name, (_Actor,), {"stored": ray.put(stage.work), "threads": threads})
 
 
 @ray.remote
-def in_one_task(parcel: TaskResult, *stages: Stage) -> TaskResult:
+def in_one_task(result: TaskResult, *stages: Stage) -> TaskResult:
+    """Run all the stages on one item, without Ray Data."""
     resources.limit_blas(1)
     for stage in stages:
-        parcel = parcel.after(stage.work)
-    return parcel
+        result = result.after(stage.work)
+    return result
 
 
 class _Actor:
@@ -88,20 +89,20 @@ class _Actor:
 
 
 def _read(work: Any, number: int, item: Any) -> list[pa.Table]:
-    parcel = TaskResult(number, item).after(lambda stored: _fetched(work)(_loaded(stored)))
-    return [parcel.to_arrow()]
+    result = TaskResult(number, item).after(lambda stored: _fetched(work)(_loaded(stored)))
+    return [result.to_arrow()]
 
 
 @lru_cache(maxsize=4)
 def _fetched(stored: Any) -> Work:
-    """A worker process keeps a stage, with its tokenizer, from one task to the next."""
+    """Fetch a stage, and keep it with its tokenizer from one task to the next."""
     work: Work = _loaded(stored)
     resources.limit_blas(1)
     return work
 
 
 def _loaded(stored: Any) -> Any:
-    """Ray Data would take a failed import for a fault of the system, and try again for ever."""
+    """Fetch an object. Ray Data would take a failed import for its own fault, and retry it."""
     try:
         return ray.get(stored)
     except ray.exceptions.RaySystemError as error:

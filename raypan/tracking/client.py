@@ -43,14 +43,16 @@ def exclusive(uri: str) -> Iterator[MlflowClient]:
 
     For a SQLite store it holds a file lock, so that jobs do not race to create it.
     """
-    files = {sqlite_file(each) for each in (uri, registry_of(uri))}
+    stores = dict.fromkeys([uri, registry_of(uri)])
     try:
         with ExitStack() as locks:
-            for file in sorted(filter(None, files)):
+            for file in sorted(filter(None, map(sqlite_file, stores))):
                 locks.enter_context(FileLock(f"{file}.lock"))
             yield connect(uri)
     except (MlflowException, SQLAlchemyError) as error:
-        message = f"MLflow at {redacted(uri)}: {masked(first_line(error))[:300]}"
+        message = (
+            f"MLflow at {' and '.join(map(redacted, stores))}: {masked(first_line(error))[:300]}"
+        )
         raise (UserError if is_refusal(error) else Unreachable)(message) from None
 
 

@@ -16,6 +16,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from raypan.config.settings import is_reserved_alias
 from raypan.core.predictor import Predictor
+from raypan.storage.uri import Uri
 from raypan.tracking.client import (
     FINGERPRINT,
     exclusive,
@@ -34,7 +35,6 @@ log = logging.getLogger(__name__)
 
 _ARTIFACT = "model"
 _MOST_REMEMBERED = 100
-_LONGEST_UNITY_TAG = 256
 _PAGE = 100
 
 
@@ -75,15 +75,16 @@ def _register(
         if not _exists(client, name):  # A user may add versions without the right to create models.
             with ignore_existing():
                 client.create_registered_model(name)
-        source = model.artifact_location
+        source, model_id = model.artifact_location, model.model_id
+        if uses_unity_catalog(run.uri) and source.startswith("file://"):
+            # Given the URI or the id, MLflow takes the folder for its own copy, and deletes it.
+            source, model_id = Uri.of(source).path, None
         for version in _versions_of_run(client, name, run.id):
             if version.source == source and version.status == "READY":
                 break
         else:
             tags = {_tag_key(run.uri, key): value for key, value in tags.items()}
-            version = client.create_model_version(
-                name, source, run.id, tags, model_id=model.model_id
-            )
+            version = client.create_model_version(name, source, run.id, tags, model_id=model_id)
         if alias:
             client.set_registered_model_alias(name, alias, version.version)
     return str(version.version)
@@ -228,8 +229,6 @@ class Alias:
     def move(self, holder: str | None, to: str, earlier: list[str], run: str) -> None:
         """Move the alias. MLflow has no conditional write, so the holder is checked just before."""
         history = " ".join(earlier[-_MOST_REMEMBERED:])
-        while uses_unity_catalog(self.uri) and len(history) > _LONGEST_UNITY_TAG:
-            history = history.partition(" ")[2]
         with exclusive(self.uri) as client:
             if self._holder(client) != holder:
                 raise UserError(f"{self} was moved while this command ran. Run it again")

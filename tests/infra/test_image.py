@@ -33,3 +33,8 @@ def test_every_image_is_locked_and_quiet_and_only_tiras_is_root():
 def test_the_tira_command_parses():
     entry_point = json.loads(re.search(r"^ENTRYPOINT (.*)", instructions("tira"), re.M)[1])
     commands.check([*entry_point, "-i", "in", "-o", "out"])
+
+
+def test_the_cuda_image_has_what_nccl_needs_for_rdma():
+    packages = " ".join(re.findall(r"apt-get install[^&]*", instructions("cuda"))).split()
+    assert {"libibverbs1", "ibverbs-providers"} <= set(packages)

@@ -101,3 +101,21 @@ def test_training_asks_for_the_gpus_that_it_has():
     each = group["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
     assert group["replicas"] > 1
     assert f"train.workers={group['replicas'] * int(each)}" in job["entrypoint"].split()
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "train.yaml"])
+def test_workers_that_train_across_nodes_ask_for_an_rdma_device(name):
+    job = read(name)["spec"]
+    (group,) = job.get("rayClusterSpec", job)["workerGroupSpecs"]
+    limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+    assert [each for each in limits if each.startswith("rdma/")]
+
+
+@pytest.mark.slow
+def test_mlflow_started_as_the_manifest_says_accepts_its_host_name():
+    from mlflow.server import security_utils as hosts
+
+    host = read("environment.yaml")["data"]["MLFLOW_TRACKING_URI"].removeprefix("http://")
+    allowed = re.search(r"--allowed-hosts=(\S+)", (FOLDER / "environment.yaml").read_text())[1]
+    assert hosts.is_allowed_host_header(allowed.split(","), host)
+    assert not hosts.is_allowed_host_header(hosts.get_default_allowed_hosts(), host)

@@ -43,6 +43,7 @@ def test_a_model_is_registered_once_loaded_and_promoted(catalog, mlflow_store):
     for name in f"models:/{NAME}@candidate", f"models:/{NAME}/latest":
         loaded, exact = load_model(name, mlflow_store)
         assert (loaded.fingerprint(), exact) == (model.fingerprint(), f"models:/{NAME}/3")
+    assert load_model(f"runs:/{run.id}/model", mlflow_store)[0].fingerprint() == model.fingerprint()
 
     alias, history = Alias(mlflow_store, NAME, "In-Use"), list(map(str, range(900, 1000)))
     alias.move(None, "1", [], run.id)

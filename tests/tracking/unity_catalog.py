@@ -124,7 +124,7 @@ class Catalog:
 
 
 def _set_tag(version, key, value):
-    _require(not re.search(r"[.,\-=/:]", key) and len(value) <= 256)
+    _require(not re.search(r"[.,\-=/:]", key) and len(value) <= 1000)
     others = [each for each in version["tags"] if each["key"] != key]
     version["tags"] = [*others, {"key": key, "value": value}]
 
