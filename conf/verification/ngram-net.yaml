@@ -13,7 +13,7 @@ train:
   weight_decay: 0.1
   clip: 0
   # This counts examples, each of which has up to four texts by one author. A text's negative
-  # examples are the other authors in the same forward pass, on all workers.
+  # examples are the other authors in the same step, on all workers.
   batch_size: 256
   max_steps: 800
   validate_every: 400

@@ -1,5 +1,5 @@
 # `siamese` on a large backbone, sized for one GPU. With one worker there is nothing to shard, so
-# ZeRO is off. Gradient checkpointing keeps the whole batch, and so all its negatives, in one pass.
+# ZeRO is off. Gradient checkpointing keeps the whole batch in one pass.
 extends: verification/siamese
 model:
   backbone: FacebookAI/roberta-large

@@ -12,8 +12,7 @@ train:
   warmup: 0.1
   weight_decay: 0.01
   # This counts pairs of texts. A text's negative examples are the other authors' texts in the same
-  # forward pass, on all workers, so setting `train.micro_batch_size` leaves it fewer negatives. To
-  # save memory, lower `model.max_tokens` first.
+  # step, on all workers, whatever `train.micro_batch_size` is.
   batch_size: 32
   epochs: 3
 calibration:

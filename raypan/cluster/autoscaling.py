@@ -42,7 +42,9 @@ def patience(wait_seconds: float | None) -> float:
     """The seconds to wait for nodes: as the user says, or else only for a likely autoscaler."""
     if session.is_private():
         return 0
-    return USUAL_SECONDS * is_likely() if wait_seconds is None else wait_seconds
+    if wait_seconds is not None:
+        return wait_seconds
+    return USUAL_SECONDS if is_likely() else 0
 
 
 def ask(bundles: Bundles, have_come: Callable[[], bool], seconds: float) -> None:

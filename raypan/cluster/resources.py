@@ -74,7 +74,7 @@ def await_gpus(setting: str | None, count: int | None, wait_seconds: float | Non
 def _after(seconds: float) -> str:
     if seconds:
         return f", and none came in {seconds:g} seconds. {autoscaling.SETTINGS} waits longer"
-    return f". {autoscaling.SETTINGS} waits for an autoscaler" * (not session.is_private())
+    return "" if session.is_private() else f". {autoscaling.SETTINGS} waits for an autoscaler"
 
 
 def use_threads(count: int) -> None:
@@ -114,11 +114,15 @@ class WorkerSpec:
     @classmethod
     def for_training(cls, settings: Train) -> "WorkerSpec":
         """It asks for the nodes that the cluster lacks, and waits for them."""
-        wait = settings.wait_seconds if "wait_seconds" in settings.model_fields_set else None
+        wait, threads = settings.wait_seconds, settings.threads
         setting = "train.device=gpu" if settings.device == "gpu" else None
         gpu = settings.device != "cpu" and await_gpus(setting, settings.workers, wait)
         await_cpus(wait)
-        return cls.of(gpu, settings.workers, settings.threads)
+        if gpu and settings.offload != "none" and not threads:  # AdamW then steps on the CPU.
+            nodes = zip(on_nodes("CPU"), on_nodes("GPU"), strict=True)
+            cores = int(min(cpus // gpus for cpus, gpus in nodes if gpus))
+            threads = cores - cores // 4  # The rest tokenise.
+        return cls.of(gpu, settings.workers, threads)
 
     @property
     def each(self) -> dict[str, float]:
@@ -134,7 +138,7 @@ class WorkerSpec:
         """How many it could hold if each had its GPU, or its cores, to itself."""
         return self.room() if self.gpu else int(sum(n // self.threads for n in on_nodes("CPU")))
 
-    def after_failure(self, wait_seconds: float, is_crowded: bool) -> "WorkerSpec":
+    def after_failure(self, wait_seconds: float | None, is_crowded: bool) -> "WorkerSpec":
         """After a failure: all of it if the cluster has it or gets it in time, or what fits."""
         fitting = self.room if is_crowded else self.places
         _await_verdict_on_nodes()
@@ -153,7 +157,7 @@ class WorkerSpec:
             )
         if left.count < self.count:
             log.warning(f"going on with {left.count} of {self.count} workers")
-        left.check("train.workers")
+        left.check("train.workers", wait_seconds)
         return left
 
     def check(self, setting: str, wait_seconds: float | None = None) -> None:

@@ -101,7 +101,8 @@ class Train(Section):
     workers: Count | None = None
     """The number of training workers. The default is one for each GPU, or one on CPUs."""
     threads: Count | None = None
-    """The number of threads of each CPU worker. By default the workers share all the cores."""
+    """The number of threads of each worker. By default CPU workers share all the cores. A GPU
+    worker gets one, or with `train.offload` most of the cores that its node has for each GPU."""
     zero_stage: int = Field(2, ge=0, le=3)
     """DeepSpeed's ZeRO stage, from 0 to 3."""
     offload: Literal["none", "optimizer", "all"] = "none"
@@ -118,7 +119,7 @@ class Train(Section):
     """The number of examples in one optimizer step, over all workers together."""
     micro_batch_size: Count | None = None
     """The most examples that one worker takes in one forward pass. It accumulates gradients over as
-    many passes as the batch needs."""
+    many passes as the batch needs, so the loss stays the same."""
     learning_rate: float = Field(5e-5, gt=0)
     """AdamW's peak learning rate. After the warm-up, the rate falls linearly to zero."""
     warmup: float = Field(0.0, ge=0, le=1)
@@ -151,9 +152,10 @@ class Train(Section):
     checkpoint."""
     log_every: Count = 10
     """The number of steps between logged values of the loss, learning rate and throughput."""
-    wait_seconds: float = Field(0, ge=0)
-    """How long to wait for an autoscaler to add the nodes that the job needs. After losing a node,
-    the job also waits this long for another, and then continues with the workers that fit."""
+    wait_seconds: float | None = Field(None, ge=0)
+    """How long to wait for an autoscaler to add the nodes that the job needs. The default is 600 on
+    a cluster that seems to have one. If it is set, a job that loses a node also waits this long for
+    another, and then continues with the workers that fit."""
 
     @model_validator(mode="after")
     def _check_offload(self) -> Self:

@@ -28,6 +28,15 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     return {name: x.float() if x.is_floating_point() else x.long() for name, x in batch.items()}
 
 
+def concatenated(parts: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Join the rows of several batches, padded as if they had been collated together."""
+    shape = np.max([part.shape for part in parts], axis=0).tolist()[1:]
+    grown = [part.new_zeros(len(part), *shape) for part in parts]
+    for target, part in zip(grown, parts, strict=True):
+        target[tuple(map(slice, part.shape))] = part
+    return torch.cat(grown)
+
+
 def usual_batch_tokens(device: torch.device) -> int:
     """Enough to fill a CPU's threads. On a GPU, a token for each MiB, to a power of two."""
     if device.type == "cpu":

@@ -2,7 +2,8 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +27,7 @@ Gather = Callable[[Tensor], Tensor]  # Every worker's rows, end to end, with the
 
 _BACKBONE = "encoder.backbone."
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_CUDA_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, as when other programs have filled a card.
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +63,7 @@ class NeuralModel(Model):
     def has_additive_loss(self) -> bool:
         """Return whether a batch's loss is the sum of its examples' losses, each taken alone.
 
-        Unless a model with its own `loss` says so, that loss always gets whole micro-batches.
+        Unless a model with its own `loss` says so, that loss always gets a whole step's outputs.
         """
         return type(self).loss is NeuralModel.loss
 
@@ -116,7 +118,9 @@ class NeuralModel(Model):
     def loaded(self) -> nn.Module:
         network = self.build()
         network.load_state_dict(safetensors.torch.load(bytes(self.files[WEIGHTS])))
-        return network.to(self.device)
+        advice = "Use --device cpu, or a GPU with more free memory"
+        with out_of_memory_as(UserError(f"the weights do not fit on {self.device}. {advice}")):
+            return network.to(self.device)
 
     @cached_property
     def network(self) -> nn.Module:
@@ -152,6 +156,19 @@ class NeuralModel(Model):
             ) from None
         self.batch_tokens = count * longest // 2
         log.warning("Out of memory. Going on with batches of %d tokens.", self.batch_tokens)
+
+
+@contextmanager
+def out_of_memory_as(replacement: UserError) -> Iterator[None]:
+    """Raise that error instead, if the block runs out of a device's memory."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise replacement from None
+    except torch.AcceleratorError as error:
+        if getattr(error, "error_code", None) == _CUDA_OUT_OF_MEMORY:
+            raise replacement from None
+        raise
 
 
 def to_safetensors(weights: Mapping[str, Tensor]) -> bytes:

@@ -61,7 +61,7 @@ class BatchSampler:
             done % (self.settings.validate_every or self.steps_in_epoch) == 0 or done == self.steps
         )
 
-    def rate_factor(self, step: int) -> float:
+    def lr_factor(self, step: int) -> float:
         """Linear from zero up to the peak, and then down to zero."""
         if step < self.warmup_steps:
             return step / self.warmup_steps
@@ -95,7 +95,7 @@ class BatchSampler:
 class DataShard:
     """One worker's view of the training data."""
 
-    schedule: BatchSampler
+    batch_sampler: BatchSampler
     steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
     threads: int = 1  # How many cores it may tokenise held-out data on.
 
@@ -104,30 +104,30 @@ class DataShard:
 class DataLoader:
     model: "NeuralModel"
     corpus: Corpus
-    schedule: BatchSampler
+    batch_sampler: BatchSampler
     seed: int
     class_weights: np.ndarray
 
     @classmethod
     def of(cls, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int) -> Self:
         sampler = Sampler(model, corpus, settings.seed)
-        schedule, weights = sampler.plan(settings.train, workers)
-        return cls(model, corpus, schedule, settings.seed, weights)
+        batch_sampler, weights = sampler.plan(settings.train, workers)
+        return cls(model, corpus, batch_sampler, settings.seed, weights)
 
-    def feed(self, rank: int, mapper: Mapper) -> DataShard:
-        return DataShard(self.schedule, partial(self.steps, rank, mapper))
+    def data_shard(self, rank: int, mapper: Mapper) -> DataShard:
+        return DataShard(self.batch_sampler, partial(self.steps, rank, mapper))
 
     def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list["Example"]]:
         """One worker's examples, step after step."""
         sampler = Sampler(self.model, self.corpus, self.seed)
 
         def prepare(steps: range) -> Iterator[list["Example"]]:
-            samples = sampler.block(self.schedule, self.class_weights, rank, steps)
+            samples = sampler.block(self.batch_sampler, self.class_weights, rank, steps)
             block = with_texts(samples, self.corpus.store.column(flat(samples, "texts")))
             made = examples_of(block, self.model, self.seed)
-            return islice(self.schedule.in_steps(made, steps.start), len(steps))
+            return islice(self.batch_sampler.in_steps(made, steps.start), len(steps))
 
-        for prepared in mapper(self.schedule.blocks(first), Stage(prepare)):
+        for prepared in mapper(self.batch_sampler.blocks(first), Stage(prepare)):
             yield from prepared
 
 
@@ -142,21 +142,21 @@ class Sampler:
         self._epochs: LRUCache[int, Future[pa.Table]] = LRUCache(kept)
 
     def plan(self, settings: Train, workers: int) -> tuple[BatchSampler, np.ndarray]:
-        """The schedule and the class weights, which both follow from the first epoch."""
+        """The batch_sampler and the class weights, which both follow from the first epoch."""
         samples = self._epoch(0).result()
         weights = class_weights(samples, settings.class_weights)
         return BatchSampler(settings, len(samples), workers, self._block_size), weights
 
     def block(
-        self, schedule: BatchSampler, weights: np.ndarray, rank: int, steps: range
+        self, batch_sampler: BatchSampler, weights: np.ndarray, rank: int, steps: range
     ) -> pa.Table:
         """The records, each with its epoch, its place in that, and the weight of either label."""
         tables = []
-        for epoch, own in groupby(steps, lambda step: step // schedule.steps_in_epoch):
-            shares = (schedule.share(step, rank) for step in own)
+        for epoch, own in groupby(steps, lambda step: step // batch_sampler.steps_in_epoch):
+            shares = (batch_sampler.share(step, rank) for step in own)
             places, counted = map(np.concatenate, zip(*shares, strict=True))
             table = self._epoch(epoch).result().select(_FIELDS).take(places)
-            if (epoch + 1) * schedule.steps_in_epoch < schedule.steps:
+            if (epoch + 1) * batch_sampler.steps_in_epoch < batch_sampler.steps:
                 self._epoch(epoch + 1)
             columns = {"epoch": np.full(len(places), epoch), "place": places}
             columns |= {"weight_0": weights[0] * counted, "weight_1": weights[1] * counted}

@@ -1,15 +1,34 @@
 """What the workers of one process group do together."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+# A collective that takes longer than this is stuck. These are torch's own limits.
+TIMEOUTS = {"nccl": timedelta(minutes=10), "gloo": timedelta(minutes=30)}
+_LONGEST_WAIT = timedelta(hours=4)  # For another worker's share of a validation or a checkpoint.
+
+
+def wait_for_all() -> None:
+    """Wait until every worker is here, after work that may take some of them much longer.
+
+    They meet in the group's store and not in a collective, so that those keep a short timeout.
+    """
+    assert dist.group.WORLD
+    store = dist.group.WORLD.get_group_store()
+    meeting = f"raypan/meeting-{store.add(f'raypan/rank-{dist.get_rank()}', 1)}"
+    if store.add(f"{meeting}/arrived", 1) == dist.get_world_size():
+        store.set(meeting, "complete")
+    store.wait([meeting], _LONGEST_WAIT)
+
 
 def from_all(own: Any) -> list[Any]:
-    """Each worker's value, by rank."""
+    """Return each worker's value, by rank."""
+    wait_for_all()
     values = [None] * dist.get_world_size()
     dist.all_gather_object(values, own)
     return values

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -12,12 +12,13 @@ from torch import Tensor, nn
 
 from raypan.config.settings import Train
 from raypan.core.model import WEIGHTS
-from raypan.nn.batching import Batch, Example, collate
-from raypan.nn.model import NeuralModel
+from raypan.nn.batching import Batch, Example, collate, concatenated
+from raypan.nn.model import NeuralModel, out_of_memory_as
 from raypan.training import distributed, sharding
 from raypan.training.dataloader import BatchSampler
 from raypan.training.loss_scaler import LossScaler
 from raypan.training.sharding import ShardReader, Shards
+from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import chunks, prefetched
 
@@ -26,24 +27,19 @@ _BUCKETS = {"cuda": 2**24, "cpu": 2**22}
 
 
 class Engine:
-    """Under ZeRO-3, a worker builds, loads and holds only its own shard of each weight.
-
-    With a `chunk_size`, a forward pass takes at most that many examples, and the loss still sees
-    whole micro-batches.
-    """
+    """Trains a network. Under ZeRO-3, it builds, loads and holds only a shard of each weight."""
 
     def __init__(
         self,
         model: NeuralModel,
-        schedule: BatchSampler,
+        batch_sampler: BatchSampler,
         seed: int,
-        rate: float,
+        lr: float,
         weights: ShardReader | None = None,
-        chunk_size: int | None = None,
     ) -> None:
-        self.chunk_size = chunk_size
-        self.model, self.schedule, self.seed, self.rate = model, schedule, seed, rate
-        deepspeed, config, settings = _deepspeed(model.device), self._config(), schedule.settings
+        self.model, self.batch_sampler, self.seed, self.lr = model, batch_sampler, seed, lr
+        deepspeed, config = _deepspeed(model.device), self._config()
+        settings = batch_sampler.settings
         deepspeed.init_distributed(dist.get_backend())
         self.is_sharded = settings.zero_stage == 3
         # Its overrides of torch's functions would stick in any library that `build` imports.
@@ -58,8 +54,23 @@ class Engine:
         if model.dtype == torch.float16:
             self.scaler = LossScaler(self.network, self._optimizer, model.device)
         module = _Module(self.network, model.device, in_fp16=bool(self.scaler))
+        distributed.wait_for_all()
         parts = deepspeed.initialize(model=module, optimizer=self._optimizer, config=config)
         self._engine = parts[0]
+        # Otherwise the lack of room would show only in a step, and pass for too large a batch.
+        torch.empty(self.numbers_to_come(), device=model.device)
+
+    def numbers_to_come(self) -> int:
+        """Return the least that training adds to the device, in gradients and AdamW's moments."""
+        settings, workers = self.batch_sampler.settings, self.batch_sampler.workers
+        if settings.offload != "none":
+            return 0
+        trained = (each for each in self.network.parameters() if each.requires_grad)
+        whole = sum(getattr(each, "ds_numel", each.numel()) for each in trained)
+        # By stage. ZeRO-3 has made room for its gradients already.
+        gradients = whole, whole, whole // workers, 0
+        moments = 2 * whole // workers if settings.zero_stage else 2 * whole
+        return gradients[settings.zero_stage] + moments
 
     def batches(self, steps: Iterable[Sequence[Example]]) -> Iterator[list[Batch]]:
         """Each step's micro-batches. Those for a GPU are copied while the step before runs."""
@@ -67,7 +78,7 @@ class Engine:
         stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
         def collated(examples: Sequence[Example]) -> list[Batch]:
-            groups = chunks(examples, len(examples) // self.schedule.passes)
+            groups = chunks(examples, len(examples) // self.batch_sampler.passes)
             if stream is None:
                 return [collate(each, device) for each in groups]
             with torch.cuda.device(device), torch.cuda.stream(stream):
@@ -81,19 +92,13 @@ class Engine:
 
     def step(self, number: int, batches: Sequence[Batch]) -> tuple[float, float]:
         """The mean loss over all workers' labels, which is NaN if the step failed, and the rate."""
-        rate = self.rate * self.schedule.rate_factor(number)
+        lr = self.lr * self.batch_sampler.lr_factor(number)
         for group in self._optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = lr
         loss = self._try_step(number, batches)
         while self.scaler and self.scaler.has_overflowed and math.isfinite(loss):
             loss = self._try_step(number, batches) if self.scaler.scale >= 1 else math.nan
-        return loss, rate
-
-    @property
-    def passes(self) -> int:
-        """Return how many backward passes each worker makes in a full step."""
-        rows = self._micro_batch_size
-        return self.schedule.passes * -(-rows // (self.chunk_size or rows))
+        return loss, lr
 
     def weights(self) -> Shards:
         """This worker's share, frozen ones included. The next step changes them."""
@@ -113,65 +118,54 @@ class Engine:
         labels = torch.stack([(batch["weights"] > 0).sum() for batch in batches]).sum()
         dist.all_reduce(labels)
         # DeepSpeed averages over workers and passes, where these losses are to be added.
-        factor = self.schedule.workers * len(batches) * (scaler.scale if scaler else 1)
-        total = torch.zeros((), device=device)
+        factor = self.batch_sampler.workers * len(batches) * (scaler.scale if scaler else 1)
+        total, gradients = torch.zeros((), device=device), None
+        if len(batches) > 1 and not self.model.has_additive_loss:
+            total, gradients = self._cache_gradients(number, batches, labels)
         for part, batch in enumerate(batches):
-            seed = f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"
-            total += self._accumulate(batch, seed, labels, factor, is_last=batch is batches[-1])
-        if scaler:
-            scaler.check()
-        self._engine.step()
+            outputs = self._forward(number, part, batch)
+            if gradients:
+                loss = (outputs * gradients[part]).sum()
+            else:
+                loss = self.model.loss(outputs, batch, distributed.gather) / labels
+                total += loss.detach()
+            self._engine.backward(loss * factor)
+            if scaler and batch is batches[-1]:
+                scaler.check()
+            with holding_weights(device):
+                self._engine.step()
         if scaler:
             scaler.update(number)
         norm = float(self._engine.get_global_grad_norm() or 0)
         mean, norm = distributed.summed([float(total), norm], device)
         return mean if math.isfinite(norm) and norm >= 0 else math.nan
 
-    def _accumulate(
-        self, batch: Batch, seed: str, labels: Tensor, factor: float, is_last: bool
-    ) -> Tensor:
-        """Add a micro-batch's gradients to the step's, and return its share of the mean loss.
+    def _cache_gradients(
+        self, number: int, batches: Sequence[Batch], labels: Tensor
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """Return the loss over all micro-batches at once, and its gradient at each one's outputs.
 
-        One that is larger than `chunk_size` goes by gradient caching (Gao et al., 2021). The loss
-        is taken on all chunks' outputs, and then each chunk runs again, with the same dropout, to
-        carry its outputs' gradient back. All workers have as many rows, and so as many chunks.
+        This is gradient caching (Gao et al., 2021). Each micro-batch then runs again, with the
+        same dropout, to carry that gradient back to the weights.
         """
-        rows = len(batch["weights"])
-        if rows <= (size := self.chunk_size or rows):
-            outputs = self._forward(batch, seed, is_last)
-            loss = self.model.loss(outputs, batch, distributed.gather) / labels
-            self._engine.backward(loss * factor)
-            return loss.detach()
-
-        def forward(start: int, is_last: bool = False) -> Tensor:
-            chunk = {name: each[start : start + size] for name, each in batch.items()}
-            return self._forward(chunk, f"{seed}/{start}", is_last)
-
-        starts = range(0, rows, size)
         # Without gradients a GPU may choose other kernels, which draw other dropout. So a graph is
         # built and dropped, except under ZeRO-3, which would wait for its backward pass.
         with torch.set_grad_enabled(not self.is_sharded):
-            outputs = torch.cat([forward(start).detach() for start in starts]).requires_grad_()
-        loss = self.model.loss(outputs, batch, distributed.gather) / labels
-        (gradients,) = torch.autograd.grad(loss * factor, outputs)
-        for start, gradient in zip(starts, gradients.split(size), strict=True):
-            again = forward(start, is_last and start == starts[-1])
-            self._engine.backward((again.float() * gradient).sum())
-        return loss.detach()
+            outputs = [
+                self._forward(number, part, batch).detach().float().requires_grad_()
+                for part, batch in enumerate(batches)
+            ]
+        whole = {name: concatenated([batch[name] for batch in batches]) for name in batches[0]}
+        loss = self.model.loss(concatenated(outputs), whole, distributed.gather) / labels
+        return loss.detach(), torch.autograd.grad(loss, outputs)
 
-    def _forward(self, batch: Batch, seed: str, is_last: bool) -> Tensor:
-        """Return the network's outputs. `is_last` says that their backward pass ends the step."""
-        self._engine.set_gradient_accumulation_boundary(is_last)
-        torch.manual_seed(key_of(seed))
+    def _forward(self, number: int, part: int, batch: Batch) -> Tensor:
+        torch.manual_seed(key_of(f"{self.seed}/dropout/{number}/{dist.get_rank()}/{part}"))
         outputs: Tensor = self._engine(batch)
         return outputs
 
-    @property
-    def _micro_batch_size(self) -> int:
-        return len(self.schedule.share(0, 0)[0]) // self.schedule.passes
-
     def _config(self) -> dict[str, Any]:
-        schedule, settings = self.schedule, self.schedule.settings
+        settings = self.batch_sampler.settings
         to_cpu = {"device": "cpu", "pin_memory": self.model.device.type == "cuda"}
         bucket = _BUCKETS[self.model.device.type]
         zero: dict[str, Any] = {
@@ -189,9 +183,10 @@ class Engine:
         # ZeRO-3 sends small weights in bf16 in an engine's first step only, so a resumed run would
         # round differently. On CPU, where runs repeat to the bit, all is sent in fp32.
         is_exact = settings.zero_stage == 3 and self.model.device.type == "cpu"
+        rows, passes = len(self.batch_sampler.share(0, 0)[0]), self.batch_sampler.passes
         return {
-            "train_micro_batch_size_per_gpu": self._micro_batch_size,
-            "gradient_accumulation_steps": schedule.passes,
+            "train_micro_batch_size_per_gpu": rows // passes,
+            "gradient_accumulation_steps": passes,
             "gradient_clipping": settings.clip,
             "zero_optimization": zero,
             "zero_force_ds_cpu_optimizer": False,  # DeepSpeed would have to compile its own.
@@ -216,6 +211,16 @@ class _Module(nn.Module):
         with self._autocast:
             outputs: Tensor = self.network(batch)
         return outputs
+
+
+def holding_weights(device: torch.device) -> AbstractContextManager[None]:
+    """Guard a block whose need of memory no smaller micro-batch would lower."""
+    return out_of_memory_as(
+        UserError(
+            f"the weights, their gradients and the optimizer state do not fit on {device}.",
+            "Try train.offload=optimizer, model.lora_rank=16, or train.zero_stage=3 on more GPUs",
+        )
+    )
 
 
 def adamw(network: nn.Module, settings: Train) -> torch.optim.Optimizer:

@@ -1,7 +1,7 @@
 """What the first worker tells the driver, and what the driver makes of it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,9 +24,14 @@ Status = Literal["ok", "collapsed", "non-finite"]
 
 
 @dataclass(frozen=True)
+class Connected:
+    transports: Sequence[str]  # NCCL's, if they are known.
+
+
+@dataclass(frozen=True)
 class Started:
     steps: int
-    rate: float
+    lr: float
     restarts: int
     done: int  # Steps that a checkpoint has already.
 
@@ -76,7 +81,9 @@ class Warned:
     message: str
 
 
-Event = Started | Stepped | Saved | Validating | Validated | Diverged | Finished | Warned
+Event = (
+    Connected | Started | Stepped | Saved | Validating | Validated | Diverged | Finished | Warned
+)
 
 
 def leaves_nothing_to_save(last: Event | None) -> bool:
@@ -98,9 +105,14 @@ class Reporter:
 
     def handle(self, event: Event) -> None:
         match event:
-            case Started(steps, rate, restarts, done):
+            case Connected([]):
+                log.info("NCCL's transport is not known. With NCCL_DEBUG=INFO, its own log says")
+            case Connected(transports):
+                self._run.tags({"nccl.transports": ", ".join(transports)})
+                log.info(f"NCCL connects the workers through {', '.join(transports)}")
+            case Started(steps, lr, restarts, done):
                 verb = f"Restart {restarts}:" if restarts else "Training for"
-                log.info(f"{verb} {steps:,} steps at a learning rate of {rate:g}")
+                log.info(f"{verb} {steps:,} steps at a learning rate of {lr:g}")
                 if done:
                     log.info(f"Resumed after step {done:,}")
                 self._progress = Progress("Step", steps, done)
@@ -118,7 +130,7 @@ class Reporter:
                 name = self._task.headline
                 log.info(f"{name} {measures[name]:.3f} (trivial {self._trivial[name]:.3f})")
             case Diverged(status, step):
-                self._run.tags({"trouble": f"{status} at step {step}"})
+                self._run.tags({"diverged": f"{status} at step {step}"})
                 what = "it gives one answer" if status == "collapsed" else "it has diverged"
                 log.warning(f"the run is {status} at step {step:,}: {what}. {ADVICE}")
             case Warned(message) if message not in self._warnings:

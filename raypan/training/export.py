@@ -15,6 +15,7 @@ from raypan.core.task import Task
 from raypan.corpus.records import neighbours
 from raypan.evaluation.report import report
 from raypan.lifecycle.calibration import as_scored, calibrated, cross_fitted
+from raypan.reports.training_pages import documented
 from raypan.storage.uri import Uri, json_bytes
 from raypan.tracking import location
 from raypan.tracking.registry import register
@@ -23,7 +24,6 @@ from raypan.training.datasets import Datasets
 from raypan.training.events import ADVICE, Status
 from raypan.training.fit import FitResult
 from raypan.training.output import results
-from raypan.training.pages import documented
 from raypan.utils.redaction import redacted
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from raypan.cluster import resources
@@ -23,7 +23,6 @@ from raypan.tracking.run import Run
 from raypan.training.datasets import Datasets
 from raypan.training.events import Reporter
 from raypan.training.output.checkpoints import Checkpoints
-from raypan.utils.errors import OutOfMemory, UserError
 from raypan.utils.pipeline import Mapper, call, map_locally
 
 log = logging.getLogger(__name__)
@@ -42,12 +41,13 @@ class FitResult:
 def fit_classical(
     kind: type[ClassicalModel], settings: Settings, sets: Datasets, scratch: Uri, data: str
 ) -> FitResult:
-    here: Mapper = map_locally if resources.has_cpus_here() else RayMapper()
+    on_ray = RayMapper(wait_seconds=settings.train.wait_seconds)
+    here: Mapper = map_locally if resources.has_cpus_here() else on_ray
 
     def score(predictor: Predictor, corpus: Any) -> Scores:
         # Actors take longer to start than a classical model takes for a small set.
         is_small = not predictor.model.wants_gpu and len(corpus) <= _SMALL_SET
-        return Scorer(predictor, here if is_small else RayMapper()).score_corpus(corpus, scratch)
+        return Scorer(predictor, here if is_small else on_ray).score_corpus(corpus, scratch)
 
     job = FitContext(
         settings.seed,
@@ -73,31 +73,9 @@ def fit_neural(model: Any, settings: Settings, sets: Datasets, scratch: Uri, run
     task, worker_spec = catalog.task(settings.task), WorkerSpec.for_training(settings.train)
     reporter = Reporter(run, task, trivial(task, sets.validation.labels))
     job = TrainingJob(settings, task, model, sets, scratch, Checkpoints(scratch.parent))
-    while not reporter.finished:
-        try:
-            supervise(job, worker_spec, reporter)
-        except OutOfMemory as error:
-            job = replace(
-                job, settings=_with_half_the_micro_batch(job.settings, worker_spec, error)
-            )
+    supervise(job, worker_spec, reporter)
     end = reporter.finished
+    assert end
     trained = type(model)(settings.model, {**model.files, WEIGHTS: end.weights})
     summary = {**end.summary, "gpu": worker_spec.gpu}
     return FitResult(Predictor(task, trained), end.raw, end.non_finite, summary)
-
-
-def _with_half_the_micro_batch(
-    settings: Settings, workers: WorkerSpec, error: Exception
-) -> Settings:
-    """A step's batch stays the same, and its gradients accumulate over more passes."""
-    train = settings.train
-    own = -(-train.batch_size // workers.count)
-    if (size := min(train.micro_batch_size or own, own) // 2) < 1:
-        raise UserError(
-            f"{error}, even with one example at a time. Try train.gradient_checkpointing=true,"
-            " train.offload=optimizer, or train.zero_stage=3 on more GPUs"
-        ) from None
-    log.warning(f"{error}. Going on from the last checkpoint with train.micro_batch_size={size}")
-    return settings.model_copy(
-        update={"train": train.model_copy(update={"micro_batch_size": size})}
-    )

@@ -13,6 +13,7 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.nn.batching import Batch
+from raypan.nn.model import out_of_memory_as
 from raypan.scoring.scorer import Scorer
 from raypan.storage.uri import Uri
 from raypan.training import distributed
@@ -27,7 +28,7 @@ def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
     lockstep = _Lockstep(network, model.device, model.dtype) if engine.is_sharded else None
     model.network = lockstep or network
     if lockstep:  # Its batches cannot shrink by themselves, so they shrink with the micro-batch.
-        model.batch_tokens = max(model.batch_tokens // engine.schedule.passes, 1)
+        model.batch_tokens = max(model.batch_tokens // engine.batch_sampler.passes, 1)
 
     def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         rank, workers = dist.get_rank(), dist.get_world_size()
@@ -70,8 +71,7 @@ class _Lockstep(nn.Module):
         return bool(self._spare)
 
     def _run(self, batch: Batch) -> Tensor:
-        try:
+        # The others are in the middle of the pass, and cannot wait for a smaller batch.
+        with out_of_memory_as(OutOfMemory(f"out of memory on {self._device} in validation")):
             outputs: Tensor = self.network(batch)
-        except torch.OutOfMemoryError:  # The others are in the middle of the pass, and cannot wait.
-            raise OutOfMemory(f"out of memory on {self._device} in validation") from None
         return outputs

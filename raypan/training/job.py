@@ -71,6 +71,10 @@ class _Job:
     def folder(self) -> Uri:
         return self.lock.folder
 
+    @property
+    def mapper(self) -> RayMapper:
+        return RayMapper(wait_seconds=self.settings.train.wait_seconds)
+
     def train(self, earlier: UnfinishedRun | None) -> dict[str, Any]:
         """An earlier run is reopened only once it is sure to go on."""
         started, settings, folder = time.monotonic(), self.settings, self.folder
@@ -145,8 +149,8 @@ class _Job:
             return Run.untracked(uri)
 
     def _read(self) -> tuple[Datasets, dict[str, str]]:
-        builder = CorpusBuilder(self.lock.scratch, RayMapper())
-        return read_datasets(self.settings, catalog.task(self.settings.task), builder, RayMapper())
+        builder = CorpusBuilder(self.lock.scratch, self.mapper)
+        return read_datasets(self.settings, catalog.task(self.settings.task), builder, self.mapper)
 
     def _fit(
         self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run
@@ -158,7 +162,7 @@ class _Job:
             place = Uri.of(getattr(settings.data, origin))
             digest = digest_of(data[origin], name, settings.seed, len(corpus))
             run.dataset(_CONTEXTS.get(name, name), place, digest, len(corpus))
-        findings = audit_datasets(catalog.task(settings.task), sets, RayMapper())
+        findings = audit_datasets(catalog.task(settings.task), sets, self.mapper)
         run.json("audit.json", findings)
         for warning in findings["warnings"]:
             log.warning(warning)

@@ -21,20 +21,29 @@ from raypan.training.timer import StepTimer
 
 # What a checkpoint's files of tensors begin with, and its file about the best weights.
 _WEIGHTS, _OPTIMIZER, _BEST_WEIGHTS, _BEST = "weights", "moments", "best", "best.json"
+# The keys of a checkpoint's record, and the fields that they hold.
+_STORED = {"rate": "lr"} | {name: name for name in ("step", "done", "restarts", "flat_checks")}
 
 
 @dataclass(frozen=True)
 class BestModel:
-    merit: tuple[bool, float]  # Any model that tells the classes apart beats one that does not.
+    tells_classes_apart: bool
+    best_metric: float
     step: int
     raw: Scores
+
+    def beats(self, other: "BestModel") -> bool:
+        """Return whether it is better. One that tells the classes apart beats any that does not."""
+        if self.tells_classes_apart != other.tells_classes_apart:
+            return self.tells_classes_apart
+        return self.best_metric > other.best_metric
 
 
 @dataclass
 class TrainerState:
     """A checkpoint has it as it is after a step, and before that step's checks and validation."""
 
-    rate: float
+    lr: float
     step: int = 0  # It counts on across restarts.
     done: int = 0  # Steps since the last restart.
     restarts: int = 0
@@ -45,7 +54,7 @@ class TrainerState:
 
     def restart(self, rate_factor: float) -> None:
         self.restarts += 1
-        self.rate *= rate_factor
+        self.lr *= rate_factor
         self.done = self.flat_checks = 0
 
     def keep_best(self, best: BestModel, weights: Shards) -> None:
@@ -57,23 +66,22 @@ class TrainerState:
         """Every worker must call it, and writes its own shards. `check` may forbid the record."""
         rank, own = dist.get_rank(), {}
         kinds = {_WEIGHTS: engine.weights(), _OPTIMIZER: engine.optimizer_state()}
-        for kind, shards in (
-            kinds | ({_BEST_WEIGHTS: self.best_weights} if self.best else {})
-        ).items():
+        if self.best:
+            kinds[_BEST_WEIGHTS] = self.best_weights
+        for kind, shards in kinds.items():
             file = folder / f"{kind}-{rank:04}.safetensors"
             own[file.name] = tensor_files.write(file, shards).checksum
         if self.best and rank == 0:
             raw = self.best.raw.values.tolist(), list(self.best.raw.reasons)
-            content = json.dumps([self.best.merit, self.best.step, *raw]).encode()
+            ranking = self.best.tells_classes_apart, self.best.best_metric
+            content = json.dumps([ranking, self.best.step, *raw]).encode()
             (folder / _BEST).write(content)
             own[_BEST] = checksum(content)
         shares = distributed.from_all((own, self.timer))
         if rank == 0:
             files = {name: value for each, _ in shares for name, value in each.items()}
             timer = max((each for _, each in shares), key=lambda each: each.waited)
-            state = {
-                key: value for key, value in vars(self).items() if isinstance(value, int | float)
-            }
+            state = {key: getattr(self, name) for key, name in _STORED.items()}
             state |= {"loss_scale": engine.scaler.scale} if engine.scaler else {}
             check()
             Checkpoint(folder, state | {"waits": asdict(timer)}, files).complete()
@@ -81,11 +89,11 @@ class TrainerState:
     @classmethod
     def load(cls, saved: Checkpoint) -> Self:
         """Without the best weights, which `restore` adds."""
-        counts = {key: value for key, value in saved.state.items() if key != "loss_scale"}
-        state = cls(timer=StepTimer(**counts.pop("waits")), **counts)
+        counts = {name: saved.state[key] for key, name in _STORED.items()}
+        state = cls(timer=StepTimer(**saved.state["waits"]), **counts)
         if _BEST in saved.files:
-            (tells_apart, measure), step, values, reasons = json.loads(saved.read(_BEST))
-            state.best = BestModel((tells_apart, measure), step, Scores(np.array(values), reasons))
+            (tells_apart, metric), step, values, reasons = json.loads(saved.read(_BEST))
+            state.best = BestModel(tells_apart, metric, step, Scores(np.array(values), reasons))
         return state
 
     def restore(self, saved: Checkpoint, engine: Engine) -> None:

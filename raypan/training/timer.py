@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
-import torch.distributed as dist
 
 from raypan.training import distributed
 
@@ -18,9 +17,7 @@ T = TypeVar("T")
 class StepTimer:
     """In seconds. Training time is waiting and stepping, without validations and checkpoints."""
 
-    first: float = (
-        0  # For the first batch, which includes starting the loader. It is not in `waited`.
-    )
+    first: float = 0  # For the first batch, with the loader's start. It is not in `waited`.
     waited: float = 0
     stepped: float = 0
 
@@ -35,7 +32,7 @@ class StepTimer:
                 self.waited += time.monotonic() - asked
             else:
                 self.first = max(self.first, time.monotonic() - asked)
-                dist.barrier()  # So that another worker's first wait does not count as a step.
+                distributed.wait_for_all()  # Or another worker's first wait would count as a step.
             yield item
             asked = time.monotonic()
 

@@ -4,9 +4,8 @@ import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import torch
 import torch.distributed as dist
 
 from raypan.config.settings import Settings
@@ -14,12 +13,13 @@ from raypan.core.model import Runtime
 from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
-from raypan.nn.model import NeuralModel
+from raypan.nn.model import NeuralModel, out_of_memory_as
+from raypan.storage.lock import OutputLock
 from raypan.storage.uri import Uri
 from raypan.training import events, inference
 from raypan.training.dataloader import DataShard
 from raypan.training.datasets import Datasets
-from raypan.training.engine import Engine
+from raypan.training.engine import Engine, holding_weights
 from raypan.training.events import Status
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.sharding import ShardReader
@@ -35,20 +35,10 @@ class TrainingJob:
     sets: Datasets
     scratch: Uri
     checkpoints: Checkpoints
-    chunk_size: int | None = None  # The most examples in a forward pass, if not a micro-batch.
 
-    def pass_size(self, workers: int) -> int:
-        """Return the most examples that a worker takes in one forward pass."""
-        train = self.settings.train
-        own = -(-train.batch_size // workers)
-        return min(self.chunk_size or train.micro_batch_size or own, own)
-
-    def with_pass_size(self, size: int) -> "TrainingJob":
-        """Return a job that has the same loss, and takes that many examples in a forward pass."""
-        if not self.model.has_additive_loss:  # A smaller micro-batch would have fewer negatives.
-            return replace(self, chunk_size=size)
-        train = self.settings.train.model_copy(update={"micro_batch_size": size})
-        return replace(self, settings=self.settings.model_copy(update={"train": train}))
+    def check_lock(self) -> None:
+        """Raise if another job has taken the output over."""
+        OutputLock(self.scratch.parent, self.scratch.name).check()
 
 
 @dataclass(frozen=True)
@@ -56,9 +46,10 @@ class WorkerContext:
     """What the trainer needs of whatever launched it."""
 
     gpu: bool
-    feed: DataShard
+    data_shard: DataShard
     report: Callable[[events.Event], None]
     wants_stop: Callable[[], bool] = lambda: False
+    wants_checkpoint: Callable[[], bool] = lambda: False
     check_lock: Callable[[], None] = lambda: None  # Raises if the output is no longer this job's.
     node: str = ""
 
@@ -72,7 +63,7 @@ class Callback:
     def on_train_start(self) -> None:
         """Also after each restart."""
 
-    def on_step_end(self, loss: float, rate: float) -> None:
+    def on_step_end(self, loss: float, lr: float) -> None:
         """It may set `trainer.should_stop`."""
 
     def on_evaluate(self) -> None:
@@ -95,8 +86,8 @@ class Trainer:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         self.job, self.context, self.checkpoint = job, context, checkpoint
-        train, self.schedule = job.settings.train, context.feed.schedule
-        workload = self.schedule.steps * train.batch_size // self.schedule.workers
+        train, self.batch_sampler = job.settings.train, context.data_shard.batch_sampler
+        workload = self.batch_sampler.steps * train.batch_size // self.batch_sampler.workers
         runtime = Runtime(context.gpu, train.precision, None, train.fast, train.compile, workload)
         self.model = job.model.on(runtime)
         self.state = TrainerState(train.learning_rate)
@@ -126,16 +117,16 @@ class Trainer:
         self._call("on_train_start")
         if state.done:  # A checkpoint is saved before its step's evaluation.
             self._call("on_evaluate")
-        examples = self.context.feed.steps(state.done)
+        examples = self.context.data_shard.steps(state.done)
         steps = state.timer.timed(self.engine.batches(examples))
         while self.status == "ok" and (batches := next(steps, None)):
             with state.timer.stepping():
-                loss, rate = self.engine.step(state.done, batches)
+                loss, lr = self.engine.step(state.done, batches)
             state.step, state.done = state.step + 1, state.done + 1
             if not math.isfinite(loss):
                 self.fail("non-finite")
                 return
-            self._call("on_step_end", loss, rate)
+            self._call("on_step_end", loss, lr)
             if self.should_stop:
                 return
             self._call("on_evaluate")
@@ -145,13 +136,12 @@ class Trainer:
 
     @contextmanager
     def running(self, weights: ShardReader | None = None) -> Iterator[None]:
-        """With a new `engine` that has these weights, or the first ones."""
-        settings = self.schedule, self.job.settings.seed, self.state.rate, weights
-        try:
-            with closing(Engine(self.model, *settings, self.job.chunk_size)) as self.engine:
-                yield
-        except torch.OutOfMemoryError:
-            raise OutOfMemory(f"out of memory on {self.model.device}") from None
+        """Run the block with a new `engine` that has these weights, or else the first ones."""
+        device, seed = self.model.device, self.job.settings.seed
+        with holding_weights(device):
+            self.engine = Engine(self.model, self.batch_sampler, seed, self.state.lr, weights)
+        with closing(self.engine), out_of_memory_as(OutOfMemory(f"out of memory on {device}")):
+            yield
         del self.engine
         gc.collect()  # DeepSpeed's hooks refer to each other, and hold the weights.
 

@@ -2,11 +2,13 @@
 
 import logging
 import os
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 import ray
 
-from raypan.cluster import resources
+from raypan.cluster import autoscaling, resources
 from raypan.cluster.data import RayMapper
 from raypan.cluster.resources import WorkerSpec
 from raypan.core import catalog
@@ -109,3 +111,20 @@ def test_training_gets_gpus_from_zero(autoscaler, caplog):
     assert spec == WorkerSpec(count=2, threads=1, gpu=True)
     spec.check("train.workers")
     assert not WorkerSpec.for_training(training(device="cpu")).gpu
+
+
+def test_offloading_gives_adamw_most_of_a_gpus_cores(autoscaler):
+    autoscaler.gpus_on_offer = 1
+    assert WorkerSpec.for_training(training(offload="optimizer")) == WorkerSpec(1, 2, gpu=True)
+    assert WorkerSpec.for_training(training()).threads == 1
+    assert WorkerSpec.for_training(training(offload="optimizer", threads=1)).threads == 1
+
+
+def test_training_gives_an_autoscaler_its_usual_time_when_the_gpus_are_busy(autoscaler):
+    settings = training(device="gpu")
+    spec = WorkerSpec.for_training(settings)
+    with ExitStack() as other_job:
+        assert other_job.enter_context(autoscaling.requested([{"GPU": 1}] * 2)).wait(60)
+        with patch.object(resources.log, "info", side_effect=lambda _: other_job.close()) as said:
+            spec.check("train.workers", settings.wait_seconds)
+    assert "Waiting up to 600 seconds" in said.call_args.args[0]

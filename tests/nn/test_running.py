@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -81,6 +82,16 @@ def test_out_of_memory_with_one_input_is_a_clear_error(make):
     short_of_memory(model, 100)
     with pytest.raises(UserError, match="out of memory on cpu with a single input of 128 tokens"):
         networks.scores(model, pairs())
+
+
+def test_weights_that_do_not_fit_are_a_clear_error(make, monkeypatch):
+    full_card = torch.AcceleratorError("CUDA error: out of memory")
+    full_card.error_code = 2
+    for error in torch.OutOfMemoryError(), full_card:
+        model = make("nli")
+        monkeypatch.setattr(type(model.build()), "to", Mock(side_effect=error))
+        with pytest.raises(UserError, match=r"the weights do not fit on cpu\. Use --device cpu"):
+            networks.scores(model, pairs())
 
 
 @pytest.mark.parametrize(("gibibytes", "tokens"), [(5.8, 4096), (22.4, 16384), (139, 65536)])

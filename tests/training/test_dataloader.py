@@ -15,15 +15,15 @@ from tests import corpora
 @settings(derandomize=True, deadline=None)
 @given(st.integers(1, 60), st.integers(1, 20), st.none() | st.integers(1, 6), st.integers(1, 5))
 def test_an_epoch_counts_each_sample_once_and_workers_do_equal_work(samples, batch, micro, workers):
-    schedule, counted = (
+    batch_sampler, counted = (
         BatchSampler(Train(batch_size=batch, micro_batch_size=micro), samples, workers),
         [],
     )
-    for step in range(schedule.steps):
-        shares = [schedule.share(step, rank) for rank in range(workers)]
+    for step in range(batch_sampler.steps):
+        shares = [batch_sampler.share(step, rank) for rank in range(workers)]
         (rows,) = {len(places) for places, _ in shares}
-        assert rows % schedule.passes == 0
-        assert rows // schedule.passes <= (micro or batch)
+        assert rows % batch_sampler.passes == 0
+        assert rows // batch_sampler.passes <= (micro or batch)
         own = np.concatenate([places[counts] for places, counts in shares]).tolist()
         assert own == list(range(step * batch, min((step + 1) * batch, samples)))
         counted += own
@@ -31,8 +31,8 @@ def test_an_epoch_counts_each_sample_once_and_workers_do_equal_work(samples, bat
 
 
 def test_max_steps_sets_the_length_of_the_schedule():
-    schedule = BatchSampler(Train(max_steps=10, epochs=3, warmup=0.2), 1000, 1)
-    factors = [schedule.rate_factor(step) for step in range(schedule.steps)]
+    batch_sampler = BatchSampler(Train(max_steps=10, epochs=3, warmup=0.2), 1000, 1)
+    factors = [batch_sampler.lr_factor(step) for step in range(batch_sampler.steps)]
     assert factors == [0, 0.5, *(n / 8 for n in range(8, 0, -1))]
 
 
@@ -58,11 +58,13 @@ def test_an_epoch_is_drawn_once_for_all_workers(pairs, tmp_path):
 
     model, corpus = Counting(), corpora.load("verification", pairs, tmp_path)
     sampler = Sampler(model, corpus, 0)
-    schedule, weights = sampler.plan(Train(epochs=5, batch_size=7), 3)
+    batch_sampler, weights = sampler.plan(Train(epochs=5, batch_size=7), 3)
     counted = 0
     for rank in range(3):
-        for steps in schedule.blocks():
-            counted += sampler.block(schedule, weights, rank, steps)["weight_0"].to_numpy().sum()
+        for steps in batch_sampler.blocks():
+            counted += (
+                sampler.block(batch_sampler, weights, rank, steps)["weight_0"].to_numpy().sum()
+            )
     assert (model.draws, counted) == (5, 5 * len(corpus))
 
 

@@ -39,8 +39,8 @@ MODELS = {
 def loader_of(job, count):
     model = job.model.on(Runtime(gpu=False, precision=job.settings.train.precision))
     samples = draw_epoch(model, job.sets.train, 0, 0)
-    schedule = BatchSampler(job.settings.train, len(samples), count)
-    return DataLoader(model, job.sets.train, schedule, 0, class_weights(samples, True))
+    batch_sampler = BatchSampler(job.settings.train, len(samples), count)
+    return DataLoader(model, job.sets.train, batch_sampler, 0, class_weights(samples, True))
 
 
 def plain_pytorch(loader):

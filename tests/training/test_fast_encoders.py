@@ -17,14 +17,14 @@ def test_a_run_that_asks_for_compiling_learns_the_same(stage, on_two_workers, tm
     model = [f"model.backbone={backbone}", "model.dropout=0"]
     job = workers.job_of(tmp_path, "style-change/nli", *train, *model)
     samples = draw_epoch(job.model, job.sets.train, 0, 0)
-    schedule, weights = (
+    batch_sampler, weights = (
         BatchSampler(job.settings.train, len(samples), 2),
         class_weights(samples, False),
     )
 
     def learn(**runtime):
         loader = DataLoader(
-            job.model.on(Runtime(gpu=False, **runtime)), job.sets.train, schedule, 0, weights
+            job.model.on(Runtime(gpu=False, **runtime)), job.sets.train, batch_sampler, 0, weights
         )
         return on_two_workers(networks.while_compiling, workers.learn, loader)[0]
 

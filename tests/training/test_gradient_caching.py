@@ -1,4 +1,4 @@
-"""Smaller forward passes, as after running out of memory, against whole micro-batches."""
+"""A contrastive loss in micro-batches, against the same loss on whole batches."""
 
 from dataclasses import replace
 
@@ -6,17 +6,23 @@ import numpy as np
 import pytest
 import torch
 
+from raypan.core import catalog
+from raypan.nn.batching import collate, concatenated
+from raypan.nn.model import NeuralModel
+from raypan.tasks.style_change.models.document import Document
 from raypan.training import distributed
 from raypan.training.engine import Engine
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import map_locally
 from tests import backbones
+from tests.nn.fake_cuda import neural_models
 from tests.training import workers
 from tests.training.test_engine import distance, loader_of
 from tests.training.test_resuming import EVERY_STEP, at, elsewhere, outcome
 
-# Two micro-batches of five rows on each worker, and then a short step with padding.
-TRAIN = "train.max_steps=3", "train.batch_size=20", "train.micro_batch_size=5", "train.clip=0.3"
+CONTRASTIVE = "siamese", "ngram-net"
+# An epoch has two full steps, and a short one that is mostly padding.
+TRAIN = "train.max_steps=3", "train.batch_size=9", "train.learning_rate=1e-3", "train.warmup=0"
 
 
 def job_for(name, folder, *more, dropout=0):
@@ -24,98 +30,118 @@ def job_for(name, folder, *more, dropout=0):
     if name == "siamese":
         own = [f"model.backbone={backbones.tiny('bert', folder / 'bert', dropout)}"]
         own += ["model.max_tokens=32"]
-    rate = "train.learning_rate=1e-3", "train.warmup=0"
-    return workers.job_of(folder, f"verification/{name}", *own, *TRAIN, *rate, *more)
+    return workers.job_of(folder, f"verification/{name}", *own, *TRAIN, "train.clip=0.3", *more)
 
 
-def learn(loader, chunk_size, loss_scale=None):
-    """Return the weights, each step's loss and gradient norm, and each forward pass's rows."""
-    engine = Engine(loader.model, loader.schedule, 0, 1e-3, chunk_size=chunk_size)
+def learn(loader, loss_scale=None):
+    """Return the weights, each step's loss and gradient norm, and the most rows of a pass."""
+    engine, rows = Engine(loader.model, loader.batch_sampler, 0, 1e-3), []
     for layer in engine.network.modules():
         if isinstance(layer, torch.nn.Dropout):
             layer.p = 0
-    rows = []
     engine.network.register_forward_hook(lambda *given: rows.append(len(given[2])))
     if loss_scale:
         engine.scaler.scale = loss_scale
     steps = enumerate(engine.batches(loader.steps(torch.distributed.get_rank(), map_locally)))
     figures = [
-        (engine.step(*step)[0], float(engine._engine.get_global_grad_norm())) for step in steps
+        (engine.step(*step)[0], float(engine._engine.get_global_grad_norm() or 0)) for step in steps
     ]
     assert not loss_scale or engine.scaler.scale < loss_scale
     shards = distributed.from_all(workers.to_safetensors(engine.weights()))
     engine.close()
-    return workers.joined(shards, loader.model), figures, rows
+    return workers.joined(shards, loader.model), figures, max(rows)
+
+
+def check_micro_batches(job, size, on_two_workers):
+    start = {key: each.numpy() for key, each in job.model.loaded().state_dict().items()}
+    expected, exact, most = on_two_workers(learn, loader_of(job, 2))[0]
+    smaller = elsewhere(job, "smaller", micro_batch_size=size)
+    weights, figures, rows = on_two_workers(learn, loader_of(smaller, 2))[0]
+    assert (most, rows) == (5, size)
+    np.testing.assert_allclose(figures, exact, rtol=1e-4, atol=1e-7)
+    assert distance(weights, expected) < 2e-3 * distance(start, expected)
+
+
+def test_these_are_all_the_contrastive_models():
+    kinds = {name: catalog.model(*name.split("/")).trainable() for name in neural_models()}
+    found = {name for name, kind in kinds.items() if not kind(None, {}).has_additive_loss}
+    assert found == {f"verification/{name}" for name in CONTRASTIVE}
 
 
 @pytest.mark.parametrize(
     ("name", "stage", "more"),
     [
-        *((name, stage, []) for name in ("siamese", "ngram-net") for stage in range(4)),
+        *((name, stage, []) for name in CONTRASTIVE for stage in range(4)),
         ("siamese", 2, ["train.offload=optimizer"]),
         ("siamese", 3, ["train.offload=all", "train.gradient_checkpointing=true"]),
     ],
 )
-def test_chunks_change_no_loss_and_no_gradient(name, stage, more, on_two_workers, tmp_path):
+def test_micro_batches_change_no_loss_and_no_gradient(name, stage, more, on_two_workers, tmp_path):
     job = job_for(name, tmp_path, f"train.zero_stage={stage}", *more)
-    start = {key: each.numpy() for key, each in job.model.loaded().state_dict().items()}
-    expected, exact, whole = on_two_workers(learn, loader_of(job, 2), None)[0]
-    (weights, figures, rows), other = on_two_workers(learn, loader_of(job, 2), 2)
-    assert (max(whole), max(rows)) == (5, 2)
-    assert rows == other[2]
-    np.testing.assert_allclose(figures, exact, rtol=1e-4, atol=1e-7)
-    assert distance(weights, expected) < 2e-3 * distance(start, expected)
+    check_micro_batches(job, 1 + stage % 2, on_two_workers)
 
 
-@pytest.mark.parametrize("stage", [0, 2, 3])
-def test_chunks_repeat_a_step_that_overflows(stage, on_two_workers, tmp_path):
+class Listwise(Document):
+    """A plug-in whose outputs are as wide as a batch's longest document."""
+
+    def loss(self, outputs, batch, gather):
+        is_real = (batch["weights"] > 0).float()
+        mean = gather((outputs * is_real).sum(1)).sum() / gather(is_real.sum(1)).sum()
+        return NeuralModel.loss(self, outputs - mean / 2, batch, gather)
+
+
+def test_a_plug_ins_own_loss_sees_the_whole_step(on_two_workers, tmp_path):
+    backbone = f"model.backbone={backbones.tiny('modernbert', tmp_path / 'backbone', 0)}"
+    job = workers.job_of(tmp_path, "style-change/document", backbone, *TRAIN)
+    own = replace(job, model=Listwise(job.model.settings, job.model.files))
+    check_micro_batches(elsewhere(own, "whole", micro_batch_size=None), 2, on_two_workers)
+
+
+def test_joined_batches_are_those_of_one_collate():
+    rng, cpu = np.random.default_rng(0), torch.device("cpu")
+    examples = [{"ids": rng.integers(1, 9, rng.integers(1, 5, 2))} for _ in range(7)]
+    parts = [collate(examples[start : start + 3], cpu)["ids"] for start in (0, 3, 6)]
+    assert torch.equal(concatenated(parts), collate(examples, cpu)["ids"])
+
+
+@pytest.mark.parametrize("stage", [2, 3])
+def test_a_step_that_overflows_is_repeated(stage, on_two_workers, tmp_path):
     job = job_for("siamese", tmp_path, f"train.zero_stage={stage}", "train.precision=fp16")
-    exact = on_two_workers(learn, loader_of(job, 2), None)[0][1]
-    figures = on_two_workers(learn, loader_of(job, 2), 3, 2.0**21)[0][1]
+    exact = on_two_workers(learn, loader_of(job, 2))[0][1]
+    smaller = elsewhere(job, "smaller", micro_batch_size=3)
+    figures = on_two_workers(learn, loader_of(smaller, 2), 2.0**21)[0][1]
     np.testing.assert_allclose(figures, exact, rtol=0.02, atol=1e-6)
 
 
-def gradient_norms(loader):
-    """Return a step's, and that of one graph over all its chunks with the same dropout."""
-    engine = Engine(loader.model, loader.schedule, 0, 1e-3, chunk_size=2)
-    (batch,) = next(engine.batches(loader.steps(0, map_locally)))
+def first_step(loader):
+    """Return its loss and gradient norm, and those of one graph over all its micro-batches."""
+    engine = Engine(loader.model, loader.batch_sampler, 0, 1e-3)
+    batches = next(engine.batches(loader.steps(0, map_locally)))
     network, outputs = loader.model.loaded().train(), []
-    for start in 0, 2, 4:
-        torch.manual_seed(key_of(f"0/dropout/0/0/0/{start}"))
-        outputs.append(network({name: rows[start : start + 2] for name, rows in batch.items()}))
-    loss = loader.model.loss(torch.cat(outputs), batch, lambda rows: rows) / 5
+    for part, batch in enumerate(batches):
+        torch.manual_seed(key_of(f"0/dropout/0/0/{part}"))
+        outputs.append(network(batch))
+    whole = collate(next(loader.steps(0, map_locally)), loader.model.device)
+    loss = loader.model.loss(torch.cat(outputs), whole, lambda rows: rows) / 9
     loss.backward()
     expected = loss.item(), float(torch.nn.utils.clip_grad_norm_(network.parameters(), 1))
-    found = engine.step(0, [batch])[0], float(engine._engine.get_global_grad_norm())
+    found = engine.step(0, batches)[0], float(engine._engine.get_global_grad_norm())
     engine.close()
     return found, expected
 
 
 @pytest.mark.parametrize("stage", [2, 3])
-def test_a_chunk_runs_again_with_the_same_dropout(stage, on_one_worker, tmp_path):
-    own = "train.batch_size=5", f"train.zero_stage={stage}"
+def test_a_micro_batch_runs_again_with_the_same_dropout(stage, on_one_worker, tmp_path):
+    own = "train.micro_batch_size=2", f"train.zero_stage={stage}"
     job = job_for("siamese", tmp_path, *own, dropout=0.3)
-    ((found, expected),) = on_one_worker(gradient_norms, loader_of(job, 1))
+    ((found, expected),) = on_one_worker(first_step, loader_of(job, 1))
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-def test_a_run_in_chunks_resumes_to_the_bit(on_two_workers, tmp_path):
-    whole = job_for("siamese", tmp_path, "train.zero_stage=3", *EVERY_STEP, dropout=0.1)
-    job = whole.with_pass_size(whole.pass_size(2) // 2)
-    assert (job.settings, job.chunk_size, job.pass_size(2)) == (whole.settings, 2, 2)
+@pytest.mark.parametrize("stage", [2, 3])
+def test_a_run_in_micro_batches_resumes_to_the_bit(stage, on_two_workers, tmp_path):
+    own = "train.micro_batch_size=2", f"train.zero_stage={stage}", *EVERY_STEP
+    job = job_for("siamese", tmp_path, *own, dropout=0.1)
     expected = outcome(job, on_two_workers(workers.loop, job)[0])
     again = elsewhere(job, "again", checkpoint_every=None)
     assert outcome(again, on_two_workers(workers.resume, again, at(job, 1))[0]) == expected
-
-
-def test_a_plug_ins_own_loss_keeps_its_micro_batch(tmp_path, tiny_bert):
-    job = workers.job_of(tmp_path, "style-change/nli", f"model.backbone={tiny_bert}", *TRAIN)
-
-    class Listwise(type(job.model)):
-        def loss(self, outputs, batch, gather):
-            return -(outputs.log_softmax(0) * batch["labels"]).sum()
-
-    own = replace(job, model=Listwise(job.model.settings, job.model.files)).with_pass_size(2)
-    assert (own.settings.train.micro_batch_size, own.chunk_size) == (5, 2)
-    usual = job.with_pass_size(2)
-    assert (usual.settings.train.micro_batch_size, usual.chunk_size) == (2, None)

@@ -41,6 +41,14 @@ def job_with(kind, folder, *overrides):
     return replace(job, model=kind(job.model.settings, job.model.files))
 
 
+def mortal_job(folder, order, *overrides):
+    folder.mkdir(exist_ok=True)
+    (folder / order).touch()
+    job = job_with(plugin_models.Mortal, folder, *ONCE, *overrides)
+    files = {**job.model.files, "fate": bytes(folder)}
+    return replace(job, model=plugin_models.Mortal(job.model.settings, files))
+
+
 def with_texts_on(s3, job):
     """The cluster has no variables for this server, so the URI says all."""
     key = f"{s3['AWS_ACCESS_KEY_ID']}:{s3['AWS_SECRET_ACCESS_KEY']}"
@@ -76,9 +84,19 @@ def test_workers_get_their_batches_and_are_heard(cluster, s3, on_two_workers, tm
 
 
 @pytest.mark.deployment
-def test_a_mistake_in_the_feed_is_one_line_and_gets_no_retry(cluster, tmp_path):
+def test_a_mistake_in_the_data_loader_is_one_line_and_gets_no_retry(cluster, tmp_path):
     run = Run()
     with pytest.raises(UserError) as raised:
         train(job_with(plugin_models.Fussy, tmp_path), 1, run)
     assert str(raised.value) == "model.filters: too few for this text"
     assert not run.failures
+
+
+@pytest.mark.deployment
+def test_a_text_that_kills_every_loader_ends_the_job(cluster, tmp_path, capfd):
+    job = mortal_job(tmp_path, "kill every loader", "train.retries=0")
+    with pytest.raises(UserError, match="a worker died"):
+        train(job, 1, Run())
+    printed = capfd.readouterr().err
+    assert "ray_remote_args" not in printed
+    assert "max_restarts" not in printed

@@ -6,17 +6,23 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
+import ray
 from mlflow import MlflowClient
 
 from raypan.core.model import WEIGHTS
 from raypan.storage.uri import Uri
+from raypan.tasks.verification.models.charcnn import CharCnn
 from raypan.training.output.checkpoints import RECORD, Checkpoints
 from tests import corpora
+from tests.autoscaler import autoscaling_cluster
 from tests.training import workers
+from tests.training.test_ingest import ONCE, Run, job_with, mortal_job, train
 
 SETTINGS = [
     *("train.max_steps=40", "train.batch_size=4", "train.learning_rate=2e-3", "train.workers=2"),
@@ -84,6 +90,46 @@ def frozen_in_a_checkpoint(pair, output):
     for worker in pair:
         worker.resume()
     return None
+
+
+def test_a_job_whose_worker_is_killed_ends_with_the_same_weights(cluster, on_two_workers, tmp_path):
+    steps = "train.max_steps=6", "train.checkpoint_every=2", "train.zero_stage=3"
+    job, run = mortal_job(tmp_path / "killed", "kill rank 1 in step 4", *steps), Run()
+    finished = train(job, 2, run)
+    assert run.failures == ["a worker died"]
+    assert (finished.summary["resumed_from"], finished.summary["steps"]) == (2, 6)
+    peaceful = job_with(CharCnn, tmp_path / "peaceful", *ONCE, *steps)
+    expected = on_two_workers(workers.loop, peaceful)[0][-1]
+    assert finished.weights.checksum == expected.weights.checksum
+    assert Checkpoints(job.scratch / "out").latest().files == peaceful.checkpoints.latest().files
+
+
+@pytest.mark.deployment
+@pytest.mark.own_ray
+def test_a_preemption_notice_saves_the_step_that_a_new_node_goes_on_from(tmp_path, caplog):
+    steps = "train.max_steps=200", "train.batch_size=2", "train.log_every=1"
+    job, run = mortal_job(tmp_path, "dawdle", *steps, "train.wait_seconds=200"), Run()
+    checkpoints = Checkpoints(job.scratch / "out")
+
+    def wait_for(condition):
+        while not condition():
+            assert not training.done(), training.result()
+            time.sleep(0.1)
+
+    with autoscaling_cluster() as autoscaler, ThreadPoolExecutor(1) as pool:
+        training = pool.submit(train, job, 1, run)
+        wait_for(lambda: run.losses)
+        (node,) = (each["NodeID"] for each in ray.nodes() if each["Resources"].get("CPU"))
+        notice = f"--node-id={node}", "--reason=DRAIN_NODE_REASON_PREEMPTION"
+        notice += "--reason-message=spot", "--deadline-remaining-seconds=300"
+        subprocess.run([Path(sys.executable).with_name("ray"), "drain-node", *notice], check=True)
+        wait_for(checkpoints.whole)
+        saved = checkpoints.latest().state["step"]
+        autoscaler.scale_to_zero()
+        (tmp_path / "dawdle").unlink()
+        summary = training.result().summary
+    assert "a node is about to be preempted" in caplog.text
+    assert summary["resumed_from"] == saved < summary["steps"] == 200
 
 
 @pytest.mark.deployment

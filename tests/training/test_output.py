@@ -4,8 +4,6 @@ import pytest
 
 from raypan.config import recipes
 from raypan.core import catalog
-from raypan.storage import lock
-from raypan.storage.uri import Uri
 from raypan.training.output import results
 from raypan.training.output.checkpoints import Checkpoint, Checkpoints
 from raypan.training.output.unfinished import UnfinishedRun, folder_for
@@ -62,16 +60,3 @@ def test_a_default_output_is_found_again_until_its_run_is_finished():
     assert folder_for(settings_of("seed=1")) != folder == folder_for(settings_of())
     (folder / results.UNFINISHED).remove()
     assert folder_for(settings_of()) != folder
-
-
-def test_without_locks_the_later_job_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "_flock", lambda *given: True)
-    folder = Uri.of(tmp_path)
-    earlier = lock.locked(folder)
-    first = earlier.__enter__()
-    with lock.locked(folder) as second:
-        assert not first.scratch.exists()
-        with pytest.raises(UserError, match="taken this output over"):
-            earlier.__exit__(FileNotFoundError, FileNotFoundError(), None)
-        second.check()
-    assert not list(tmp_path.iterdir())

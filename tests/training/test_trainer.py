@@ -86,16 +86,16 @@ def test_a_collapse_is_seen_early(action, steps, run):
 
 def test_a_collapsed_run_restarts_at_a_lower_rate(run):
     told = run(*STUCK, *WATCHFUL, "collapse.action=restart", "collapse.rate_factor=0.5")[1]
-    assert [each.rate for each in only(events.Started, told)] == [1e-9, 5e-10, 2.5e-10]
+    assert [each.lr for each in only(events.Started, told)] == [1e-9, 5e-10, 2.5e-10]
     assert told[-1].summary["restarts"] == 2
 
 
 @pytest.mark.parametrize("stage", range(4))
 def test_a_diverged_run_stops_and_keeps_finite_weights(stage, run):
     told = run("train.learning_rate=1e30", "train.max_steps=50", f"train.zero_stage={stage}")[1]
-    (trouble,), end = only(events.Diverged, told), told[-1]
-    assert (trouble.status, end.non_finite) == ("non-finite", True)
-    assert trouble.step < 10
+    (diverged,), end = only(events.Diverged, told), told[-1]
+    assert (diverged.status, end.non_finite) == ("non-finite", True)
+    assert diverged.step < 10
     assert np.isfinite(end.raw["validation"].values).all()
 
 

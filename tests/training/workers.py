@@ -46,9 +46,9 @@ def job_of(folder, recipe, *overrides):
 
 
 def learn(loader, loss_scale=None):
-    """The weights after all of a feed's steps, and each step's loss."""
+    """The weights after all of a loader's steps, and each step's loss."""
     engine = Engine(
-        loader.model, loader.schedule, loader.seed, loader.schedule.settings.learning_rate
+        loader.model, loader.batch_sampler, loader.seed, loader.batch_sampler.settings.learning_rate
     )
     if loss_scale:
         engine.scaler.scale = loss_scale
@@ -81,15 +81,17 @@ def slow_on_one(items, *stages):
     return map(trickle, map_locally(items, *stages))
 
 
-def feed_of(job, mapper=map_locally):
+def data_shard_of(job, mapper=map_locally):
     loader = DataLoader.of(job.model, job.sets.train, job.settings, dist.get_world_size())
-    return loader.feed(dist.get_rank(), mapper)
+    return loader.data_shard(dist.get_rank(), mapper)
 
 
 def loop(job, mapper=map_locally, saved=None):
     """What this worker tells the driver."""
     events = []
-    Trainer(job, WorkerContext(False, feed_of(job, mapper), events.append), CALLBACKS, saved).fit()
+    Trainer(
+        job, WorkerContext(False, data_shard_of(job, mapper), events.append), CALLBACKS, saved
+    ).fit()
     return events
 
 
@@ -103,7 +105,10 @@ def stopped(job, steps):
     Trainer(
         job,
         WorkerContext(
-            False, feed_of(job), events.append, lambda: dist.get_rank() and next(asked) >= steps
+            False,
+            data_shard_of(job),
+            events.append,
+            lambda: dist.get_rank() and next(asked) >= steps,
         ),
         CALLBACKS,
     ).fit()

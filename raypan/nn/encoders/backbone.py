@@ -83,7 +83,7 @@ def fetch(settings: BackboneSettings) -> Pretrained:
             fs.copy_files(folder.path, copy, source_filesystem=folder.fs)
         try:
             return _load(copy if "://" in name else name, settings)
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        except (ImportError, OSError, ValueError, RuntimeError, SafetensorError) as error:
             cause = first_line(error)
             raise UserError(f"model.backbone={name}: cannot be loaded: {cause}") from None
 
@@ -99,7 +99,7 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
     if is_decoder and isinstance(settings, AnyBackboneSettings):
         config.use_cache = False
     elif config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
-        hint = ". Only `nli` and `siamese` take decoders" * is_decoder
+        hint = ". Only `nli` and `siamese` take decoders" if is_decoder else ""
         raise ValueError(f"it is a {config.model_type} model, and not a text encoder{hint}")
     if layers and layers < config.num_hidden_layers:
         config.num_hidden_layers = layers
@@ -109,7 +109,15 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
     if config.model_type == "big_bird":
         # Its sparse attention depends on a batch's padding, and ends for good at one short batch.
         config.attention_type = "original_full"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=commit)
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=commit)
+    except TypeError:  # One that is written in Python tries to open None.
+        raise ValueError("it has no tokenizer files") from None
+    if not tokenizer.is_fast:
+        raise ValueError(
+            f"its tokenizer, {type(tokenizer).__name__}, is written in Python, and raypan needs one"
+            " that can be saved as tokenizer.json. Choose another backbone"
+        )
     if tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False) < 16:
         raise ValueError("it has no tokenizer files")
     if is_decoder:

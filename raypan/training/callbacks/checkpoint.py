@@ -1,4 +1,4 @@
-"""Saves at intervals, before each validation, and when the job is asked to stop."""
+"""Saves at intervals, before each validation, on a preemption notice, and before a stop."""
 
 import time
 
@@ -15,13 +15,14 @@ class CheckpointCallback(Callback):
         super().__init__(trainer)
         self._saved_at = time.monotonic()
 
-    def on_step_end(self, loss: float, rate: float) -> None:
+    def on_step_end(self, loss: float, lr: float) -> None:
         trainer, done, every = self.trainer, self.state.done, self.settings.train.checkpoint_every
         is_late = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS
-        own = [trainer.context.wants_stop(), is_late]  # Any worker's wish holds for all.
-        trainer.should_stop, is_late = map(bool, distributed.largest(own, trainer.model.device))
         is_due = done % every == 0 if every else is_late
-        if trainer.should_stop or is_due or trainer.schedule.validates(done):
+        # Any worker's wish holds for all.
+        own = [trainer.context.wants_stop(), trainer.context.wants_checkpoint() or is_due]
+        trainer.should_stop, is_due = map(bool, distributed.largest(own, trainer.model.device))
+        if trainer.should_stop or is_due or trainer.batch_sampler.validates(done):
             self._save()
 
     def _save(self) -> None:
@@ -32,5 +33,5 @@ class CheckpointCallback(Callback):
         trainer.report(events.Saved(state.step, trainer.should_stop))
         if dist.get_rank() == 0:
             checkpoints.prune(folder, self.settings.train.keep_checkpoints)
-        dist.barrier()  # So that the time of saving does not count as a step.
+        distributed.wait_for_all()  # So that the time of saving does not count as a step.
         self._saved_at = time.monotonic()

@@ -19,12 +19,15 @@ class CollapseCallback(Callback):
     def __init__(self, trainer: Trainer) -> None:
         super().__init__(trainer)
         self._probe = _probe(trainer.job.sets.validation, self.settings.seed)
-        usual = min(max(trainer.schedule.steps // 20, 25), 200)
+        usual = min(max(trainer.batch_sampler.steps // 20, 25), 200)
         self._every = self.settings.collapse.check_every or usual
 
     def on_evaluate(self) -> None:
-        trainer, state, schedule = self.trainer, self.state, self.trainer.schedule
-        if state.done % self._every or not schedule.warmup_steps < state.done < schedule.steps:
+        trainer, state, batch_sampler = self.trainer, self.state, self.trainer.batch_sampler
+        if (
+            state.done % self._every
+            or not batch_sampler.warmup_steps < state.done < batch_sampler.steps
+        ):
             return
         is_flat = self._is_flat(trainer.score(self._probe))
         state.flat_checks = state.flat_checks + 1 if is_flat else 0

@@ -23,12 +23,14 @@ from raypan.training.trainer import Callback
 class ValidationCallback(Callback):
     def on_evaluate(self) -> None:
         trainer, state = self.trainer, self.state
-        if trainer.status == "ok" and not trainer.schedule.validates(state.done):
+        if trainer.status == "ok" and not trainer.batch_sampler.validates(state.done):
             return
         if not self._validate(state.step):
             trainer.fail("non-finite")
-        elif state.done == trainer.schedule.steps and not (state.best and state.best.merit[0]):
-            trainer.status = "collapsed"
+        elif state.done == trainer.batch_sampler.steps:
+            assert state.best
+            if not state.best.tells_classes_apart:
+                trainer.status = "collapsed"
 
     def on_train_end(self) -> None:
         trainer, state, job = self.trainer, self.state, self.trainer.job
@@ -44,9 +46,9 @@ class ValidationCallback(Callback):
             "steps": state.step,
             "best_step": state.best.step,
             "restarts": state.restarts,
-            "learning_rate": state.rate,
+            "learning_rate": state.lr,
             "resumed_from": trainer.checkpoint and trainer.checkpoint.state["step"],
-            "workers": trainer.schedule.workers,
+            "workers": trainer.batch_sampler.workers,
             "nodes": len(set(distributed.from_all(trainer.context.node))),
             **state.timer.worst(trainer.model.device),
         }
@@ -84,7 +86,8 @@ class ValidationCallback(Callback):
                 scores = Scores(fitted.apply(raw.values), raw.reasons, fitted.threshold)
         measures = task.measures(validation.labels, scores)
         trainer.report(events.Validated(step, measures))
-        merit = not gives_one_answer(validation.labels, scores), measures[task.headline]
-        if self.state.best is None or merit > self.state.best.merit:
-            self.state.keep_best(BestModel(merit, step, raw), trainer.engine.weights())
+        tells_apart = not gives_one_answer(validation.labels, scores)
+        candidate = BestModel(tells_apart, measures[task.headline], step, raw)
+        if self.state.best is None or candidate.beats(self.state.best):
+            self.state.keep_best(candidate, trainer.engine.weights())
         return True

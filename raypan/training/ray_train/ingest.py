@@ -2,7 +2,7 @@
 
     ReadSamples -> MapBatches(MakeExamples) -> get_dataset_shard
 
-One actor draws the samples for all workers. The rest runs on the node of the worker that it feeds.
+One actor draws the samples for all workers. The rest runs on the node of the worker that it serves.
 """
 
 import copy
@@ -69,7 +69,7 @@ class Ingest(ray.train.DataConfig):
         nodes = (n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU"))
         actor = ray.remote(num_cpus=0, label_selector={_NODE: f"in({','.join(nodes)})"})
         self._sampler = actor(SampleServer).remote(model, corpus, settings, spec.count, link)
-        self._sampler.schedule.remote()
+        self._sampler.batch_sampler.remote()
 
     def __deepcopy__(self, memo: object) -> Self:
         """Ray Train copies it, and Ray never frees an object whose reference was copied so."""
@@ -84,7 +84,7 @@ class Ingest(ray.train.DataConfig):
 
     def is_alive(self) -> bool:
         try:
-            return bool(ray.get(self._sampler.schedule.remote()))
+            return bool(ray.get(self._sampler.batch_sampler.remote()))
         except ray.exceptions.RayError:
             return False
 
@@ -100,9 +100,9 @@ class Ingest(ray.train.DataConfig):
         **kwargs: Any,
     ) -> list[dict[str, Any]]:
         """Ray Train calls it for each new group of workers."""
-        schedule = ray.get(self._sampler.schedule.remote())
-        samples = schedule.steps * schedule.settings.batch_size / world_size
-        actors = min(self._actors, -(-len(schedule.blocks()) // _BLOCKS_FOR_AN_ACTOR))
+        batch_sampler = ray.get(self._sampler.batch_sampler.remote())
+        samples = batch_sampler.steps * batch_sampler.settings.batch_size / world_size
+        actors = min(self._actors, -(-len(batch_sampler.blocks()) // _BLOCKS_FOR_AN_ACTOR))
         self._caches = {
             node: ray.remote(TextCache)
             .options(num_cpus=0, max_concurrency=16, label_selector={_NODE: node})
@@ -117,13 +117,13 @@ class Ingest(ray.train.DataConfig):
             shards.append({_DATASET: dataset.iterator()})
         return shards
 
-    def feed(self) -> DataShard:
+    def data_shard(self) -> DataShard:
         """In a worker."""
         with _unwrapping_errors():
-            schedule = ray.get(self._sampler.schedule.remote())
+            batch_sampler = ray.get(self._sampler.batch_sampler.remote())
         shard = ray.train.get_dataset_shard(_DATASET)
         _configure(shard.get_context())
-        return DataShard(schedule, partial(_steps, shard, schedule), self._actors)
+        return DataShard(batch_sampler, partial(_steps, shard, batch_sampler), self._actors)
 
     def _examples(self, samples: Any, cache: Any, actors: int) -> Any:
         pool = ActorPoolStrategy(
@@ -138,7 +138,6 @@ class Ingest(ray.train.DataConfig):
             fn_constructor_args=[self._model, self._store, cache, self._seed, self._link],
             compute=pool,
             num_cpus=0,
-            max_restarts=0,  # A death restarts the workers, and with them their streams.
             **_WHOLE_BLOCKS,
         )
 
@@ -158,7 +157,7 @@ class SampleServer:
     def _plan(self) -> tuple[BatchSampler, np.ndarray]:
         return self._sampler.plan(self._settings, self._workers)
 
-    def schedule(self) -> BatchSampler:
+    def batch_sampler(self) -> BatchSampler:
         return self._plan[0]
 
     def block(self, rank: int, steps: range) -> pa.Table:
@@ -187,6 +186,9 @@ class MakeExamples:
     """An actor that reads a block's texts and tokenises them, so that texts go no further."""
 
     def __init__(self, model: Any, store: Any, cache: Any, seed: int, link: DriverLink) -> None:
+        # Ray Data would restart it for ever, even on a text that kills it. train.retries counts.
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            raise RuntimeError("a process of the data loader died")
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each actor has one core.
         WarningForwarder(link)
         self._model, self._store = ray.get([model, store])
@@ -199,12 +201,14 @@ class MakeExamples:
             return to_block(examples_of(with_texts(samples, texts), self._model, self._seed))
 
 
-def _steps(shard: Any, schedule: BatchSampler, first: int) -> Iterator[list["Example"]]:
+def _steps(shard: Any, batch_sampler: BatchSampler, first: int) -> Iterator[list["Example"]]:
     rank = ray.train.get_context().get_world_rank()
-    shard.get_context().set_config(_SHARE, (rank, schedule.blocks(first)))
+    shard.get_context().set_config(_SHARE, (rank, batch_sampler.blocks(first)))
     blocks = shard.iter_batches(prefetch_batches=1, **_WHOLE_BLOCKS)
     with _unwrapping_errors():
-        yield from schedule.in_steps((each for own in blocks for each in from_block(own)), first)
+        yield from batch_sampler.in_steps(
+            (each for own in blocks for each in from_block(own)), first
+        )
 
 
 def _drawn(sampler: Any, rank: int, steps: range) -> list[pa.Table]:

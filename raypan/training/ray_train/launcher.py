@@ -9,6 +9,7 @@ from typing import Any
 
 import ray
 import ray.train
+import torch.distributed as dist
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import FileSystem, FSSpecHandler, PyFileSystem
 from ray.train import FailureConfig, RunConfig, ScalingConfig
@@ -16,9 +17,8 @@ from ray.train.torch import TorchTrainer
 
 from raypan.cluster import eviction, resources
 from raypan.cluster.resources import WorkerSpec
-from raypan.storage.lock import OutputLock
 from raypan.storage.uri import Uri
-from raypan.training import distributed, events
+from raypan.training import distributed, events, nccl
 from raypan.training.callbacks import CALLBACKS
 from raypan.training.ray_train.ingest import Ingest
 from raypan.training.ray_train.rendezvous import torch_config
@@ -52,7 +52,7 @@ def torch_trainer(
             train_loop_config={"job": ray.put(job), "spec": spec, "ingest": ingest, "link": link},
             datasets=ingest.datasets(),
             dataset_config=ingest,
-            torch_config=torch_config(folder),
+            torch_config=torch_config(folder, spec.gpu),
             scaling_config=ScalingConfig(
                 num_workers=spec.count,
                 use_gpu=spec.gpu,
@@ -76,12 +76,13 @@ def torch_trainer(
 
 class _WithoutFolders(FSSpecHandler):
     def create_dir(self, path: str, recursive: bool) -> None:
-        """S3 needs none, and a role that is limited to one prefix is refused them."""
+        """Do nothing: a bucket needs no folders, and a role for objects may not make them."""
 
 
 def _filesystem(place: Uri) -> FileSystem:
-    is_on_s3 = place.store == "s3"
-    return PyFileSystem(_WithoutFolders(ArrowFSWrapper(place.fs))) if is_on_s3 else place.fs
+    if place.store in ("s3", "gs"):
+        return PyFileSystem(_WithoutFolders(ArrowFSWrapper(place.fs)))
+    return place.fs
 
 
 def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
@@ -93,14 +94,19 @@ def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
         raise UserError(f"output: {job.scratch.parent} is not on storage that all the nodes share")
     reporter = BackgroundReporter(link)
     is_first = ray.train.get_context().get_world_rank() == 0
+    if dist.get_backend() == "nccl" and spec.count > 1:
+        transports = nccl.connect()
+        if is_first:
+            link.send([events.Connected(transports)])
     saved = distributed.from_all(job.checkpoints.latest() if is_first else None)[0]
     with eviction.watching() as is_evicted:
         context = WorkerContext(
             spec.gpu,
-            config["ingest"].feed(),
+            config["ingest"].data_shard(),
             reporter.report,
             lambda: reporter.wants_stop or is_evicted(),
-            OutputLock(job.scratch.parent, job.scratch.name).check,
+            reporter.wants_checkpoint,
+            job.check_lock,
             ray.get_runtime_context().get_node_id(),
         )
         Trainer(job, context, CALLBACKS, saved).fit()

@@ -3,7 +3,6 @@
 import os
 import uuid
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import ray
@@ -12,15 +11,18 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
-_TIMEOUT_SECONDS = 4 * 3600  # One worker may wait for another's share of a long validation.
+from raypan.training.distributed import TIMEOUTS
 
 
-def torch_config(folder: str) -> Any:
-    """torch's own meeting point listens on every address. On loopback, a file takes its place."""
+def torch_config(folder: str, gpu: bool) -> Any:
+    """Return Ray Train's settings for the process group.
+
+    torch's own meeting point listens on every address. On loopback, a file takes its place.
+    """
     addresses = (node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"])
     if all(each.startswith("127.") or each in ("::1", "localhost") for each in addresses):
-        return _FileConfig(timeout_s=_TIMEOUT_SECONDS, folder=folder)
-    return TorchConfig(timeout_s=_TIMEOUT_SECONDS)
+        return _FileConfig(folder=folder)
+    return TorchConfig(timeout_s=TIMEOUTS["nccl" if gpu else "gloo"].seconds)
 
 
 @dataclass
@@ -36,13 +38,19 @@ class _FileBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: _FileConfig) -> None:
-        worker_group.execute(_join, f"file://{backend_config.folder}/{uuid.uuid4().hex}")
+        cards = [str(card) for own in worker_group.execute(_gpu_ids) for card in own]
+        # NCCL refuses two workers on one card.
+        backend = "nccl" if len(set(cards)) == len(cards) > 0 else "gloo"
+        worker_group.execute(_join, backend, f"file://{backend_config.folder}/{uuid.uuid4().hex}")
 
 
-def _join(file: str) -> None:
+def _gpu_ids() -> Any:
+    return ray.get_gpu_ids()
+
+
+def _join(backend: str, file: str) -> None:
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(context.get_local_rank()), NODE_RANK="0")
     os.environ.update(WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
-    backend, timeout = "nccl" if ray.get_gpu_ids() else "gloo", timedelta(seconds=_TIMEOUT_SECONDS)
-    dist.init_process_group(backend, file, timeout, size, rank)
+    dist.init_process_group(backend, file, TIMEOUTS[backend], size, rank)

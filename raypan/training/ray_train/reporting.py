@@ -15,6 +15,8 @@ from ray.util.queue import Queue
 
 from raypan.training import events
 
+log = logging.getLogger(__name__)
+
 POLL_SECONDS = 0.25
 
 
@@ -76,7 +78,8 @@ class BackgroundReporter:
     wants_stop = False
 
     def __init__(self, link: DriverLink) -> None:
-        self._link, self._closing = link, Flag()
+        self._link, self._closing, self._notice = link, Flag(), Flag()
+        self._preemption: ray.train.PreemptionInfo | None = None
         self._pending = deque[events.Event]()
         self._last: events.Event | None = None
         self._thread = ThreadPoolExecutor(1).submit(self._run)
@@ -90,6 +93,12 @@ class BackgroundReporter:
             self._last = event
             self._pending.append(event)
 
+    def wants_checkpoint(self) -> bool:
+        """Return True once for each notice that a worker's node will be taken away."""
+        if is_due := self._notice.is_set():
+            self._notice.clear()
+        return is_due
+
     def close(self) -> None:
         self._closing.set()
         self._thread.result()
@@ -98,6 +107,11 @@ class BackgroundReporter:
         is_first, is_last = ray.train.get_context().get_world_rank() == 0, False
         while not is_last:
             is_last = is_first and self._closing.wait(POLL_SECONDS)
+            preemption = ray.train.get_preemption_info()  # Every worker must ask.
+            if is_first and preemption != self._preemption:
+                self._preemption = preemption
+                self._notice.set()
+                log.warning("Ray says that a node is about to be preempted. Saving a checkpoint")
             abort = is_first and not is_last and self._should_abort()
             batch = [self._pending.popleft() for _ in range(len(self._pending))]
             is_due, is_last = broadcast_from_rank_zero((bool(batch) or abort, is_last))

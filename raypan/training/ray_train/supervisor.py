@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from queue import Empty
 from typing import Any
 
@@ -16,13 +17,12 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 from raypan.cluster import eviction
 from raypan.cluster.resources import WorkerSpec
-from raypan.storage.lock import OutputLock
 from raypan.training.events import Reporter
 from raypan.training.ray_train.ingest import Ingest
 from raypan.training.ray_train.launcher import torch_trainer
 from raypan.training.ray_train.reporting import POLL_SECONDS, DriverLink
 from raypan.training.trainer import TrainingJob
-from raypan.utils.errors import UserError, first_line
+from raypan.utils.errors import OutOfMemory, UserError, first_line
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +35,41 @@ def supervise(job: TrainingJob, wanted: WorkerSpec, reporter: Reporter) -> None:
     Ray Train restarts the workers on the nodes that it has. A lost node takes a new `fit`.
     """
     train, spec, retries = job.settings.train, wanted, _Retries(job, reporter)
+    # An autoscaler may have taken idle nodes away, and Ray Train waits only a minute for room.
+    wanted.check("train.workers", train.wait_seconds)
     is_crowded = wanted.places() < wanted.count
     while True:
-        device = "a GPU" if spec.gpu else f"{spec.threads} CPU thread(s)"
+        device = f"{spec.threads} CPU thread(s)"
+        if spec.gpu:
+            device = "a GPU" if train.offload == "none" else f"a GPU and {device}"
         log.info(f"Starting {spec.count} ZeRO-{train.zero_stage} worker(s), each on {device}")
+        has_memory = True
         with _noting_signals() as stop, eviction.watching() as is_evicted:
-            _fit(job, spec, reporter, retries.count, stop, is_evicted)
+            try:
+                _fit(job, spec, reporter, retries.count, stop, is_evicted)
+            except OutOfMemory as error:
+                job, has_memory = _with_half_the_micro_batch(job, spec.count, error), False
         if stop.is_set():
             log.info("Stopped. The same command goes on from the last checkpoint")
             raise KeyboardInterrupt
         if reporter.finished:
             return
-        spec = wanted.after_failure(train.wait_seconds, is_crowded)
+        if has_memory:
+            spec = wanted.after_failure(train.wait_seconds, is_crowded)
+
+
+def _with_half_the_micro_batch(job: TrainingJob, workers: int, error: OutOfMemory) -> TrainingJob:
+    """A step's batch and loss stay the same, and its gradients accumulate over more passes."""
+    train = job.settings.train
+    own = -(-train.batch_size // workers)
+    if (size := min(train.micro_batch_size or own, own) // 2) < 1:
+        raise UserError(
+            f"{error}, even with one example at a time. Try train.gradient_checkpointing=true,"
+            " train.offload=optimizer, or train.zero_stage=3 on more GPUs"
+        ) from None
+    log.warning(f"{error}. Going on from the last checkpoint with train.micro_batch_size={size}")
+    train = train.model_copy(update={"micro_batch_size": size})
+    return replace(job, settings=job.settings.model_copy(update={"train": train}))
 
 
 def _fit(
@@ -123,7 +146,7 @@ class _Retries:
         """Raises unless the job may go on. When one worker fails, others fail for want of it."""
         job, most = self._job, self._job.settings.train.retries
         cause = max(errors, key=lambda each: (isinstance(each, UserError | OSError), _died(each)))
-        OutputLock(job.scratch.parent, job.scratch.name).check()
+        job.check_lock()
         if isinstance(cause, UserError):
             raise cause
         before, self._newest = self._newest, job.checkpoints.whole()[:1]
@@ -140,7 +163,7 @@ class _Retries:
 
 
 def _died(error: BaseException) -> bool:
-    lost = ray.exceptions.RayActorError, ray.exceptions.NodeDiedError
+    lost = ray.exceptions.RayActorError, ray.exceptions.NodeDiedError, ray.train.PreemptionError
     # gloo tells the other workers of a lost node before Ray does.
     is_cut_off = isinstance(error, RuntimeError) and "by peer" in str(error)
     return is_cut_off or isinstance(error, lost) or hasattr(error, "health_check_failure")

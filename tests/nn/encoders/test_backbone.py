@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 import transformers
@@ -72,6 +74,19 @@ def test_a_checkpoint_that_lacks_files_is_refused(pattern, tmp_path):
     for file in tmp_path.glob(pattern):
         file.unlink()
     with pytest.raises(UserError, match="cannot be loaded"):
+        fetched(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["EsmTokenizer", "BertJapaneseTokenizer", "FlaubertTokenizer"])
+def test_a_tokenizer_in_python_is_refused_with_or_without_its_files(kind, tmp_path):
+    backbones.tiny("bert", tmp_path)
+    (tmp_path / "tokenizer.json").unlink()
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": kind}))
+    with pytest.raises(UserError, match="cannot be loaded"):
+        fetched(tmp_path)
+    (tmp_path / "vocab.txt").write_text("\n".join(f"piece{number}" for number in range(99)))
+    cause = "cannot be loaded" if kind == "FlaubertTokenizer" else f"{kind}, is written in Python"
+    with pytest.raises(UserError, match=cause):
         fetched(tmp_path)
 
 
