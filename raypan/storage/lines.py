@@ -41,8 +41,8 @@ def unpacked_name(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSIONS) else name
 
 
-def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
-    """Open a file and decompress it. Set `is_whole` for a small one that is read to its end."""
+def unpacked(uri: Uri) -> pa.NativeFile:
+    """Open a file and decompress it."""
     codec = _CODECS.get(uri.name[len(unpacked_name(uri.name)) :].lower())
     stream = uri.stream()
     return pa.CompressedInputStream(stream, codec) if codec else stream
@@ -51,7 +51,7 @@ def unpacked(uri: Uri, is_whole: bool = False) -> pa.NativeFile:
 def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
     """Return up to `most` decompressed bytes, without reserving memory for that many."""
     blocks = []
-    with unpacked(uri, is_whole) as stream:
+    with unpacked(uri) as stream:
         while most > 0 and (block := stream.read(min(most, _BUFFER))):
             blocks.append(block)
             most -= len(block)
@@ -64,9 +64,9 @@ def beginning(uri: Uri, encoding: str) -> str:
         start = first_bytes(uri, 2**12)
         return codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff")
     except UnicodeError:
-        raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
+        raise UserError.of_file(uri, wrong_encoding(encoding)) from None
     except OSError as error:
-        raise UserError(f"{uri}: cannot be read: {error}") from None
+        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def are_alike(first: Uri, second: Uri) -> bool:
@@ -88,7 +88,7 @@ def wrong_encoding(encoding: str) -> str:
 def read_text(uri: Uri, encoding: str) -> str:
     """Read a whole file, without its BOM and with its line ends as they are."""
     try:
-        content = first_bytes(uri, MAX_RECORD_BYTES + 1, is_whole=True)
+        content = first_bytes(uri, MAX_RECORD_BYTES + 1)
     except OSError as error:
         raise BadRecord(f"cannot be read: {error}") from None
     if len(content) > MAX_RECORD_BYTES:
@@ -98,7 +98,7 @@ def read_text(uri: Uri, encoding: str) -> str:
 
 def read_json(uri: Uri) -> Any:
     """Parse a small JSON file, which may be compressed."""
-    return uri.read_json(first_bytes(uri, sys.maxsize, is_whole=True))
+    return uri.read_json(first_bytes(uri, sys.maxsize))
 
 
 def decode(content: bytes, encoding: str = "utf-8") -> str:
@@ -122,7 +122,7 @@ def encoding_of(uri: Uri, encoding: str) -> str:
     try:
         return _declared(first_bytes(uri, len(codecs.BOM_UTF32))) or encoding
     except OSError as error:
-        raise UserError(f"{uri}: cannot be read: {error}") from None
+        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def _declared(content: bytes) -> str | None:
@@ -140,13 +140,13 @@ def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> It
                 if not line.endswith(b"\n"):
                     position += (skipped := _skip_line(file, LONGEST_SKIPPED))
                     if skipped >= LONGEST_SKIPPED:
-                        raise UserError(
-                            f"{uri}: has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
+                        raise UserError.of_file(
+                            uri, f"has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
                         )
     except UnicodeError:
-        raise UserError(f"{uri}: {wrong_encoding(encoding)}") from None
+        raise UserError.of_file(uri, wrong_encoding(encoding)) from None
     except OSError as error:
-        raise UserError(f"{uri}: cannot be read: {error}") from None
+        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def lines_before(uri: Uri, start: int) -> int:

@@ -143,11 +143,6 @@ class FileCode(Code):
 
 
 @unique
-class TableCode(Code):
-    """Notices about a table. Each is worded to follow the table's name."""
-
-
-@unique
 class DocumentCode(Code):
     """Notices about what was read of a document. Each is worded to follow its name."""
 

@@ -85,7 +85,7 @@ def _array(uri: Uri, version: Entry, encoding: str) -> list[Any]:
     except json.JSONDecodeError as error:
         raise UserError(f"{uri}:{error.lineno}: not valid JSON: {error.msg}") from None
     except (BadRecord, RecursionError, ValueError) as error:
-        raise UserError(f"{uri}: {error}") from None
+        raise UserError.of_file(uri, str(error)) from None
 
 
 @lru_cache(maxsize=2)
@@ -93,14 +93,16 @@ def _sheets(uri: Uri, version: Entry) -> dict[str, workbooks.Worksheet]:
     try:
         return workbooks.read(_content(uri, "Save it as CSV"), MOST_BYTES)
     except BadRecord as error:
-        raise UserError(f"{uri}: {error}") from None
+        raise UserError.of_file(uri, str(error)) from None
 
 
 def _content(uri: Uri, advice: str) -> bytes:
     try:
         content = lines.first_bytes(uri, MOST_BYTES + 1)
     except OSError as error:
-        raise UserError(f"{uri}: cannot be read: {error}") from None
+        raise UserError.of_file(uri, f"cannot be read: {error}") from None
     if len(content) > MOST_BYTES:
-        raise UserError(f"{uri}: is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}")
+        raise UserError.of_file(
+            uri, f"is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}"
+        )
     return content

@@ -4,6 +4,7 @@ import csv
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
@@ -148,7 +149,7 @@ class Delimited(Slice):
                     yield number, cells, size
                 number = self.header_line + reader.line_num + 1
         except csv.Error as error:
-            cause = TOO_LARGE if "limit" in str(error) else f"a cell is wrongly quoted ({error})"
+            cause = f"a cell is wrongly quoted, or too large ({error})"
             raise UserError(f"{self.where(number)}: {cause}") from None
 
     def text_lines(self) -> Iterator[str]:
@@ -190,8 +191,15 @@ class Delimited(Slice):
                 if self._are_rows(taken, reader.line_num):
                     return True
                 taken.clear()
-        except csv.Error as error:
-            return "expected after" in str(error) or self._are_rows(taken, reader.line_num)
+        except csv.Error:
+            return not self._is_only_unclosed(taken) or self._are_rows(taken, reader.line_num)
+        return False
+
+    def _is_only_unclosed(self, taken: list[str]) -> bool:
+        """Whether one more quotation mark would make these lines a valid row."""
+        options: Any = {"delimiter": self.separator, "skipinitialspace": self.spaced}
+        with suppress(csv.Error):
+            return bool(list(csv.reader([*taken, '"'], strict=True, **options)))
         return False
 
     def _are_rows(self, taken: list[str], last: int) -> bool:

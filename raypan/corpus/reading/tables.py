@@ -80,7 +80,7 @@ class Table:
 
     def check_header(self, uri: Uri) -> None:
         if twice := {"id", *(self.shape or ())}.intersection(repeated(self.columns)):
-            raise UserError(f"{uri}: the header has the column {min(twice)!r} twice")
+            raise UserError.of_file(uri, f"the header has the column {min(twice)!r} twice")
 
 
 class NotATable(UserError):
@@ -110,7 +110,7 @@ def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     """Open a table as `open_table` does, but accept a file that has none of the shapes."""
     kind = format_of(uri.name)
     if kind is None or (size := uri.entry().size) is None:
-        raise UserError(f"{uri.existing()}: a table must be {FORMATS}")
+        raise UserError.of_file(uri.existing(), f"a table must be {FORMATS}")
     is_binary = kind in ("xlsx", "parquet")
     encoding = source.encoding if is_binary else lines.encoding_of(uri, source.encoding)
     file = JsonLines(uri, encoding, renaming(source.columns))
@@ -184,10 +184,10 @@ def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
     start = lines.beginning(file.uri, file.encoding).lstrip()
     if not start.startswith("["):
         if start.partition("\n")[0].strip() == "{" or start[:1] not in "{":
-            raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
+            raise NotATable.of_file(file.uri, "is JSON, but not an array of objects")
         return _open_jsonl(file, shapes)
     if start[1:].lstrip()[:1] not in "{]":
-        raise NotATable(f"{file.uri}: is JSON, but not an array of objects")
+        raise NotATable.of_file(file.uri, "is JSON, but not an array of objects")
     array = loaded_tables.JsonArray(file.uri, file.encoding, file.renamed)
     header = _header_of_objects(array, shapes)
     return header.table([header.file])
@@ -222,8 +222,8 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
     )
     not_read = {f"sheet {name}": "is hidden" for name, each in sheets.items() if each.is_hidden}
     if not_read and not found:
-        raise UserError(
-            f"{file.uri}: only its hidden sheets can hold a table. Unhide the one to read"
+        raise UserError.of_file(
+            file.uri, "only its hidden sheets can hold a table. Unhide the one to read"
         )
     slices: list[Slice] = []
     for name, table in found.items():
@@ -260,7 +260,7 @@ def _open_parquet(file: Slice, shapes: Sequence[Shape]) -> Table:
         with file.uri.open() as content:
             metadata = pq.read_metadata(content)
     except pa.ArrowException as error:
-        raise UserError(f"{file.uri}: not a Parquet file: {first_line(error)}") from None
+        raise UserError.of_file(file.uri, f"not a Parquet file: {first_line(error)}") from None
     schema = metadata.schema.to_arrow_schema().with_metadata(metadata.metadata or {})
     extra = parquet.extra_columns(file.uri, schema, metadata.num_rows)
     header = _header(file, [*schema.names, *extra], shapes)
