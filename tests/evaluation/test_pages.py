@@ -15,7 +15,7 @@ from raypan.core.scores import Scores
 from raypan.evaluation.report import report, worst_mistakes
 from raypan.reports import plots
 from raypan.storage.uri import Uri
-from raypan.training.pages import documented
+from raypan.reports.training_pages import documented
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.notices import percent
 from tests import corpora, trained
@@ -237,7 +237,7 @@ def test_training_gets_its_pages_and_a_card_that_decides_nothing(model, tmp_path
 
 
 def test_a_page_that_fails_costs_only_that_page(monkeypatch, caplog):
-    monkeypatch.setattr("raypan.training.pages.document_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("raypan.reports.training_pages.document_page", lambda *_: 1 / 0)
     assert set(publish(trained.segmenter())[-1]) == {f"pages/{CARD}", "pages/validation.html"}
     assert "example.html could not be made" in caplog.text
 
