@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import regex
 
-from raypan.text.repairs import UNSPACED
+from raypan.text.characters import UNSPACED
 from raypan.text.traits import middle, traits_of
 from raypan.utils.notices import Notice, TextCode
 

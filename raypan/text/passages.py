@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from raypan.text.characters import code_points
 from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 
@@ -21,7 +22,7 @@ _PAIRS_AT_ONCE = 4096
 
 def shingles(text: str) -> tuple[np.ndarray, np.ndarray]:
     """Each shingle in order, and the place in the text of each letter or digit."""
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    codes = code_points(text)
     present = np.flatnonzero(np.bincount(codes, minlength=1))
     table = np.zeros(codes.max(initial=0) + 1, np.uint64)
     table[present] = [_folded(code) for code in present.tolist()]

@@ -9,8 +9,8 @@ from typing import Literal
 
 import regex
 
-from raypan.text import repairs
-from raypan.text.repairs import visible
+from raypan.text.characters import visible, without_surrogates
+from raypan.text.repairs import without_unspaced_wraps
 
 Reading = Literal["blank-lines", "lines"]
 READINGS = {"blank-lines": "blank lines between paragraphs", "lines": "one paragraph a line"}
@@ -27,20 +27,20 @@ _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}:\u2026\u037e\u0f0d]\W{0,3
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A paragraph on one line, with the numbers of the lines that it came from."""
+
     first_line: int
     last_line: int
     text: str
 
 
 def unwrapped(text: str) -> str:
-    """One line, with single spaces."""
-    return " ".join(
-        _WRAPPED_IN_A_WORD.sub("", repairs.without_unspaced_wraps(_plain(text))).split()
-    )
+    """Return a text as one line, with single spaces."""
+    return " ".join(_WRAPPED_IN_A_WORD.sub("", without_unspaced_wraps(_plain(text))).split())
 
 
 def reading_of(text: str) -> Reading:
-    """Guesses what separates paragraphs: blank lines, unless the lines are too long to be wrapped.
+    """Guess what separates paragraphs: blank lines, unless the lines are too long to be wrapped.
 
     Without blank lines each line is a paragraph, unless most lines end inside a sentence.
     """
@@ -57,6 +57,7 @@ def reading_of(text: str) -> Reading:
 
 
 def paragraphs(text: str, reading: Reading) -> list[Paragraph]:
+    """Split a text into unwrapped paragraphs."""
     runs = groupby(_lines(text), lambda each: bool(visible(each[1]).strip()))
     blocks = [list(run) for has_text, run in runs if has_text]
     if reading == "lines":
@@ -65,7 +66,7 @@ def paragraphs(text: str, reading: Reading) -> list[Paragraph]:
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
-    """Each with its number in an editor, which counts LF and CR but not Unicode's separators.
+    """Number the lines as an editor does, which counts LF and CR but not Unicode's separators.
 
     The separator of paragraphs stands for a blank line.
     """
@@ -81,4 +82,4 @@ def _paragraph(lines: Sequence[tuple[int, str]]) -> Paragraph:
 
 
 def _plain(text: str) -> str:
-    return repairs.without_surrogates(text).removeprefix("\ufeff")
+    return without_surrogates(text).removeprefix("\ufeff")

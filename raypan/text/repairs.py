@@ -4,22 +4,20 @@ A stray `&amp;` or ` ,` may be the author's own, so most repairs wait until thei
 """
 
 import quopri
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
 from urllib.parse import unquote
 
 import regex
 
+from raypan.text.characters import UNSPACED_WITH_MARKS, visible
+from raypan.text.hyphens import dehyphenated, without_soft_breaks
 from raypan.utils.notices import Notice, TextCode
 
 _ROUNDS = 4  # A text may have been escaped twice, or escaped and then wrapped.
 _RAREST = 1 / 2000  # The least rate of a mark, per character, that triggers its repair.
 
-_LONE_SURROGATE = regex.compile("[\ud800-\udfff]")
-_INVISIBLE = regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}]")
 _ENTITY = regex.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z][a-zA-Z\d]{1,30});")
 _BLOCKS = "p|br|div|li|ul|ol|tr|td|th|table|h[1-6]|hr|blockquote|pre|html|head|body|title|section"
 _INLINE = "a|b|i|u|s|em|strong|span|font|img|sub|sup|code|small|big|center|meta|link"
@@ -43,21 +41,16 @@ _SPACED = [
     (regex.compile(r"(?<=-) +(?=-)"), ""),
 ]
 
-# Scripts that put no spaces between words, so that a line may end anywhere.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60]"
-_UNSPACED_WRAP = regex.compile(rf"(?<={_WIDE})[ \t\r]*\n[ \t]*(?={_WIDE})")
-_SOFT_HYPHEN = regex.compile(r"\xad[ \t\r]*\n\s*")
-_BREAK = r"[-\u2010](?:[ \t\r]*(?P<end>\n)[ \t\r\n]{0,80}| )"
-_BROKEN_WORD = regex.compile(rf"\b(?P<head>\p{{L}}+){_BREAK}(?P<tail>\p{{L}}+)")
-_HYPHEN_AND_GAP = regex.compile(r"[-\u2010](?<=\p{L}.)\s")
-_WORD = regex.compile(r"\p{L}+(?:-\p{L}+)*")
-_FEWEST_HYPHENS = 3
-_WORD_WIDTH = 8  # A line of 80 characters ends at about one in ten of a text's own hyphens.
+_UNSPACED_WRAP = regex.compile(
+    rf"(?<=[{UNSPACED_WITH_MARKS}])[ \t\r]*\n[ \t]*(?=[{UNSPACED_WITH_MARKS}])"
+)
+_FEWEST_FULL_LINES = 6
 
 
 @dataclass(frozen=True)
 class Repair:
+    """One kind of damage, and how to undo it."""
+
     name: str
     undo: Callable[[str], str]  # Gives the same text where there is nothing to undo.
     notice: Notice | None = None  # What to tell the user.
@@ -104,21 +97,12 @@ def _mojibake(text: str) -> str:
     return fix_encoding(text)
 
 
-def without_surrogates(text: str) -> str:
-    """Replace each half of a surrogate pair, which UTF-8 cannot hold, with U+FFFD."""
-    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
-
-
-def visible(text: str) -> str:
-    return text if text.isascii() else _INVISIBLE.sub("", text).replace("\u2800", " ")
-
-
 def _invisibles(text: str) -> str:
-    return visible(_SOFT_HYPHEN.sub("", text) if "\xad" in text else text)
+    return visible(without_soft_breaks(text))
 
 
 def _quoted_lines(text: str) -> str:
-    """Removes quoted lines and the line that introduces them. A fully quoted text is unquoted."""
+    """Remove quoted lines and the line that introduces them. A fully quoted text is unquoted."""
     if ">" not in text or not _QUOTE_MARKS.search(text):
         return text
     own = _QUOTED_LINES.sub("", text)
@@ -140,50 +124,24 @@ def _spaced_punctuation(text: str) -> str:
 
 
 def without_unspaced_wraps(text: str) -> str:
-    """Without the line ends inside a script that has no spaces."""
+    """Remove the line ends inside a script that has no spaces."""
     return text if text.isascii() else _UNSPACED_WRAP.sub("", text)
 
 
 def _rejoined(text: str) -> str:
-    """Joins lines that were cut at a fixed width, even inside a word."""
+    """Join lines that were cut at a fixed width, even inside a word."""
     if "\n" not in text:
         return text
     text = without_unspaced_wraps(text)
     lines = text.replace("\r\n", "\n").split("\n")
     width = max(map(len, lines))
     full = [(line, after) for line, after in pairwise(lines) if len(line) == width]
-    if len(full) < max(2 * _FEWEST_HYPHENS, len(lines) // 3) or width < 20:
+    if len(full) < max(_FEWEST_FULL_LINES, len(lines) // 3) or width < 20:
         return text
     # Justified lines are as wide as each other too, but none of them ends in a space.
     if not 0 < sum(line.endswith(" ") for line, _ in full) < len(full) / 2:
         return text
     return "".join(line if len(line) == width else f"{line}\n" for line in lines)
-
-
-def _dehyphenated(text: str) -> str:
-    """Removes end-of-line hyphenation. The text's other words show which hyphens are real."""
-    if len(_HYPHEN_AND_GAP.findall(text)) < _FEWEST_HYPHENS:
-        return text
-    broken = list(_BROKEN_WORD.finditer(text))
-    words = Counter(_WORD.findall(_BROKEN_WORD.sub(" ", text).lower()))
-    attested = sum((each["head"] + each["tail"]).lower() in words for each in broken)
-    at_ends = sum(bool(each["end"]) for each in broken)
-    hyphens = at_ends + sum(count * word.count("-") for word, count in words.items())
-    width = median(len(line) for line in text.split("\n") if line)
-    by_chance = hyphens * min(_WORD_WIDTH / width, 0.3)
-    is_typeset = at_ends >= max(_FEWEST_HYPHENS, by_chance + 2 * by_chance**0.5)
-    is_flattened = attested >= max(_FEWEST_HYPHENS, len(broken) / 5)
-
-    def mended(match: regex.Match[str]) -> str:
-        head, tail = match["head"], match["tail"]
-        if not (is_flattened or (is_typeset and match["end"])):
-            return match[0]
-        parts = head.lower(), tail.lower()
-        is_compound = "-".join(parts) in words or all(len(p) > 3 and p in words for p in parts)
-        is_compound |= head[-1].islower() and tail[0].isupper()
-        return f"{head}-{tail}" if is_compound and "".join(parts) not in words else head + tail
-
-    return _BROKEN_WORD.sub(mended, text)
 
 
 REPAIRS = (
@@ -195,13 +153,13 @@ REPAIRS = (
     Repair("tags", _tags, TextCode.TAGS()),
     Repair("quoted lines", _quoted_lines, TextCode.QUOTED_LINES()),
     Repair("wrapping", _rejoined),
-    Repair("hyphenation", _dehyphenated),
+    Repair("hyphenation", dehyphenated),
     Repair("spacing", _spaced_punctuation, TextCode.SPACING()),
 )
 
 
 def repair(text: str, keep: Collection[str] = ()) -> tuple[str, list[Repair]]:
-    """The text, and the repairs that changed it. `keep` names those to leave undone."""
+    """Return the repaired text, and the repairs that changed it. Those in `keep` are left out."""
     made: dict[Repair, None] = {}
     for _ in range(_ROUNDS):
         before = text
@@ -214,4 +172,5 @@ def repair(text: str, keep: Collection[str] = ()) -> tuple[str, list[Repair]]:
 
 
 def repaired(text: str, keep: Collection[str] = ()) -> str:
+    """Return the repaired text."""
     return repair(text, keep)[0]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.tasks.verification.cleaning import clean
+from raypan.text.folding import clean
 from raypan.text.repairs import repair, repaired
 from raypan.text.traits import is_table, traits_of
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.text.repairs import without_surrogates
+from raypan.text.characters import without_surrogates
 from raypan.utils.errors import BadRecord
 
 Row = Mapping[str, Any]

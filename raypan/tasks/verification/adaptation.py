@@ -13,12 +13,8 @@ from raypan.core.metadata import Adaptation, ModelMetadata
 from raypan.core.model import WEIGHTS, as_json
 from raypan.core.predictor import Predictor
 from raypan.tasks.verification import adapted_member, population
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import episodes, reference, shipped
-from raypan.tasks.verification.evidence.adapted_base import (
-    BOILERPLATE,
-    AdaptedSettings,
-)
+from raypan.tasks.verification.evidence.adapted_base import BOILERPLATE, AdaptedSettings
 from raypan.tasks.verification.evidence.network import Network
 from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
 from raypan.tasks.verification.evidence.reference import WIDEST, Reference
@@ -26,6 +22,7 @@ from raypan.tasks.verification.models.adapted import REFERENCE, Adapted
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW
 from raypan.text import passages
+from raypan.text.folding import folded
 from raypan.text.repairs import repaired
 from raypan.text.traits import refuse_table
 from raypan.utils.errors import UserError

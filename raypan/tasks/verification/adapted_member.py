@@ -11,13 +11,13 @@ from raypan.core.metadata import ModelMetadata
 from raypan.core.metrics import auc
 from raypan.core.model import Embedder
 from raypan.core.predictor import Predictor
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
 from raypan.tasks.verification.evidence.reference import Reference
 from raypan.tasks.verification.models.evidence import Evidence
 from raypan.tasks.verification.stylometry.embedding import Int8Matrix, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.tasks.verification.stylometry.vocabulary import halves_of
+from raypan.text.folding import folded
 
 _LEAST_READABLE = 0.8  # Of the reference texts.
 _FEWEST_TRIALS, _MOST_TRIALS = 30, 100

@@ -19,7 +19,6 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA, Record
 from raypan.nn.batching import Batch, Example
 from raypan.nn.model import Gather, NeuralModel
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import examples, shipped
 from raypan.tasks.verification.evidence.augmentation import Text
 from raypan.tasks.verification.evidence.episodes import (
@@ -34,6 +33,7 @@ from raypan.tasks.verification.models.evidence import HOME, Evidence, EvidenceSe
 from raypan.tasks.verification.models.stylometric import Stylometric, StylometricSettings
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.estimator import authored_texts
+from raypan.text.folding import folded
 from raypan.text.repairs import repaired
 from raypan.utils.hashing import key_of
 

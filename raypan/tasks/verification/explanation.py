@@ -7,7 +7,7 @@ import numpy as np
 import regex
 
 from raypan.core.model import Feature
-from raypan.text.repairs import UNSPACED
+from raypan.text.characters import UNSPACED
 
 _EACH_WAY, _MOST_TRIED = 25, 300
 _FEWEST_WORDS = 5

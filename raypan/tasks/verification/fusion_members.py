@@ -14,7 +14,7 @@ from raypan.core.predictor import Predictor
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.store import Store
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.cleaning import clean
+from raypan.text.folding import clean
 from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
 

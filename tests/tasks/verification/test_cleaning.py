@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.screen import Screen
+from raypan.text.folding import clean
 from raypan.utils.notices import TextCode
 from tests import corpora
 

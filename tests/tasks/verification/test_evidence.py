@@ -21,11 +21,11 @@ from raypan.core.scores import logit
 from raypan.corpus.records import Record
 from raypan.nn.batching import collate
 from raypan.tasks.verification import adaptation
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import episodes, examples, shipped, subjects
 from raypan.tasks.verification.evidence.module import EvidenceModule, judge, measure
 from raypan.tasks.verification.evidence.network import Network
 from raypan.tasks.verification.sampling import AuthoredText, known_texts
+from raypan.text.folding import folded
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of, seeded_rng
 from tests import corpora

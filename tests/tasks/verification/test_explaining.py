@@ -8,11 +8,11 @@ from raypan.core.ensemble import packed
 from raypan.core.model import as_json
 from raypan.core.predictor import Predictor
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.models.fusion import BLEND, Fusion, FusionSettings
 from raypan.tasks.verification.stylometry.ngram_model import NgramDecoder
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.text.folding import clean
 from tests import corpora, trained
 
 FIRST, SECOND = corpora.prose(50, 0, 500), corpora.prose(51, 0, 500)

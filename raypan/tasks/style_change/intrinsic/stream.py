@@ -1,6 +1,5 @@
 """A text as its tokens with one space after each, so that no layout or typography is left."""
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -9,14 +8,11 @@ from typing import Self
 import numpy as np
 import regex
 
-from raypan.text.repairs import UNSPACED
+from raypan.text.characters import UNSPACED, code_points
+from raypan.text.folding import unaccented
 
 SPACE, SMALL, CAPITAL, IDEOGRAPH, DIGIT, MARK = range(6)
 
-_QUOTE = regex.compile(r"[\p{Quotation_Mark}`\u00b4\u02bc]")
-_DASH = regex.compile(r"\p{Dash}")
-# Accents go too, because a file may have them composed or not.
-_DROPPED = regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}\p{Cs}\u0300-\u036f_*]")
 _IDEOGRAPH = regex.compile(rf"[{UNSPACED}]")
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 
@@ -34,7 +30,7 @@ class Stream:
 
     @classmethod
     def of(cls, text: str) -> Self:
-        distinct, places = np.unique(_codes(text), return_inverse=True)
+        distinct, places = np.unique(code_points(text), return_inverse=True)
         folded = [_folded(chr(code)) for code in distinct.tolist()]
         sizes = np.array(list(map(len, folded)), int)
         table = np.array([each for own in folded for each in own], np.uint32).reshape(-1, 2)
@@ -71,16 +67,10 @@ class Stream:
         return float(counts[SMALL:DIGIT].sum() / max(counts[SMALL:].sum(), 1))
 
 
-def _codes(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
 @cache
 def _folded(character: str) -> list[tuple[int, int]]:
-    """The code and the kind of each character that stands for this one."""
-    if _QUOTE.match(character):
-        return [(ord("'"), MARK)]
-    plain = _DASH.sub("-", _DROPPED.sub("", unicodedata.normalize("NFKD", character)))
+    """Return the code and the kind of each character that stands for this one."""
+    plain = unaccented(character)
     return [(ord(small), _kind(each)) for each in plain for small in each.casefold()]
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
+from raypan.text.characters import code_points
 from raypan.utils.pipeline import chunks
 
 SIZE = 4
@@ -47,7 +48,3 @@ def _grams(text: str) -> pa.Array:
         return pa.array([], _GRAM)
     windows = np.ascontiguousarray(sliding_window_view(points, SIZE).view(f"V{_GRAM.byte_width}"))
     return pa.Array.from_buffers(_GRAM, len(windows), [None, pa.py_buffer(windows)])
-
-
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")

@@ -11,9 +11,9 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from raypan.corpus.store import Store
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
 from raypan.tasks.verification.sampling import AuthoredText
+from raypan.text.folding import folded
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 

@@ -10,7 +10,6 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS, Files, Model
 from raypan.core.scores import sigmoid
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import subjects
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
 from raypan.tasks.verification.evidence.network import (
@@ -30,6 +29,7 @@ from raypan.tasks.verification.stylometry.embedding import (
     on_grid,
     unit,
 )
+from raypan.text.folding import folded
 from raypan.text.traits import middle
 from raypan.utils.pipeline import chunks
 

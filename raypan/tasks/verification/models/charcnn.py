@@ -13,6 +13,7 @@ from raypan.core.model import Files, as_json
 from raypan.corpus.corpus import Corpus
 from raypan.nn.batching import Batch, Example
 from raypan.tasks.verification.joint_model import JointHeads, JointModel, JointSettings
+from raypan.text.characters import code_points
 from raypan.utils.hashing import seeded_rng
 
 _CHARACTERS = "characters.json"
@@ -77,10 +78,6 @@ def _strongest(responses: Tensor, padding: Tensor) -> Tensor:
     return responses.masked_fill(outside, -torch.inf).max(2).values[:, None]
 
 
-def _code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
-
-
 class CharCnn(JointModel):
     Settings = CharCnnSettings
 
@@ -88,14 +85,14 @@ class CharCnn(JointModel):
     def start(cls, settings: CharCnnSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
         texts = corpus.sample_texts(_SAMPLED_TEXTS, seeded_rng("characters"))
         sample = "".join(text[:_SAMPLED_CHARACTERS] for text in texts)
-        points, counts = np.unique(_code_points(sample), return_counts=True)
+        points, counts = np.unique(code_points(sample), return_counts=True)
         commonest = points[np.argsort(-counts, kind="stable")[: settings.vocabulary]]
         return {_CHARACTERS: as_json("".join(map(chr, commonest))), **cls.fandom_files(corpus)}, {}
 
     @cached_property
     def _numbers(self) -> np.ndarray:
         """By code point."""
-        known, numbers = _code_points(self.read_json(_CHARACTERS)), np.full(0x110000, _UNKNOWN)
+        known, numbers = code_points(self.read_json(_CHARACTERS)), np.full(0x110000, _UNKNOWN)
         numbers[known] = np.arange(len(known)) + _UNKNOWN + 1
         return numbers
 
@@ -107,7 +104,7 @@ class CharCnn(JointModel):
         ids = np.zeros((self.settings.windows, size), np.int32)
         for row in ids:
             start = rng.integers(max(len(text) - size, 0) + 1)
-            row[: len(text)] = self._numbers[_code_points(text[start : start + size])]
+            row[: len(text)] = self._numbers[code_points(text[start : start + size])]
         return ids
 
     def joined(self, first: np.ndarray, second: np.ndarray) -> Example:

@@ -12,11 +12,11 @@ from raypan.config.settings import Count, ModelSettings
 from raypan.core.ensemble import unpacked
 from raypan.core.model import WEIGHTS, Embedder, Feature, Model
 from raypan.core.scores import sigmoid
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.home import Home
 from raypan.tasks.verification.evidence.network import HOME_TRAITS, LARGEST, Network
 from raypan.tasks.verification.models.stylometric import Stylometric
+from raypan.text.folding import folded
 from raypan.text.traits import middle
 from raypan.utils.notices import Notice
 

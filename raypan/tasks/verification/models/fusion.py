@@ -19,10 +19,10 @@ from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.tasks.verification import splits
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.fusion_members import Recipe, resolve
 from raypan.tasks.verification.sampling import fitting_sample
 from raypan.tasks.verification.screen import Screen
+from raypan.text.folding import clean
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.notices import Notice

@@ -17,7 +17,6 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA, Record
 from raypan.nn.batching import Batch, Example, collate
 from raypan.nn.model import Gather, NeuralModel
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.net import profile
 from raypan.tasks.verification.net.network import Network, contrastive_loss
 from raypan.tasks.verification.net.profile import Profile
@@ -27,6 +26,7 @@ from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.embedding import unit
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
+from raypan.text.folding import clean
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of, seeded_rng
 from raypan.utils.pipeline import chunks

@@ -19,9 +19,9 @@ from raypan.nn.batching import Batch, Example, padded
 from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.model import Gather
 from raypan.nn.transformer import TransformerModel
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.sampling import AuthoredText, PairSampler, known_texts, records_of
 from raypan.tasks.verification.screen import Screen
+from raypan.text.folding import clean
 from raypan.utils.hashing import key_of, seeded_rng
 from raypan.utils.notices import Notice
 

@@ -12,13 +12,13 @@ from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.model import WEIGHTS, Files, Model, as_json
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.store import Store
-from raypan.tasks.verification.cleaning import folded
 from raypan.tasks.verification.released.stylometric import LegacyStylometric
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
 from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
+from raypan.text.folding import folded
 from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng

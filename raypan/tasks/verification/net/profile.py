@@ -8,11 +8,11 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from raypan.corpus.store import Store
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.net.keywords import Keywords
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.text.folding import clean
 from raypan.text.repairs import repaired
 from raypan.utils.pipeline import chunks
 

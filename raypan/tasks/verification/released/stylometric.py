@@ -9,7 +9,6 @@ from safetensors.numpy import load
 
 from raypan.core.model import WEIGHTS
 from raypan.core.scores import sigmoid
-from raypan.tasks.verification.cleaning import clean
 from raypan.tasks.verification.released.misfit import misfit_of
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import dot_products, rows_of, unit
@@ -17,6 +16,7 @@ from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.tasks.verification.stylometry.ngrams import hashed
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import halves_of
+from raypan.text.folding import clean
 from raypan.text.traits import middle
 
 _CLIP, _NEIGHBOURS, _LARGEST_LOGIT = 3, 40, 30

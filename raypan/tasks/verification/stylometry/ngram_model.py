@@ -9,11 +9,11 @@ from typing import ClassVar
 import numpy as np
 
 from raypan.core.model import Embedder, Feature
-from raypan.tasks.verification.cleaning import clean, folded
 from raypan.tasks.verification.explanation import top_features
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed, streams
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.text.folding import clean, folded
 from raypan.utils.notices import Notice
 
 SCREEN = "screen.json"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raypan.text.characters import code_points
 from raypan.utils.hashing import isin_sorted
 
 BITS = 22
@@ -37,7 +38,7 @@ BLOCKS = (
 
 def described(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With a space at each end: its code points, their kinds, and their codes within a token."""
-    codes = np.frombuffer(f" {text} ".encode("utf-32-le"), np.uint32)
+    codes = code_points(f" {text} ")
     entries = _CHARACTERS.take(codes)
     if not entries.all():
         for code in np.unique(codes[entries == 0]).tolist():

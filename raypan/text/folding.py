@@ -1,4 +1,7 @@
-"""Removes what typesetting and file formats did to a text, and keeps what its author did."""
+"""Removes what typesetting and file formats did to a text, and keeps what its author did.
+
+Model folders store hashes of what these functions return, so their output must never change.
+"""
 
 import re
 import unicodedata
@@ -7,14 +10,14 @@ from functools import cache, lru_cache, wraps
 
 import regex
 
-from raypan.text.repairs import UNSPACED
+from raypan.text.characters import INVISIBLE, UNSPACED
 
 # Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
 _FOLDS = [
     (regex.compile(r"[\p{Quotation_Mark}\u02b9-\u02bd\u02ee\u2032\u2035]"), "'"),
     (regex.compile(r"[\u2014\u2015\u2e3a\u2e3b]"), "--"),
     (regex.compile(r"[\p{Dash}]"), "-"),
-    (regex.compile(r"[\p{Format}\p{Default_Ignorable_Code_Point}\p{Surrogate}]"), ""),
+    (regex.compile(rf"[{INVISIBLE}\p{{Surrogate}}]"), ""),
 ]
 _PLAIN_QUOTES = bytes.maketrans(b'"`', b"''")
 _DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).isspace())
@@ -25,6 +28,9 @@ _DASHES = re.compile(r"-(?P<spaced>(?<= -))?[ -]*")
 _ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
 _CACHED_TEXTS, _CACHED_LENGTH = 256, 50_000
 _SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
+_QUOTE = regex.compile(r"[\p{Quotation_Mark}`\u00b4\u02bc]")
+_DASH = regex.compile(r"\p{Dash}")
+_DROPPED_WITH_ACCENTS = regex.compile(rf"[{INVISIBLE}\p{{Surrogate}}\u0300-\u036f_*]")
 
 
 def _cached(change: Callable[[str], str]) -> Callable[[str], str]:
@@ -35,7 +41,7 @@ def _cached(change: Callable[[str], str]) -> Callable[[str], str]:
 
 @_cached
 def clean(text: str) -> str:
-    """One line, with `'` for every quote, ` -- ` for every dash and `...` for every ellipsis.
+    """Return one line, with `'` for a quote, ` -- ` for a dash and `...` for an ellipsis.
 
     Double quotes are folded too, because PAN's texts have them where an apostrophe belongs.
     """
@@ -71,7 +77,7 @@ def _hyphen_or_dash(match: re.Match[str]) -> str:
 
 @_cached
 def folded(text: str) -> str:
-    """Cleaned, without capitals, and with a space on each side of a mark or a run of one mark.
+    """Clean a text, fold its case, and put a space on each side of a mark or a run of one mark.
 
     Processing can destroy case and spacing, so a model must not depend on them. In a script
     without spaces each character becomes a word.
@@ -80,6 +86,16 @@ def folded(text: str) -> str:
     for mark in filter(_stands_alone, set(text)):
         text = text.replace(mark, f" {mark} ")
     return _SPLIT_RUN.sub(r"\1", " ".join(text.split()))
+
+
+def unaccented(character: str) -> str:
+    """Return the plain characters that stand for one, with `'` for a quote and `-` for a dash.
+
+    Accents go, because a file may have them composed or not, and this sees one character alone.
+    """
+    if _QUOTE.match(character):
+        return "'"
+    return _DASH.sub("-", _DROPPED_WITH_ACCENTS.sub("", unicodedata.normalize("NFKD", character)))
 
 
 @cache

@@ -1,0 +1,30 @@
+"""The classes of characters that raypan treats alike. Each is written to go inside `[...]`."""
+
+import numpy as np
+import regex
+
+INVISIBLE = r"\p{Format}\p{Default_Ignorable_Code_Point}"
+HYPHENS = r"\-\u2010"
+SOFT_HYPHEN = "\xad"
+# Scripts that put no spaces between words, so that a line may end anywhere.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+UNSPACED_WITH_MARKS = rf"{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60"
+
+_INVISIBLE = regex.compile(f"[{INVISIBLE}]")
+_SURROGATE = regex.compile(r"\p{Surrogate}")
+_BLANK_BRAILLE = "\u2800"
+
+
+def code_points(text: str) -> np.ndarray:
+    """Return a text's characters as a read-only array of numbers."""
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def visible(text: str) -> str:
+    """Remove the characters that nobody sees, such as zero-width spaces and soft hyphens."""
+    return text if text.isascii() else _INVISIBLE.sub("", text).replace(_BLANK_BRAILLE, " ")
+
+
+def without_surrogates(text: str) -> str:
+    """Replace each half of a surrogate pair, which UTF-8 cannot hold, with U+FFFD."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
