@@ -6,16 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
-from raypan.analysis import (
-    comparison,
-    files,
-    grouping,
-    named_texts,
-    propositions,
-    segmentation,
-    strings,
-)
+from raypan.analysis import comparison, grouping, propositions, segmentation
 from raypan.analysis.grouping import Grouping
+from raypan.analysis.inputs import QUESTIONED, Inputs, shown
 from raypan.analysis.logged_warnings import logged_warnings
 from raypan.analysis.provenance import Input, ModelUsed, ReferenceUsed
 from raypan.analysis.recording import Circumstances, HashedReference, recorded
@@ -27,8 +20,9 @@ from raypan.core import catalog, dataframes
 from raypan.core.adaptation import Reference, adapted_to
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
-from raypan.corpus.reading import unlabelled
-from raypan.corpus.reading.fields import as_text, shown
+from raypan.corpus import texts as text_reader
+from raypan.corpus.reading.fields import as_text
+from raypan.corpus.reading.objects import as_list, is_frame
 from raypan.corpus.records import Record, Source
 from raypan.lifecycle import adaptation
 from raypan.scoring.formats import Format
@@ -45,11 +39,9 @@ Path = str | os.PathLike[str]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Texts = Path | Iterable[Any]
 
-_QUESTIONED = "the text"
-
 
 class TrainedModel:
-    """What `raypan.load` returns. It runs in this process, without Ray."""
+    """A model that runs in this process, without Ray. `raypan.load` returns one."""
 
     def __init__(self, predictor: Predictor, source: str = "in memory") -> None:
         self._predictor, self._source = predictor, source
@@ -61,7 +53,7 @@ class TrainedModel:
 
     @property
     def task(self) -> str:
-        """`verification` or `style-change`."""
+        """Return `verification` or `style-change`."""
         return self._predictor.task.name
 
     @overload
@@ -75,7 +67,7 @@ class TrainedModel:
     @overload
     def score(self, texts: "pd.DataFrame") -> "pd.DataFrame": ...
     def score(self, texts: Any, others: Any = None) -> Any:
-        """Probabilities, as `raypan score` gives them.
+        """Return probabilities, as `raypan score` gives them.
 
         Verification: two strings give one probability. A list of pairs, two lists, or a string
         and a list give a list. Exactly 0.5 is no answer.
@@ -86,13 +78,13 @@ class TrainedModel:
 
         A data frame of `text1` and `text2`, or of `text`, gives a frame with the same index.
         """
-        if dataframes.is_frame(texts) and others is None:
+        if is_frame(texts) and others is None:
             return dataframes.score_frame(self._predictor, texts)
         is_one = isinstance(texts, str) and isinstance(others, str | None)
         if self.task == "verification":
             records, column = _pairs(texts, others), "value"
         elif others is None:
-            records, column = list(map(self._document, _listed(texts))), "values"
+            records, column = list(map(self._document, as_list(texts))), "values"
         else:
             raise UserError("this model finds style changes: give it a document, not two texts")
         values = [row[column] for row in dataframes.answers(self._predictor, records)]
@@ -105,34 +97,33 @@ class TrainedModel:
         reference: Texts | None = None,
         closed: bool = False,
     ) -> Comparison:
-        """As `raypan compare`. `known` is one author's text or texts, or those by author."""
+        """Say who wrote a text, as `raypan compare` does.
+
+        `known` is one author's text or texts, or texts by author.
+        """
         if reference is not None:
             return self.adapt(reference).compare(text, known, closed=closed)
-        read, named, by_author = strings.Strings(), {}, dataframes.by_author(known)
-        questioned = read.read_all("questioned", {_QUESTIONED: text})
-        for who, given in ({"known": known} if by_author is None else by_author).items():
-            own = _listed(given)
-            names = [f"{who}[{n}]" for n in range(len(own))] if own[1:] else [str(who)] * len(own)
-            named[str(who)] = read.read_all("known", dict(zip(names, own, strict=True)))
+        read = Inputs()
+        questioned, named = {QUESTIONED: read.string(text)}, read.candidates_in_memory(known)
         with logged_warnings() as logged:
             results = comparison.compare_each(self._predictor, questioned, named, closed)
         call = f"compare(closed={closed})"
-        facts = self._circumstances(call, read.inputs, [*read.warnings, *logged])
+        facts = self._circumstances(call, read.hashes, [*read.warnings, *logged])
         asked = propositions.of_comparisons(self._predictor, results)
         return recorded(results.comparisons[0], asked, facts)
 
     def group(self, texts: Texts, reference: Texts | None = None) -> Grouping:
-        """As `raypan group`. `texts` is a path, a list, texts by id, or a frame."""
+        """Sort texts by author, as `raypan group` does: a path, a list, texts by id or a frame."""
         if reference is not None:
             return self.adapt(reference).group(texts)
-        read = strings.Strings()
+        read = Inputs()
         with logged_warnings() as logged:
-            result = grouping.group(self._predictor, _to_group(texts, read))
-        facts = self._circumstances("group()", read.inputs, [*read.warnings, *logged])
+            result = grouping.group(self._predictor, read.to_group(texts, grouping.MOST_TEXTS))
+        facts = self._circumstances("group()", read.hashes, [*read.warnings, *logged])
         return recorded(result, propositions.of_grouping(), facts)
 
     def embed(self, texts: Any) -> Any:
-        """As `raypan embed`. One text gives a vector, and a list gives a matrix.
+        """Return vectors, as `raypan embed` does: one for a text, and a matrix for a list.
 
         Texts by account, a data frame or a `pathlib.Path` give a frame of `id` and `vector`.
         """
@@ -143,18 +134,21 @@ class TrainedModel:
     def search(
         self, new: Any, known: Any = None, top: int = 10, false_alarms: float = 0.05
     ) -> "pd.DataFrame":
-        """As `raypan search`, on what `embed` takes. Without `known`, it looks for duplicates."""
+        """Match new accounts to known ones, as `raypan search` does.
+
+        Both are what `embed` takes. Without `known`, it looks for duplicates.
+        """
         from raypan.search import in_memory
 
         return in_memory.search(self._predictor, new, known, top, false_alarms)
 
     def adapt(self, texts: Texts) -> "TrainedModel":
-        """A model adapted to these texts: a path, a list, texts by author, or a frame."""
+        """Return a model adapted to these texts: a path, a list, texts by author, or a frame."""
         with logged_warnings() as logged:
-            adapted = adapted_to(self._predictor, _reference(texts))
+            adapted = adapted_to(self._predictor, Inputs().reference(texts))
         model = TrainedModel(adapted.on(self._predictor.model.runtime), self._source)
         model._used, model._warnings = self._used, logged
-        model._reference = ReferenceUsed.of(adapted, _name_of(texts))
+        model._reference = ReferenceUsed.of(adapted, shown(texts))
         return model
 
     def segment(
@@ -164,24 +158,26 @@ class TrainedModel:
         reference: Texts | None = None,
         known: Texts | None = None,
     ) -> Segmentation:
-        """As `raypan segment`. `paragraphs` says what separates them; by default it is guessed.
+        """Find where the author changes, as `raypan segment` does.
 
-        `reference` and `known` are each a path, a list of texts, or a frame.
+        `paragraphs` says what separates them; by default it is guessed. `reference` and `known`
+        are each a path, a list of texts, or a frame.
         """
-        read, population = strings.Strings(), None
+        read, population = Inputs(), None
         with logged_warnings() as logged:
-            text = read.read(_QUESTIONED, "questioned", text)
-            own = None if known is None else _known(known, read)
+            text = read.string(text)
+            own = None if known is None else read.known(known)
             if reference is not None:
-                population = HashedReference(_name_of(reference), _texts(reference))
+                others = (each for each, _ in read.reference(reference))
+                population = HashedReference(shown(reference), others)
             result = segmentation.segment(
-                self._predictor, _QUESTIONED, text, paragraphs, population, own
+                self._predictor, QUESTIONED, text, paragraphs, population, own
             )
         call = f"segment(paragraphs={paragraphs!r})"
-        facts = self._circumstances(call, read.inputs, [*read.warnings, *logged])
+        facts = self._circumstances(call, read.hashes, [*read.warnings, *logged])
         if population:
             facts = replace(facts, reference=population.used())
-        return recorded(result, propositions.of_segmentation(self._predictor, _QUESTIONED), facts)
+        return recorded(result, propositions.of_segmentation(self._predictor, QUESTIONED), facts)
 
     @cached_property
     def _used(self) -> ModelUsed:
@@ -195,7 +191,7 @@ class TrainedModel:
 
     def _document(self, given: Any) -> Record:
         if not isinstance(given, str):
-            return Record(None, [as_text(each, "paragraph") for each in _listed(given)] or [""])
+            return Record(None, [as_text(each, "paragraph") for each in as_list(given)] or [""])
         if len(prose.paragraphs(given, "blank-lines")) > 1:
             found = prose.paragraphs(given, prose.reading_of(given))
             return Record(None, [each.text for each in found])
@@ -210,7 +206,7 @@ def load(
     precision: Precision = "auto",
     tracking_uri: Path | None = None,
 ) -> TrainedModel:
-    """A model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network.
+    """Load a model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network.
 
     Without one, it is the default verifier, which comes with raypan. `intrinsic` is the
     style-change model that needs no training.
@@ -228,10 +224,10 @@ def train(
     output: Path | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """As `raypan train`. Returns what metrics.json holds; `raypan.load` takes its "model".
+    """Train a model, as `raypan train` does, and return what metrics.json holds.
 
     `data` and `output` stand for those keys: `data.train` and `output`. `settings` has any others,
-    dotted or nested, such as `{"train.max_steps": 100}`.
+    dotted or nested, such as `{"train.max_steps": 100}`. `raypan.load` takes the result's "model".
     """
     named = {key: value for key, value in (("data.train", data), ("output", output)) if value}
     overrides = recipes.flatten(settings or {}) | named
@@ -259,13 +255,16 @@ def adapt(
     name: str | None = None,
     alias: str | None = "candidate",
 ) -> dict[str, Any]:
-    """As `raypan adapt`. `raypan.load` takes the result's "model".
+    """Adapt and save a model, as `raypan adapt` does. `raypan.load` takes the result's "model".
 
     A `model` of None is the default. `input` is a path, a list, texts by author, or a data frame.
     """
     if input is None or output is None:
         raise UserError("adapt needs input and output: raypan.adapt(None, texts, folder)")
-    reference, runtime = _reference(input, encoding, columns), _runtime(device, precision)
+    reference: Reference = text_reader.reference(input, columns)
+    if isinstance(input, str | os.PathLike):
+        reference = Source(Uri.of(input).existing(), None, _encoding(encoding), columns or {})
+    runtime = _runtime(device, precision)
     tracking = _plain(tracking_uri), experiment, name, alias
     job = adaptation.AdaptationJob(_plain(model), reference, Uri.of(output), runtime, *tracking)
     return adaptation.adapt(job)
@@ -293,7 +292,7 @@ def score(
     wait_seconds: float | None = None,
     pan_year: int | None = None,
 ) -> dict[str, Any]:
-    """As `raypan score`: on Ray, or with `local` in this process. Returns the job's manifest."""
+    """Score in bulk, as `raypan score` does, on Ray or `local`, and return the job's manifest."""
     from raypan.scoring import job
 
     _check("format", format, Format)
@@ -328,83 +327,19 @@ def _encoding(name: str) -> str:
         raise UserError(str(error)) from None
 
 
-def _reference(
-    texts: Any, encoding: str = "utf-8", columns: Mapping[str, str] | None = None
-) -> Reference:
-    if isinstance(texts, str | os.PathLike):
-        return Source(Uri.of(texts).existing(), None, _encoding(encoding), columns or {})
-    if dataframes.is_frame(texts):
-        return dataframes.texts_of(texts)
-    found = _with_authors(texts)
-    cleaned = strings.reference([text for text, _ in found])
-    return list(zip(cleaned, (who for _, who in found), strict=True))
-
-
-def _with_authors(texts: Any) -> list[tuple[str, str | None]]:
-    groups = (dataframes.by_author(texts) or {None: texts}).items()
-    every = ((each, who) for who, own in groups for item in _listed(own) for each in _listed(item))
-    return [(as_text(text, "text"), None if who is None else str(who)) for text, who in every]
-
-
-def _name_of(texts: Texts) -> str:
-    is_path = isinstance(texts, str | os.PathLike)
-    return files.shown(_plain(texts)) if is_path else "texts in memory"
-
-
-def _to_group(texts: Texts, read: strings.Strings) -> dict[str, str]:
-    """Read the texts by their ids. A frame is a table, whose cells are not cleaned."""
-    if isinstance(texts, str | os.PathLike):
-        source = Source(Uri.of(texts))
-        found, inputs = named_texts.read(os.fspath(texts), source, grouping.MOST_TEXTS)
-    elif dataframes.is_frame(texts):
-        found = named_texts.of(texts)
-        inputs = [Input.of_text(name, "questioned", text) for name, text in found.items()]
-    else:
-        return read.read_all("questioned", named_texts.of(texts))
-    read.inputs += inputs
-    return found
-
-
-def _known(texts: Texts, read: strings.Strings) -> list[str]:
-    """Read one person's texts for `segment`. A frame is a table, whose cells are not cleaned."""
-    if isinstance(texts, str | os.PathLike):
-        found = list(_texts(texts))
-        read.inputs += files.hashed(files.origins_in(os.fspath(texts)), "known")
-    elif dataframes.is_frame(texts):
-        found = list(_texts(texts))
-        read.inputs += (Input.of_text(f"known[{n}]", "known", each) for n, each in enumerate(found))
-    else:
-        given = enumerate(_with_authors(texts))
-        found = [read.read(f"known[{n}]", "known", each) for n, (each, _) in given]
-    return found
-
-
-def _texts(given: Texts) -> Iterable[str]:
-    found = _reference(given)
-    return unlabelled.texts(found) if isinstance(found, Source) else [text for text, _ in found]
-
-
 def _pairs(texts: Any, others: Any) -> list[Record]:
     if others is None:
-        pairs = list(map(_listed, _listed(texts)))
+        pairs = list(map(as_list, as_list(texts)))
         if any(len(pair) != 2 for pair in pairs):
             raise UserError("this model compares texts: give it two, or a list of pairs")
     else:
-        first, second = _listed(texts), _listed(others)
+        first, second = as_list(texts), as_list(others)
         first *= len(second) if isinstance(texts, str) else 1
         second *= len(first) if isinstance(others, str) else 1
         if len(first) != len(second):
             raise UserError(f"the lists must be equally long, not {len(first)} and {len(second)}")
         pairs = list(map(list, zip(first, second, strict=True)))
     return [Record(None, [as_text(text, "text") for text in pair]) for pair in pairs]
-
-
-def _listed(given: Any) -> list[Any]:
-    if isinstance(given, str):
-        return [given]
-    if isinstance(given, bytes | Mapping) or not isinstance(given, Iterable):
-        raise UserError(f"expected a string or a list, not {shown(given)}")
-    return list(given)
 
 
 def _runtime(device: Device, precision: Precision) -> Runtime:

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from raypan.corpus.corpus import StoredCorpus
-from raypan.corpus.fragments import Fragment, joined
+from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import InputSplit, Reject
 from raypan.corpus.scanner import copy_texts, scan
 from raypan.corpus.store import Store
@@ -33,15 +32,6 @@ Fault = tuple[InputSplit, int, str]  # A record's split, its position there, and
 _Doubts = tuple[list[int], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Staged:
-    parts: list[Fragment]
-    pieces: list[InputSplit]
-
-    def table(self) -> pa.Table:
-        return joined(self.parts)
-
-
 @dataclass
 class _FirstPass:
     fragments: list[Fragment] = field(default_factory=list)
@@ -55,7 +45,7 @@ class _FirstPass:
 
 
 class CorpusBuilder:
-    """Stages any number of inputs into one folder, where they share their texts.
+    """Stores any number of inputs in one folder, where they share their texts.
 
     `allowance` is how many bad records one input may have.
     """
@@ -68,21 +58,21 @@ class CorpusBuilder:
         self._shared: dict[object, StoredCorpus] = {}
 
     def build(self, splits: Sequence[InputSplit]) -> StoredCorpus:
+        """Check an input's records, and store them and their texts."""
         return self._build(splits, self.allowance)
 
-    stage = build
-
     def build_shared(self, name: object, splits: Sequence[InputSplit]) -> StoredCorpus:
-        """What several inputs refer to: it is read once, and may have no bad record."""
+        """Store what several inputs refer to. It is read once, and may have no bad record."""
         if name not in self._shared:
             self._shared[name] = self._build(splits, 0)
         return self._shared[name]
 
     def call(self, work: Callable[..., T], *arguments: Any) -> T:
-        """For a step that reads records: it runs where the splits are read."""
+        """Run a step that reads records where the splits are read."""
         return call(self._mapper, work, *arguments)
 
     def adopt(self, *stores: Store) -> None:
+        """Add texts that are stored already."""
         for each in stores:
             self._stored.add(each.keys)
         if self._deferred is None:
@@ -92,7 +82,7 @@ class CorpusBuilder:
 
     @contextmanager
     def deferring(self) -> Iterator[None]:
-        """For many inputs in a row: `store` takes in their texts once, at the end."""
+        """Update `store` only once, at the end of a block that builds many inputs."""
         deferred = self._deferred = list[Store]()
         try:
             yield

@@ -17,7 +17,7 @@ from raypan.utils.pipeline import chunks
 
 @dataclass(frozen=True)
 class Corpus:
-    """`records` are the problems. `known` are single texts with their authors, if any are given."""
+    """Problems (`records`) and single texts with their authors (`known`), over a text store."""
 
     records: pa.Table
     store: Store
@@ -40,7 +40,7 @@ class Corpus:
         return self.subset(rng.permutation(len(self)) < count)
 
     def read(self, table: pa.Table | None = None) -> list[Record]:
-        """Some records, or all, with their texts."""
+        """Return some records, or all, with their texts."""
         table = self.records if table is None else table
         texts = iter(self.store.texts(flat(table, "texts")))
         return [
@@ -59,19 +59,28 @@ class Corpus:
         return map(self.read, chunks(self.records, size))
 
     def keys(self) -> np.ndarray:
-        """Of the distinct texts."""
+        """Return the keys of the distinct texts."""
         return np.union1d(flat(self.records, "texts"), flat(self.known, "texts"))
+
+    def authors(self) -> dict[int, str | None]:
+        """Return each text's author by its key, from the first record that names the authors."""
+        table = self.known if len(self.known) else self.records
+        table = table.filter(table["authors"].is_valid())
+        keys, firsts = np.unique(flat(table, "texts"), return_index=True)
+        return dict(zip(keys.tolist(), flat(table, "authors")[firsts], strict=True))
 
     def sample_texts(self, count: int, rng: np.random.Generator) -> list[str]:
         return self.store.texts(rng.permutation(self.keys())[:count])
 
     def fingerprint(self) -> str:
-        """Changes with any text or label, and not with the files' order, names or format."""
+        """Return a hash of the texts and labels, whatever the files' order, names or format."""
         return digest_of([sorted(identities(table)) for table in (self.records, self.known)])
 
 
 @dataclass(frozen=True)
 class StoredCorpus:
+    """A corpus whose records are in fragments on storage."""
+
     fragments: Sequence[Fragment]
     store: Store
     known: Sequence[Fragment] = ()
@@ -92,13 +101,13 @@ class StoredCorpus:
         return digest_of([fragment.digest for fragment in self.fragments])
 
     def load(self) -> Corpus:
-        """In an order that follows from the records' content, not from their place in a file."""
+        """Read the records, in an order that follows from their content and not from a file's."""
         records, known = joined(self.fragments), joined(self.known)
         return Corpus(_canonical(records), self.store, _canonical(known))
 
 
 def identities(table: pa.Table) -> list[int]:
-    """A hash of what each record says."""
+    """Return a hash of what each record says."""
     content = table.drop_columns(["id", "line"])
     return [key_of(repr(row)) for some in chunks(content, 4096) for row in some.to_pylist()]
 

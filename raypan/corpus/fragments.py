@@ -16,6 +16,8 @@ from raypan.utils.hashing import key_of
 
 @dataclass(frozen=True)
 class Fragment:
+    """One Parquet file of records, with its checksum and its place in the input."""
+
     file: Uri
     rows: int
     digest: int
@@ -41,10 +43,11 @@ class Fragment:
         return replace(written, first_row=self.first_row, gaps=tuple(gaps))
 
     def read(self) -> pa.Table:
+        """Read the records, each with an id."""
         return self.numbered(self.as_given())
 
     def numbered(self, table: pa.Table) -> pa.Table:
-        """A record that came without an id gets its row number, counted from 1."""
+        """Give each record that came without an id its row number, counted from 1."""
         if not table["id"].null_count:
             return table
         rows = np.arange(self.rows)
@@ -52,6 +55,7 @@ class Fragment:
         return table.set_column(0, "id", pc.coalesce(table["id"], pc.cast(numbers, pa.string())))
 
     def as_given(self) -> pa.Table:
+        """Read the records as they were written, after checking the checksum."""
         content = self.file.read()
         if key_of(content) != self.digest:
             raise UserError(f"{self.file}: damaged: it does not match its checksum")
@@ -59,4 +63,5 @@ class Fragment:
 
 
 def joined(fragments: Iterable[Fragment]) -> pa.Table:
+    """Read fragments into one table."""
     return pa.concat_tables([SCHEMA.empty_table(), *(fragment.read() for fragment in fragments)])

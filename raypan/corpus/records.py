@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 
 @dataclass(slots=True)
 class Record:
-    """`topics`, `authors` and `works` have one entry for each text, or are None."""
+    """A run of texts. `topics`, `authors` and `works` have one entry for each text, or are None."""
 
     id: str | None
     texts: Sequence[str]
@@ -51,7 +51,7 @@ class Skipped(BadRecord):
 
 @dataclass(frozen=True)
 class Source:
-    """Input as the user named it."""
+    """An input as the user named it, with the options for reading it."""
 
     uri: Uri
     texts: Uri | None = None
@@ -63,7 +63,7 @@ class Source:
     pan_year: int | None = None  # Whose style-change format it is in.
 
     def stamp(self, labels: bool = False) -> str:
-        """Changes when any file does, or the way to read them. Labels may be in a file beside."""
+        """Return a hash that changes when any file does, or the way to read them."""
         beside = self.uri.parent.files() if labels and not self.uri.is_folder() else []
         truths = (self.uri.parent / name for name in beside if "truth" in name.lower())
         reading = self.encoding, sorted(self.columns.items()), self.split, self.files
@@ -80,34 +80,35 @@ class Reject:
 
 
 class InputSplit(Protocol):
-    """One task reads this share of the input. The same input always gives the same splits."""
+    """The share of an input that one task reads. The same input always gives the same splits."""
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
-        """Each record, or what is wrong with it, after its position in the split.
+        """Yield each record, or what is wrong with it, after its position in the split.
 
         Many records whose texts are stored already may come at once, as a table.
         """
 
     def where(self, position: int) -> str:
-        """The file and line of a position."""
+        """Return the file and line of a position."""
 
 
 def table_of(rows: Sequence[Mapping[str, object]]) -> pa.Table:
+    """Return rows as a table of records."""
     return pa.Table.from_pylist(list(rows), schema=SCHEMA)
 
 
 def flat(table: pa.Table, column: str) -> np.ndarray:
-    """A list column's values, end to end."""
+    """Return a list column's values, end to end."""
     return np.asarray(pc.list_flatten(table[column]).to_numpy())
 
 
 def sizes(table: pa.Table) -> np.ndarray:
-    """How many texts each record has."""
+    """Return how many texts each record has."""
     return np.asarray(pc.list_value_length(table["texts"]).to_numpy(), dtype=np.int64)
 
 
 def neighbours(table: pa.Table, column: str = "texts") -> np.ndarray:
-    """A row for each label, with the column's values on its two sides. Unknown values are None."""
+    """Return a row for each label, with the column's values on its two sides, or None."""
     counts = sizes(table)
     values = flat(table, column)
     if table[column].null_count:
@@ -119,11 +120,11 @@ def neighbours(table: pa.Table, column: str = "texts") -> np.ndarray:
 
 
 def owners(table: pa.Table) -> np.ndarray:
-    """For each label, the row of its record."""
+    """Return the row of each label's record."""
     return np.repeat(np.arange(len(table)), sizes(table) - 1)
 
 
 def per_record(table: pa.Table, values: np.ndarray) -> pa.Array:
-    """One value for each label, regrouped as a list for each record."""
+    """Regroup one value for each label as a list for each record."""
     offsets = np.concatenate([[0], np.cumsum(sizes(table) - 1)])
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(values))

@@ -26,6 +26,8 @@ _TEXTS_AT_ONCE = 2**13
 
 @dataclass
 class Scan:
+    """What the first pass found in one split."""
+
     fragments: list[Fragment] = field(default_factory=list)
     ids: list[np.ndarray] = field(default_factory=list)  # For each fragment, their hashes, sorted.
     keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
@@ -37,7 +39,7 @@ class Scan:
 
 
 def scan(item: tuple[InputSplit, Uri, Uri, int]) -> Scan:
-    """Writes a split's records, and its texts too if a second pass would be slow."""
+    """Write a split's records, and its texts too if a second pass would be slow."""
     split, stem, texts, allowance = item
     writer = _Writer(stem)
     records = _accepted(split, writer, allowance)
@@ -127,7 +129,7 @@ class _Writer:
 
 
 def copy_texts(item: tuple[InputSplit, np.ndarray, Uri, Store | None]) -> Store:
-    """These keys' texts: from the split, or from all its texts as `scan` wrote them, which go."""
+    """Store these keys' texts, from the split or from the file that `scan` wrote, which goes."""
     split, keys, file, written = item
     if written is None:
         return write_texts(file, _read_again(split, keys))

@@ -25,6 +25,8 @@ _TEXTS = pa.schema({"key": pa.int64(), "length": pa.int32(), "text": pa.large_st
 
 @dataclass(frozen=True)
 class Store:
+    """Parquet files with an index of the row group that holds each key."""
+
     files: Sequence[Uri]
     index: np.ndarray  # Sorted by key.
     # Its files do not change while it is in use. Another store may find new ones in their place.
@@ -56,30 +58,30 @@ class Store:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """Contiguous, or every search would copy them."""
+        """Return the sorted keys. They are contiguous, or every search would copy them."""
         return np.ascontiguousarray(self.index["key"])
 
     def lengths(self, keys: np.ndarray) -> np.ndarray:
-        """In characters."""
+        """Return the length of each key's value: for a text, in characters."""
         return self._entries(keys)["length"]
 
     def only(self, keys: np.ndarray) -> "Store":
-        """A store that is cheap to send to a task that needs just these keys."""
+        """Return a store that is cheap to send to a task that needs just these keys."""
         index = self._entries(np.unique(keys))
         used, index["file"] = np.unique(index["file"], return_inverse=True)
         return Store([self.files[number] for number in used], index, self.version)
 
     def in_file_order(self, keys: np.ndarray) -> np.ndarray:
-        """The distinct keys, so that neighbours are read together."""
+        """Return the distinct keys in their stored order, so that neighbours are read together."""
         return np.sort(self._entries(np.unique(keys)), order=["file", "group", "key"])["key"]
 
     def places(self, keys: np.ndarray) -> np.ndarray:
-        """Numbers that are close for keys that are read together."""
+        """Return numbers that are close for keys that are read together."""
         entries = self._entries(keys)
         return (entries["file"].astype(np.int64) << 32) + entries["group"]
 
     def take(self, keys: np.ndarray) -> pa.Table:
-        """The rows of these keys, in their order. There must be at least one."""
+        """Return the rows of these keys, in their order. There must be at least one."""
         wanted = self._entries(np.unique(keys))
 
         def read_file(number: int) -> list[pa.Table]:
@@ -94,20 +96,20 @@ class Store:
         return table.take(order[np.searchsorted(have[order], keys)])
 
     def column(self, keys: np.ndarray) -> pa.Array:
-        """The texts of these keys, in Arrow."""
+        """Return the texts of these keys, in Arrow."""
         if not len(keys):
             return pa.array([], pa.large_string())
         texts = self.take(keys)["text"]
         return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
 
     def texts(self, keys: np.ndarray) -> list[str]:
-        """A repeated key gives the same string, not a copy."""
+        """Return the texts of these keys. A repeated key gives the same string, not a copy."""
         distinct, places = np.unique(keys, return_inverse=True)
         texts = self.column(distinct).to_pylist()
         return [texts[place] for place in places]
 
     def bytes_to_look_up(self, count: int) -> int:
-        """About how much it reads to find that many values at random."""
+        """Estimate how much it reads to find that many values at random."""
         return count * max(_GROUP_BYTES, int(self.index["length"].mean()))
 
     def _entries(self, keys: np.ndarray) -> np.ndarray:
@@ -115,6 +117,8 @@ class Store:
 
 
 def write_texts(file: Uri, texts: Iterable[tuple[int, str]]) -> Store:
+    """Write texts, each after its key, as a store of one file."""
+
     def groups() -> Iterator[pa.Table]:
         group, size = [], 0
         for key, text in texts:
@@ -130,7 +134,7 @@ def write_texts(file: Uri, texts: Iterable[tuple[int, str]]) -> Store:
 
 
 def write_rows(file: Uri, table: pa.Table) -> Store:
-    """Rows of about one size, with `key` and `length` among their columns."""
+    """Write rows of about one size as a store. Their columns include `key` and `length`."""
     rows = max(1, _GROUP_BYTES * len(table) // table.nbytes)
     return _write(file, table.schema, chunks(table, rows))
 

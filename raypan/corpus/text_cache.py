@@ -20,7 +20,7 @@ _TEXTS_AT_ONCE = 64
 
 
 class TextCache:
-    """It fetches whole files in the background, and asks the store for what it does not have.
+    """Fetches a store's files in the background, and asks the store for what it does not have.
 
     The texts go into one temporary file that has no name, so none outlives the process, however
     that ends. They take at most `room` bytes: by default, half of what the disk has free.
@@ -37,7 +37,7 @@ class TextCache:
         pool.shutdown(wait=False)
 
     def column(self, keys: np.ndarray) -> pa.Array:
-        """As `Store.column`."""
+        """Return the texts of these keys, in Arrow."""
         with self._lock:
             spans = self._spans[self._store.keys.searchsorted(keys)]
         is_here = spans[:, 0] >= 0
@@ -49,7 +49,7 @@ class TextCache:
         return pa.array(texts, pa.large_binary()).view(pa.large_string())
 
     def wait(self) -> None:
-        """Until it has all that it will get."""
+        """Block until every file has been fetched, or given up."""
         for each in self._fetches:
             each.result()
 

@@ -46,7 +46,7 @@ class Member(Uri):
         return pa.PythonFile(_Unpacking(self, content), "r")
 
     def open(self) -> pa.NativeFile:
-        """Opens a temporary copy, because seeking back in a compressed file is slow."""
+        """Open a temporary copy, because seeking back in a compressed file is slow."""
         with NamedTemporaryFile(prefix="raypan-") as copy, self.stream() as content:
             copyfileobj(content, copy, 2**20)
             copy.flush()
@@ -57,32 +57,29 @@ class Member(Uri):
             return b"".join(iter(lambda: content.read(2**20), b""))
 
 
-class NotAZip(UserError):
-    """A file is not a zip file at all, or is damaged."""
-
-
 def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
 def members(archive: Uri) -> dict[str, Uri]:
-    """Its files, by their paths in it, sorted."""
+    """Return a zip file's files, by their sorted paths in it."""
     version = archive.entry()
     try:
         files = [each for each in _opened(archive, version).infolist() if not each.is_dir()]
     except OSError as error:
-        raise NotAZip(f"{archive}: is not a zip file that can be read: {error}") from None
+        raise UserError.of_file(archive, f"is not a zip file that can be read: {error}") from None
     size = sum(each.file_size for each in files)
     if size > max(MOST_UNPACKED, MOST_RATIO * (version.size or 0)):
-        raise UserError(
-            f"{archive}: unpacks to {size >> 20:,} MiB, which is over {MOST_RATIO} times its size."
-            " If that is right, unpack it first"
+        raise UserError.of_file(
+            archive,
+            f"unpacks to {size >> 20:,} MiB, which is over {MOST_RATIO} times its size."
+            " If that is right, unpack it first",
         )
     if any(each.flag_bits & 1 for each in files):
-        raise UserError(f"{archive}: has a password. Unpack it first")
+        raise UserError.of_file(archive, "has a password. Unpack it first")
     names = [_plain(each.filename) for each in files]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"{archive}: holds {twice[0]} twice")
+        raise UserError.of_file(archive, f"holds {twice[0]} twice")
     return {
         name: Member(f"{archive.path}/{name}", archive.root, archive, inner, version)
         for name, inner in sorted(zip(names, (each.filename for each in files), strict=True))

@@ -139,7 +139,9 @@ class AnswerCode(Code):
 
 @unique
 class FileCode(Code):
-    """Notices about a file that is not read. Each is worded to follow the file's name."""
+    """Notices about a file or a string that was read. Each is worded to follow its name."""
+
+    NOTE = "{note}"  # What was left out of it.
 
 
 @unique

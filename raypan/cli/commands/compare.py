@@ -36,7 +36,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
-    from raypan.analysis import comparison, files, named_texts, propositions
+    from raypan.analysis import comparison, propositions
+    from raypan.analysis.inputs import Inputs, is_collection, shown
     from raypan.analysis.provenance import ModelUsed, ReferenceUsed
     from raypan.analysis.recording import Circumstances, recorded
     from raypan.cli import options, output
@@ -45,16 +46,17 @@ def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan.tracking.loader import load_model
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
-    texts, known, inputs = named_texts.to_compare(arguments.text, arguments.known, encoding)
+    inputs = Inputs(encoding)
+    texts, known = inputs.to_compare(arguments.text, arguments.known)
     predictor, source = load_model(arguments.model, arguments.tracking_uri)
     model = ModelUsed.of(predictor, source)
-    if reference := options.reference(arguments):
-        predictor = adapted_to(predictor, reference)
+    if (reference := arguments.reference) is not None:
+        predictor = adapted_to(predictor, inputs.reference(reference))
     results = comparison.compare_each(predictor, texts, known, arguments.closed)
-    used = ReferenceUsed.of(predictor, files.shown(arguments.reference) if reference else None)
-    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    used = ReferenceUsed.of(predictor, shown(arguments.reference) if reference else None)
+    given = Circumstances(output.command_line(arguments), inputs.hashes, model, used, warnings)
     asked = propositions.of_comparisons(predictor, results)
-    if named_texts.is_folder(arguments.text):
+    if is_collection(arguments.text):
         results = recorded(results, asked, given)
         if page:
             output.write(page, comparison_view.comparisons_page(predictor, results))

@@ -30,29 +30,27 @@ def run(arguments: Namespace) -> None:
 
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
-    from raypan.analysis import files, grouping, named_texts, propositions
+    from raypan.analysis import grouping, propositions
+    from raypan.analysis.inputs import Inputs, shown
     from raypan.analysis.provenance import ModelUsed, ReferenceUsed
     from raypan.analysis.recording import Circumstances, recorded
     from raypan.cli import options, output
     from raypan.config.recipes import parse_overrides
     from raypan.core.adaptation import adapted_to
-    from raypan.corpus.records import Source
     from raypan.reports import grouping_view
-    from raypan.storage.uri import Uri
     from raypan.tracking.loader import load_model
 
-    reading = options.encoding(arguments), parse_overrides(arguments.column)
-    source, page = Source(Uri.of(arguments.texts), None, *reading), output.page_file(arguments)
-    texts, inputs = named_texts.read(arguments.texts, source, grouping.MOST_TEXTS)
+    inputs = Inputs(options.encoding(arguments), parse_overrides(arguments.column))
+    page, texts = output.page_file(arguments), inputs.to_group(arguments.texts, grouping.MOST_TEXTS)
     predictor, origin = load_model(arguments.model, arguments.tracking_uri)
     model = ModelUsed.of(predictor, origin)
     grouping.check(predictor, len(texts))
-    if reference := options.reference(arguments):
-        predictor = adapted_to(predictor, reference)
+    if (reference := arguments.reference) is not None:
+        predictor = adapted_to(predictor, inputs.reference(reference))
     result = grouping.group(predictor, texts)
-    used = ReferenceUsed.of(predictor, files.shown(arguments.reference) if reference else None)
-    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    used = ReferenceUsed.of(predictor, shown(arguments.reference) if reference else None)
+    given = Circumstances(output.command_line(arguments), inputs.hashes, model, used, warnings)
     result = recorded(result, propositions.of_grouping(), given)
     if page:
-        output.write(page, grouping_view.grouping_page(result, files.shown(arguments.texts)))
+        output.write(page, grouping_view.grouping_page(result, shown(arguments.texts)))
     output.show(arguments, result, grouping_view.grouping_text)

@@ -44,27 +44,23 @@ def run(arguments: Namespace) -> None:
 
 def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan import documents
-    from raypan.analysis import files, propositions, segmentation
-    from raypan.analysis.provenance import Input, ModelUsed, ReferenceUsed
+    from raypan.analysis import propositions, segmentation
+    from raypan.analysis.inputs import Inputs, shown
+    from raypan.analysis.provenance import ModelUsed, ReferenceUsed
     from raypan.analysis.recording import Circumstances, HashedReference, recorded
     from raypan.cli import options, output
-    from raypan.corpus.reading import unlabelled
-    from raypan.corpus.records import Source
     from raypan.reports import segmentation_view
-    from raypan.storage.uri import Uri
     from raypan.tracking.loader import load_model
 
     encoding, page = options.encoding(arguments), output.page_file(arguments)
-    text, name = files.read(arguments.document, encoding), files.shown(arguments.document)
-    inputs = [Input.of_file(name, "questioned", Uri.of(arguments.document))]
+    inputs = Inputs(encoding)
+    text, name = inputs.file(arguments.document), shown(arguments.document)
     has_lines, known, reference = not documents.is_document(name), None, None
     if arguments.known:
-        sources = (Source(Uri.of(each).existing(), encoding=encoding) for each in arguments.known)
-        known = [text for source in sources for text in unlabelled.texts(source)]
-        for each in arguments.known:
-            inputs += files.hashed(files.origins_in(each), "known")
-    if source := options.reference(arguments):
-        reference = HashedReference(files.shown(arguments.reference), unlabelled.texts(source))
+        known = [text for each in arguments.known for text in inputs.known(each)]
+    if arguments.reference is not None:
+        others = (text for text, _ in inputs.reference(arguments.reference))
+        reference = HashedReference(shown(arguments.reference), others)
     predictor, origin = load_model(arguments.model, arguments.tracking_uri)
     reading = arguments.paragraphs
     if not reading and not has_lines:
@@ -72,7 +68,7 @@ def _answer(arguments: Namespace, warnings: list[str]) -> None:
     result = segmentation.segment(predictor, name, text, reading, reference, known)
     model = ModelUsed.of(predictor, origin)
     used = reference.used() if reference else ReferenceUsed.of(predictor)
-    given = Circumstances(output.command_line(arguments), inputs, model, used, warnings)
+    given = Circumstances(output.command_line(arguments), inputs.hashes, model, used, warnings)
     result = recorded(result, propositions.of_segmentation(predictor, name), given)
     if page:
         output.write(page, segmentation_view.document_page(predictor, result, has_lines=has_lines))

@@ -1,5 +1,6 @@
 """Who wrote each text file of a folder, by its path: `AUTHOR/NAME.txt` or `Author_Title.txt`."""
 
+import logging
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
@@ -11,10 +12,16 @@ from raypan import documents
 from raypan.corpus import own_files
 from raypan.corpus.reading.inventory import Inventory, is_notice
 from raypan.storage import archives, lines
+from raypan.storage.uri import Uri
 
-NOT_TEXT = documents.NOT_TEXT
+log = logging.getLogger(__name__)
+
 NOBODYS = "is nobody's text"
 STRAY = "is not laid out as the plain texts are, so its author is unclear"
+BY_NAME = (
+    "the part of each name before `_` is taken as its author. For one author, give a folder whose"
+    " files are not named Author_Title"
+)
 _AUTHOR_TITLE = re.compile(r"([^_/]+)_([^/]+)")
 
 
@@ -27,14 +34,23 @@ class Authorship:
     is_by_name: bool = False  # Authors come from file names, not from folders.
     strays: frozenset[str] = frozenset()  # Documents that have no place in this layout.
 
+    def explain(self, place: Uri) -> None:
+        """Log where the authors come from, unless they are simply the folders in this place."""
+        if self.above or self.is_by_name:
+            how = "the part of a name before `_`" if self.is_by_name else "each folder"
+            log.info(f"In {place / self.above}, {how} is an author")
+
     def work(self, name: str) -> str:
-        """A file is one work, unless it is in a work's folder: AUTHOR/WORK/NAME."""
+        """Return a file's work: the file itself, unless it is in a folder, AUTHOR/WORK/NAME."""
         own = name.removeprefix(self.above)
         return own if self.is_by_name else f"{self.authors[name]}/{own.split('/')[1]}"
 
 
 def text_files(inventory: Inventory) -> list[str]:
-    """A zip file beside unpacked texts may be a backup, and would count as one more author."""
+    """Return the names of the text files, and skip the documents that are nobody's text.
+
+    A zip file beside unpacked texts is skipped too: it may be a backup, and not one more author.
+    """
     _skip_pages(inventory)
     notices = filter(is_notice, filter(documents.is_document, inventory.files))
     inventory.skip(notices, NOBODYS, is_usual=True)
@@ -64,7 +80,7 @@ def _plain_texts(names: Iterable[str]) -> list[str]:
 
 
 def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authorship:
-    """Documents may add authors, but a stray one never changes who wrote the plain texts."""
+    """Find each file's author. A stray document never changes who wrote the plain texts."""
     whole, plain = _authorship(names, may_be_one_author), _plain_texts(names)
     others = list(filter(documents.is_document, names))
     if not (plain and others):
@@ -136,6 +152,6 @@ def _unified(authors: dict[str, str]) -> dict[str, str]:
 
 
 def first_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Maps each name to its first spelling, since accents may be composed or not (as on macOS)."""
+    """Map each name to its first spelling, since accents may be composed or not (as on macOS)."""
     first: dict[str, str] = {}
     return {name: first.setdefault(normalize("NFC", name), name) for name in names}

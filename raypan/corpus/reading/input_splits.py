@@ -22,7 +22,7 @@ _POSITIONS = 2**40  # Each split of a bundle gets a range of this many positions
 def parsed(
     items: Iterable[tuple[int, Any]], parse: Callable[[Any], Record]
 ) -> Iterator[tuple[int, Record | BadRecord]]:
-    """Each position with its record, or with what is wrong with it."""
+    """Yield each position with its record, or with what is wrong with it."""
     for position, item in items:
         try:
             yield position, item if isinstance(item, BadRecord) else parse(item)
@@ -54,7 +54,7 @@ class Files:
 
     @property
     def is_slow_to_read(self) -> bool:
-        """So it is read only once."""
+        """Return whether to store the texts in the first pass, and so read the files only once."""
         return self.is_costly or self._is_remote
 
     @property
@@ -98,7 +98,7 @@ class Bundle:
 
 
 def bundled(splits: Iterable[Sliced]) -> list[InputSplit]:
-    """Groups small splits, keeping their order. Slices of one file are never grouped."""
+    """Group small splits, keeping their order. Slices of one file are never grouped."""
     groups: list[list[Sliced]] = []
     total = 0
     for split in splits:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from raypan.corpus import own_files
+from raypan.corpus.records import Reject
 from raypan.storage import archives, lines
 from raypan.storage.listing import printable
 from raypan.storage.stamps import may_be_input
@@ -27,6 +28,8 @@ _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", "_SUCCESS", "_metadata", "_
 
 @dataclass(frozen=True)
 class NotRead:
+    """A file that was not read, with the reason."""
+
     file: str
     reason: str  # Worded to follow the file's name.
     is_usual: bool = False  # No cause for a warning, such as labels beside pairs to score.
@@ -44,7 +47,7 @@ class NotRead:
 
 @dataclass(frozen=True)
 class ReadReport:
-    """An input's files, by their paths in it."""
+    """The files of an input that were read and not read, by their paths in it."""
 
     read: Sequence[str] = ()
     not_read: Sequence[NotRead] = ()
@@ -57,14 +60,8 @@ class ReadReport:
     def for_manifest(self) -> dict[str, Any]:
         return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
 
-    def without(self, reasons: Mapping[str, str]) -> Self:
-        """For files that were taken, and then could not be read."""
-        left = [*self.not_read, *(NotRead(name, reason) for name, reason in reasons.items())]
-        read = [name for name in self.read if name not in reasons]
-        return replace(self, read=read, not_read=sorted(left, key=lambda each: each.file))
-
     def warn(self, place: Uri) -> None:
-        """Logs a line for each reason: a warning, unless the reason is a usual one."""
+        """Log a line for each reason: a warning, unless the reason is a usual one."""
         by_reason = defaultdict(list)
         for each in self.not_read:
             by_reason[each.is_usual, each.reason].append(each.file)
@@ -81,13 +78,11 @@ class ReadReport:
 class NothingToRead(UserError):
     """No file of an input is of a kind that the job reads."""
 
-    def __init__(self, *lines: str, not_read: Sequence[NotRead] = ()) -> None:
-        super().__init__(*lines)
-        self.not_read = not_read
+    not_read: Sequence[NotRead] = ()
 
 
 class Inventory:
-    """`files` are those that a reader has neither taken nor skipped yet, by their sorted paths.
+    """An input's `files` that a reader has neither taken nor skipped yet, by their sorted paths.
 
     A zip file counts as a folder. `only` narrows a folder to some of its files.
     """
@@ -95,10 +90,10 @@ class Inventory:
     def __init__(self, place: Uri, only: Sequence[str] | None = None) -> None:
         self.place, self.files = place.existing(), dict[str, Uri]()
         self.is_one_file = not place.is_folder() and not archives.is_zip(place.name)
-        self._read: list[str] = []
+        self._read: set[str] = set()
         self._skipped: dict[str, NotRead] = {}
         if not place.is_folder() and (fault := place.entry().fault):
-            raise UserError(f"{place}: {fault}. Save the input in a file")
+            raise UserError.of_file(place, f"{fault}. Save the input in a file")
         if self.is_one_file:
             self.files = {place.name: place}
             return
@@ -112,18 +107,28 @@ class Inventory:
         self._open_archives()
         self._skip_copies()
 
-    def take(self, name: str) -> Uri:
-        """Marks a file as read."""
-        self._read.append(name)
+    def take(self, name: str, except_for: Mapping[str, str] | None = None) -> Uri:
+        """Mark a file as read, except for some of its sheets or rows, each with the reason."""
+        self._read.add(name)
+        for where, reason in (except_for or {}).items():
+            self.skip([f"{name}: {where}"], reason)
         return self.files.pop(name)
 
+    def give_up(self, skipped: Iterable[Reject]) -> None:
+        """Mark files or messages that were taken, and then could not be read."""
+        above = str(self.place.parent if self.is_one_file else self.place).rstrip("/")
+        for each in skipped:
+            self.skip([each.where.removeprefix(f"{above}/")], each.reason)
+
     def skip(self, names: Iterable[str], reason: str, is_usual: bool = False) -> None:
+        """Mark files as not read, for a reason that is worded to follow their names."""
         for name in list(names):
             self.files.pop(name, None)
+            self._read.discard(name)
             self._skipped[name] = NotRead(printable(name), reason, is_usual)
 
     def take_all_of(self, other: "Inventory", reason: str) -> None:
-        """Adds the report of a second input, such as `--texts`, which may lie inside this one."""
+        """Add the report of a second input, such as `--texts`, which may lie inside this one."""
         own, place, outer = other.close(reason), other.place.real, self.place.real
         if self.is_one_file or not outer.holds(place):
             path = str(other.place)
@@ -133,25 +138,27 @@ class Inventory:
         for name in (posixpath.join(above, each) for each in own.read):
             self.files.pop(name, None)
             self._skipped.pop(name, None)
-            self._read.append(name)
+            self._read.add(name)
         for each in own.not_read:
             if (name := posixpath.join(above, each.file)) not in self.files:
                 self._skipped.setdefault(name, replace(each, file=printable(name)))
 
     def close(self, reason: str) -> ReadReport:
-        """The final report. Files that remain are skipped for `reason`."""
+        """Return the final report. Files that remain are skipped for `reason`."""
         self.skip(filter(is_notice, self.files), reason, is_usual=True)
         self.skip(self.files, reason)
         left = [self._skipped[name] for name in sorted(self._skipped)]
         return ReadReport(sorted(set(map(printable, self._read))), left)
 
     def refusal(self, lack: str, reason: str) -> NothingToRead:
-        """The error for an input that has nothing to read."""
+        """Return the error for an input that has nothing to read."""
         left = sorted(self.close(reason).not_read, key=lambda each: each.is_usual)
         if not left:
-            return NothingToRead(f"{self.place}: {lack}")
+            return NothingToRead.of_file(self.place, lack)
         more = f", and {len(left) - 1:,} more" if left[1:] else ""
-        return NothingToRead(f"{self.place}: {lack}.", f"Not read: {left[0]}{more}", not_read=left)
+        error = NothingToRead.of_file(self.place, f"{lack}.", f"Not read: {left[0]}{more}")
+        error.not_read = left
+        return error
 
     def _walk(self) -> None:
         for name, entry in self.place.entries(recursive=True).items():
@@ -180,7 +187,7 @@ class Inventory:
             try:
                 inside = archives.members(file)
             except UserError as error:
-                self.skip([name], cause_in(error, file))
+                self.skip([name], why_unread(error))
                 continue
             self.files |= {f"{name}/{inner}": member for inner, member in inside.items()}
             if not inside:
@@ -200,7 +207,7 @@ class Inventory:
 
 
 def skipped_by_name(name: str) -> NotRead | None:
-    """Why every reader skips a file of this name, or None."""
+    """Return why every reader skips a file of this name, or None."""
     parts = name.split("/")
     if parts[-1] in _CLUTTER or "__MACOSX" in parts or parts[-1].startswith(("._", "~$")):
         return NotRead(printable(name), "is a file that a program keeps for itself", True)
@@ -216,17 +223,20 @@ def skipped_by_name(name: str) -> NotRead | None:
 
 
 def names_in(place: Uri) -> str:
-    """A hash of all file names, including those that no reader takes."""
+    """Return a hash of all file names, including those that no reader takes."""
     names = place.entries(recursive=True) if place.is_folder() else ()
     return digest_of([name for name in names if not own_files.WORK.search(name)])
 
 
 def is_notice(name: str) -> bool:
+    """Return whether a file is a README or a licence."""
     return posixpath.basename(name).partition(".")[0].lower() in ("readme", "license", "licence")
 
 
 def why_unread(error: Exception) -> str:
-    return cause_in(error, Uri("?"))
+    """Return the cause of an error about a file, worded to follow the file's name."""
+    reason = error.reason if isinstance(error, UserError) else None
+    return reason or f"cannot be read: {error}"
 
 
 def cause_in(error: Exception, file: Uri) -> str:

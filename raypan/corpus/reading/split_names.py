@@ -15,22 +15,22 @@ _SETS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
 
 
 def sets_in(path: str) -> tuple[str, ...]:
-    """The sets that a path names: `train`, `validation` or `test`."""
+    """Return the sets that a path names: `train`, `validation` or `test`."""
     return tuple(_SETS[word] for word in re.findall("[a-z]+", path.lower()) if word in _SETS)
 
 
 def is_set(name: str) -> bool:
-    """stylo's users have a `primary_set` and a `secondary_set`."""
+    """Return whether a folder's name is a set's. stylo has `primary_set` and `secondary_set`."""
     return name.lower().removesuffix("_set") in _SETS or name in ("primary_set", "secondary_set")
 
 
 def fits(path: str, split: str) -> bool:
-    """Whether a path is in the set, or the folder, of this name."""
+    """Return whether a path is in the set, or the folder, of this name."""
     return _SETS.get(split.lower()) in sets_in(path) or split in path.split("/")
 
 
 def check_absent_split(source: Source, paths: Collection[str]) -> None:
-    """For when no path matches the split asked for: refuses to read another set instead."""
+    """Refuse to read another set when no path matches the split that was asked for."""
     found = sorted({name for path in paths for name in sets_in(path)})
     if not source.split:
         return
@@ -46,5 +46,5 @@ def check_absent_split(source: Source, paths: Collection[str]) -> None:
 
 
 def other_split(source: Source) -> str:
-    """Why a file is not read."""
+    """Return the reason for not reading a file of another split."""
     return f"is not in the split {source.split!r}"

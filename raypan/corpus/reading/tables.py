@@ -38,7 +38,6 @@ class Table:
     columns: Sequence[str] = ()  # By raypan's names.
     slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
-    other_sheets: Sequence[str] = ()  # A workbook's sheets that have other columns.
     not_read: Mapping[str, str] = field(default_factory=dict)  # Why, for each part of a workbook.
 
     def input_splits(self, parse: Callable[[Row], Record]) -> list[Parsed]:
@@ -232,8 +231,7 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
             not_read |= table.not_read
         else:
             not_read[f"sheet {name}"] = "has other columns than the sheets that are read"
-    others = [name for name, table in found.items() if table.shape != best.shape]
-    return replace(best, slices=slices, not_read=not_read, other_sheets=others)
+    return replace(best, slices=slices, not_read=not_read)
 
 
 def _open_sheet(file: Slice, name: str, shapes: Sequence[Shape]) -> Table:

@@ -1,38 +1,58 @@
-"""Reads the text files of a folder in this process."""
+"""Text files and mailboxes as records."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from raypan import documents
-from raypan.corpus.reading.inventory import Inventory
-from raypan.documents.summary import Summary, listed
-from raypan.storage.listing import printable
-from raypan.utils.errors import BadRecord, UserError
+from raypan.corpus.reading.input_splits import Files
+from raypan.corpus.records import Record, Skipped
+from raypan.documents import Document
+from raypan.storage.uri import Uri
+from raypan.utils.errors import BadRecord
+from raypan.utils.notices import listed
+from raypan.utils.pipeline import chunks
 
 log = logging.getLogger(__name__)
 
-
-def read(inventory: Inventory, names: Iterable[str], encoding: str) -> Iterator[tuple[str, str]]:
-    """Each name with its text. A document that cannot be read may be a stray, so it is skipped."""
-    summary, found = Summary(), []
-    for name in names:
-        file = inventory.files[name]
-        try:
-            document = documents.read(file, encoding)
-        except BadRecord as error:
-            if inventory.is_one_file or not documents.is_document(name):
-                raise UserError(f"{file}: {error}") from None
-            inventory.skip([name], str(error))
-            continue
-        summary.add(str(file), len(document.text), document.left_out, document.caveat)
-        found.append(name)
-        yield name, document.text
-    say_which_are_documents(inventory.place, found)
-    summary.warn()
+_FILES_IN_A_SPLIT, _DOCUMENTS_IN_A_SPLIT = 256, 32
+_MOST_NAMED = 5
 
 
-def say_which_are_documents(place: object, names: list[str]) -> None:
-    """Documents that lie among plain files may be there by chance."""
-    found = [printable(name) for name in names if documents.is_document(name)]
+class TextFile(NamedTuple):
+    """A file of one text. Its id is its path in the input."""
+
+    id: str
+    file: Uri
+    author: str | None = None
+    work: str | None = None
+
+
+def read(file: Uri, encoding: str) -> Document:
+    """Read a folder's file. A document that cannot be read may be a stray, so it is `Skipped`."""
+    try:
+        return documents.read(file, encoding)
+    except BadRecord as error:
+        raise Skipped(*error.args) if documents.is_document(file.name) else error from None
+
+
+def record_of(id_: str, document: Document, author: str | None) -> Record:
+    """Return the record of a document's one text."""
+    text = document.text.replace("\r\n", "\n")
+    return Record(id_, [text], authors=[author], left_out=document.left_out, caveat=document.caveat)
+
+
+def input_splits(files: Sequence[TextFile], parse: Callable[[TextFile], Record]) -> list[Files]:
+    """Group files into splits. Documents are slow to parse, so a split has fewer of them."""
+    is_costly = 8 * sum(documents.is_document(each.id) for each in files) > len(files)
+    groups = chunks(files, _DOCUMENTS_IN_A_SPLIT if is_costly else _FILES_IN_A_SPLIT)
+    return [Files(some, parse, is_costly) for some in groups]
+
+
+def say_which_are_documents(place: Uri, names: Sequence[str]) -> None:
+    """Log the documents that lie among plain files, since they may be there by chance."""
+    found = list(filter(documents.is_document, names))
     if 0 < len(found) < len(names):
-        log.info(f"{place}: read as texts too, beside the plain files: {listed(found)}")
+        more = [f"{len(found) - _MOST_NAMED:,} more"] if found[_MOST_NAMED:] else []
+        named = listed([*found[:_MOST_NAMED], *more])
+        log.info(f"{place}: read as texts too, beside the plain files: {named}")

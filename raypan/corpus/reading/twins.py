@@ -20,7 +20,7 @@ _RUN = 5  # Words.
 def skip(
     inventory: Inventory, names: Sequence[str], encoding: str, authors: Mapping[str, str]
 ) -> None:
-    """Leaves one of each text. Two copies would look like two works by one author."""
+    """Skip all but one file of each text. Two copies would look like two works by one author."""
     namesakes = defaultdict(list)
     for name in sorted(names, key=documents.rank):
         namesakes[authors.get(name), _stem(name)].append(name)
@@ -36,10 +36,12 @@ def skip(
                 kept.append((rank, text))
 
 
-def are_twins(one: Uri, other: Uri, encoding: str) -> bool:
-    if _stem(one.name) != _stem(other.name) or documents.rank(one.name) == documents.rank(
-        other.name
-    ):
+def is_same(one: Uri, other: Uri, encoding: str) -> bool:
+    """Return whether two files are one, or hold one text under one name in two formats."""
+    if one.real == other.real:
+        return True
+    is_one_format = documents.rank(one.name) == documents.rank(other.name)
+    if is_one_format or _stem(one.name) != _stem(other.name):
         return False
     return _are_one_text(_text(one, encoding), _text(other, encoding))
 

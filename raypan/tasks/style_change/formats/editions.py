@@ -23,12 +23,14 @@ _MOST_AUTHORS = {2021: 4, 2022: 5}
 
 @dataclass(frozen=True)
 class Edition:
+    """The year of a PAN corpus, which decides its paragraphs and its answers' keys."""
+
     year: int = 2023  # It stands for all later years.
     folders: tuple[str, ...] = ()  # The last two of the input's own path.
 
     @classmethod
     def of(cls, source: Source, ids: Iterable[str], truth: Uri | None) -> Self:
-        """By the user's word, or else by a truth file's keys and the names of PAN's folders."""
+        """Take the user's year, or else infer it from a truth file's keys and PAN's folders."""
         folders = tuple(source.uri.path.split("/")[-2:])
         names = {*folders, *(id_.rpartition("/")[0] for id_ in ids)}
         year = min((_YEAR_OF_FOLDER[n] for n in names & _YEAR_OF_FOLDER.keys()), default=None)
@@ -43,7 +45,10 @@ class Edition:
         return "\n\n" if self.year == 2020 else "\n"
 
     def solution(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """Boundaries do not show whether an author returns, so each change begins a new number."""
+        """Return the content of a solution file.
+
+        Boundaries do not show whether an author returns, so each change begins a new number.
+        """
         changes, level = row["changes"], row["id"].rpartition("/")[0]
         if self.year == 2022 and _ONE_CHANGE in ([level] if level else self.folders) and changes:
             changes = np.eye(1, len(changes), int(np.argmax(row["values"])), int)[0].tolist()

@@ -35,17 +35,18 @@ class Problem:
 
 
 def units(text: str, separator: str = "\n") -> list[str]:
-    """Lines, by LF alone: a lone CR is no boundary, and line ends after the last unit add none."""
+    """Split a text at LF alone: a lone CR is no boundary, and line ends at the end add none."""
     return text.rstrip("\r\n").replace("\r\n", "\n").split(separator)
 
 
 def edition(source: Source, problems: Sequence[Problem]) -> Edition:
+    """Return the edition of PAN that these problems are from."""
     truth = next((each.truth for each in problems if each.truth), None)
     return Edition.of(source, (each.id for each in problems), truth)
 
 
 def find(source: Source, inventory: Inventory) -> list[Problem]:
-    """The problems of one folder, or of one folder for each level."""
+    """Find the problems of one folder, or of one folder for each level."""
     if inventory.is_one_file:
         return _one_problem(source, inventory)
     folders = defaultdict(list)
@@ -126,7 +127,7 @@ def _problems(inventory: Inventory, paths: Sequence[str], prefix: str) -> list[P
 def read_report(
     inventory: Inventory, problems: Sequence[Problem], texts: bool, truths: bool
 ) -> ReadReport:
-    """The report of a job that reads the documents, their labels, or both."""
+    """Return the report of a job that reads the documents, their labels, or both."""
     names = {file: name for name, file in inventory.files.items()}
     for each in problems:
         for file, is_read, kind in (each.file, texts, "a document"), (each.truth, truths, "labels"):
@@ -140,6 +141,7 @@ def read_report(
 
 
 def read_changes(file: Uri) -> list[int]:
+    """Read a truth or solution file's label for each boundary."""
     content = lines.read_json(file)
     content = content if isinstance(content, dict) else {}
     changes, authors = content.get("changes"), content.get(AUTHORS)
@@ -154,6 +156,7 @@ def read_changes(file: Uri) -> list[int]:
 
 
 def mismatch(file: Uri, changes: int, boundaries: int, other: object) -> str:
+    """Return the message for a file with the wrong number of labels."""
     return (
         f'{file}:{_line_of_changes(file)}: "changes" has {changes} values,'
         f" but {other} has {boundaries} boundaries"
@@ -183,12 +186,13 @@ def _read(problem: Problem, encoding: str, labelled: bool, separator: str) -> Re
 
 
 def input_splits(source: Source, labelled: bool, problems: list[Problem]) -> list[InputSplit]:
+    """Check that the problems are complete, and group their files into splits."""
     for problem in problems:
         if labelled and problem.file is None:
             raise UserError(f"{problem.truth}: its document, {problem.id}.txt, is missing")
     present = [problem for problem in problems if problem.file]
     if not present:
-        raise NothingToRead(f"{source.uri}: holds no {_EXPECTED}s")
+        raise NothingToRead.of_file(source.uri, f"holds no {_EXPECTED}s")
     if labelled and not any(problem.truth for problem in present):
         first = present[0]
         name = first.id.rpartition("/")[2]
@@ -196,6 +200,3 @@ def input_splits(source: Source, labelled: bool, problems: list[Problem]) -> lis
     separator = edition(source, present).separator
     read = partial(_read, encoding=source.encoding, labelled=labelled, separator=separator)
     return [Files(some, read) for some in chunks(present, _FILES_IN_A_SPLIT)]
-
-
-pieces = input_splits

@@ -1,13 +1,11 @@
 """Text files by author: a folder for each, or names such as `Author_Title.txt`."""
 
-import logging
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -16,36 +14,20 @@ from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading import authors, split_names, text_files, twins
-from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.reading.inventory import Inventory, NothingToRead, ReadReport, is_notice
-from raypan.corpus.records import Record, Skipped, Source, flat, table_of
+from raypan.corpus.reading.text_files import TextFile
+from raypan.corpus.records import Record, Reject, Source, flat, table_of
 from raypan.corpus.scanner import FRAGMENT_ROWS
 from raypan.storage.listing import printable
-from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.pipeline import chunks
 
-log = logging.getLogger(__name__)
-
 MOST_TO_PAIR = 2000
-_FILES_IN_A_SPLIT, _DOCUMENTS_IN_A_SPLIT = 256, 32
 _OF_DOCUMENTS = re.compile(r"(?is)problem-.+\.txt(\.gz)?|truth-problem-.+\.json")
 
 
-class Text(NamedTuple):
-    id: str
-    file: Uri
-    author: str
-    work: str
-
-
-class Texts(NamedTuple):
-    found: list[Text]
-    read_report: ReadReport
-
-
 def refuse_documents(inventory: Inventory) -> None:
-    """PAN's style-change folders look like authors' folders, and its truth files like tables."""
+    """Refuse PAN's style-change folders, which look like authors' folders with tables."""
     paths = [posixpath.split(name) for name in inventory.files if not is_notice(name)]
     own = [(folder, name) for folder, name in paths if _OF_DOCUMENTS.fullmatch(name)]
     if 2 * len(own) <= len(paths):
@@ -53,22 +35,23 @@ def refuse_documents(inventory: Inventory) -> None:
     folders = {posixpath.basename(folder) for folder, _ in own}
     is_pan = folders <= {"easy", "medium", "hard"} or all(map(split_names.sets_in, folders))
     if len(folders) == 1 or is_pan or any(name.endswith(".json") for _, name in own):
-        raise NothingToRead(
-            f"{inventory.place}: holds documents for style change, and this is verification"
+        raise NothingToRead.of_file(
+            inventory.place, "holds documents for style change, and this is verification"
         )
 
 
-def find(inventory: Inventory, source: Source) -> Texts | None:
+def find(inventory: Inventory, source: Source) -> list[TextFile]:
+    """Take the text files that have an author from the inventory."""
     names = _in_split(inventory, source, authors.text_files(inventory))
     found = authors.authorship(names)
     if not found.authors:
-        return None
+        return []
     twins.skip(inventory, list(found.authors), source.encoding, found.authors)
-    if found.above or found.is_by_name:
-        how = "the part of a name before `_`" if found.is_by_name else "each folder"
-        log.info(f"In {source.uri / found.above}, {how} is an author")
+    found.explain(source.uri)
     texts = [
-        Text(printable(name), inventory.take(name), printable(author), printable(found.work(name)))
+        TextFile(
+            printable(name), inventory.take(name), printable(author), printable(found.work(name))
+        )
         for name, author in found.authors.items()
         if name in inventory.files
     ]
@@ -77,7 +60,7 @@ def find(inventory: Inventory, source: Source) -> Texts | None:
         lack = "has no author before a `_` in its name"
     for name in (name for name in names if name not in found.authors):
         inventory.skip([name], lack, is_usual=is_notice(name))
-    return Texts(texts, inventory.close(authors.NOT_TEXT))
+    return texts
 
 
 def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[str]:
@@ -100,65 +83,61 @@ def _in_split(inventory: Inventory, source: Source, names: list[str]) -> list[st
     return [name for name in names if name not in others]
 
 
-def _read(each: Text, encoding: str) -> Record:
-    try:
-        document = documents.read(each.file, encoding)
-    except BadRecord as error:
-        raise Skipped(error) if documents.is_document(each.id) else error from None
-    text = document.text.replace("\r\n", "\n")
-    record = Record(each.id, [text], [None], [each.author], [each.work], [])
-    return replace(record, left_out=document.left_out, caveat=document.caveat)
+def _read(each: TextFile, encoding: str) -> Record:
+    record = text_files.record_of(each.id, text_files.read(each.file, encoding), each.author)
+    return replace(record, topics=[None], works=[each.work], labels=[])
 
 
-def _without(source: Source, texts: Texts, skipped: Mapping[str, str]) -> Texts:
-    """`skipped` has the reason for each document that could not be read, by its whole path."""
-    reasons = {
-        each.id: skipped[path] for each in texts.found if (path := str(each.file)) in skipped
-    }
-    kept = [each for each in texts.found if each.id not in reasons]
-    report = texts.read_report.without(reasons)
-    if not kept:
-        name, reason = next(iter(reasons.items()))
-        lack = f"{source.uri}: holds no text that can be read."
-        raise NothingToRead(lack, f"Not read: {name} {reason}", not_read=report.not_read)
-    return Texts(kept, report)
+def _readable(
+    inventory: Inventory, texts: list[TextFile], skipped: Sequence[Reject]
+) -> tuple[list[TextFile], ReadReport]:
+    inventory.give_up(skipped)
+    if len(skipped) == len(texts):
+        raise inventory.refusal("holds no text that can be read", documents.NOT_TEXT)
+    lost = {each.where for each in skipped}
+    kept = [each for each in texts if str(each.file) not in lost]
+    return kept, inventory.close(documents.NOT_TEXT)
 
 
-def prepare(source: Source, texts: Texts, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
-    """For training, texts with their authors. For scoring, every pair of the texts."""
+def prepare(
+    source: Source,
+    inventory: Inventory,
+    texts: list[TextFile],
+    builder: CorpusBuilder,
+    labelled: bool,
+) -> StoredCorpus:
+    """Store the texts with their authors for training, or else every pair of them for scoring."""
     if not labelled:
-        _check_count(source, texts.found)
-    read = partial(_read, encoding=source.encoding)
-    is_costly = 8 * sum(documents.is_document(each.id) for each in texts.found) > len(texts.found)
-    groups = chunks(texts.found, _DOCUMENTS_IN_A_SPLIT if is_costly else _FILES_IN_A_SPLIT)
-    splits = [Files(some, read, is_costly) for some in groups]
-    built = builder.build_shared((source.uri, *texts.read_report.read), splits)
-    texts = _without(source, texts, {each.where: each.reason for each in built.skipped})
-    text_files.say_which_are_documents(source.uri, [each.id for each in texts.found])
+        _check_count(source, texts)
+    splits = text_files.input_splits(texts, partial(_read, encoding=source.encoding))
+    built = builder.build_shared((source.uri, *(each.id for each in texts)), splits)
+    texts, report = _readable(inventory, texts, built.skipped)
+    text_files.say_which_are_documents(source.uri, [each.id for each in texts])
     if labelled:
-        return StoredCorpus([], builder.store, built.fragments, read_report=texts.read_report)
-    pairs = _pairs(texts.found, flat(joined(built.fragments), "texts").tolist())
+        return StoredCorpus([], builder.store, built.fragments, read_report=report)
+    pairs = _pairs(texts, flat(joined(built.fragments), "texts").tolist())
     fragments = [
         Fragment.write(builder.folder / "records" / f"pairs-{number:05}.parquet", some)
         for number, some in enumerate(chunks(pairs, FRAGMENT_ROWS))
     ]
-    return StoredCorpus(fragments, builder.store, read_report=texts.read_report)
+    return StoredCorpus(fragments, builder.store, read_report=report)
 
 
-def truth(source: Source, texts: Texts) -> pa.Table:
-    _check_count(source, texts.found)
-    skipped = {}
-    for each in (each for each in texts.found if documents.is_document(each.id)):
+def truth(source: Source, inventory: Inventory, texts: list[TextFile]) -> pa.Table:
+    """Return every pair of the readable texts, with its label."""
+    _check_count(source, texts)
+    skipped = []
+    for each in (each for each in texts if documents.is_document(each.id)):
         try:
             documents.read(each.file, source.encoding)
         except BadRecord as error:
-            skipped[str(each.file)] = str(error)
-    texts = _without(source, texts, skipped)
-    texts.read_report.warn(source.uri)
-    return _pairs(texts.found, [0] * len(texts.found))
+            skipped.append(Reject(str(each.file), str(error)))
+    texts, report = _readable(inventory, texts, skipped)
+    report.warn(source.uri)
+    return _pairs(texts, [0] * len(texts))
 
 
-def _pairs(texts: list[Text], keys: list[int]) -> pa.Table:
+def _pairs(texts: list[TextFile], keys: list[int]) -> pa.Table:
     tables = [table_of([])]
     for some in chunks(list(combinations(range(len(texts)), 2)), FRAGMENT_ROWS):
         rows = []
@@ -171,7 +150,7 @@ def _pairs(texts: list[Text], keys: list[int]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _check_count(source: Source, texts: list[Text]) -> None:
+def _check_count(source: Source, texts: list[TextFile]) -> None:
     if len(texts) > MOST_TO_PAIR:
         raise UserError(
             f"{source.uri}: has {len(texts):,} texts, and every pair is scored only for up to"

@@ -53,7 +53,7 @@ def _texts(fragments: tuple[Fragment, ...]) -> _Texts:
 
 @dataclass(frozen=True)
 class IdPairs:
-    """A `InputSplit`. A block with anything unusual in it is read row by row, to name the fault."""
+    """An input split of pairs. An unusual block is read row by row, to name the fault."""
 
     slice: Slice
     texts: tuple[Fragment, ...]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from raypan.corpus.reading import split_names
-from raypan.corpus.reading.inventory import Inventory, NothingToRead, cause_in
+from raypan.corpus.reading.inventory import Inventory, why_unread
 from raypan.corpus.reading.tables import (
     FORMATS,
     NotATable,
@@ -65,7 +65,7 @@ class FoundTable:
 
 @dataclass
 class Layout:
-    """`main` are the tables of pairs. Without any, they are texts to train on, or labels."""
+    """An input's tables. `main` are those of pairs, or else of texts to train on or of labels."""
 
     main: list[FoundTable]
     inspected: list[FoundTable]
@@ -80,7 +80,7 @@ class Layout:
         return any(each.table.shape in _OF_PAIRS for each in self.main)
 
     def truth_of(self, pairs: FoundTable) -> FoundTable | None:
-        """PAN calls its files `pairs` and `truth`, or `NAME` and `NAME-truth`."""
+        """Find the table of labels: PAN has `pairs` and `truth`, or `NAME` and `NAME-truth`."""
         stems = *_truth_stems(pairs.stem), "truth"
         found = (each for stem in stems if (each := self.beside(pairs, stem)) and each is not pairs)
         return next(
@@ -92,7 +92,7 @@ class Layout:
 
 
 def locate(inventory: Inventory, source: Source, purpose: Purpose) -> Layout:
-    """Whatever is not in `main` stays in the inventory, unless it is in another split."""
+    """Find the tables that a job reads. The others stay in the inventory, except other splits'."""
     tables = _tables(inventory, source, purpose)
     pairs = [each for each in tables if each.table.shape in _OF_PAIRS]
     tables = _with_labelled_copies(tables, pairs)
@@ -112,18 +112,17 @@ def locate(inventory: Inventory, source: Source, purpose: Purpose) -> Layout:
 
 
 def take(inventory: Inventory, tables: Iterable[FoundTable]) -> None:
+    """Check these tables, and mark them as read."""
     for each in tables:
         if each.fault:
             raise each.fault
         each.table.check_header(each.file)
         if each.name in inventory.files:
-            inventory.take(each.name)
-            sheets = (f"{each.name}: sheet {name}" for name in each.table.other_sheets)
-            inventory.skip(sheets, "has other columns than the sheets that are read")
+            inventory.take(each.name, each.table.not_read)
 
 
 def skip_the_rest(inventory: Inventory, layout: Layout) -> None:
-    """Reports what each remaining table holds. An empty one counts as read."""
+    """Report what each remaining table holds. An empty one counts as read."""
     for each in layout.inspected:
         if each.name not in inventory.files:
             continue
@@ -134,7 +133,7 @@ def skip_the_rest(inventory: Inventory, layout: Layout) -> None:
 
 
 def nothing_in(inventory: Inventory, layout: Layout, purpose: Purpose) -> UserError:
-    """Why an input has nothing for this purpose."""
+    """Return the error for an input that has nothing for this purpose."""
     if broken := next(filter(_is_broken, layout.inspected), None):
         return broken.fault or UserError()
     skip_the_rest(inventory, layout)
@@ -148,7 +147,10 @@ def nothing_in(inventory: Inventory, layout: Layout, purpose: Purpose) -> UserEr
     shapes = [*(() if purpose == "measuring" else _OF_PAIRS), *_WITHOUT_PAIRS[purpose]]
     message = f"{filled[0].file}:1: {filled[0].table.mismatch(shapes)}"
     is_other_kind = filled[0].table.shape or filled[0].stem.endswith(("truth", "texts", "answers"))
-    return NothingToRead(message, not_read=error.not_read) if is_other_kind else UserError(message)
+    if not is_other_kind:
+        return UserError(message)
+    error.args = (message,)
+    return error
 
 
 def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[FoundTable]:
@@ -258,7 +260,7 @@ def _why_skipped(found: FoundTable) -> tuple[str, bool]:
     """Why a table is not read, and whether that is usual."""
     shape = found.table.shape
     if found.fault:
-        return cause_in(found.fault, found.file), False
+        return why_unread(found.fault), False
     if shape in _OF_PAIRS:
         return "holds pairs, whose labels are in another file", True
     if shape in (AUTHORED, TEXTS):

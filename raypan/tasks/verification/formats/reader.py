@@ -18,6 +18,7 @@ from raypan.corpus.reading.input_splits import Sliced, bundled
 from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.reading.tables import Table, format_of, open_table, open_tables
+from raypan.corpus.reading.text_files import TextFile
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import folders, layout
@@ -43,13 +44,14 @@ Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
 
 
 def prepare(source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+    """Store an input's pairs, or for training its texts with their authors."""
     purpose: Purpose = "training" if labelled else "scoring"
     inventory = Inventory(source.uri)
     folders.refuse_documents(inventory)
     found = layout.locate(inventory, source, purpose)
     if not found.main:
         if texts := _authors_texts(inventory, found, source):
-            return folders.prepare(source, texts, builder, labelled)
+            return folders.prepare(source, inventory, texts, builder, labelled)
         if _is_empty(inventory, found):
             layout.skip_the_rest(inventory, found)
             return StoredCorpus([], builder.store, read_report=inventory.close(NOT_A_TABLE))
@@ -127,7 +129,9 @@ class _Tables:
                 names = [name for name in own.files if own.is_one_file or format_of(name)]
                 if not names:
                     raise UserError(*own.refusal("holds no table of texts", NOT_A_TABLE).args)
-                self._texts[place] = [open_table(own.take(n), [TEXTS], self.source) for n in names]
+                self._texts[place] = [open_table(own.files[n], [TEXTS], self.source) for n in names]
+                for name, table in zip(names, self._texts[place], strict=True):
+                    own.take(name, table.not_read)
                 self.inventory.take_all_of(own, NOT_A_TABLE)
         elif beside and beside is not pairs:
             if (place := beside.file) not in self._texts:
@@ -140,10 +144,10 @@ class _Tables:
         return place
 
 
-def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> folders.Texts | None:
+def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> list[TextFile]:
     """The text files by author, unless a table in the folder lists texts and authors."""
     if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.inspected):
-        return None
+        return []
     return folders.find(inventory, source)
 
 
@@ -154,6 +158,7 @@ def _is_empty(inventory: Inventory, found: Layout) -> bool:
 
 
 def parse_pair(row: Row, labelled: bool = False) -> Record:
+    """Return the record of a row of `text1` and `text2`, or of PAN's `pair`."""
     if "pair" in row and (isinstance(row["pair"], list) or PAIRS[0] not in row):
         texts = [fields.as_text(text, "pair") for text in fields.two(row, "pair")]
     else:
@@ -167,6 +172,7 @@ def parse_pair(row: Row, labelled: bool = False) -> Record:
 
 
 def parse_authored(row: Row) -> Record:
+    """Return the record of a row of `text` and `author`."""
     topic = fields.optional_tag(row, "topic") or fields.optional_tag(row, "fandom")
     author, work = fields.name(row, "author"), fields.optional_tag(row, "work")
     return Record(None, [fields.text(row, "text")], [topic], [author], [work], [])
@@ -176,7 +182,8 @@ def _two_names(row: Row, stem: str) -> list[str | None] | None:
     """From PAN's list `fandoms`, or from the columns `fandom1` and `fandom2`."""
     given = isinstance(row.get(f"{stem}s"), list)
     values = fields.two(row, f"{stem}s") if given else [row.get(f"{stem}1"), row.get(f"{stem}2")]
-    names = [fields.as_tag(value, stem) for value in values]
+    read = fields.as_name if stem == "author" else fields.as_tag
+    names = [read(value, stem) for value in values]
     return names if any(names) else None
 
 
@@ -190,7 +197,7 @@ def _parse_label(row: Row) -> tuple[int, list[str | None] | None]:
 
 
 def _parse_text(row: Row) -> Record:
-    topic, author = (fields.optional_tag(row, column) for column in ("topic", "author"))
+    topic, author = fields.optional_tag(row, "topic"), fields.optional_name(row, "author")
     return Record(fields.name(row, "id"), [fields.text(row, "text")], [topic], [author])
 
 
@@ -200,6 +207,7 @@ def _stored_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tu
 
 
 def read_truth(files: Sequence[Uri], source: Source) -> Truth:
+    """Read tables of labels, by the pairs' ids or else their numbers."""
     table = open_tables(files, LABELS, source)
     numbers = count(1)
 
@@ -211,11 +219,12 @@ def read_truth(files: Sequence[Uri], source: Source) -> Truth:
 
 
 def truth_records(source: Source) -> pa.Table:
+    """Return an input's labels as records without texts."""
     inventory = Inventory(source.uri)
     found = layout.locate(inventory, source, "measuring")
     if not found.main:
         if texts := _authors_texts(inventory, found, source):
-            return folders.truth(source, texts)
+            return folders.truth(source, inventory, texts)
         raise layout.nothing_in(inventory, found, "measuring")
     tables = found.main
     if found.has_pairs:

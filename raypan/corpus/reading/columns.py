@@ -1,0 +1,36 @@
+"""The check of a user's `--column` flags, which every reader of tables makes."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from raypan.corpus.reading.fields import plain_name
+from raypan.corpus.reading.tables import listed
+from raypan.utils.errors import UserError, suggestion
+
+TOPICS = "topics", "topic1", "topic2", "fandoms", "fandom1", "fandom2"
+LABELS = "id", "same", "authors", "author1", "author2"
+_OF_TEXTS = "text", "author", "work", "topic", "fandom"
+ALL = {*_OF_TEXTS, "pair", "text1", "text2", "id1", "id2", *TOPICS, *LABELS}
+
+
+def check(
+    place: object,
+    mapping: Mapping[str, str],
+    given: Iterable[str],
+    wanted: Collection[str] = ALL,
+    known: Collection[str] = ALL,
+) -> None:
+    """Raise unless each mapped column is `known`, and each `wanted` one is among those `given`."""
+    names = dict.fromkeys(given)
+    for ours, theirs in mapping.items():
+        flag = f"--column {ours}={theirs}"
+        if plain_name(ours) not in known:
+            raise UserError(f"{flag}: raypan reads no column {ours}. {suggestion(ours, known)}")
+        if plain_name(ours) in wanted and _words(theirs) not in map(_words, names):
+            found = f"the columns are {listed(names)}" if names else "no table is read from it"
+            raise UserError(f"{place}: {flag}, but {found}")
+
+
+def _words(name: str) -> list[str]:
+    """`Pair ID` names the column `pair_id`, and `pairid` does not."""
+    return re.findall(r"[^\s_-]+", name.casefold())

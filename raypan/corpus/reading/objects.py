@@ -1,0 +1,158 @@
+"""Python objects as the rows of a table: strings, lists, dictionaries, Series and data frames."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from raypan.corpus.reading import fields
+from raypan.corpus.reading.fields import Row, plain_name
+from raypan.corpus.reading.parquet import cells_of, range_indexes
+from raypan.utils.errors import BadRecord, UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """The rows that a Python object stands for. Errors call it by its argument's `name`."""
+
+    name: str
+    rows: Sequence[Row]
+    given: Sequence[str] = ()  # A frame's columns, as it names them.
+    columns: Sequence[str] = ("text",)  # By raypan's names.
+    is_list: bool = False  # It names neither ids nor authors.
+    is_frame: bool = False
+
+    @classmethod
+    def of(cls, given: Any, name: str) -> Self:
+        """Convert a string, a list, texts by author, or a frame."""
+        if is_frame(given):
+            return cls.of_frame(given, name)
+        if not _is_by_author(given):
+            return cls(name, [{"text": text} for text in strings(given)], is_list=True)
+        rows: list[Row] = []
+        for author, own in given.items():
+            if not (texts := strings(own)):
+                raise UserError(f"{name}: {author!r} has no texts. Give at least one {name} text")
+            rows += ({"author": _label(author), "text": text} for text in texts)
+        return cls(name, rows, columns=("text", "author"))
+
+    @classmethod
+    def of_reference(cls, given: Any, name: str, columns: Mapping[str, str]) -> Self:
+        """Convert as `of` does. A list may also hold pairs, and an author may have no texts."""
+        if is_frame(given):
+            return cls.of_frame(given, name, columns)
+        rows = [
+            {"author": _label(author), "text": text}
+            for author, own in (given.items() if _is_by_author(given) else [(None, given)])
+            for item in as_list(own)
+            for text in strings(item)
+        ]
+        return cls(name, rows)
+
+    @classmethod
+    def by_id(cls, given: Any, name: str) -> Self:
+        """Convert texts whose ids are keys, a frame's `id` or index, or a list's places from 0."""
+        if is_frame(given):
+            columns, index, rows = frame_rows(given)
+            named = [{"id": _label(key), **row} for key, row in zip(index, rows, strict=True)]
+            return cls(name, named, columns, list(map(plain_name, columns)), is_frame=True)
+        entries = given.items() if hasattr(given, "items") else enumerate(as_list(given))
+        return cls(name, [{"id": _label(key), "text": _string(text)} for key, text in entries])
+
+    @classmethod
+    def of_frame(cls, frame: Any, name: str, columns: Mapping[str, str] | None = None) -> Self:
+        """Convert a frame. `columns` has its names for raypan's columns."""
+        given, _, rows = frame_rows(frame, columns)
+        return cls(name, rows, given, _our_names(given, columns), is_frame=True)
+
+    def where(self, position: int) -> str:
+        return f"{self.name}, row {position}"
+
+
+def is_frame(data: object) -> bool:
+    """Return whether this is a pandas or polars frame, or an Arrow table."""
+    return hasattr(data, "columns")
+
+
+def as_list(given: Any) -> list[Any]:
+    """Return the items of an iterable. A string is one item."""
+    if isinstance(given, str):
+        return [given]
+    if isinstance(given, bytes | Mapping) or not isinstance(given, Iterable):
+        raise UserError(f"expected a string or a list, not {fields.shown(given)}")
+    return list(given)
+
+
+def strings(given: Any) -> list[str]:
+    """Return a string, or an iterable of strings, as a list."""
+    return list(map(_string, as_list(given)))
+
+
+def frame_rows(
+    data: Any, columns: Mapping[str, str] | None = None
+) -> tuple[list[str], Any, list[Row]]:
+    """Return a frame's columns as it names them, its index, and its rows by raypan's names."""
+    import pandas as pd
+
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame):
+        data = _from_arrow(pa.table(data))
+    frame = pd.DataFrame(data)
+    given = list(map(str, frame.columns))
+    series = [frame.iloc[:, number] for number in range(len(given))]
+    for level, label in enumerate(frame.index.names):
+        if label is not None and plain_name(str(label)) not in map(plain_name, given):
+            given.append(str(label))
+            series.append(frame.index.get_level_values(level))
+
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, list | tuple | np.ndarray):
+            return list(cell) if np.iterable(cell) else None
+        return None if pd.isna(cell) is True else cell
+
+    names = _our_names(given, columns)
+    values = (fields.with_precision(each.tolist(), np.asarray(each).dtype) for each in series)
+    cells = zip(*(map(plain, each) for each in values), strict=True)
+    return given, frame.index, [fields.row_of(names, each) for each in cells]
+
+
+def _our_names(given: Sequence[str], columns: Mapping[str, str] | None) -> list[str]:
+    renamed = fields.renaming_for(fields.renaming(columns or {}), given)
+    return [fields.our_name(name, renamed) for name in given]
+
+
+def _string(text: object) -> str:
+    try:
+        return fields.as_text(text, "text")
+    except BadRecord as error:
+        raise UserError(*error.args) from None
+
+
+def _label(key: object) -> object:
+    """A key may be anything, such as a date. A float stays one, since it may have lost digits."""
+    return key if key is None or isinstance(key, float) else str(key)
+
+
+def _is_by_author(given: Any) -> bool:
+    """A Series is, unless its index holds row numbers or dates."""
+    index = getattr(given, "index", None)
+    if index is None or not hasattr(index, "inferred_type"):
+        return isinstance(given, Mapping)
+    holds_names = index.inferred_type in ("string", "categorical")
+    return holds_names or plain_name(str(index.name)) == "author"
+
+
+def _from_arrow(table: pa.Table) -> "pd.DataFrame":
+    """Convert cell by cell, so that whole numbers stay whole beside a null."""
+    import pandas as pd
+
+    frame = pd.DataFrame(dict(enumerate(map(cells_of, table.columns))), dtype=object)
+    frame.columns = pd.Index(table.column_names)
+    for label, numbers in range_indexes(table.schema).items():
+        if len(numbers) == len(frame):
+            frame.index = pd.RangeIndex.from_range(numbers, label)
+    return frame

@@ -1,0 +1,214 @@
+"""Every command reads texts from the same inputs, and refuses the same mistakes."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from raypan import documents
+from raypan.analysis.inputs import Inputs
+from raypan.corpus import accounts, texts
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.fragments import joined
+from raypan.corpus.reading.inventory import why_unread
+from raypan.corpus.reading.objects import InMemory
+from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from tests import corpora, trees
+
+ROWS = [
+    {"id": f"t{n}", "author": f"w{n % 5}@example.org", "text": corpora.prose(n % 5, n, 30)}
+    for n in range(10)
+]
+PURPOSES = "reference", "questioned", "candidates", "accounts"
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(name, rows):
+    return str(corpora.write_jsonl(Path(name), rows))
+
+
+def built(given, allowance=0, **columns):
+    source = Source(Uri.of(given), columns=columns) if isinstance(given, str) else given
+    return accounts.build(source, CorpusBuilder(Uri.of("work"), allowance=allowance))
+
+
+def read(path, purpose, **columns):
+    """Return each text's words with its author."""
+    source = Source(Uri.of(path), columns=columns)
+    if purpose == "accounts":
+        found = [(e.texts[0], e.authors[0]) for e in built(source).load().read()]
+    elif purpose == "candidates":
+        found = [(e.text, e.author) for e in texts.read_candidates(source, Uri.of("q.txt"), {})]
+    else:
+        found = [(e.text, e.author) for e in texts.read(source, purpose)]
+    return sorted((text.split(), author) for text, author in found)
+
+
+@pytest.mark.parametrize("purpose", PURPOSES)
+def test_every_form_gives_the_same_texts_and_authors(purpose):
+    for row in ROWS:
+        trees.write(f"files/{row['author']}/{row['id']}.txt", row["text"].encode())
+    table("tables/a.jsonl", ROWS[:4]), table("tables/b.jsonl", ROWS[4:7])
+    pd.DataFrame(ROWS[7:]).to_csv("tables/c.csv", sep=";", index=False)
+    packed = {str(each): each.read_bytes() for each in trees.files_in(Path("tables"))}
+    trees.write("tables.zip", trees.zipped(packed))
+    expected = sorted((row["text"].split(), row["author"]) for row in ROWS)
+    for path in table("t.jsonl", ROWS), "files", "tables", "tables.zip":
+        found = read(path, purpose)
+        if purpose == "questioned":
+            assert [text for text, _ in found] == [text for text, _ in expected], path
+        else:
+            assert found == expected, path
+
+
+@pytest.mark.parametrize("purpose", PURPOSES)
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"txet": "body"}, "reads no column txet. Did you mean text"),
+        ({"id": "nmber"}, "--column id=nmber, but the columns are 'author, text, number'"),
+    ],
+)
+def test_a_mistyped_column_is_refused(purpose, columns, message):
+    rows = [{"author": "a", "text": "One.", "number": 1}]
+    table("in/t.jsonl", rows)
+    for path in "in", "in/t.jsonl":
+        with pytest.raises(UserError, match=message):
+            read(path, purpose, **columns)
+
+
+def test_a_mapped_column_must_be_somewhere():
+    trees.write("files/a.txt", b"One.")
+    with pytest.raises(UserError, match="no table is read from it"):
+        Inputs(columns={"text": "body"}).to_group("files", 10)
+    with pytest.raises(UserError, match="--column author=usr, but"):
+        list(texts.reference(pd.DataFrame(ROWS), {"author": "usr"}))
+    frame = pd.DataFrame({"body": ["One."]})
+    assert list(texts.reference(frame, {"text": "body"})) == [("One.", None)]
+
+    paths = table("ours.jsonl", ROWS), table("theirs.jsonl", [{"user": "a", "text": "One."}])
+    ours, theirs = (Source(Uri.of(each), columns={"author": "user"}) for each in paths)
+    accounts.check_columns(ours, theirs)
+    assert len(built(ours)) == len(ROWS)
+    with pytest.raises(UserError, match="--column author=user, but"):
+        accounts.check_columns(ours)
+
+
+@pytest.mark.parametrize("purpose", PURPOSES)
+def test_a_file_that_cannot_be_read_is_refused_or_named(purpose):
+    trees.write("in/a/scan.pdf", b"%PDF")
+    with pytest.raises(UserError) as raised:
+        read("in", purpose)
+    lack, example = str(pickle.loads(pickle.dumps(raised.value))).splitlines()
+    assert "in: holds no texts" in lack and example.startswith("Not read: a/scan.pdf is damaged")
+    assert why_unread(raised.value).startswith("holds no texts")
+    trees.write("in/a/zeros.txt", b"\0\1")
+    with pytest.raises(UserError, match=r"zeros\.txt: is binary"):
+        read("in", purpose)
+
+
+def test_python_objects_give_what_a_table_gives():
+    frame, by_author = pd.DataFrame(ROWS), {}
+    for row in ROWS:
+        by_author.setdefault(row["author"], []).append(row["text"])
+    expected = sorted((row["text"], row["author"]) for row in ROWS)
+    for given in frame, pa.table(frame), by_author, frame.set_index("author")["text"]:
+        assert sorted(texts.reference(given)) == expected
+        stored = built(InMemory.of(given, "new")).load().read()
+        assert sorted((each.texts[0], each.authors[0]) for each in stored) == expected
+        known = Inputs().candidates_in_memory(given)
+        assert {who: list(own.values()) for who, own in known.items()} == by_author
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (pd.DataFrame({"text": ["a", "b"], "author": ["x", None]}), 'known, row 2: "author"'),
+        (pd.DataFrame({"text": ["a"], "writer": ["x"]}), "needs text, author"),
+        (pd.DataFrame({"text": ["a"], "author": np.float32([2**25])}), "digits"),
+        ({2.0**60: "a"}, "digits"),
+        ([], "known: holds no texts"),
+    ],
+)
+def test_candidates_in_memory_are_never_merged(given, message):
+    with pytest.raises(UserError, match=message):
+        Inputs().candidates_in_memory(given)
+
+
+def test_a_file_that_is_known_and_in_the_reference_is_parsed_once(monkeypatch):
+    for row in ROWS:
+        trees.write(f"in/{row['author']}/{row['id']}.txt", row["text"].encode())
+    names, original = [], documents.read
+    monkeypatch.setattr(documents, "read", lambda f, e: names.append(f.name) or original(f, e))
+    inputs = Inputs()
+    inputs.to_compare(f"in/{ROWS[0]['author']}/t0.txt", ["in"])
+    assert len(list(inputs.reference("in"))) == len(names) == len(ROWS)
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+def test_a_mapped_author_may_not_be_missing(blank):
+    rows = [{"id": 1, "user": "ann", "text": "One."}, {"id": 2, "user": blank, "text": "Two."}]
+    with pytest.raises(UserError, match=r't\.jsonl:2: "author" is missing'):
+        built(table("t.jsonl", rows), author="user")
+    corpus = built("t.jsonl", 1, author="user")
+    assert (len(corpus), len(corpus.rejects)) == (1, 1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_row_that_is_named_like_an_author_is_a_bad_record(seed):
+    rng, has_ids = seeded_rng("clashes", seed), seed % 2
+    ids = (rng.permutation(20) + 1 if has_ids else np.arange(1, 21)).astype(str).tolist()
+    rows = [
+        {"text": f"Text {id_}." if rng.random() < 0.9 else 3}
+        | ({"author": str(rng.integers(1, 21))} if rng.random() < 0.5 else {})
+        | ({"id": id_} if has_ids else {})
+        for id_ in ids
+    ]
+    names = {row.get("author") for row in rows if row["text"] != 3}
+    is_bad = [
+        r["text"] == 3 or ("author" not in r and i in names) for r, i in zip(rows, ids, strict=True)
+    ]
+    corpus = built(table("t.jsonl", rows), sum(is_bad))
+    lines = sorted(int(each.where.rpartition(":")[2]) for each in corpus.rejects)
+    assert lines == (np.flatnonzero(is_bad) + 1).tolist()
+    assert joined(corpus.fragments)["id"].to_pylist() == np.array(ids)[~np.array(is_bad)].tolist()
+    with pytest.raises(UserError, match=r"t\.jsonl:\d+: "):
+        built("t.jsonl", sum(is_bad) - 1)
+
+
+def test_a_row_may_clash_with_an_author_of_another_input():
+    builder = CorpusBuilder(Uri.of("work"))
+    rows = [{"id": "ann", "text": "One."}, {"id": "bob", "text": "Two."}]
+    tonight = accounts.build(Source(Uri.of(table("tonight.jsonl", rows))), builder)
+    earlier = accounts.build(InMemory.of({"bob": "Three."}, "earlier"), builder)
+    names = accounts.authors_in(earlier.fragments)
+    with pytest.raises(UserError, match=r"tonight\.jsonl:2: has no author, and 'bob'"):
+        accounts.without_clashes(tonight, names, builder)
+    builder.allowance = 1
+    kept = accounts.without_clashes(tonight, names, builder)
+    assert joined(kept.fragments)["id"].to_pylist() == ["ann"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["group", "adapt", "embed"])
+def test_a_name_never_reaches_the_terminal_unchanged(command, raypan, tetragram):
+    name = "\x1b[2J\nError: forged"
+    trees.write(f"in/{name}.png", b"?")
+    words = ["in"] if command == "group" else ["-i", "in", "-o", "out", "--local"]
+    nothing = raypan(command, "-m", tetragram, *words, status=1).err
+    table(f"in/{name}.jsonl", [{"id": name, "text": "One."}] * 2 + [{"text": 3}])
+    bad_row = raypan(command, "-m", tetragram, *words, status=1).err
+    for said in nothing, bad_row:
+        assert "\x1b" not in said and "\nError: forged" not in said
+        assert json.dumps("\nError: forged")[1:-1] in said
