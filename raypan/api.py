@@ -2,22 +2,19 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
-from raypan.analysis import comparison, grouping, propositions, segmentation
-from raypan.analysis.grouping import Grouping
-from raypan.analysis.inputs import QUESTIONED, Inputs, shown
+from raypan.analysis.grouping import MOST_TEXTS, Grouping
+from raypan.analysis.inputs import QUESTIONED, Inputs
 from raypan.analysis.logged_warnings import logged_warnings
-from raypan.analysis.provenance import Input, ModelUsed, ReferenceUsed
-from raypan.analysis.recording import Circumstances, HashedReference, recorded
+from raypan.analysis.questions import LoadedModel, Question, asking
 from raypan.analysis.segmentation import Segmentation
 from raypan.analysis.verdicts import Comparison
 from raypan.config import recipes
 from raypan.config.settings import Device, known_encoding
 from raypan.core import catalog, dataframes
-from raypan.core.adaptation import Reference, adapted_to
+from raypan.core.adaptation import Reference
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.corpus import texts as text_reader
@@ -44,8 +41,7 @@ class TrainedModel:
     """A model that runs in this process, without Ray. `raypan.load` returns one."""
 
     def __init__(self, predictor: Predictor, source: str = "in memory") -> None:
-        self._predictor, self._source = predictor, source
-        self._reference = ReferenceUsed.of(predictor)
+        self._predictor, self._model = predictor, LoadedModel(predictor, source)
         self._warnings: Sequence[str] = ()  # From adapting it. Every answer repeats them.
 
     def __repr__(self) -> str:
@@ -103,24 +99,17 @@ class TrainedModel:
         """
         if reference is not None:
             return self.adapt(reference).compare(text, known, closed=closed)
-        read = Inputs()
-        questioned, named = {QUESTIONED: read.string(text)}, read.candidates_in_memory(known)
-        with logged_warnings() as logged:
-            results = comparison.compare_each(self._predictor, questioned, named, closed)
-        call = f"compare(closed={closed})"
-        facts = self._circumstances(call, read.hashes, [*read.warnings, *logged])
-        asked = propositions.of_comparisons(self._predictor, results)
-        return recorded(results.comparisons[0], asked, facts)
+        with self._asking(f"compare(closed={closed})") as question:
+            questioned = {QUESTIONED: question.inputs.string(text)}
+            named = question.inputs.candidates_in_memory(known)
+            return question.compare(self._model, questioned, named, closed).only()
 
     def group(self, texts: Texts, reference: Texts | None = None) -> Grouping:
         """Sort texts by author, as `raypan group` does: a path, a list, texts by id or a frame."""
         if reference is not None:
             return self.adapt(reference).group(texts)
-        read = Inputs()
-        with logged_warnings() as logged:
-            result = grouping.group(self._predictor, read.to_group(texts, grouping.MOST_TEXTS))
-        facts = self._circumstances("group()", read.hashes, [*read.warnings, *logged])
-        return recorded(result, propositions.of_grouping(), facts)
+        with self._asking("group()") as question:
+            return question.group(self._model, question.inputs.to_group(texts, MOST_TEXTS))
 
     def embed(self, texts: Any) -> Any:
         """Return vectors, as `raypan embed` does: one for a text, and a matrix for a list.
@@ -145,10 +134,9 @@ class TrainedModel:
     def adapt(self, texts: Texts) -> "TrainedModel":
         """Return a model adapted to these texts: a path, a list, texts by author, or a frame."""
         with logged_warnings() as logged:
-            adapted = adapted_to(self._predictor, Inputs().reference(texts))
-        model = TrainedModel(adapted.on(self._predictor.model.runtime), self._source)
-        model._used, model._warnings = self._used, logged
-        model._reference = ReferenceUsed.of(adapted, shown(texts))
+            adapted = self._model.adapted(texts, Inputs())
+        model = TrainedModel(adapted.predictor)
+        model._model, model._warnings = adapted, logged
         return model
 
     def segment(
@@ -163,31 +151,13 @@ class TrainedModel:
         `paragraphs` says what separates them; by default it is guessed. `reference` and `known`
         are each a path, a list of texts, or a frame.
         """
-        read, population = Inputs(), None
-        with logged_warnings() as logged:
-            text = read.string(text)
-            own = None if known is None else read.known(known)
-            if reference is not None:
-                others = (each for each, _ in read.reference(reference))
-                population = HashedReference(shown(reference), others)
-            result = segmentation.segment(
-                self._predictor, QUESTIONED, text, paragraphs, population, own
-            )
-        call = f"segment(paragraphs={paragraphs!r})"
-        facts = self._circumstances(call, read.hashes, [*read.warnings, *logged])
-        if population:
-            facts = replace(facts, reference=population.used())
-        return recorded(result, propositions.of_segmentation(self._predictor, QUESTIONED), facts)
+        with self._asking(f"segment(paragraphs={paragraphs!r})") as question:
+            text = question.inputs.string(text)
+            own = None if known is None else question.inputs.known(known)
+            return question.segment(self._model, QUESTIONED, text, paragraphs, reference, own)
 
-    @cached_property
-    def _used(self) -> ModelUsed:
-        return ModelUsed.of(self._predictor, self._source)
-
-    def _circumstances(
-        self, call: str, inputs: Sequence[Input], warnings: Sequence[str]
-    ) -> Circumstances:
-        command, every = f"raypan.TrainedModel.{call}", [*self._warnings, *warnings]
-        return Circumstances(command, inputs, self._used, self._reference, every)
+    def _asking(self, call: str) -> AbstractContextManager[Question]:
+        return asking(f"raypan.TrainedModel.{call}", Inputs(), self._warnings)
 
     def _document(self, given: Any) -> Record:
         if not isinstance(given, str):

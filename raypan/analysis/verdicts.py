@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -128,6 +128,11 @@ class Comparisons:
     warnings: Sequence[str]
     error_rates: ErrorRates | None = None
     provenance: Provenance | None = field(default=None, compare=False)
+
+    def only(self) -> Comparison:
+        """Return the answer for the one questioned text, with these warnings and provenance."""
+        (result,) = self.comparisons
+        return replace(result, warnings=self.warnings, provenance=self.provenance)
 
 
 def is_decisive(log10_lr: float) -> bool:

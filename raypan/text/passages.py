@@ -4,7 +4,7 @@ A shingle is a hash of 48 letters and digits in a row, whatever their case and w
 Two people do not write one by chance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -56,17 +56,30 @@ def without(text: str, unwanted: np.ndarray) -> str:
     return "".join([*kept, text[end:]])
 
 
-def boilerplate(texts: Sequence[str], fewest: float) -> np.ndarray:
-    """The sorted shingles that at least `fewest` of the texts have."""
-    every = np.concatenate([np.empty(0, np.uint64), *(unique_shingles(text) for text in texts)])
-    hashes, counts = np.unique(every, return_counts=True)
+def boilerplate(texts: Sequence[np.ndarray], fewest: float) -> np.ndarray:
+    """Return the sorted shingles that at least `fewest` texts have, from their unique shingles."""
+    hashes, counts = np.unique(np.concatenate([np.empty(0, np.uint64), *texts]), return_counts=True)
     return np.asarray(hashes[counts >= fewest])
 
 
 def sketch(text: str) -> np.ndarray:
-    """A sample of a text's shingles, chosen by hash so that all texts sample the same ones."""
-    hashes = shingles(text)[0]
-    return _unique(hashes[hashes % _SKETCHED == 0])
+    """Return a sample of a text's unique shingles."""
+    return _unique(sampled(shingles(text)[0]))
+
+
+def sampled(hashes: np.ndarray) -> np.ndarray:
+    """Sample shingles by their hashes, so that all texts sample the same ones."""
+    return np.asarray(hashes[hashes % _SKETCHED == 0])
+
+
+def distinct(sketches: Iterable[np.ndarray]) -> list[int]:
+    """Return the rows of the texts that are not, for the most part, copies of earlier ones."""
+    seen, kept = set[int](), []
+    for row, own in enumerate(each.tolist() for each in sketches):
+        if 2 * len(seen.intersection(own)) <= len(own):
+            kept.append(row)
+        seen.update(own)
+    return kept
 
 
 def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:

@@ -227,4 +227,4 @@ def test_warnings_are_collected_for_one_thread_and_still_shown(monkeypatch, caps
 def test_a_name_cannot_drive_the_terminal(raypan):
     rows = [{"id": "\x1b[2J", "text": "Short."}, {"id": "b", "text": prose(0)}]
     done = raypan("group", "-m", trained.verifier(), corpora.write_jsonl(Path("t.jsonl"), rows))
-    assert "?[2J" in done.err and "\x1b" not in done.err + done.out
+    assert "\\x1b[2J" in done.err and "\x1b" not in done.err + done.out

@@ -14,8 +14,8 @@ from raypan.core.predictor import CARD, Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation.report import report, worst_mistakes
 from raypan.reports import plots
-from raypan.storage.uri import Uri
 from raypan.reports.training_pages import documented
+from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.notices import percent
 from tests import corpora, trained

@@ -33,6 +33,6 @@ def test_sketches_tell_how_much_is_shared():
 def test_boilerplate_is_what_enough_texts_have():
     often, twice = corpora.prose(1, 0, 50), corpora.prose(2, 0, 50)
     texts = [f"{corpora.prose(0, n)} {often if n < 3 else twice}" for n in range(5)]
-    found = passages.boilerplate(texts, 3)
+    found = passages.boilerplate(list(map(passages.unique_shingles, texts)), 3)
     assert passages.without(often, found) == ""
     assert passages.without(twice, found) == twice

@@ -28,43 +28,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.analysis.logged_warnings import logged_warnings
-    from raypan.cli import output
+    from raypan.analysis.inputs import is_collection
+    from raypan.cli import output, questions
+    from raypan.reports import comparison_view as view
 
-    with output.each_warning_once(), logged_warnings() as warnings:
-        _answer(arguments, warnings)
-
-
-def _answer(arguments: Namespace, warnings: list[str]) -> None:
-    from raypan.analysis import comparison, propositions
-    from raypan.analysis.inputs import Inputs, is_collection, shown
-    from raypan.analysis.provenance import ModelUsed, ReferenceUsed
-    from raypan.analysis.recording import Circumstances, recorded
-    from raypan.cli import options, output
-    from raypan.core.adaptation import adapted_to
-    from raypan.reports import comparison_view
-    from raypan.tracking.loader import load_model
-
-    encoding, page = options.encoding(arguments), output.page_file(arguments)
-    inputs = Inputs(encoding)
-    texts, known = inputs.to_compare(arguments.text, arguments.known)
-    predictor, source = load_model(arguments.model, arguments.tracking_uri)
-    model = ModelUsed.of(predictor, source)
-    if (reference := arguments.reference) is not None:
-        predictor = adapted_to(predictor, inputs.reference(reference))
-    results = comparison.compare_each(predictor, texts, known, arguments.closed)
-    used = ReferenceUsed.of(predictor, shown(arguments.reference) if reference else None)
-    given = Circumstances(output.command_line(arguments), inputs.hashes, model, used, warnings)
-    asked = propositions.of_comparisons(predictor, results)
-    if is_collection(arguments.text):
-        results = recorded(results, asked, given)
+    with questions.asking(arguments) as question:
+        page = output.page_file(arguments)
+        texts, known = question.inputs.to_compare(arguments.text, arguments.known)
+        model = questions.model(arguments)
+        if arguments.reference is not None:
+            model = model.adapted(arguments.reference, question.inputs)
+        results = question.compare(model, texts, known, arguments.closed)
+        if is_collection(arguments.text):
+            if page:
+                output.write(page, view.comparisons_page(model.predictor, results))
+            questions.show(arguments, results, view.comparisons_text)
+            return
+        result = results.only()
         if page:
-            output.write(page, comparison_view.comparisons_page(predictor, results))
-        output.show(arguments, results, comparison_view.comparisons_text)
-        return
-    result = recorded(results.comparisons[0], asked, given)
-    if page:
-        best = result.candidates[0]
-        pair = texts[result.questioned], known[best.name][best.texts[0].name]
-        output.write(page, comparison_view.comparison_page(predictor, result, *pair))
-    output.show(arguments, result, comparison_view.comparison_text)
+            best = result.candidates[0]
+            pair = texts[result.questioned], known[best.name][best.texts[0].name]
+            output.write(page, view.comparison_page(model.predictor, result, *pair))
+        questions.show(arguments, result, view.comparison_text)

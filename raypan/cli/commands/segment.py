@@ -35,41 +35,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.analysis.logged_warnings import logged_warnings
-    from raypan.cli import output
-
-    with output.each_warning_once(), logged_warnings() as warnings:
-        _answer(arguments, warnings)
-
-
-def _answer(arguments: Namespace, warnings: list[str]) -> None:
     from raypan import documents
-    from raypan.analysis import propositions, segmentation
-    from raypan.analysis.inputs import Inputs, shown
-    from raypan.analysis.provenance import ModelUsed, ReferenceUsed
-    from raypan.analysis.recording import Circumstances, HashedReference, recorded
-    from raypan.cli import options, output
-    from raypan.reports import segmentation_view
-    from raypan.tracking.loader import load_model
+    from raypan.analysis.inputs import shown
+    from raypan.cli import output, questions
+    from raypan.reports import segmentation_view as view
 
-    encoding, page = options.encoding(arguments), output.page_file(arguments)
-    inputs = Inputs(encoding)
-    text, name = inputs.file(arguments.document), shown(arguments.document)
-    has_lines, known, reference = not documents.is_document(name), None, None
-    if arguments.known:
-        known = [text for each in arguments.known for text in inputs.known(each)]
-    if arguments.reference is not None:
-        others = (text for text, _ in inputs.reference(arguments.reference))
-        reference = HashedReference(shown(arguments.reference), others)
-    predictor, origin = load_model(arguments.model, arguments.tracking_uri)
-    reading = arguments.paragraphs
-    if not reading and not has_lines:
-        reading = "blank-lines"
-    result = segmentation.segment(predictor, name, text, reading, reference, known)
-    model = ModelUsed.of(predictor, origin)
-    used = reference.used() if reference else ReferenceUsed.of(predictor)
-    given = Circumstances(output.command_line(arguments), inputs.hashes, model, used, warnings)
-    result = recorded(result, propositions.of_segmentation(predictor, name), given)
-    if page:
-        output.write(page, segmentation_view.document_page(predictor, result, has_lines=has_lines))
-    output.show(arguments, result, segmentation_view.segmentation_text)
+    with questions.asking(arguments) as question:
+        page, name, known = output.page_file(arguments), shown(arguments.document), None
+        text = question.inputs.file(arguments.document)
+        if arguments.known:
+            known = [own for each in arguments.known for own in question.inputs.known(each)]
+        has_lines, model = not documents.is_document(name), questions.model(arguments)
+        reading = arguments.paragraphs
+        if not reading and not has_lines:
+            reading = "blank-lines"
+        result = question.segment(model, name, text, reading, arguments.reference, known)
+        if page:
+            output.write(page, view.document_page(model.predictor, result, has_lines=has_lines))
+        questions.show(arguments, result, view.segmentation_text)

@@ -26,7 +26,7 @@ from raypan.text.folding import folded
 from raypan.text.repairs import repaired
 from raypan.text.traits import refuse_table
 from raypan.utils.errors import UserError
-from raypan.utils.hashing import digest_of, key_of
+from raypan.utils.hashing import digest_of, isin_sorted, key_of
 from raypan.utils.notices import TextCode
 
 log = logging.getLogger(__name__)
@@ -114,10 +114,16 @@ def _without_copies(texts: Sequence[str]) -> tuple[list[int], np.ndarray]:
     A text that is only boilerplate and a few lines of its own is no copy, so the passages that a
     quarter of the texts have do not count.
     """
-    notices = passages.boilerplate(texts, max(_BOILERPLATE_TEXTS, len(texts) / 4))
-    rows = reference.distinct([passages.without(text, notices) for text in texts])
+    shingles = list(map(passages.unique_shingles, texts))
+    common = passages.boilerplate(shingles, max(_BOILERPLATE_TEXTS, len(texts) / 4))
+    rows = passages.distinct(
+        passages.sketch(passages.without(text, common))
+        if isin_sorted(own, common).any()
+        else passages.sampled(own)
+        for text, own in zip(texts, shingles, strict=True)
+    )
     fewest = max(_BOILERPLATE_TEXTS, _BOILERPLATE_SHARE * len(rows))
-    return rows, passages.boilerplate([texts[row] for row in rows], fewest)
+    return rows, passages.boilerplate([shingles[row] for row in rows], fewest)
 
 
 def _usable(texts: Sequence[str], screen: Screen, given: int) -> list[int]:

@@ -240,7 +240,7 @@ def adapted(predictor: Predictor, texts: Iterable[str]) -> Predictor:
     files = {REFERENCE: as_json(population.model_dump()), WEIGHTS: counts.to_safetensors()}
     files[COEFFICIENTS] = fitted
     facts = Adaptation(model="intrinsic", share=0.0, texts=len(streams), authors=0)
-    model = Intrinsic(predictor.model.settings, files)
+    model = Intrinsic(predictor.model.settings, files, predictor.model.runtime)
     return Predictor(predictor.task, model, metadata=ModelMetadata(adaptation=facts))
 
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raypan.tasks.verification.baselines.tetragrams import CODE_POINT_BITS, code_points
+from raypan.tasks.verification.baselines.tetragrams import CODE_POINT_BITS
+from raypan.text.characters import code_points
 
 UNSEEN_BITS = 8.0
 

@@ -8,14 +8,9 @@ from raypan.tasks.verification.evidence import augmentation, subjects
 from raypan.tasks.verification.evidence.augmentation import Text
 from raypan.tasks.verification.evidence.episodes import FEWEST_TEXTS, Kind
 from raypan.tasks.verification.evidence.home import Home
-from raypan.tasks.verification.evidence.reference import (
-    STATISTICS,
-    SUMMARY,
-    TRAITS,
-    Reference,
-    distinct,
-)
+from raypan.tasks.verification.evidence.reference import STATISTICS, SUMMARY, TRAITS, Reference
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER
+from raypan.text import passages
 
 Example = dict[str, np.ndarray]
 
@@ -43,7 +38,7 @@ def example(
         asked, misfit = augmentation.on_one_subject(asked, rng), np.maximum(misfit, 0.5)
     if reference and rng.random() < 0.05:
         reference = augmentation.with_near_copies(reference, rng)
-    kept = distinct(reference)
+    kept = passages.distinct(map(passages.sketch, reference))
     reference = [reference[row] for row in kept] if len(kept) >= FEWEST_TEXTS else reference
     pairs, same, weights = _pairs(asked, rng)
     texts = [text.words for text in asked]

@@ -190,17 +190,6 @@ class Reference:
         return np.asarray(shared > _SAME_TEXT * np.minimum(self._sketch_sizes, len(sketch)))
 
 
-def distinct(texts: Sequence[str]) -> list[int]:
-    """Returns the rows of the texts that are not, for the most part, copies of earlier ones."""
-    seen, kept = set[int](), []
-    for row, text in enumerate(texts):
-        sketch = passages.sketch(text).tolist()
-        if 2 * len(seen.intersection(sketch)) <= len(sketch):
-            kept.append(row)
-        seen.update(sketch)
-    return kept
-
-
 def style_words(reference: Reference, statistics: np.ndarray) -> np.ndarray:
     """Returns those of the commonest tokens that many texts have, whatever their subject."""
     vocabulary, is_word = reference.vocabulary, reference.vocabulary.blocks == 0

@@ -19,8 +19,6 @@ _ROWS_AT_ONCE = 256
 _FISHER_POWER = 1.5
 _WITHIN_DIRECTIONS = 96
 _TOLERATED = 7  # A direction with this variance within authors keeps half of it. An n-gram has 1.
-_TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS = 10, 40
-_DAMPING_POWER = 0.4
 
 
 @dataclass(frozen=True)
@@ -81,13 +79,6 @@ class FeatureSpace:
         own = self.columns, self.blocks, self.rates, self.spread, self.scale
         columns, blocks, rates, spread, scale = (each[chosen] for each in own)
         return type(self)(columns, blocks, rates, spread, scale, Int8Matrix.of(directions), damping)
-
-    def pca_damped(self, counts: Counts) -> Self:
-        """Damps the leading principal components, which mostly reflect topic and genre."""
-        count = min(len(counts) // _TEXTS_FOR_A_DIRECTION, _LEADING_DIRECTIONS)
-        directions, squares = _principal(unit(self._standardised(counts)), count + 1)
-        damping = 1 - ((squares[-1] + 1e-9) / (squares + 1e-9)) ** _DAMPING_POWER
-        return replace(self, directions=Int8Matrix.of(directions[:-1]), damping=damping[:-1])
 
     def transform(self, counts: Counts) -> np.ndarray:
         """A unit vector for each text. In double precision, it does not depend on its batch."""
