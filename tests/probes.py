@@ -45,6 +45,8 @@ class DeviceEmbedder(Embedder):
     wants_gpu = True
 
     def embed(self, encoded):
+        if ray.get_gpu_ids():
+            logging.getLogger("raypan.probes").warning("embedding on a GPU")
         return np.full((len(encoded), 1), _on_device(), np.float32)
 
     def compare(self, vectors, pairs):

@@ -6,14 +6,13 @@ from raypan.config.recipes import parse_overrides
 from raypan.config.settings import known_encoding
 from raypan.core.model import Runtime
 from raypan.corpus.records import Source
-from raypan.scoring.formats import Format
-from raypan.scoring.job import ScoringJob
+from raypan.scoring.session import JobOptions
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 
 
-def scoring(arguments: Namespace, form: Format) -> ScoringJob:
-    return ScoringJob(
+def job(arguments: Namespace, form: str) -> JobOptions:
+    return JobOptions(
         arguments.model,
         source(arguments),
         Uri.of(arguments.output),

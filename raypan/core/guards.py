@@ -18,7 +18,6 @@ from raypan.text.traits import CASES, TRAITS, refuse_table, traits_of
 from raypan.utils.notices import Notice, TextCode
 
 REVISION = 2  # Raise it when the guards change scores, so that stored answers are not reused.
-ADVICE = "For a firmer answer, give --reference or `raypan adapt` other texts of the same kind"
 MOST_SHARED = 0.03  # Of the shorter text.
 
 _DISTANCES, _MOST_DOUBT = (1.25, 3.5), 2.5
@@ -115,10 +114,3 @@ def held_back(model: Model, log_odds: np.ndarray, doubts: np.ndarray) -> np.ndar
     size = np.abs(log_odds)
     limit = np.maximum(limit, size / (1 + _MOST_DOUBT * size))
     return np.asarray(np.sign(log_odds) * np.minimum(size / (1 + doubt * size), limit))
-
-
-def warning(count: int) -> str:
-    return (
-        f"{count:,} of the pairs are unlike the texts that the model knows, and their odds"
-        f" allow for that. {ADVICE}"
-    )

@@ -2,21 +2,22 @@
 
 import heapq
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from raypan.corpus import accounts
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.records import Source, flat
 from raypan.evaluation.matches import Match, read_matches
-from raypan.search import tables
 from raypan.storage.uri import Uri
 from raypan.text import passages
 from raypan.utils.hashing import isin_sorted
-from raypan.utils.pipeline import Mapper
+from raypan.utils.pipeline import Mapper, call
 from raypan.utils.rendering import render
 
 _MOST_PAIRS = {"match": 50, "withheld": 20, "near": 10}
@@ -33,7 +34,7 @@ class Excerpt:
     texts: list[tuple[str, str]]  # Each with its row's id.
 
     def beside(self, other: "Excerpt") -> list[tuple[str, list[str], bool]]:
-        """The texts to show, first those that share passages with the other account.
+        """Return the texts to show, first those that share passages with the other account.
 
         Each has its id, its parts, of which every second is shared, and whether it is cut.
         """
@@ -54,21 +55,21 @@ def _parts(text: str, shingles: np.ndarray) -> list[str]:
     return [text[start:end] for start, end in pairwise(ends)]
 
 
-def stage(
-    new: Source, known: Source, scratch: Uri, mapper: Mapper
-) -> tuple[StoredCorpus, StoredCorpus]:
-    """The search has reported the bad rows."""
-    builder = CorpusBuilder(scratch, mapper, sys.maxsize)
-    first = tables.stage(new, builder)
-    return first, first if known == new else tables.stage(known, builder)
+def page(
+    file: Uri, manifest: dict[str, Any], sources: Iterable[Source], scratch: Uri, mapper: Mapper
+) -> str:
+    """Render the page of published matches. They hold no text, so the tables are read again."""
+    builder = CorpusBuilder(scratch, mapper, sys.maxsize)  # The search has reported the bad rows.
+    corpora = [accounts.build(source, builder) for source in sources]
+    return call(mapper, _render, file, manifest, corpora[0], corpora[-1])
 
 
-def render_page(file: Uri, manifest: dict[str, Any], new: StoredCorpus, known: StoredCorpus) -> str:
+def _render(file: Uri, manifest: dict[str, Any], new: StoredCorpus, known: StoredCorpus) -> str:
     sections = _strongest(file, is_within="known" not in manifest)
     pairs = [pair for each in sections.values() for pair in each]
     return render(
         "reports/matches.html",
-        about=manifest,
+        manifest=manifest,
         sections=sections,
         new=_excerpts(new, {each.id for each in pairs}),
         known=_excerpts(known, {each.candidate or "" for each in pairs}),
@@ -93,9 +94,9 @@ def _strongest(file: Uri, is_within: bool) -> dict[str, list[Match]]:
     return sections
 
 
-def _excerpts(prepared: StoredCorpus, names: set[str]) -> dict[str, Excerpt]:
+def _excerpts(corpus: StoredCorpus, names: set[str]) -> dict[str, Excerpt]:
     rows: dict[str, list[tuple[str, int]]] = {name: [] for name in names}
-    for table in (part.read() for part in prepared.parts):
+    for table in (each.read() for each in corpus.fragments):
         columns = table["id"].to_pylist(), flat(table, "authors"), flat(table, "texts").tolist()
         for id_, author, key in zip(*columns, strict=True):
             if (author or id_) in names:
@@ -103,6 +104,6 @@ def _excerpts(prepared: StoredCorpus, names: set[str]) -> dict[str, Excerpt]:
     found = {}
     for name, own in rows.items():
         ids, keys = zip(*own[:_TEXTS_READ], strict=True)
-        texts = [text[: _MOST_CHARACTERS + 1] for text in prepared.store.texts(np.array(keys))]
+        texts = [text[: _MOST_CHARACTERS + 1] for text in corpus.store.texts(np.array(keys))]
         found[name] = Excerpt(name, len(own), list(zip(ids, texts, strict=True)))
     return found

@@ -1,18 +1,21 @@
-"""Scoring with a model that reads each text alone: embed each once, store it, and compare."""
+"""The one embedding pipeline of scoring and search: read, encode, embed, and store each vector.
+
+What it embeds is a passage: one text, or for a search several short texts that are joined.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.core import guards
-from raypan.core.model import Embedder
-from raypan.core.predictor import Predictor
-from raypan.core.scores import NO_ANSWER, Scores
-from raypan.corpus.records import neighbours
+from raypan.core.predictor import Embeddings, Predictor
+from raypan.core.scores import Scores
+from raypan.corpus.records import flat, neighbours, sizes
 from raypan.corpus.store import Store, write_rows
-from raypan.scoring.stages import Rows, for_each_shard, read_records
+from raypan.scoring.stages import Rows, concatenated, for_each_shard, read_records
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import Block, chunks, prefetched
@@ -23,56 +26,69 @@ _FILES_AT_ONCE = 16
 _FLOATS_IN_MEMORY = 2**25
 
 
-def plan_embedding(
-    items: Sequence[Rows], store: Store, folder: Uri
-) -> tuple[Store, list[np.ndarray]]:
-    """The vectors that an earlier job left, and in batches the keys of the texts that lack one."""
-    vectors, used = stored_in(folder), np.zeros(len(store.keys), bool)
+@dataclass(frozen=True)
+class Plan:
+    """The vectors that a folder holds already, and in batches the passages that lack one."""
+
+    folder: Uri
+    stored: Store
+    batches: list[pa.Table]  # Each passage's `key`, and the keys of its `texts`.
+
+    @classmethod
+    def of(cls, keys: np.ndarray, texts: pa.Array, store: Store, folder: Uri) -> Self:
+        """Plan for these passages, so that a batch's texts lie close together in the store."""
+        files = (folder / name for name in folder.files())
+        stored = Store.union(prefetched(Store.of_file, files, _FILES_AT_ONCE))
+        order = np.lexsort([keys, store.places(pc.list_element(texts, 0).to_numpy())])
+        missing = order[~np.isin(keys[order], stored.keys, assume_unique=True)]
+        size = min(max(len(keys) // _MANY_BATCHES, _FEWEST_TEXTS), _MOST_TEXTS)
+        passages = pa.table({"key": keys, "texts": texts})
+        return cls(folder, stored, list(map(passages.take, chunks(missing, size))))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.batches))
+
+
+def plan_records(items: Sequence[Rows], store: Store, folder: Uri) -> Plan:
+    """Plan to embed each text of these records once."""
+    is_used = np.zeros(len(store.keys), bool)
     for block in map(read_records, items):
-        used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(block.rows["texts"])))] = True
-    missing = np.setdiff1d(store.keys[used], vectors.keys, assume_unique=True)
-    return vectors, chunks(store.in_file_order(missing), batch_size(int(used.sum())))
+        is_used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(block.rows["texts"])))] = True
+    keys = store.keys[is_used]
+    return Plan.of(keys, pa.ListArray.from_arrays(np.arange(len(keys) + 1), keys), store, folder)
 
 
-def stored_in(folder: Uri) -> Store:
-    files = (folder / name for name in folder.files())
-    return Store.union(prefetched(Store.of_file, files, _FILES_AT_ONCE))
-
-
-def batch_size(texts: int) -> int:
-    return min(max(texts // _MANY_BATCHES, _FEWEST_TEXTS), _MOST_TEXTS)
-
-
-def read_texts(store: Store, keys: np.ndarray) -> Block:
-    return Block(store.take(keys))
+def read_texts(store: Store, batch: pa.Table) -> Block:
+    texts = iter(store.texts(flat(batch, "texts")))
+    joined = ["\n\n".join(next(texts) for _ in range(size)) for size in sizes(batch)]
+    return Block(pa.table({"key": batch["key"], "text": pa.array(joined, pa.large_string())}))
 
 
 def encode(predictor: Predictor, block: Block) -> Block:
-    found = list(map(predictor.inspect, block.rows["text"].to_pylist()))
-    return encode_inspected(predictor, block.rows["key"], found)
-
-
-def encode_inspected(
-    predictor: Predictor, keys: pa.ChunkedArray, found: Sequence[guards.Inspection]
-) -> Block:
-    """A text that cannot be judged is not embedded."""
-    texts = [each.text for each in found if not each.refusal]
+    """Inspect and encode the texts. A row gets the columns that are stored beside its vector."""
+    encoded = predictor.encode_texts(block.rows["text"].to_pylist())
+    found = encoded.inspections
     columns = {
-        "key": keys,
-        "fault": pa.array([each.refusal and str(each.refusal) for each in found], pa.string()),
+        "key": block.rows["key"],
+        "fault": pa.array([each.refusal and each.refusal.words for each in found], pa.string()),
         "distance": [float(each.distance) for each in found],
         "strangeness": [float(each.strangeness) for each in found],
         "fit": [each.fit for each in found],
         "sketch": pa.array([each.sketch.tobytes() for each in found], pa.large_binary()),
     }
-    return Block(pa.table(columns), _embedder(predictor).encode_texts(texts) if texts else None)
+    return Block(pa.table(columns), encoded)
 
 
 def embed(predictor: Predictor, block: Block) -> Block:
-    is_judged = block.rows["fault"].is_null().to_pylist()
-    rows = iter(_embedder(predictor).embed(block.extra) if any(is_judged) else ())
-    vectors = [next(rows).astype(np.float32).tobytes() if each else b"" for each in is_judged]
-    return Block(block.rows.append_column("vector", pa.array(vectors, pa.large_binary())))
+    return with_vectors(block.rows, predictor.embed(block.extra).vectors)
+
+
+def with_vectors(rows: pa.Table, vectors: np.ndarray) -> Block:
+    """Give each row without a fault the next vector, and the others an empty one."""
+    following = iter(np.asarray(vectors, np.float32))
+    cells = [b"" if fault else next(following).tobytes() for fault in rows["fault"].to_pylist()]
+    return Block(rows.append_column("vector", pa.array(cells, pa.large_binary())))
 
 
 def write_vectors(folder: Uri, block: Block) -> Store:
@@ -83,26 +99,26 @@ def write_vectors(folder: Uri, block: Block) -> Store:
 
 
 def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
-    """In place of `stages.encode` and `stages.predict`."""
+    """Score each record from stored vectors, in place of `stages.encode` and `stages.predict`."""
     return for_each_shard(block, lambda records, _: _scores(predictor, vectors, records))
 
 
 def _scores(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
-    pairs = neighbours(records)
-    raw, doubts = np.full(len(pairs), NO_ANSWER), np.empty((len(pairs), 2))
-    reasons = np.full(len(pairs), None)
+    pairs, numbers, parts = neighbours(records), [], []
     for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
-        rows = vectors.take(keys)
-        sketches = _arrays(rows["sketch"], np.uint64) if predictor.is_guarded else None
-        reasons[some] = guards.reasons_for(rows["fault"].to_pylist(), sketches, places)
-        signs = np.column_stack([rows["strangeness"], rows["fit"]])
-        doubts[some] = guards.doubts_for(signs, places)
-        is_embedded = rows["fault"].is_null().to_numpy()
-        if (is_judged := is_embedded[places].all(1)).any():
-            matrix = np.stack([row for row in _arrays(rows["vector"], np.float32) if len(row)])
-            places = (is_embedded.cumsum() - 1)[places[is_judged]]
-            raw[some[is_judged]] = _embedder(predictor).compare_unbanded(matrix, places)
-    return predictor.finish(raw, reasons.tolist(), doubts)
+        numbers.append(some)
+        parts.append(predictor.score_pairs(_embeddings(vectors.take(keys)), places))
+    return concatenated(parts, predictor.calibration.threshold, np.concatenate(numbers).argsort())
+
+
+def _embeddings(rows: pa.Table) -> Embeddings:
+    vectors = [each for each in _arrays(rows["vector"], np.float32) if len(each)]
+    return Embeddings(
+        refusals=rows["fault"].to_pylist(),
+        signs=np.column_stack([rows["strangeness"], rows["fit"]]),
+        sketches=_arrays(rows["sketch"], np.uint64),
+        vectors=np.array(vectors),
+    )
 
 
 def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:
@@ -112,7 +128,7 @@ def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:
 def _tiles(
     store: Store, pairs: np.ndarray, some: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Groups of pairs whose vectors fit in memory: their numbers, their keys, their rows of those.
+    """Yield groups of pairs whose vectors fit in memory: their numbers, keys, and rows of those.
 
     Halving by where a side's vectors are stored keeps the pairs that share vectors together.
     """
@@ -125,9 +141,3 @@ def _tiles(
     order = np.lexsort([keys[side], store.places(keys)[side]])
     for half in np.array_split(some[order], 2):
         yield from _tiles(store, pairs, half)
-
-
-def _embedder(predictor: Predictor) -> Embedder:
-    embedder = predictor.model.embedder()
-    assert embedder
-    return embedder

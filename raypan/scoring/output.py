@@ -18,7 +18,7 @@ from raypan.utils.pipeline import prefetched
 FORMAT = 1
 MANIFEST, REJECTS = "_manifest.json", "_rejects.jsonl"
 WORK = ".scoring"
-MODEL_WORK = "model-[0-9a-f]{16}"  # The name of a folder for all that follows from one model.
+MODEL_WORK = "model-[0-9a-f]{16}"  # The name of the folder for one model's vectors and answers.
 
 _JOURNAL = f"{WORK}/withdrawn.json"
 _ANSWER = re.compile(

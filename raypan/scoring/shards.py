@@ -1,36 +1,39 @@
 """An input cut into shards that are the same on every run, each with a file for its answers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raypan.core.model import Model
-from raypan.core.scores import Scores
+from raypan.core.scores import TOO_CLOSE, UNFAMILIAR, Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import chunks
+from raypan.utils.pipeline import chunks, prefetched
 
 # A long job takes larger shards, up to a limit that keeps a shard's texts in memory. A network's
 # short job takes smaller ones, or most actors would idle while the last shard runs.
 _MANY_SHARDS, _FEW_SHARDS, _MOST_CHANGE = 2048, 64, 16
 # Each block costs the driver some milliseconds, so a long job puts several shards in one.
 _MANY_BLOCKS, _BLOCKS_FOR_A_PROCESS = 256, 32
+_FILES_AT_ONCE, _ROWS_AHEAD = 32, 2**17
 _DOUBTED = b"doubted"
 
 
 @dataclass(frozen=True)
 class Shard:
-    """Some rows of a file of records."""
+    """Some rows of a fragment, with the file for their answers."""
 
-    part: Fragment
+    fragment: Fragment
     start: int
     stop: int
     answers: Uri  # Its name follows from the rows' content: a changed row finds no old answer.
@@ -40,7 +43,7 @@ class Shard:
         return self.stop - self.start
 
     def records(self) -> pa.Table:
-        return _read(self.part)[self.start : self.stop]
+        return _read(self.fragment)[self.start : self.stop]
 
     def write_answers(self, task: Task, records: pa.Table, scores: Scores) -> None:
         if not np.isfinite(scores.values).all():
@@ -50,12 +53,11 @@ class Shard:
             table = task.answers(records, scores).replace_schema_metadata(doubted)
             pq.write_table(table, sink, use_dictionary=False)
 
-    def read_answers(self, task: Task) -> tuple[pa.Table, int]:
-        """The answers, and how many of them were in doubt."""
+    def read_answers(self) -> pa.Table:
         table = pq.ParquetFile(pa.BufferReader(self.answers.read())).read(use_threads=False)
         if len(table) != len(self):
             raise UserError(f"{self.answers}: damaged. Delete it, and run the same command again")
-        return table.cast(task.answer_schema), int((table.schema.metadata or {}).get(_DOUBTED, 0))
+        return table
 
 
 @dataclass(frozen=True)
@@ -68,40 +70,61 @@ class ShardGroup:
         return sum(map(len, self.shards))
 
 
-def cut(prepared: StoredCorpus, model: Model, folder: Uri) -> list[Shard]:
-    """`folder` is for this model's answers, and may hold some already."""
-    present, size, shards = set(folder.files()), _size(prepared, model), []
-    for part in prepared.parts:
-        for start in range(0, part.rows, size):
-            stop = min(start + size, part.rows)
-            name = f"{digest_of(part.digest, part.first_row, part.gaps, start, stop)}.parquet"
-            shards.append(Shard(part, start, stop, folder / name, name in present))
+@dataclass(frozen=True)
+class Answers:
+    """The shards of a scored input, in its order."""
+
+    task: Task
+    shards: Sequence[Shard]
+
+    @property
+    def resumed(self) -> int:
+        """Return the number of records that an earlier job has scored."""
+        return sum(len(each) for each in self.shards if each.is_resumed)
+
+    def read(self, counts: Counter[str]) -> Iterator[tuple[Shard, pa.Table]]:
+        """Yield each shard with its answers, and count those that are "doubted" or "unjudged"."""
+        ahead = min(max(_ROWS_AHEAD // max(map(len, self.shards), default=1), 1), _FILES_AT_ONCE)
+        tables = prefetched(Shard.read_answers, self.shards, ahead)
+        for shard, table in zip(self.shards, tables, strict=True):
+            counts["doubted"] += int((table.schema.metadata or {}).get(_DOUBTED, 0))
+            if "reason" in table.column_names:
+                was_judged = pc.is_in(table["reason"], pa.array([None, TOO_CLOSE, UNFAMILIAR]))
+                counts["unjudged"] += len(table) - (pc.sum(was_judged).as_py() or 0)
+            yield shard, table.cast(self.task.answer_schema)
+
+
+def cut(corpus: StoredCorpus, model: Model, folder: Uri) -> list[Shard]:
+    """Cut a corpus into shards. `folder` is for this model's answers, and may hold some."""
+    present, size, shards = set(folder.files()), _size(corpus, model), []
+    for fragment in corpus.fragments:
+        for start in range(0, fragment.rows, size):
+            stop = min(start + size, fragment.rows)
+            rows = digest_of(fragment.digest, fragment.first_row, fragment.gaps, start, stop)
+            name = f"{rows}.parquet"
+            shards.append(Shard(fragment, start, stop, folder / name, name in present))
     return shards
 
 
 def grouped(shards: Sequence[Shard], model: Model, processes: int) -> list[ShardGroup]:
-    """No group is larger than the largest shard may be."""
+    """Put shards in groups, none of which is larger than the largest shard may be."""
     blocks = max(_MANY_BLOCKS, _BLOCKS_FOR_A_PROCESS * processes)
     fitting = model.shard_size * _MOST_CHANGE // max(map(len, shards))
     size = max(min(len(shards) // blocks, fitting, _MOST_CHANGE), 1)
     return list(map(ShardGroup, chunks(shards, size)))
 
 
-def resumed(shards: list[Shard]) -> int:
-    return sum(len(each) for each in shards if each.is_resumed)
-
-
-def _size(prepared: StoredCorpus, model: Model) -> int:
-    """A model that compares stored vectors takes whole parts: they read each vector once."""
+def _size(corpus: StoredCorpus, model: Model) -> int:
+    """A model that compares stored vectors takes whole fragments, to read each vector once."""
     if model.embedder():
-        return max(len(prepared), 1)
+        return max(len(corpus), 1)
     usual = model.shard_size
-    size = min(max(usual, len(prepared) // _MANY_SHARDS), usual * _MOST_CHANGE)
+    size = min(max(usual, len(corpus) // _MANY_SHARDS), usual * _MOST_CHANGE)
     if model.wants_gpu:
-        size = min(size, max(len(prepared) // _FEW_SHARDS, usual // _MOST_CHANGE, 1))
+        size = min(size, max(len(corpus) // _FEW_SHARDS, usual // _MOST_CHANGE, 1))
     return size
 
 
 @lru_cache(maxsize=1)
-def _read(part: Fragment) -> pa.Table:
-    return part.read()
+def _read(fragment: Fragment) -> pa.Table:
+    return fragment.read()

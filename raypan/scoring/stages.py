@@ -4,7 +4,7 @@ A block has a row for each record of some shards. Beside the rows travels a `Spa
 The model gets one shard at a time, so its answers do not depend on which shards share a block.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -34,7 +34,7 @@ class Span:
 
 
 def read_records(rows: Rows) -> Block:
-    """With keys in place of their texts."""
+    """Read the records, with keys in place of their texts."""
     if not isinstance(rows, ShardGroup):
         return Block(rows, [Span(len(rows))])
     records = pa.concat_tables(each.records() for each in rows.shards)
@@ -42,7 +42,7 @@ def read_records(rows: Rows) -> Block:
 
 
 def read_shards(store: Store, rows: Rows) -> Block:
-    """With their texts, of which the block holds each once."""
+    """Read the records with their texts, of which the block holds each once."""
     block = read_records(rows)
     keys, places = np.unique(flat(block.rows, "texts"), return_inverse=True)
     texts = pa.DictionaryArray.from_arrays(places, store.column(keys))
@@ -52,7 +52,7 @@ def read_shards(store: Store, rows: Rows) -> Block:
 
 
 def encode(predictor: Predictor, block: Block) -> Block:
-    """The texts go no further."""
+    """Encode each shard for the model, and drop the texts."""
     encoded = for_each_shard(block, lambda rows, _: predictor.encode(_with_texts(rows)))
     return replace(encoded, rows=block.rows.drop_columns(_CONTENT))
 
@@ -62,7 +62,7 @@ def predict(predictor: Predictor, block: Block) -> Block:
 
 
 def write_answers(task: Task, block: Block) -> Scores | None:
-    """The scores of rows that are no shard are returned instead."""
+    """Write each shard's answers, or return the scores of rows that are no shard."""
 
     def write(item: tuple[pa.Table, Span]) -> None:
         rows, span = item
@@ -78,8 +78,21 @@ def write_answers(task: Task, block: Block) -> Scores | None:
 
 
 def for_each_shard(block: Block, work: Callable[[pa.Table, Any], Any]) -> Block:
+    """Replace what was made of each shard with what `work` makes of its rows and of that."""
     spans = [replace(span, made=work(rows, span.made)) for rows, span in _spans(block)]
     return replace(block, extra=spans)
+
+
+def concatenated(
+    parts: Sequence[Scores], threshold: float, order: np.ndarray | slice = slice(None)
+) -> Scores:
+    """Join scores end to end. Those of pairs may then be put in another order."""
+    values = np.concatenate([np.empty(0), *(each.values for each in parts)])
+    ratios = np.concatenate([np.empty(0), *(each.likelihood_ratios() for each in parts)])
+    reasons = np.array([reason for each in parts for reason in each.reasons], object)
+    masks = [each.is_doubted for each in parts if each.is_doubted is not None]
+    is_doubted = np.concatenate(masks)[order] if masks else None
+    return Scores(values[order], reasons[order].tolist(), threshold, ratios[order], is_doubted)
 
 
 def _spans(block: Block) -> Iterator[tuple[pa.Table, Span]]:
@@ -94,8 +107,8 @@ def _with_texts(rows: pa.Table) -> list[Record]:
     content = rows[_CONTENT].chunk(0).flatten()
     used, places = np.unique(content.indices.to_numpy(), return_inverse=True)
     distinct = content.dictionary.take(used).to_pylist()
-    texts, about = (distinct[place] for place in places), ("topics", "authors", "works", "labels")
+    texts, others = (distinct[place] for place in places), ("topics", "authors", "works", "labels")
     return [
-        Record(row["id"], [next(texts) for _ in row["texts"]], *(row[name] for name in about))
+        Record(row["id"], [next(texts) for _ in row["texts"]], *(row[name] for name in others))
         for row in rows.drop_columns(_CONTENT).to_pylist()
     ]

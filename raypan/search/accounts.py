@@ -1,6 +1,6 @@
 """A table's accounts, in shards. An account's vector is the weighted mean of its passages'."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ _LEFT_OUT = pa.list_(pa.struct({"id": pa.string(), "reason": pa.string()}))
 
 @dataclass(frozen=True)
 class Shard:
-    """Accounts are numbered in the order of their first rows, and a shard's begin at `start`."""
+    """Some accounts, numbered from `start` in the order of their first rows."""
 
     folder: Uri
     name: str
@@ -39,17 +39,19 @@ class Shard:
 
     @property
     def details(self) -> Uri:
-        """Each account's name and passages, and the rows that were left out of it."""
+        """Return the file of each account's name, its passages, and its rows that are left out."""
         return self.folder / f"{self.name}.parquet"
 
     @property
     def file(self) -> Uri:
-        """The `vectors`, `numbers` and `keys` of the accounts that have a vector."""
+        """Return the file of `vectors`, `numbers` and `keys`, for the accounts with a vector."""
         return self.folder / f"{self.name}.safetensors"
 
 
 @dataclass(frozen=True)
 class Accounts:
+    """The accounts of one table, whose shards are in a folder."""
+
     folder: Uri
     count: int
 
@@ -62,7 +64,7 @@ class Accounts:
 
     @property
     def sample(self) -> Shard:
-        """Some of them once more, drawn at random, with no two that have the same texts."""
+        """Return the shard that repeats some of those with a vector. `pool_sample` writes it."""
         return Shard(self.folder, "sample", 0, min(SAMPLE, self.count))
 
     @property
@@ -70,24 +72,43 @@ class Accounts:
         return [*self.shards, self.sample]
 
     def details(self, numbers: np.ndarray, columns: list[str] | None) -> pa.Table:
-        """Of these accounts, whose numbers are sorted and distinct."""
+        """Return the details of these accounts, whose numbers are sorted and distinct."""
+        return self.take(numbers, lambda shard: read_table(shard.details, columns))
+
+    def take(self, numbers: np.ndarray, read: Callable[[Shard], pa.Table]) -> pa.Table:
+        """Return these accounts' rows of the table that `read` gives for each shard."""
         shards = self.shards
 
-        def read(index: int) -> pa.Table:
+        def rows_of(index: int) -> pa.Table:
             shard = shards[index]
             first, last = numbers.searchsorted([shard.start, shard.start + shard.size])
-            return read_table(shard.details, columns).take(numbers[first:last] - shard.start)
+            return read(shard).take(numbers[first:last] - shard.start)
 
         used = np.unique(numbers // SHARD_SIZE).tolist() or [0]
-        return pa.concat_tables(prefetched(read, used, _FILES_AT_ONCE))
+        return pa.concat_tables(prefetched(rows_of, used, _FILES_AT_ONCE))
 
     def first_fault(self) -> str:
-        """Of accounts whose sample has no vector."""
-        first = read_table(self.sample.details, ["left_out"])["left_out"][0][0].as_py()
+        """Say why the first account has no vector."""
+        first = read_table(self.shards[0].details, ["left_out"])["left_out"][0][0].as_py()
         return f"the model can use none of their texts. Row {first['id']!r} {first['reason']}"
 
 
+def pool_sample(vectors: Store, accounts: Accounts) -> None:
+    """Write a random sample of the accounts that have a vector, no two with the same texts.
+
+    It follows from their texts, and not from names, order, or the accounts that have no vector.
+    """
+    every = accounts.details(np.arange(accounts.count), ["number", "key", "is_judged"])
+    judged = every.filter(every["is_judged"])
+    lowest = np.unique(judged["key"].to_numpy(), return_index=True)[1][:SAMPLE]
+    numbers = np.sort(judged["number"].to_numpy()[lowest])
+    members = accounts.take(numbers, lambda shard: read_table(shard.members))
+    write_table(accounts.sample.members, members.sort_by("key"))
+    pool(vectors, accounts.sample)
+
+
 def pool(vectors: Store, shard: Shard) -> None:
+    """Write the details and the vectors of a shard's accounts."""
     members = read_table(shard.members)
     keys, ids = flat(members, "passages"), pc.list_flatten(members["rows"])
     owners = pc.list_parent_indices(members["passages"]).to_numpy()
@@ -117,7 +138,7 @@ def pool(vectors: Store, shard: Shard) -> None:
 def stored_rows(
     vectors: Store, keys: np.ndarray, *columns: str
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each key's place and its row, in the order in which they are stored, a few at a time."""
+    """Yield each key's place and its row, in their stored order, reading a few at a time."""
     order = np.argsort(vectors.places(keys), kind="stable")
     batches = vectors.lengths(keys[order]).cumsum(dtype=np.int64) // _FLOATS_IN_MEMORY
     for some in filter(len, np.split(order, np.flatnonzero(np.diff(batches)) + 1)):

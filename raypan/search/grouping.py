@@ -12,10 +12,9 @@ import pyarrow as pa
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import flat
 from raypan.corpus.store import Store
-from raypan.search.accounts import SAMPLE, SHARD_SIZE, Accounts
+from raypan.search.accounts import Accounts
 from raypan.search.files import write_table
 from raypan.storage.uri import Uri
-from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of, key_of
 
 _SHORT, _JOINED = 500, 2000  # Characters. Shorter texts are joined, into about this many or more.
@@ -36,48 +35,45 @@ _MEMBERS = pa.schema(
 
 @dataclass(frozen=True)
 class Input:
-    """Staged rows, and the folder for their accounts. Each part has the name of its input."""
+    """Stored rows, and the folder for their accounts. Each fragment has the name of its input."""
 
-    parts: Mapping[Fragment, str]
+    fragments: Mapping[Fragment, str]
     folder: Uri
     only: Mapping[Fragment, str] | None = None  # The accounts of these rows are all that is wanted.
 
 
-def identity(parts: Iterable[Fragment]) -> str:
-    """Of their rows, and of the rows' numbers, which name the accounts of a table without ids."""
-    return digest_of([(part.digest, part.first_row, part.gaps) for part in parts])
+def identity(fragments: Iterable[Fragment]) -> str:
+    """Return a digest of the rows and of their numbers, which name accounts that have no id."""
+    return digest_of(
+        [(fragment.digest, fragment.first_row, fragment.gaps) for fragment in fragments]
+    )
 
 
 def group(given: Input, store: Store, passages: dict[int, Sequence[int]]) -> Accounts:
-    """Writes each shard's members, and adds to `passages` the keys of each passage's texts."""
-    sources = {name: source for name, source, _ in _rows(given.only or given.parts, store)}
+    """Write each shard's members, and add to `passages` the keys of each passage's texts."""
+    sources = {name: source for name, source, _ in _rows(given.only or given.fragments, store)}
     rows: dict[_Name, _Rows] = {name: [] for name in sources}
-    for name, _, row in _rows(given.parts, store):
+    for name, _, row in _rows(given.fragments, store):
         if name in rows:
             rows[name].append(row)
-    if clash := next((id_ for id_, own in rows if own is not None and (id_, None) in rows), None):
-        raise UserError(f"{clash!r} names both an author and a row without one. Give it an author")
-    accounts, names, tables = Accounts(given.folder, len(rows)), list(rows), []
+    accounts, names = Accounts(given.folder, len(rows)), list(rows)
     for shard in accounts.shards:
         members = []
-        for number, name in enumerate(names[shard.start : shard.start + SHARD_SIZE], shard.start):
+        for number, name in enumerate(names[shard.start : shard.start + shard.size], shard.start):
             own = _passages(rows.pop(name))
             passages |= {key: tuple(texts) for key, texts in own.items()}
             ids = [[id_ for each in texts.values() for id_ in each] for texts in own.values()]
             cells = number, name[0], sources[name], _key_of(sorted(own)), list(own), ids
             members.append(dict(zip(_MEMBERS.names, cells, strict=True)))
-        tables.append(pa.Table.from_pylist(members, _MEMBERS))
-        write_table(shard.members, tables[-1])
-    every = pa.concat_tables([_MEMBERS.empty_table(), *tables])
-    write_table(accounts.sample.members, every.take(_lowest(every["key"].to_numpy())))
+        write_table(shard.members, pa.Table.from_pylist(members, _MEMBERS))
     return accounts
 
 
 def _rows(
-    parts: Mapping[Fragment, str], store: Store
+    fragments: Mapping[Fragment, str], store: Store
 ) -> Iterator[tuple[_Name, str, tuple[int, int, str]]]:
-    for part, source in parts.items():
-        table = part.read()
+    for fragment, source in fragments.items():
+        table = fragment.read()
         keys, ids = flat(table, "texts"), table["id"].to_pylist()
         columns = flat(table, "authors"), keys.tolist(), store.lengths(keys).tolist(), ids
         for author, key, length, id_ in zip(*columns, strict=True):
@@ -101,8 +97,3 @@ def _passages(rows: _Rows) -> dict[int, dict[int, list[str]]]:
 
 def _key_of(keys: list[int]) -> int:
     return keys[0] if len(keys) == 1 else key_of(np.array(keys, np.int64).tobytes())
-
-
-def _lowest(keys: np.ndarray) -> np.ndarray:
-    """The places of a random sample, which follows from the texts and not from names or order."""
-    return np.asarray(np.unique(keys, return_index=True)[1][:SAMPLE])

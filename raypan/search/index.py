@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Index:
-    """`new` and `known` are the same accounts in a search for duplicates."""
+    """Searches new accounts among known ones, which are the same in a search for duplicates."""
 
     new: Accounts
     known: Accounts
@@ -40,18 +41,19 @@ class Index:
     gpu: bool | None = None
 
     def search(self, top: int, false_alarms: float) -> Neighbours:
+        """Find each new account's best candidates, and set a threshold for this rate."""
         cohort, is_within = self.folder / "cohort.safetensors", self.new == self.known
-        size, width = call(self.mapper, _write_cohort, self.known, self.new, cohort)
+        sizes = call(self.mapper, _write_cohort, self.known, self.new, cohort)
         known = replace(self.known, folder=self.folder / "known")
         new = known if is_within else replace(self.new, folder=self.folder / "new")
         self._normalise({self.known: known, self.new: new}, cohort)
-        cut = partial(tiles.cut, width=width, folder=self.folder / "tiles")
+        cut = partial(tiles.cut, width=sizes.width, folder=self.folder / "tiles")
         strips, probes = cut(new.shards, known.shards, depth=max(top, DEPTH)), []
-        if size and not is_within and new.count < SAMPLE:  # Their own scores would be too few.
-            for each in [known, new] if known.count < _ENOUGH_KNOWN else [known]:
+        if sizes.cohort and not is_within and sizes.new < SAMPLE:  # Too few scores of their own.
+            for each in [known, new] if sizes.known < _ENOUGH_KNOWN else [known]:
                 probes += cut([each.sample], each.shards, depth=DEPTH)
-        self._multiply([tile for each in strips + probes for tile in each.tiles], width)
-        if not size:
+        self._multiply([tile for each in strips + probes for tile in each.tiles], sizes.width)
+        if not sizes.cohort:
             return Neighbours(strips, None, 0)
         tails = list(self.mapper(strips + probes, Stage(Strip.tail)))
         if not (every := sum(tails, Tail())).pairs:
@@ -83,17 +85,22 @@ class Index:
             progress.advance(1)
 
 
-def _write_cohort(known: Accounts, new: Accounts, file: Uri) -> tuple[int, int]:
-    """Returns its size, and the vectors' length."""
-    samples = [read_arrays(known.sample.file)]
-    if not len(samples[0]["keys"]):
+class _Sizes(NamedTuple):
+    known: int  # The accounts in each sample.
+    new: int
+    cohort: int
+    width: int  # Of a vector.
+
+
+def _write_cohort(known: Accounts, new: Accounts, file: Uri) -> _Sizes:
+    samples = [read_arrays(each.sample.file) for each in (known, new)]
+    known_size, new_size = (len(each["keys"]) for each in samples)
+    if not known_size and known != new:
         raise UserError(f"no account can be searched: {known.first_fault()}")
-    if len(samples[0]["keys"]) < _ENOUGH_KNOWN:
-        samples += [each for each in [read_arrays(new.sample.file)] if len(each["keys"])]
-    parts = (np.concatenate([each[name] for each in samples]) for name in ("vectors", "keys"))
-    cohort = Cohort.of(*parts)
+    used = samples if new_size and known_size < _ENOUGH_KNOWN else samples[:1]
+    cohort = Cohort.of(*(np.concatenate([s[name] for s in used]) for name in ("vectors", "keys")))
     write_arrays(file, vars(cohort))
-    return len(cohort.keys), len(cohort.centre)
+    return _Sizes(known_size, new_size, len(cohort.keys), max(len(cohort.centre), 1))
 
 
 def _normalise(cohort: Uri, shards: tuple[Shard, Shard]) -> None:

@@ -35,6 +35,8 @@ _FAR, _FAR_AMONG_THESE = 2.0, 3  # From the model's domain; and in medians of th
 
 @dataclass(frozen=True)
 class MatchWriter:
+    """Turns a strip's best candidates into rows, and says why a high score is no match."""
+
     new: Accounts
     known: Accounts
     vectors: Store
@@ -42,7 +44,7 @@ class MatchWriter:
     threshold: float | None
 
     def write_matches(self, item: tuple[Strip, Uri]) -> None:
-        """The columns of `SCHEMA`, and `source`. An account without candidates gets one row."""
+        """Write `SCHEMA`'s columns and `source`. An account without candidates gets one row."""
         strip, file = item
         queries, best, _ = strip.best()
         rows, ranks = np.nonzero(np.isfinite(best.scores[:, : self.top]))

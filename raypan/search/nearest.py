@@ -11,13 +11,13 @@ _SCORES_ON_A_CPU, _SCORES_ON_A_GPU = 2**25, 2**28
 
 
 class Best(NamedTuple):
-    """A row for each query."""
+    """The best candidates' scores and numbers, in a row for each query."""
 
     scores: np.ndarray
     numbers: np.ndarray
 
     def top(self, count: int) -> "Best":
-        """Sorted. Of equal scores, the lower number comes first."""
+        """Keep the best, in order. Of equal scores, the lower number comes first."""
         order = np.lexsort((self.numbers, -self.scores))[:, :count]
         return Best(*(np.take_along_axis(each, order, 1) for each in self))
 
@@ -26,8 +26,11 @@ class Best(NamedTuple):
 
 
 def on_cpu(queries: np.ndarray, known: np.ndarray, count: int) -> Best:
-    """The best scores can only lie in the groups of columns that have the best maxima. Finding
-    those takes one vectorised pass, where selecting among all columns would take several."""
+    """Return each query's largest inner products with the known vectors, in any order.
+
+    They can only lie in the groups of columns that have the best maxima. Finding those takes one
+    vectorised pass, where selecting among all columns would take several.
+    """
     groups = -(-len(known) // _GROUP)
     rows = min(max(_SCORES_ON_A_CPU // len(known), 1), len(queries))
     buffer, found = np.empty((rows, _GROUP * groups), np.float32), []
@@ -44,6 +47,7 @@ def on_cpu(queries: np.ndarray, known: np.ndarray, count: int) -> Best:
 
 
 def with_torch(queries: np.ndarray, known: np.ndarray, count: int, device: str) -> Best:
+    """Return what `on_cpu` does, computed on this device."""
     import torch
 
     columns, found = torch.tensor(known, device=device).T, []

@@ -1,115 +1,158 @@
 """A night that searches: its new accounts among known ones, whose vectors are kept."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
+from raypan import documents
+from raypan.core.task import Task
+from raypan.corpus import accounts
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading.inventory import names_in
+from raypan.corpus.reading.inventory import NotRead, names_in
 from raypan.corpus.records import Source
 from raypan.scoring import formats
-from raypan.scoring.job import ScoringJob
 from raypan.scoring.nightly import arrivals
-from raypan.scoring.nightly.batch import ORIGIN, Batch
-from raypan.scoring.nightly.ledger import FOLDER, Entry
+from raypan.scoring.nightly.arrivals import Arrival
+from raypan.scoring.nightly.batch import ORIGIN, Batch, Outcome, with_columns
+from raypan.scoring.nightly.job import NightlyJob
+from raypan.scoring.nightly.ledger import FOLDER, Entry, History, Ledger
 from raypan.scoring.output import MODEL_WORK
-from raypan.search import matches, tables
+from raypan.scoring.session import Session
+from raypan.search import results
 from raypan.search.accounts import Accounts
-from raypan.search.bulk import write_lines
 from raypan.search.grouping import Input, identity
-from raypan.search.searcher import Matches, Search, Searcher, left_out
+from raypan.search.passages import embedder_of
+from raypan.search.results import Matches
+from raypan.search.searcher import Search, Searcher, read_accounts
 from raypan.storage import ownership
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
+from raypan.utils.notices import Notice
 from raypan.utils.pipeline import call
 
-_SCHEMA = pa.schema([*matches.SCHEMA, *ORIGIN.items()])
+_SCHEMA = pa.schema([*Matches.schema, *ORIGIN.items()])
 _KNOWN = "known-[0-9a-f]{16}"
-_FINISHED = "accounts.json"
+_FINISHED, _LEFT_OUT = "accounts.json", "_left_out"
+
+
+class NightlySearch(NightlyJob):
+    """Searches the accounts that have new rows in a folder."""
+
+    def __init__(self, session: Session, search: Search) -> None:
+        super().__init__(session)
+        assert search.known
+        self.search, self.known = search, search.known
+        self.task_name, self.unit = "search", "texts"
+        self.layout, self.lists = _WithMailboxes(session.predictor.task), [*self.lists, _LEFT_OUT]
+        self.vectors = self.options.out / FOLDER / "vectors"
+        embedder_of(session.predictor)
+        for other in self.options.source.uri, self.options.out:
+            if other.holds(known := self.known.uri) or known.holds(other):
+                raise UserError(f"{known}: the known accounts must be kept apart from {other}")
+        ownership.check_folder(self.vectors)
+
+    def new_batch(self, ledger: Ledger, history: History, scratch: Uri, outcome: Outcome) -> Batch:
+        return _SearchBatch(ledger, history, self.session.scorer, scratch, outcome, self)
+
+    def notices(self, outcome: Outcome) -> list[Notice]:
+        return results.notices(outcome.search, self.options.out / _LEFT_OUT)
+
+
+@dataclass(frozen=True)
+class _WithMailboxes:
+    """A task's tables, and mailboxes too."""
+
+    task: Task
+
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
+        found = self.task.group_inputs(files)
+        return found | {name: [name] for name in files if documents.is_mailbox(name)}
+
+    def why_ignored(self, name: str) -> NotRead:
+        return self.task.why_ignored(name)
 
 
 @dataclass
-class SearchBatch(Batch):
-    job: ScoringJob
-    search: Search
+class _SearchBatch(Batch):
+    job: NightlySearch
+    earlier: dict[Fragment, str] = field(default_factory=dict)  # Of the earlier nights' inputs.
+    known_folder: Uri | None = None
+
+    def read(self, source: Source) -> StoredCorpus:
+        return accounts.build(source, self.builder)
+
+    def read_all(
+        self, arrived: Sequence[Arrival], allowance: int
+    ) -> list[tuple[Arrival, StoredCorpus]]:
+        """Read the earlier inputs too, since an account may have rows in any of them."""
+        if not (tonight := super().read_all(arrived, allowance)):
+            return []
+        job, self.builder.allowance = self.job, sys.maxsize
+        for each in arrivals.read_before(
+            job.layout, job.options.source, self.ledger.out, self.history
+        ):
+            name = self.history.source_of(each.name)
+            self.earlier |= dict.fromkeys(self.read(each.source).fragments, name)
+        fragments = [*self.earlier, *(each for _, corpus in tonight for each in corpus.fragments)]
+        authors, checked = self.builder.call(accounts.authors_in, fragments), []
+        self.builder.allowance = allowance
+        for arrival, corpus in tonight:
+            try:
+                checked.append((arrival, accounts.without_clashes(corpus, authors, self.builder)))
+            except UserError as error:
+                self.fail(arrival, error)
+        return checked
+
+    def compute(self, header: Entry, folder: Uri) -> dict[str, Uri]:
+        ledger, scorer, source = self.ledger, self.scorer, self.job.known
+        kept, work = scorer.folder(self.job.vectors), scorer.folder(ledger.work)
+        every = self.earlier | self.fragments
+        name = digest_of([(identity(each), [*each.values()]) for each in (every, self.selected)])
+        inputs, stamp = {"input": Input(every, work / f"new-{name}", self.selected)}, source.stamp()
+        self.known_folder = place = kept / f"known-{digest_of(stamp, names_in(source.uri))}"
+        if not (count := (place / _FINISHED).json_object().get("accounts", 0)):
+            inputs["known"] = Input(self._read_known(source, stamp), place)
+        searcher = Searcher(scorer, kept, self.job.options.runtime.gpu)
+        embedded = searcher.embed(inputs, self.builder.store)
+        known = embedded.accounts.get("known", Accounts(place, count))
+        matches = searcher.search(embedded, known, self.job.search, work)
+        origin = {"model": printable(header["model_version"]), "batch": ledger.batch}
+        self.outcome.search = call(scorer.mapper, _write, matches, origin, folder)
+        (place / _FINISHED).write_json({"accounts": known.count})
+        drafts = {ledger.answers_name(header["date"]): folder / "answers"}
+        if self.outcome.search["left_out"]:
+            drafts[ledger.list_name(_LEFT_OUT, header["date"])] = folder / "unused"
+        return drafts
 
     def publish(self, header: Entry) -> bool:
-        """Afterwards, the vectors of other models and the accounts of older tables are removed."""
-        self._known_folder: Uri | None = None
-        is_first = super().publish(header)
-        if is_first and (used := self._known_folder):
-            kept = used.parent.parent
+        """Publish, and then remove the vectors of other models and of older known tables."""
+        is_first, kept = super().publish(header), self.job.vectors
+        if is_first and (used := self.known_folder):
             with suppress(OSError):  # A run that lost may still be writing there.
                 model = used.parent.name
                 stale = ownership.named(kept, MODEL_WORK) + ownership.named(kept, _KNOWN, model)
                 ownership.remove(kept, set(stale) - {model, f"{model}/{used.name}"})
         return is_first
 
-    def _prepare(self, source: Source) -> StoredCorpus:
-        return tables.stage(source, self._stager)
-
-    def _answer(self, header: Entry, folder: Uri) -> dict[str, Uri]:
-        ledger, scorer, source = self.ledger, self.scorer, self.search.known
-        assert source
-        kept = scorer.folder(ledger.out / FOLDER / "vectors")
-        searcher = Searcher(scorer, kept, self.job.runtime.gpu)
-        parts, work = self._every_part(), scorer.folder(ledger.work)
-        name = digest_of([(identity(each), [*each.values()]) for each in (parts, self._sources)])
-        inputs = [Input(parts, work / f"new-{name}", self._sources)]
-        stamp = source.stamp()
-        self._known_folder = place = kept / f"known-{digest_of(stamp, names_in(source.uri))}"
-        if not (count := (place / _FINISHED).json_object().get("accounts")):
-            inputs.append(Input(self._read_known(source, stamp), place))
-        embedded = searcher.embed(inputs, self._stager.store)
-        new, known = embedded.accounts[0], Accounts(place, count or embedded.accounts[-1].count)
-        found = searcher.search(new, known, embedded.vectors, self.search, work)
-        read = dict(zip(("input", "known"), embedded.accounts, strict=False))
-        origin = {"model": printable(header["model_version"]), "batch": ledger.batch}
-        counts = call(scorer.mapper, _write, found, read, origin, folder)
-        (place / _FINISHED).write_json({"accounts": known.count})
-        self.outcome.search = found.about | counts | {"embedded": embedded.count}
-        answers, _, unused = ledger.names(header["date"])
-        return {answers: folder / "answers"} | (
-            {unused: folder / "unused"} if counts["left_out"] else {}
-        )
-
-    def _every_part(self) -> dict[Fragment, str]:
-        """Tonight's tables and the earlier ones, since an account may have rows in any of them."""
-        parts, self._stager.allowance = dict[Fragment, str](), sys.maxsize
-        task, history = self.scorer.predictor.task, self.history
-        with self._stager.deferring():
-            for each in arrivals.read_before(task, self.job.source, self.job.out, history):
-                parts |= dict.fromkeys(
-                    self._prepare(each.source).parts, history.source_of(each.name)
-                )
-        return parts | self._parts
-
     def _read_known(self, source: Source, stamp: str) -> dict[Fragment, str]:
-        self._stager.allowance = self.job.max_rejects
-        prepared = self._prepare(source)
+        self.builder.allowance = self.job.options.max_rejects
+        corpus = read_accounts(source, self.builder)
         if source.stamp() != stamp:
             raise UserError(f"{source.uri}: changed while it was being read")
-        if not len(prepared):
-            raise UserError(f"{source.uri}: holds no texts")
-        prepared.read_report.warn(source.uri)
-        self._rejects += prepared.rejects
-        return dict.fromkeys(prepared.parts, "")
+        corpus.read_report.warn(source.uri)
+        self.rejects += corpus.rejects
+        return dict.fromkeys(corpus.fragments, "")
 
 
-def _write(
-    found: Matches, read: dict[str, Accounts], origin: dict[str, object], folder: Uri
-) -> dict[str, int]:
-    def with_origin(table: pa.Table) -> pa.Table:
-        for name, value in origin.items():
-            table = table.append_column(name, pa.repeat(value, len(table)))
-        return table.cast(_SCHEMA)
-
-    formats.write_parquet(map(with_origin, found.tables()), _SCHEMA, folder / "answers")
-    unused = chain.from_iterable(left_out(each, role) for role, each in read.items())
-    return {**found.counts, "left_out": write_lines(unused, folder / "unused")}
+def _write(matches: Matches, origin: Mapping[str, object], folder: Uri) -> dict[str, Any]:
+    tables = (with_columns(table, origin) for table in matches.tables())
+    formats.write_parquet(tables, _SCHEMA, folder / "answers")
+    matches.write_left_out(folder / "unused")
+    return matches.figures

@@ -25,6 +25,8 @@ _ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Cohort:
+    """The accounts that every score is normalised against."""
+
     centre: np.ndarray
     vectors: np.ndarray  # Centred, and of length 1.
     keys: np.ndarray  # Sorted.
@@ -34,14 +36,14 @@ class Cohort:
     def of(cls, vectors: np.ndarray, keys: np.ndarray) -> Self:
         keys, places = np.unique(keys, return_index=True)
         if len(keys) < FEWEST_ACCOUNTS:
-            return cls(np.zeros_like(vectors[0]), vectors[:0], keys[:0], np.empty(0))
+            return cls(np.zeros(vectors.shape[1], np.float32), vectors[:0], keys[:0], np.empty(0))
         centre = vectors[places].mean(0)
         centred = unit(vectors[places] - centre)
         unscaled = cls(centre, centred, keys, np.zeros(len(keys), np.float32))
         return cls(centre, centred, keys, unscaled._spreads(*unscaled._cosines(centred, keys)))
 
     def normalised(self, vectors: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """The score of two accounts is the first's row, `as_queries`, times the second's."""
+        """Return rows such that a score is one account's, `as_queries`, times the other's."""
         rows = np.zeros((len(vectors), len(self.centre) + 2), np.float32)
         rows[:, -1] = 1
         for out, own, some in zip(*(chunks(x, _ROWS_AT_ONCE) for x in (rows, keys, vectors))):  # noqa: B905
@@ -87,5 +89,5 @@ class Cohort:
 
 
 def as_queries(rows: np.ndarray) -> np.ndarray:
-    """With the last two columns swapped, each side's offset meets the other side's 1."""
+    """Swap the last two columns, so that each side's offset meets the other side's 1."""
     return np.concatenate([rows[:, :-2], rows[:, :-3:-1]], 1)

@@ -1,35 +1,30 @@
-"""From staged rows to matches: group, embed, pool, search. The mapper says where each step runs."""
+"""From rows to matches: group, embed, pool and search. The mapper says where each step runs."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from raypan.corpus.accounts import build
+from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
+from raypan.corpus.reading.objects import InMemory
 from raypan.corpus.records import Source
 from raypan.corpus.store import Store
-from raypan.scoring import embedding
-from raypan.scoring.scorer import Scorer, reading, with_model
+from raypan.scoring.scorer import Scorer, read_stage
 from raypan.search import passages
-from raypan.search.accounts import Accounts, pool
-from raypan.search.files import read_table
-from raypan.search.grouping import Input
+from raypan.search.accounts import Accounts, pool, pool_sample
+from raypan.search.grouping import Input, identity
 from raypan.search.index import Index
-from raypan.search.matches import TOO_FEW, MatchWriter
+from raypan.search.matches import MatchWriter
+from raypan.search.results import Matches, SearchResult, Vectors
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import Stage, call, prefetched
-
-log = logging.getLogger(__name__)
+from raypan.utils.pipeline import Stage, call
 
 MOST_CANDIDATES = 1000
-_FILES_AT_ONCE = 4
-_FEWEST_ALARMS = 1  # That the accounts at hand must be expected to raise, to show the rate.
+
+Table = TypeVar("Table", bound=Source | InMemory)
 
 
 @dataclass(frozen=True)
@@ -47,64 +42,71 @@ class Search:
             raise UserError(f"false_alarms must be between 0 and 1, not {rate!r}")
 
 
+def tables_of(new: Table, known: Table | None) -> dict[str, Table]:
+    """Return the tables by their roles. One that is given twice is searched for duplicates."""
+    if isinstance(new, Source) and isinstance(known, Source):
+        if known.uri.real == new.uri.real:
+            return {"input": new}
+        if known.uri.holds(new.uri) or new.uri.holds(known.uri):
+            raise UserError(f"{known.uri}: the known accounts must be kept apart from {new.uri}")
+    return {"input": new} if known is None else {"input": new, "known": known}
+
+
+def read_accounts(table: Source | InMemory, builder: CorpusBuilder) -> StoredCorpus:
+    """Read a table's rows, and refuse a table that has none."""
+    corpus = build(table, builder)
+    if isinstance(table, Source) and not len(corpus):
+        raise UserError(f"{table.uri}: holds no texts")
+    return corpus
+
+
 @dataclass(frozen=True)
-class Embedded:
-    accounts: list[Accounts]  # For each input.
+class EmbeddedAccounts:
+    accounts: dict[str, Accounts]  # By their table's role: "input", and perhaps "known".
     vectors: Store  # Of their passages.
     count: int  # The passages that had no vector yet.
 
 
 @dataclass(frozen=True)
-class Matches:
-    files: list[Uri]
-    about: dict[str, Any]
-    counts: Counter[str] = field(default_factory=Counter)
-
-    def tables(self) -> Iterator[pa.Table]:
-        """In the order of the new accounts. Reading them fills `counts`."""
-        for table in prefetched(read_table, self.files, _FILES_AT_ONCE):
-            first = table.filter(pc.equal(table["rank"], 1))
-            flagged = table.filter(table["match"]).group_by(["source", "id"]).aggregate([])
-            unjudged = first["candidate"].null_count
-            withheld = len(table) - table["reason"].null_count - unjudged
-            self.counts.update(flagged=len(flagged), unjudged=unjudged, withheld=withheld)
-            yield table
-
-
-@dataclass(frozen=True)
 class Searcher:
-    """`folder` is for this model's vectors. Those that it holds already are not made again."""
+    """Embeds and searches accounts. The vectors that `folder` holds already are not made again."""
 
     scorer: Scorer
-    folder: Uri
+    folder: Uri  # For this model alone.
     gpu: bool | None = None  # For the search itself, whatever the model runs on.
 
-    def embed(self, inputs: Sequence[Input], texts: Store) -> Embedded:
-        scorer, folder = self.scorer, self.folder / "passages"
-        accounts, earlier, batches = call(scorer.mapper, passages.plan, inputs, texts, folder)
-        count = sum(map(len, batches))
-        if len(earlier.keys):
-            log.info(f"{len(earlier.keys):,} texts have a vector already, and {count:,} need one")
-        predictor = scorer.expecting(len(texts.keys))
-        written = scorer.map(
-            "Embedded texts",
-            batches,
-            reading(passages.read_passages, texts),
-            Stage(partial(passages.encode, predictor.without_weights())),
-            with_model(passages.embed, predictor),
-            Stage(partial(embedding.write_vectors, folder)),
-        )
-        vectors = Store.union([earlier, *written])
-        present = {each.folder / name for each in accounts for name in each.folder.files()}
-        missing = [one for each in accounts for one in each.with_sample if one.file not in present]
-        list(scorer.mapper(missing, reading(pool, vectors)))
-        return Embedded(accounts, vectors, count)
+    def run(self, corpora: Mapping[str, StoredCorpus], search: Search | None) -> SearchResult:
+        """Return the matches of the "input" corpus, or without a `search` its vectors."""
+        inputs = {}
+        for role, corpus in corpora.items():
+            folder = self.folder / f"{role}-{identity(corpus.fragments)}"
+            inputs[role] = Input(dict.fromkeys(corpus.fragments, ""), folder)
+        embedded = self.embed(inputs, Store.union(each.store for each in corpora.values()))
+        new = embedded.accounts["input"]
+        if not search:
+            return Vectors(embedded.accounts, {"accounts": new.count, "embedded": embedded.count})
+        return self.search(embedded, embedded.accounts.get("known", new), search, self.folder)
+
+    def embed(self, inputs: Mapping[str, Input], texts: Store) -> EmbeddedAccounts:
+        """Group each input's rows into accounts, and give each account a vector."""
+        mapper = self.scorer.mapper
+        accounts, plan = call(mapper, passages.plan, inputs, texts, self.folder / "passages")
+        scorer = self.scorer.with_workload(len(texts.keys))
+        vectors = scorer.embed(plan, texts, passages.encode, passages.embed)
+        present = {each.folder / name for each in accounts.values() for name in each.folder.files()}
+        missing = [s for each in accounts.values() for s in each.shards if s.file not in present]
+        list(mapper(missing, read_stage(pool, vectors)))
+        return EmbeddedAccounts(accounts, vectors, plan.count)
 
     def search(
-        self, new: Accounts, known: Accounts, vectors: Store, search: Search, work: Uri
+        self, embedded: EmbeddedAccounts, known: Accounts, search: Search, work: Uri
     ) -> Matches:
-        """`work` is for this model's unfinished searches."""
-        mapper, folder = self.scorer.mapper, work / digest_of(new.folder.name, known.folder.name)
+        """Find the input's accounts among the known ones. `work` is for this model's searches."""
+        mapper, new = self.scorer.mapper, embedded.accounts["input"]
+        for accounts in new, known:
+            if not accounts.sample.file.exists():
+                call(mapper, pool_sample, embedded.vectors, accounts)
+        folder = work / digest_of(new.folder.name, known.folder.name)
         found = Index(new, known, folder, mapper, self.gpu).search(search.top, search.false_alarms)
         stem = digest_of(search.top, found.threshold)
         files = [folder / f"matches/{stem}-{n}.parquet" for n in range(len(found.strips))]
@@ -112,41 +114,15 @@ class Searcher:
         items = [
             each for each in zip(found.strips, files, strict=True) if each[1].name not in present
         ]
-        writer = MatchWriter(new, known, vectors, search.top, found.threshold)
+        writer = MatchWriter(new, known, embedded.vectors, search.top, found.threshold)
         list(mapper(items, Stage(writer.write_matches)))
-        about = {"accounts": new.count, "known_accounts": known.count, "top": search.top}
-        rate = {"false_alarms": search.false_alarms, "threshold": found.threshold}
-        return Matches(files, about | rate | {"evidence": found.evidence})
-
-
-def left_out(accounts: Accounts, table: str) -> Iterator[dict[str, str]]:
-    """Each row whose text the model could not use."""
-    read = partial(read_table, columns=["id", "left_out"])
-    for details in prefetched(read, (each.details for each in accounts.shards), _FILES_AT_ONCE):
-        for each in details.filter(
-            pc.list_value_length(details["left_out"]).cast(pa.bool_())
-        ).to_pylist():
-            yield from ({"table": table, "account": each["id"]} | row for row in each["left_out"])
-
-
-def warnings(about: dict[str, Any], left: object) -> list[str]:
-    """`about` is a manifest, or a night's figures. `left` is where the unused texts are listed."""
-    found = []
-    if count := about.get("left_out"):
-        found.append(f"the model could not use {count:,} of the texts: see {left}")
-    if count := about.get("unjudged"):
-        lack = 'got no candidate: see "reason"' if "top" in about else "got no vector"
-        found.append(f"{count:,} of the accounts {lack}")
-    if about.get("threshold", 0) is None:
-        return [*found, f"candidates are ranked, but none is called a match: {TOO_FEW}"]
-    if count := about.get("withheld"):
-        found.append(
-            f"{count:,} of the pairs are above the threshold and are not called a match, because"
-            ' they share passages or are unlike the model\'s texts: see "reason"'
-        )
-    if "top" in about and about["evidence"] * about["false_alarms"] < _FEWEST_ALARMS:
-        found.append(
-            f"{about['evidence']:,} accounts are too few to show a rate of"
-            f" {about['false_alarms']:g}, so the threshold is an extrapolation"
-        )
-    return found
+        figures = {
+            "accounts": new.count,
+            "known_accounts": known.count,
+            "top": search.top,
+            "false_alarms": search.false_alarms,
+            "threshold": found.threshold,
+            "evidence": found.evidence,
+            "embedded": embedded.count,
+        }
+        return Matches(embedded.accounts, figures, files)

@@ -32,11 +32,11 @@ class Tail:
 
     @classmethod
     def of(cls, best: np.ndarray, candidates: int) -> Self:
-        """`best` has a row for each query, sorted, with minus infinity for no candidate.
+        """Count the scores of each query's sorted row, where minus infinity is no candidate.
 
         A query that is one of a crowd, such as a spammer's accounts, would swamp the others.
         """
-        if candidates > 2 * _CROWD:
+        if len(best) and candidates > 2 * _CROWD:
             usual = NormalDist().inv_cdf(1 - _CROWD / candidates)
             best = best[best[:, _CROWD - 1] < usual + _CROWD_MARGIN]
         scores = best[:, :DEPTH][np.isfinite(best[:, :DEPTH])]
@@ -51,7 +51,7 @@ class Tail:
         )
 
     def threshold(self, candidates: int, rate: float) -> float:
-        """A stranger has a chance of `rate` to score above it with any of so many candidates."""
+        """Return the score that a stranger's best of so many candidates exceeds at this rate."""
         size = min(_SCORES_FOR_A_QUERY * self.queries, _MOST_OF_THE_PAIRS * self.pairs)
         first = np.flatnonzero(self.counts[::-1].cumsum()[::-1] >= size)[-1]
         first = min(first, len(_EDGES) // 2)

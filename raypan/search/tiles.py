@@ -23,6 +23,8 @@ _FILES_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Tile:
+    """Some queries and some known accounts, with the file for their best scores."""
+
     queries: Sequence[Shard]
     known: Sequence[Shard]
     depth: int
@@ -44,7 +46,7 @@ class Strip:
         return sum(map(len, self.queries))
 
     def best(self) -> tuple[np.ndarray, Best, int]:
-        """The queries' numbers, their best candidates, and how many there were to choose from."""
+        """Return the queries' numbers, their best candidates, and how many they were among."""
         found, candidates = None, -int(self.is_within)
         for arrays in prefetched(read_arrays, (each.file for each in self.tiles), _FILES_AT_ONCE):
             numbers, own = arrays["queries"], Best(arrays["scores"], arrays["numbers"])
@@ -63,7 +65,7 @@ class Strip:
 def cut(
     queries: Sequence[Shard], known: Sequence[Shard], width: int, depth: int, folder: Uri
 ) -> list[Strip]:
-    """The tiles do not depend on the number of workers, so any job can go on from another's."""
+    """Cut a search into tiles that do not depend on the workers, so that any job can resume it."""
 
     def grouped(shards: Sequence[Shard], floats: int) -> list[Sequence[Shard]]:
         return chunks(shards, min(max(round(floats / width / SHARD_SIZE), 1), _MOST_SHARDS))
@@ -82,7 +84,7 @@ def read_tile(tile: Tile) -> tuple[Tile, Arrays, Arrays]:
 
 
 def multiply(gpu: bool, loaded: tuple[Tile, Arrays, Arrays]) -> tuple[Uri, Arrays]:
-    """With `gpu`, on this process's GPU if it has one."""
+    """Find each query's best candidates in a tile: with `gpu`, on this process's GPU, if any."""
     tile, queries, known = loaded
     sides, shape = (as_queries(queries["vectors"]), known["vectors"]), (len(queries["numbers"]), 0)
     if not all(map(len, sides)):
@@ -91,8 +93,8 @@ def multiply(gpu: bool, loaded: tuple[Tile, Arrays, Arrays]) -> tuple[Uri, Array
         best = nearest.with_torch(*sides, tile.depth, "cuda")
     else:
         best = nearest.on_cpu(*sides, tile.depth)
-    about = {"queries": queries["numbers"], "known": np.array([len(known["numbers"])])}
-    return tile.file, about | {"scores": best.scores, "numbers": known["numbers"][best.numbers]}
+    result = {"queries": queries["numbers"], "known": np.array([len(known["numbers"])])}
+    return tile.file, result | {"scores": best.scores, "numbers": known["numbers"][best.numbers]}
 
 
 def write_tile(result: tuple[Uri, Arrays]) -> None:

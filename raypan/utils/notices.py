@@ -153,6 +153,28 @@ class DocumentCode(Code):
 class JobCode(Code):
     """Notices about a bulk job's results. They have no subject."""
 
+    REJECTED = "{count:,} {unit} were rejected: see {file}"
+    NO_ANSWER = '{count:,} {unit} got no answer: see "reason"'
+    DOUBTED = (
+        "{count:,} of the pairs are unlike the texts that the model knows, and their odds allow for"
+        f" that. For {_ADVICE}"
+    )
+    UNFINISHED = "{file} seems to be still being written, and is left for the next run"
+    NO_DRIFT = "drift is not measured: the model has no record of its validation scores"
+    DRIFTED = "the scores are unlike the model's validation scores: drift {drift:.2f}"
+    LEFT_OUT = "the model could not use {count:,} of the texts: see {where}"
+    NO_VECTOR = "{count:,} of the accounts got no vector"
+    NO_CANDIDATE = '{count:,} of the accounts got no candidate: see "reason"'
+    ONLY_RANKED = "candidates are ranked, but none is called a match: {reason}"
+    WITHHELD = (
+        "{count:,} of the pairs are above the threshold and are not called a match, because they"
+        ' share passages or are unlike the model\'s texts: see "reason"'
+    )
+    EXTRAPOLATED = (
+        "{count:,} accounts are too few to show a rate of {rate:g}, so the threshold is an"
+        " extrapolation"
+    )
+
 
 def grouped(notices: Iterable[Notice]) -> list[list[Notice]]:
     """Group the notices that say the same thing, in order, with one for each subject."""

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Stage:
-    """One step. A stateful stage keeps its state, such as a loaded model, between items."""
+    """One step of a pipeline. A stateful one keeps its state, such as a model, between items."""
 
     work: Callable[[Any], Any]
     stateful: bool = False
@@ -25,7 +25,7 @@ class Stage:
 
     @property
     def name(self) -> str:
-        """That of its function. Ray's dashboard shows it."""
+        """Return its function's name, which Ray's dashboard shows."""
         function = self.work.func if isinstance(self.work, partial) else self.work
         return str(getattr(function, "__name__", type(function).__name__)).strip("_<>")
 
@@ -47,7 +47,7 @@ class Mapper(Protocol):
 
 
 def call(mapper: Mapper, work: Callable[..., T], *arguments: Any) -> T:
-    """One call, where the mapper runs its stages: what it reads stays out of this process."""
+    """Call a function where the mapper runs its stages, to keep what it reads out of the driver."""
     (result,) = mapper([arguments], Stage(_Unpacking(work)))
     return result
 
@@ -58,7 +58,7 @@ class _Unpacking(partial[Any]):
 
 
 def map_locally(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-    """Each stage before the stateful one, or else before the last, works ahead in a thread."""
+    """Run the stages here. Those before the stateful one, or the last, work ahead in threads."""
     results: Iterator[Any] = iter(items)
     ahead = next((n for n, stage in enumerate(stages) if stage.stateful), len(stages) - 1)
     for stage in stages[:ahead]:
@@ -69,7 +69,7 @@ def map_locally(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
 
 
 def prefetched(work: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> Iterator[T]:
-    """The results in order, while each thread works on one of the items to come."""
+    """Yield the results in order, while each thread works on one of the items to come."""
     with ThreadPoolExecutor(threads) as pool:
         pending = deque[Future[T]]()
         for item in items:
@@ -81,5 +81,5 @@ def prefetched(work: Callable[[Any], T], items: Iterable[Any], threads: int = 1)
 
 
 def chunks(items: Any, size: int) -> list[Any]:
-    """Slices of a list, an array or a table."""
+    """Cut a list, an array or a table into slices of this size."""
     return [items[start : start + size] for start in range(0, len(items), size)]

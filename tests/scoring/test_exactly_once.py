@@ -146,7 +146,7 @@ def test_a_job_on_ray_outlives_its_actors_and_its_driver(cluster, other, raypan,
 def test_shards_that_share_a_block_keep_their_own_answers(
     kind, request, raypan, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scanner, "PART_ROWS", 7)
+    monkeypatch.setattr(scanner, "FRAGMENT_ROWS", 7)
     job = "score", "-m", request.getfixturevalue(kind), "--local"
     job += "-i", short_pairs(tmp_path / "in.jsonl", 100), "-o"
     raypan(*job, "alone")

@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 
 from raypan.core import catalog
 from raypan.core.predictor import Predictor
+from raypan.scoring.output import OutputDirectory, manifest_in
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.longformer import LongformerVerifier
 from tests import backbones, corpora, networks
@@ -81,6 +82,32 @@ def test_bad_input_leaves_the_earlier_answers(tetragram, pairs, raypan, tmp_path
     failed = raypan("score", "-m", tetragram, "-i", "bad.jsonl", "-o", "out", "--local", status=1)
     assert "bad.jsonl:2: the id 'a' is repeated" in failed.err
     assert values(tmp_path / "out") == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["score", "search", "embed", "nightly"])
+def test_the_default_model_can_be_named(command, raypan, tmp_path):
+    texts = [corpora.prose(n, 0) for n in range(2)]
+    rows = [{"pair": texts}] if command in ("score", "nightly") else [{"text": t} for t in texts]
+    corpora.write_jsonl(tmp_path / "in/a.jsonl", rows)
+    job = command, "-m", "default", "-i", "in", "-o", "out", "--local"
+    if command == "nightly":
+        raypan(*job, "--settle", 0)
+        assert pq.read_table("out")["model"].to_pylist() == ["default"]
+    else:
+        raypan(*job)
+        assert manifest_in(Uri.of("out"))["model_version"] == "default"
+
+
+@pytest.mark.parametrize("command", ["score", "search", "embed"])
+def test_a_different_job_is_turned_away_from_a_busy_output(command, tetragram, raypan, tmp_path):
+    text = corpora.prose(0, 0)
+    row = {"pair": [text, text[::-1]]} if command == "score" else {"text": text}
+    job = command, "-m", tetragram, "-i", corpora.write_jsonl(tmp_path / "in.jsonl", [row])
+    with OutputDirectory(Uri.of("out")).claimed():
+        assert "another job is writing" in raypan(*job, "-o", "out", status=1).err
+    assert not (tmp_path / "mlflow.db").exists()
+    raypan(*job, "-o", "out", "--local")
 
 
 def test_an_empty_input_fails(tetragram, raypan, tmp_path):

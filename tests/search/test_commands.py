@@ -185,7 +185,7 @@ def test_mistakes_get_one_line(search, raypan, tetragram, pairs):
         "from 1 to 1,000": search(new, None, "--top", 1001, status=1),
         "holds no table": search(new, [], status=1),
         "none of their texts": search(new, mute, status=1),
-        "both an author and a row": search([*new, {"id": "n1", "text": "a"}], status=1),
+        "new.jsonl:3: has no author": search([*new, {"id": "n1", "text": "a"}], status=1),
     }.items():
         assert words in done.err.partition("Error: ")[2]
     done = raypan("embed", "-m", tetragram, "-i", "new.jsonl", "-o", "out", "--local", status=1)

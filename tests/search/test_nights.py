@@ -88,6 +88,36 @@ def test_only_new_texts_are_embedded_until_the_model_changes(command, raypan, te
     assert json.loads(raypan("evaluate", "-i", "truth.csv", "-a", "out", "--json").out)["mrr"] == 1
 
 
+def test_a_row_that_is_named_like_an_author_is_a_bad_record(command, raypan):
+    def night(*more, status=0):
+        return json.loads(raypan(*command, *more, status=status).out)
+
+    def lone(name, writer):
+        return {"id": name, "text": accounts.prose(writer, 9, 130)}
+
+    night()
+    corpora.write_jsonl(Path("in/clash.jsonl"), [lone("n5", 6), lone("n1", 7)])
+    corpora.write_jsonl(Path("in/good.jsonl"), accounts.new([3]))
+    failed = night(status=1)["failed"]
+    assert list(failed) == ["clash.jsonl"] and "clash.jsonl:2: " in failed["clash.jsonl"]
+    assert list(firsts(published(2))) == ["n3"]
+    assert night("--max-rejects", 1)["rejects"] == 1
+    assert list(firsts(published(3))) == ["n5"]
+    corpora.write_jsonl(Path("in/later.jsonl"), accounts.new([5]))
+    assert night()["rejects"] == 0
+    assert firsts(published(4))["n5"]["candidate"] == "k5"
+
+
+def test_nights_with_different_models_at_once_publish_once(command, raypan, tetragram, tmp_path):
+    other = replace(Predictor.load(Uri.of(tetragram)), calibration=Calibration(slope=2))
+    other.save(Uri.of(tmp_path / "other"))
+    raypan(*command)
+    corpora.write_jsonl(Path("in/second.jsonl"), accounts.new([3, 4]))
+    runs = [killing.start([*command, "-m", each]) for each in (tetragram, tmp_path / "other")]
+    assert list(map(killing.status, runs)) == [0, 0]
+    assert (len(published(2)), len(published(3))) == (6, 0)
+
+
 def test_a_killed_night_is_published_once(command, raypan, tmp_path):
     for change in count(1, 2):  # Each attempt goes on from what the last one left.
         if not killing.dies(command, tmp_path / "out", change):

@@ -18,9 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
-    from raypan.search import job as search_job
+    from raypan.scoring.session import Session
+    from raypan.search.job import SearchJob
 
-    job = options.scoring(arguments, "parquet")
-    manifest = search_job.run(job, None)
+    with Session(job := options.job(arguments, "parquet")) as session:
+        manifest = SearchJob(session, None).run()
     count = manifest["accounts"] - manifest["unjudged"]
     print(f"{count:,} vectors in {job.out / manifest['files'][0]}")

@@ -9,6 +9,7 @@ from typing import Any
 from raypan.cli import flags
 from raypan.cli.commands.search import add_search, search_of
 from raypan.utils.errors import UserError
+from raypan.utils.notices import JobCode
 
 PURPOSE = "score or search what is new or changed in a folder, into dated Parquet"
 DRIFTED = 3  # An exit status.
@@ -39,17 +40,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from raypan.cli import options
     from raypan.scoring.nightly import drift
-    from raypan.scoring.nightly.job import run_night
+    from raypan.scoring.nightly.job import NightlyJob
+    from raypan.scoring.session import Session
+    from raypan.search.nightly import NightlySearch
 
     def report(night: dict[str, Any]) -> None:
-        counts = "{records:,} answers and {rejects:,} rejects from {inputs:,} inputs"
-        if search:
-            found = "{flagged:,} of {accounts:,} accounts have a match; " * ("flagged" in night)
-            counts = found + "{records:,} new rows and {rejects:,} rejects from {inputs:,} inputs"
-        line = f"{counts.format(**night)}, in {job.out}" if night["inputs"] else "Nothing new"
+        rows = "new rows" if search else "answers"
+        counts = "{records:,} {rows} and {rejects:,} rejects from {inputs:,} inputs, in {out}"
+        if "flagged" in night:
+            counts = "{flagged:,} of {accounts:,} accounts have a match; " + counts
+        line = (
+            counts.format(**night, rows=rows, out=given.out) if night["inputs"] else "Nothing new"
+        )
         print(json.dumps(night) if arguments.json else line)
 
-    job, search = options.scoring(arguments, "parquet"), None
+    given, search = options.job(arguments, "parquet"), None
     if arguments.known is not None:
         search = search_of(arguments)
         if arguments.texts or arguments.max_drift is not None:
@@ -57,9 +62,11 @@ def run(arguments: Namespace) -> int:
     elif arguments.top or arguments.false_alarms:
         raise UserError("--top and --false-alarms are for a search, which needs --known")
     day = arguments.date or datetime.now(UTC).date()
-    night = run_night(job, day.isoformat(), arguments.settle, report, search)
+    with Session(given) as session:
+        job = NightlySearch(session, search) if search else NightlyJob(session)
+        night = job.run(day.isoformat(), arguments.settle, report)
     limit = drift.NOTABLE if arguments.max_drift is None else arguments.max_drift
     if night.get("drift_sample", 0) < drift.FEWEST_SCORES or night["drift"] <= limit:
         return 0
-    log.warning(f"the scores are unlike the model's validation scores: drift {night['drift']:.2f}")
+    log.warning(JobCode.DRIFTED(drift=night["drift"]))
     return 0 if arguments.max_drift is None else DRIFTED

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options
-    from raypan.scoring import job as scoring_job
+    from raypan.scoring.job import score
 
-    job = options.scoring(arguments, arguments.format)
-    print(f"{scoring_job.score(job)['records']:,} answers in {job.out}")
+    job = options.job(arguments, arguments.format)
+    print(f"{score(job)['records']:,} answers in {job.out}")

@@ -58,16 +58,23 @@ def search_of(arguments: Namespace) -> "Search":
 
 def run(arguments: Namespace) -> None:
     from raypan.cli import options, output
-    from raypan.search import job as search_job
+    from raypan.reports import matches_view
+    from raypan.scoring.session import Session
+    from raypan.search.job import SearchJob
 
-    job, search = options.scoring(arguments, "parquet"), search_of(arguments)
+    given, search = options.job(arguments, arguments.format), search_of(arguments)
     output.page_file(arguments)
-    manifest = search_job.run(job, search, arguments.format)
-    if page := output.page_file(arguments):  # Once more, since the matches are there now.
-        output.write(page, search_job.review_page(job, search, manifest))
+    with Session(given) as session:
+        job = SearchJob(session, search)
+        manifest = job.run()
+        matches = given.out / manifest["files"][0]
+        if file := output.page_file(arguments):  # Once more, since the matches are there now.
+            with given.out.scratch() as scratch:
+                sources = job.sources.values()
+                page = matches_view.page(matches, manifest, sources, scratch, session.mapper)
+            output.write(file, page)
     counts = "{flagged:,} of {accounts:,} accounts have a match".format(**manifest)
-    chance = search.false_alarms * (manifest["accounts"] - manifest["unjudged"])
-    counts += f" (chance alone would flag about {chance:,.0f})" * (
-        manifest["threshold"] is not None
-    )
-    print(json.dumps(manifest) if arguments.json else f"{counts}: {job.out / manifest['files'][0]}")
+    if manifest["threshold"] is not None:
+        chance = search.false_alarms * (manifest["accounts"] - manifest["unjudged"])
+        counts += f" (chance alone would flag about {chance:,.0f})"
+    print(json.dumps(manifest) if arguments.json else f"{counts}: {matches}")

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from posixpath import basename, dirname, join
+from typing import Protocol
 from zipfile import is_zipfile
 
 import psutil
 
-from raypan.core.task import Task
 from raypan.corpus import own_files
 from raypan.corpus.reading.inventory import NotRead, is_notice, skipped_by_name
 from raypan.corpus.records import Source
@@ -30,6 +30,14 @@ _ENDINGS = {  # How a complete file ends.
 _DRAFTS = ".part", ".partial", ".filepart", ".crdownload", ".tmp", ".temp", "~"
 
 
+class Layout(Protocol):
+    """Says which files of an inbox are inputs, as a task does."""
+
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]: ...
+
+    def why_ignored(self, name: str) -> NotRead: ...
+
+
 @dataclass(frozen=True)
 class Arrival:
     """A table, or a folder of documents."""
@@ -43,7 +51,7 @@ class Arrival:
         return not all(self._place(each).entry().is_same(each) for each in self.files.values())
 
     def may_be_unfinished(self, is_read: bool = False) -> bool:
-        """Whether a fault may only mean that the writer has paused.
+        """Return whether a fault may only mean that the writer has paused.
 
         A compressed file that could be read to its end is complete.
         """
@@ -51,13 +59,13 @@ class Arrival:
         return any(_age(file) < _ABANDONED_SECONDS and not self._is_whole(file) for file in files)
 
     def in_inbox(self, name: str) -> str:
-        """A file's path in the inbox, from its path in this input."""
+        """Return a file's path in the inbox, from its path in this input."""
         if self.name == printable(next(iter(self.files))) and not is_zip(self.name):
             return join(dirname(self.name), name)
         return name if self.name == "." else join(self.name, name)
 
     def located(self, unread: Sequence[NotRead]) -> list[NotRead]:
-        """With their paths in the inbox."""
+        """Name unread files by their paths in the inbox."""
         return [replace(each, file=self.in_inbox(each.file)) for each in unread]
 
     def _place(self, file: Entry) -> Uri:
@@ -76,13 +84,13 @@ class Arrival:
 
 
 def find(
-    task: Task, folder: Source, out: Uri, history: History, settle: float
+    layout: Layout, folder: Source, out: Uri, history: History, settle: float
 ) -> tuple[list[Arrival], list[str], list[NotRead]]:
-    """The inputs to read now, the files that wait for the next run, and those never read."""
+    """Return the inputs to read now, the files that wait for the next run, and the others."""
     listing, left = _listing(folder, out)
-    every = _arrivals(task, folder, listing)
+    every = _arrivals(layout, folder, listing)
     grouped = {name for each in every for name in each.files}
-    left += (_ignored(task, name) for name in listing if name not in grouped)
+    left += (_ignored(layout, name) for name in listing if name not in grouped)
     left += (own for each in every for own in history.unread_in(each.stamp))
     changed = [name for each in every if not history.is_done(each.stamp) for name in each.files]
     young = {name: listing[name] for name in changed if _age(listing[name]) < _ABANDONED_SECONDS}
@@ -97,13 +105,15 @@ def find(
         or before[name].size != file.size
         or (held and os.path.realpath(file.path) in held)
     }
-    settled = _arrivals(task, folder, {name: listing[name] for name in changed if name not in busy})
+    settled = _arrivals(
+        layout, folder, {name: listing[name] for name in changed if name not in busy}
+    )
     return [each for each in settled if not history.is_done(each.stamp)], sorted(busy), left
 
 
-def read_before(task: Task, folder: Source, out: Uri, history: History) -> list[Arrival]:
-    """The inputs that an earlier night read, and that are still there unchanged."""
-    every = _arrivals(task, folder, _listing(folder, out)[0])
+def read_before(layout: Layout, folder: Source, out: Uri, history: History) -> list[Arrival]:
+    """Return the inputs that an earlier night read, and that are still there unchanged."""
+    every = _arrivals(layout, folder, _listing(folder, out)[0])
     return [each for each in every if history.was_read(each.stamp)]
 
 
@@ -125,14 +135,14 @@ def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]
     return listing, left
 
 
-def _ignored(task: Task, name: str) -> NotRead:
-    left = task.why_ignored(printable(name))
+def _ignored(layout: Layout, name: str) -> NotRead:
+    left = layout.why_ignored(printable(name))
     return replace(left, is_usual=left.is_usual or is_notice(name))
 
 
-def _arrivals(task: Task, folder: Source, listing: Mapping[str, Entry]) -> list[Arrival]:
+def _arrivals(layout: Layout, folder: Source, listing: Mapping[str, Entry]) -> list[Arrival]:
     found = []
-    for name, paths in task.group_inputs(list(listing)).items():
+    for name, paths in layout.group_inputs(list(listing)).items():
         inside = None if is_zip(name) and name in listing else list(map(basename, paths))
         source = replace(folder, uri=folder.uri / name if name else folder.uri, files=inside)
         files = {path: listing[path] for path in paths}

@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,14 +15,14 @@ from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading.inventory import NothingToRead, NotRead, cause_in
+from raypan.corpus.reading.inventory import NothingToRead, NotRead, why_unread
 from raypan.corpus.records import Reject, Source
 from raypan.scoring import formats
 from raypan.scoring.nightly.arrivals import Arrival
 from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.nightly.row_hashes import NO_HASHES, RowHashes, Rows, answered_among
 from raypan.scoring.scorer import Scorer
-from raypan.scoring.shards import Shard, resumed
+from raypan.scoring.shards import Answers
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Outcome:
+    """What one night has read, left and published."""
+
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
@@ -57,7 +60,7 @@ class Outcome:
 
 
 def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
-    """Records a night that read nothing. False if another run has published meanwhile.
+    """Record a night that read nothing. Return False if another run has published meanwhile.
 
     The first entry must have rows, or a model of the wrong task could claim an empty output.
     """
@@ -74,8 +77,17 @@ def _schema(task: Task) -> pa.Schema:
     return pa.schema([*first, *ORIGIN.items(), *later])
 
 
+def with_columns(table: pa.Table, values: Mapping[str, object]) -> pa.Table:
+    """Add columns that have one value in every row."""
+    for name, value in values.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table
+
+
 @dataclass
 class Batch:
+    """Scores tonight's inputs. A search overrides the hooks that read and compute."""
+
     ledger: Ledger
     history: History
     scorer: Scorer
@@ -83,131 +95,133 @@ class Batch:
     outcome: Outcome
 
     def __post_init__(self) -> None:
-        self._stager = CorpusBuilder(self.scratch, self.scorer.mapper)
-        self._parts: dict[Fragment, str] = {}  # All rows that were read, with their inputs' names.
-        self._sources: dict[Fragment, str] = {}  # Those that need an answer.
-        self._rejects: list[Reject] = []
+        self.builder = CorpusBuilder(self.scratch, self.scorer.mapper)
+        self.fragments: dict[Fragment, str] = {}  # Tonight's rows, with their inputs' names.
+        self.selected: dict[Fragment, str] = {}  # Those that need an answer.
+        self.rejects: list[Reject] = []
 
-    def read(self, arrivals: Sequence[Arrival], allowance: int) -> None:
-        """A fault in one input does not stop the others from being scored."""
-        with self._stager.deferring():
-            staged = [(each, self._stage(each, allowance)) for each in arrivals]
-        read = [(each, prepared) for each, prepared in staged if prepared is not None]
-        known, rows = self.history.inputs, [Rows.of(prepared.parts) for _, prepared in read]
+    def read(self, source: Source) -> StoredCorpus:
+        """Read and check one input."""
+        return self.scorer.predictor.task.stage(source, self.builder, False)
+
+    def read_all(
+        self, arrived: Sequence[Arrival], allowance: int
+    ) -> list[tuple[Arrival, StoredCorpus]]:
+        """Return the inputs that can be read. A fault in one does not stop the others."""
+        read = [(each, self._try_reading(each, allowance)) for each in arrived]
+        return [(each, corpus) for each, corpus in read if corpus is not None]
+
+    def compute(self, header: Entry, folder: Uri) -> dict[str, Uri]:
+        """Answer the selected rows in drafts, and return those by the names that they will have."""
+        ledger, corpus = self.ledger, StoredCorpus(list(self.selected), self.builder.store)
+        answers = self.scorer.score_shards(corpus, ledger.work)
+        schema = _schema(answers.task)
+        ledger.publish_schema(schema)
+        tables = self._tables(answers, printable(header["model_version"]))
+        formats.write_parquet(tables, schema, folder / "answers")
+        return {ledger.answers_name(header["date"]): folder / "answers"}
+
+    def take(self, arrived: Sequence[Arrival], allowance: int) -> None:
+        """Read the inputs, and select their rows that need an answer."""
+        with self.builder.deferring():
+            read = self.read_all(arrived, allowance)
+        known, rows = self.history.inputs, [Rows.of(corpus.fragments) for _, corpus in read]
         files = {each["seen"] for each in known.values()} if read else ()
         answered = answered_among(rows, (self.ledger.seen / name for name in files))
         copies = {each["fingerprint"]: each for each in known.values()}
-        for (arrival, prepared), own in zip(read, rows, strict=True):
+        for (arrival, corpus), own in zip(read, rows, strict=True):
             name = self.history.source_of(arrival.name)
-            earlier = known.get(name) or copies.get(prepared.fingerprint())
+            earlier = known.get(name) or copies.get(corpus.fingerprint())
             taken = self._select_rows(name, arrival, own, earlier, own.answered_in(answered))
-            taken |= self._about(arrival, prepared)
+            taken |= self._describe(arrival, corpus)
             self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
-            self._rejects += prepared.rejects
-            self._parts |= dict.fromkeys(prepared.parts, name)
+            self._skip(arrival, arrival.located(corpus.read_report.not_read))
+            self.rejects += corpus.rejects
+            self.fragments |= dict.fromkeys(corpus.fragments, name)
             answered.add(np.unique(own.keys))
 
-    def _stage(self, arrival: Arrival, allowance: int) -> StoredCorpus | None:
+    def fail(self, arrival: Arrival, error: Exception) -> None:
+        """Record an input as failed. It gets no stamp, so that every night tries it again."""
+        self.outcome.failed[arrival.name] = str(error)
+        left = NotRead(arrival.name, why_unread(error))
+        if self.history.is_new(left):
+            self.outcome.new_unread.append(left.as_json())
+
+    def publish(self, header: Entry) -> bool:
+        """Compute and publish the batch. Return False if another run has published it."""
+        ledger, outcome = self.ledger, self.outcome
+        if not outcome.inputs:
+            return commit_unread(ledger, outcome, header)
+        # A run's own scratch folder goes when it ends, and a draft must outlive that.
+        folder = ledger.work / f"drafts{self.scratch.name}"
+        drafts = self.compute(header, folder) if self.selected else {}
+        if self.rejects:
+            drafts[ledger.list_name("_rejects", header["date"])] = draft = folder / "rejects"
+            formats.write_rejects(self.rejects, draft)
+        outcome.files, outcome.rejects = list(drafts), len(self.rejects)
+        return ledger.commit(outcome.entry(header), drafts)
+
+    def _try_reading(self, arrival: Arrival, allowance: int) -> StoredCorpus | None:
         # A table that is reread for new texts has reported its rejects, and old texts may be gone.
         is_again = self.history.has_other_texts(arrival.stamp)
-        self._stager.allowance = sys.maxsize if is_again else allowance
+        self.builder.allowance = sys.maxsize if is_again else allowance
         try:
-            prepared = self._prepare(arrival.source)
+            corpus = self.read(arrival.source)
         except (UserError, OSError) as error:
             is_other_kind = isinstance(error, NothingToRead)
             if arrival.has_changed() or (not is_other_kind and arrival.may_be_unfinished()):
                 self.outcome.waiting.append(arrival.name)
             elif isinstance(error, NothingToRead):
-                whole = NotRead(arrival.name, cause_in(error, arrival.source.uri))
+                whole = NotRead(arrival.name, why_unread(error))
                 self._skip(arrival, arrival.located(error.not_read) or [whole])
             else:
-                self._fail(arrival, error)
+                self.fail(arrival, error)
             return None
-        prepared = replace(prepared, rejects=()) if is_again else prepared
-        if arrival.has_changed() or (prepared.rejects and arrival.may_be_unfinished(is_read=True)):
+        corpus = replace(corpus, rejects=()) if is_again else corpus
+        if arrival.has_changed() or (corpus.rejects and arrival.may_be_unfinished(is_read=True)):
             self.outcome.waiting.append(arrival.name)
             return None
-        self._skip(arrival, arrival.located(prepared.read_report.not_read))
-        return prepared
-
-    def _prepare(self, source: Source) -> StoredCorpus:
-        return self.scorer.predictor.task.stage(source, self._stager, False)
-
-    def _fail(self, arrival: Arrival, error: Exception) -> None:
-        """It goes in the ledger without a stamp, so that every night tries it again."""
-        self.outcome.failed[arrival.name] = str(error)
-        left = NotRead(arrival.name, cause_in(error, arrival.source.uri))
-        if self.history.is_new(left):
-            self.outcome.new_unread.append(left.as_json())
+        return corpus
 
     def _skip(self, arrival: Arrival, left: list[NotRead]) -> None:
         stamp = self.history.full_stamp(arrival.stamp)
         self.outcome.not_read += left
         self.outcome.new_unread += (each.as_json() | {"stamp": stamp} for each in left)
 
-    def publish(self, header: Entry) -> bool:
-        """False if another run has published this batch."""
-        ledger, outcome = self.ledger, self.outcome
-        if not outcome.inputs:
-            return commit_unread(ledger, outcome, header)
-        # A run's own scratch folder goes when it ends, and a draft must outlive that.
-        folder = ledger.work / f"drafts{self.scratch.name}"
-        drafts = self._answer(header, folder) if self._sources else {}
-        if self._rejects:
-            drafts[ledger.names(header["date"])[1]] = draft = folder / "rejects"
-            formats.write_rejects(self._rejects, draft)
-        outcome.files, outcome.rejects = list(drafts), len(self._rejects)
-        return ledger.commit(outcome.entry(header), drafts)
-
-    def _answer(self, header: Entry, folder: Uri) -> dict[str, Uri]:
-        """Writes drafts in the folder, and returns them by the names that they are to have."""
-        ledger, prepared = self.ledger, StoredCorpus(list(self._sources), self._stager.store)
-        shards = self.scorer.shard(prepared, ledger.work)
-        self.scorer.score_shards(shards, prepared, ledger.work)
-        self.outcome.resumed = resumed(shards)
-        schema = _schema(self.scorer.predictor.task)
-        ledger.publish_schema(schema)
-        tables = self._tables(shards, header["model_version"], schema)
-        formats.write_parquet(tables, schema, folder / "answers")
-        return {ledger.names(header["date"])[0]: folder / "answers"}
-
     def _select_rows(
         self, name: str, arrival: Arrival, rows: Rows, earlier: Entry | None, elsewhere: np.ndarray
     ) -> dict[str, Any]:
-        """Keeps the rows to score: the changed ones, and the new ones that have no answer."""
+        """Select the rows to score: the changed ones, and the new ones that have no answer."""
         seen = RowHashes.read(self.ledger.seen / earlier["seen"]) if earlier else NO_HASHES
         is_new, is_changed = seen.compare(rows)
         file = earlier["seen"] if earlier else ""
         if not earlier or is_new.any() or is_changed.any():
-            content = digest_of([part.digest for part in rows.parts])
+            content = digest_of([each.digest for each in rows.fragments])
             file = f"{self.ledger.batch:08}-{arrival.stamp}-{content}.parquet"
             seen.plus(rows).write(self.ledger.seen / file)
-        parts = rows.only(is_changed | (is_new & ~elsewhere))
-        self._sources |= dict.fromkeys(parts, name)
-        fresh = sum(part.rows for part in parts)
+        fragments = rows.only(is_changed | (is_new & ~elsewhere))
+        self.selected |= dict.fromkeys(fragments, name)
+        fresh = sum(each.rows for each in fragments)
         log.info(f"{name}: {fresh:,} of {len(is_new):,} rows are new or changed")
         return {"seen": file, "records": fresh, "unchanged": len(is_new) - fresh}
 
-    def _about(self, arrival: Arrival, prepared: StoredCorpus) -> dict[str, Any]:
-        read, texts = prepared.read_report.read, arrival.source.texts
+    def _describe(self, arrival: Arrival, corpus: StoredCorpus) -> dict[str, Any]:
+        read, texts = corpus.read_report.read, arrival.source.texts
         uses_texts = texts and any(name.startswith(printable(str(texts))) for name in read)
         return {
             "stamp": arrival.stamp,
-            "fingerprint": prepared.fingerprint(),
-            "rejects": len(prepared.rejects),
+            "fingerprint": corpus.fingerprint(),
+            "rejects": len(corpus.rejects),
             "inbox": self.history.inbox,
             "texts": self.history.texts if uses_texts else None,
             "read": list(map(arrival.in_inbox, read)),
         }
 
-    def _tables(self, shards: list[Shard], model: str, schema: pa.Schema) -> Iterator[pa.Table]:
-        task = self.scorer.predictor.task
-        for each in shards:
-            table, doubted = each.read_answers(task)
-            self.outcome.doubted += doubted
-            values = task.flattened(table)["value"].drop_null().to_numpy()
+    def _tables(self, answers: Answers, model: str) -> Iterator[pa.Table]:
+        counts = Counter[str]()
+        for shard, table in answers.read(counts):
+            values = answers.task.flattened(table)["value"].drop_null().to_numpy()
             self.outcome.scores += data_profile.histogram(values)
-            origin = self._sources[each.part], printable(model), self.ledger.batch
-            for name, value in zip(ORIGIN, origin, strict=True):
-                table = table.append_column(name, pa.repeat(value, len(table)))
-            yield table.select(schema.names).cast(schema)
+            origin = self.selected[shard.fragment], model, self.ledger.batch
+            yield with_columns(table, dict(zip(ORIGIN, origin, strict=True)))
+        self.outcome.resumed, self.outcome.doubted = answers.resumed, counts["doubted"]

@@ -10,7 +10,7 @@ _SHARES = np.linspace(0, 1, 201)
 
 
 def drift(found: Sequence[int], expected: Sequence[int], true: Sequence[int] | None) -> float:
-    """The lowest stability index over all class balances, so that a new balance is not drift.
+    """Return the lowest stability index over all class balances: a new balance is not drift.
 
     `true` is the histogram of `expected`'s positive labels. Without it, that is estimated from
     the scores, which are read as probabilities at several degrees of sharpness.
@@ -30,7 +30,7 @@ def drift(found: Sequence[int], expected: Sequence[int], true: Sequence[int] | N
 
 
 def stability_index(found: Sequence[int], expected: Sequence[int]) -> float:
-    """The population stability index of two histograms. Half a count keeps an empty bin finite."""
+    """Return two histograms' population stability index. Half a count keeps empty bins finite."""
     ours, theirs = (
         (np.array(each) + 0.5) / (sum(each) + len(each) / 2) for each in (found, expected)
     )

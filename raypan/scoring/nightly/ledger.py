@@ -3,7 +3,7 @@
 Creating an entry is atomic, and the run that creates it publishes the batch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -32,6 +32,8 @@ Entry = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Ledger:
+    """The entries of a data set, as they were when it was read."""
+
     out: Uri
     entries: list[Entry]
 
@@ -53,23 +55,24 @@ class Ledger:
 
     @property
     def batch(self) -> int:
-        """The number of the next batch."""
+        """Return the number of the next batch."""
         return len(self.entries) + 1
 
     @property
     def work(self) -> Uri:
-        """The work folder that all attempts at the next batch share."""
+        """Return the work folder that all attempts at the next batch share."""
         return self._work(self.batch)
 
     def inputs(self) -> dict[str, Entry]:
-        """The latest record of each input, by name."""
+        """Return the latest record of each input, by name."""
         return {name: each for entry in self.entries for name, each in entry["inputs"].items()}
 
     def is_stale(self) -> bool:
+        """Return whether the next batch has been published since."""
         return self._file(self.batch).exists()
 
     def commit(self, content: Entry, drafts: Mapping[str, Uri]) -> bool:
-        """Publishes each draft under its name, unless another run was first."""
+        """Publish each draft under its name, unless another run was first."""
         inside = len(self.out.path) + 1
         files = {name: draft.path[inside:] for name, draft in drafts.items()}
         entry = {"format": FORMAT, "batch": self.batch, **content, "files": files}
@@ -79,7 +82,7 @@ class Ledger:
         return True
 
     def complete(self) -> None:
-        """Finishes publishing the last entry, in case its run died. It is safe to repeat."""
+        """Finish publishing the last entry, in case its run died. It is safe to repeat."""
         if not self.entries:
             return
         for name, draft in self.entries[-1]["files"].items():
@@ -101,15 +104,19 @@ class Ledger:
                 )
                 self._work(batch).remove_if_empty()
 
-    def names(self, date: str) -> tuple[str, str, str]:
-        """The file names of the next batch's answers, its rejects, and a search's unused texts."""
-        stem = f"{self.batch:08}"
-        lists = (f"{folder}/{date}-{stem}.jsonl" for folder in ("_rejects", "_left_out"))
-        return f"date={date}/batch-{stem}.parquet", next(lists), next(lists)
+    def answers_name(self, date: str) -> str:
+        """Return the path of the next batch's answers in the data set."""
+        return f"date={date}/batch-{self.batch:08}.parquet"
+
+    def list_name(self, folder: str, date: str) -> str:
+        """Return the path of a list that goes with the next batch, such as that of its rejects."""
+        return f"{folder}/{date}-{self.batch:08}.jsonl"
 
     def publish_schema(self, schema: pa.Schema) -> None:
-        """Readers take a data set's columns from its first file. Where an earlier release wrote
-        that one, a file without rows goes before it, so that they see the newer columns too."""
+        """Put a file without rows first, where an earlier release wrote fewer columns.
+
+        Readers take a data set's columns from its first file.
+        """
         names = sorted(name for entry in self.entries for name in entry["files"])
         batches = (self.out / name for name in names if name.startswith("date="))
         if not (first := next((each for each in batches if each.exists()), None)):
@@ -120,12 +127,13 @@ class Ledger:
         with empty.writing() as sink:
             pq.write_table(schema.empty_table(), sink)
 
-    def check(self, date: str, searches: bool) -> None:
-        """Refuses files that block the next batch, unless another run has just published it."""
+    def check(self, date: str, lists: Sequence[str]) -> None:
+        """Refuse files that block the next batch, unless another run has just published it."""
         for each in self.seen, self._file(self.batch).parent, self.work:
             ownership.check_folder(each)
+        names = [self.answers_name(date), *(self.list_name(each, date) for each in lists)]
         try:
-            ownership.check(self.out, self.names(date)[: 2 + searches], ())
+            ownership.check(self.out, names, ())
         except ownership.OutputConflict:
             if not self.is_stale():
                 raise
@@ -148,6 +156,8 @@ class Ledger:
 
 
 class History:
+    """What earlier nights have read of an inbox, and what they could not."""
+
     def __init__(self, ledger: Ledger, inbox: Source) -> None:
         self.inputs = ledger.inputs()
         self.inbox = str(inbox.uri.real)
@@ -166,7 +176,7 @@ class History:
             own += {NotRead.from_json(each)} - set(own)
 
     def is_done(self, files: str) -> bool:
-        """`files` is the stamp of an input's files."""
+        """Return whether the input whose files have this stamp needs no more work."""
         if files not in self._read:
             return self.full_stamp(files) in self._left
         return not self.has_other_texts(files)
@@ -175,23 +185,23 @@ class History:
         return files in self._read
 
     def has_other_texts(self, files: str) -> bool:
-        """Whether these files were read with other `--texts`. Old entries do not record that."""
+        """Return whether these files were read with other `--texts`. Old entries do not say."""
         earlier = self._read.get(files)
         return bool(earlier and self.texts and earlier.get("texts", "") not in (None, self.texts))
 
     def unread_in(self, files: str) -> list[NotRead]:
-        """The files of this input that an earlier night could not read."""
+        """Return the files of this input that an earlier night could not read."""
         return self._left.get(self.full_stamp(files), [])
 
     def full_stamp(self, files: str) -> str:
-        """With the reading options: under another `--column`, a table may be readable."""
+        """Add the reading options to a stamp: under another `--column`, a table may be readable."""
         return digest_of(files, self._reading)
 
     def is_new(self, left: NotRead) -> bool:
         return left.file not in self._named
 
     def source_of(self, name: str) -> str:
-        """An input's name in the output. If another inbox uses that name, it is the full path."""
+        """Return an input's name in the output, or its full path if another inbox has that name."""
         full, earlier = f"{self.inbox}/{name}", self.inputs.get(name)
         is_taken = earlier and not self._is_from_here(earlier)
         return full if is_taken or full in self.inputs else name

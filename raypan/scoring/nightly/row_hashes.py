@@ -23,27 +23,27 @@ _EMPTY = np.empty(0, np.int64)
 class Rows:
     """The hashes of an input's current rows, in order."""
 
-    parts: Sequence[Fragment]
+    fragments: Sequence[Fragment]
     ids: np.ndarray
     contents: np.ndarray
     are_numbered: bool  # They came without ids.
 
     @classmethod
-    def of(cls, parts: Sequence[Fragment]) -> Self:
+    def of(cls, fragments: Sequence[Fragment]) -> Self:
         ids, contents, are_numbered = [_EMPTY], [_EMPTY], False
-        for part in parts:
-            table = part.as_given()
+        for fragment in fragments:
+            table = fragment.as_given()
             are_numbered |= bool(table["id"].null_count)
-            ids.append(keys_of(part.numbered(table)["id"].to_pylist()))
+            ids.append(keys_of(fragment.numbered(table)["id"].to_pylist()))
             contents.append(_contents(table))
-        return cls(parts, np.concatenate(ids), np.concatenate(contents), are_numbered)
+        return cls(fragments, np.concatenate(ids), np.concatenate(contents), are_numbered)
 
     @property
     def keys(self) -> np.ndarray:
         return _keys(self.ids, self.contents)
 
     def answered_in(self, answered: KeySet) -> np.ndarray:
-        """Which were answered under another input's name.
+        """Return which rows were answered under another input's name.
 
         Two tables without ids may share a numbered row by chance. One counts as a copy of the other
         only if their first rows match, or most of their rows do.
@@ -54,13 +54,13 @@ class Rows:
 
     def only(self, mask: np.ndarray) -> list[Fragment]:
         found, start = [], 0
-        for part in self.parts:
-            own, start = mask[start : start + part.rows], start + part.rows
-            if own.all() and part.rows:
-                found.append(part)
+        for fragment in self.fragments:
+            own, start = mask[start : start + fragment.rows], start + fragment.rows
+            if own.all() and fragment.rows:
+                found.append(fragment)
             elif own.any():
-                file = part.file.parent / f"new-{part.file.name}"
-                found.append(Fragment.write(file, part.read().filter(own)))
+                file = fragment.file.parent / f"new-{fragment.file.name}"
+                found.append(Fragment.write(file, fragment.read().filter(own)))
         return found
 
 
@@ -82,7 +82,7 @@ class RowHashes:
             pq.write_table(table, sink, use_dictionary=False)
 
     def compare(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows have a new id, and which have other texts under an old one."""
+        """Return which rows have a new id, and which have other texts under an old one."""
         if not len(self.ids):
             return np.ones(len(rows.ids), bool), np.zeros(len(rows.ids), bool)
         places = np.searchsorted(self.ids, rows.ids).clip(max=len(self.ids) - 1)
@@ -98,7 +98,7 @@ NO_HASHES = RowHashes(_EMPTY, _EMPTY)
 
 
 def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
-    """Those of tonight's rows that are in these files. It loads only a few files at a time."""
+    """Return those of tonight's rows that are in these files, which it loads a few at a time."""
     wanted, found = KeySet(), KeySet()
     wanted.add(np.unique(np.concatenate([_EMPTY, *(each.keys for each in tonight)])))
 
