@@ -1,14 +1,12 @@
 """Scores what is in memory: records, data frames and Arrow tables."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.core.task import Task
-from raypan.corpus.reading.authors import first_spellings
-from raypan.corpus.reading.fields import Row, name, optional_tag, plain_name, text
+from raypan.corpus.reading.fields import Row, optional_tag
 from raypan.corpus.reading.objects import frame_rows
 from raypan.corpus.reading.tables import listed
 from raypan.corpus.records import Record, table_of
@@ -64,38 +62,3 @@ def _lacks_columns(task: Task, row: Row) -> bool:
     except BadRecord:
         return True
     return False
-
-
-_rows = frame_rows
-
-
-def is_frame(data: object) -> bool:
-    """A pandas or polars frame, or an Arrow table."""
-    return hasattr(data, "columns")
-
-
-def by_author(known: Any) -> Mapping[Any, Any] | None:
-    """The texts of a frame of `text` and `author`, or of a Series that is indexed by author."""
-    if is_frame(known):
-        try:
-            pairs = [(name(row, "author"), text(row, "text")) for row in _rows(known)[2]]
-        except BadRecord as error:
-            raise UserError(f"a frame of known texts needs text and author: {error}") from None
-    elif _is_indexed_by_author(known):
-        pairs = [(str(author), each) for author, each in known.items()]
-    else:
-        return known if isinstance(known, Mapping) else None
-    spelling = first_spellings(author for author, _ in pairs)
-    texts = defaultdict[str, list[Any]](list)
-    for author, each in pairs:
-        texts[spelling[author]] += each if isinstance(each, list | tuple) else [each]
-    return texts
-
-
-def _is_indexed_by_author(given: Any) -> bool:
-    """An index of row numbers or dates does not count."""
-    index = getattr(given, "index", None)
-    if index is None or not hasattr(index, "inferred_type"):
-        return False
-    holds_names = index.inferred_type in ("string", "categorical")
-    return holds_names or plain_name(str(index.name)) == "author"

@@ -90,10 +90,6 @@ class StoredCorpus:
     splits: Sequence[InputSplit] = ()
     skipped: Sequence[Reject] = ()
 
-    @property
-    def parts(self) -> Sequence[Fragment]:
-        return self.fragments
-
     def __len__(self) -> int:
         return sum(fragment.rows for fragment in self.fragments)
 

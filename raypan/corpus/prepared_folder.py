@@ -67,7 +67,7 @@ def save(prepared: StoredCorpus, folder: Uri, origin: Mapping[str, Any]) -> dict
         "records": len(prepared),
         "texts": len(index),
         "index": f"{key_of(sink.getvalue()):016x}",
-        "parts": list(map(listed, prepared.parts)),
+        "parts": list(map(listed, prepared.fragments)),
         "known": list(map(listed, prepared.known)),
         "text_files": {name: sizes[name].size for name in map(inside, prepared.store.files)},
         "rejects": list(map(asdict, prepared.rejects)),

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -33,12 +32,12 @@ def embed(predictor: Predictor, texts: Any) -> Any:
 
     The row of a text that the model cannot use is NaN.
     """
-    if isinstance(texts, Sequence) and not isinstance(texts, str | bytes) and not texts:
-        return np.empty((0, _width(predictor)), np.float32)
     given = _input(texts, "texts")
-    frame = _run(predictor, {"input": given}, None)
     if not (isinstance(given, InMemory) and given.is_list):
-        return frame
+        return _run(predictor, {"input": given}, None)
+    if not given.rows:
+        return np.empty((0, _width(predictor)), np.float32)
+    frame = _run(predictor, {"input": given}, None)
     width = len(frame["vector"][0]) if len(frame) else _width(predictor)
     rows = np.full((len(given.rows), width), np.nan, np.float32)
     for number, vector in zip(frame["id"], frame["vector"], strict=True):

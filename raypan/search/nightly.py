@@ -8,12 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypan import documents
-from raypan.core.task import Task
 from raypan.corpus import accounts
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading.inventory import NotRead, names_in
+from raypan.corpus.reading.inventory import names_in
 from raypan.corpus.records import Source
 from raypan.scoring import formats
 from raypan.scoring.nightly import arrivals
@@ -50,7 +48,7 @@ class NightlySearch(NightlyJob):
         assert search.known
         self.search, self.known = search, search.known
         self.task_name, self.unit = "search", "texts"
-        self.layout, self.lists = _WithMailboxes(session.predictor.task), [*self.lists, _LEFT_OUT]
+        self.lists.append(_LEFT_OUT)
         self.vectors = self.options.out / FOLDER / "vectors"
         embedder_of(session.predictor)
         for other in self.options.source.uri, self.options.out:
@@ -63,20 +61,6 @@ class NightlySearch(NightlyJob):
 
     def notices(self, outcome: Outcome) -> list[Notice]:
         return results.notices(outcome.search, self.options.out / _LEFT_OUT)
-
-
-@dataclass(frozen=True)
-class _WithMailboxes:
-    """A task's tables, and mailboxes too."""
-
-    task: Task
-
-    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
-        found = self.task.group_inputs(files)
-        return found | {name: [name] for name in files if documents.is_mailbox(name)}
-
-    def why_ignored(self, name: str) -> NotRead:
-        return self.task.why_ignored(name)
 
 
 @dataclass

@@ -183,7 +183,7 @@ def test_mistakes_get_one_line(search, raypan, tetragram, pairs):
         "but needs text": search([{"body": "a"}], status=1),
         "but the columns are": search([{"text": "a"}], None, "--column", "author=user", status=1),
         "from 1 to 1,000": search(new, None, "--top", 1001, status=1),
-        "holds no table": search(new, [], status=1),
+        "holds no texts": search(new, [], status=1),
         "none of their texts": search(new, mute, status=1),
         "new.jsonl:3: has no author": search([*new, {"id": "n1", "text": "a"}], status=1),
     }.items():

@@ -239,13 +239,6 @@ def why_unread(error: Exception) -> str:
     return reason or f"cannot be read: {error}"
 
 
-def cause_in(error: Exception, file: Uri) -> str:
-    """An error's message, reworded to follow the file's name."""
-    if (rest := str(error).removeprefix(str(file))) == str(error) or rest.startswith("/"):
-        return f"cannot be read: {error}"
-    return rest[2:] if rest.startswith(": ") else f"cannot be read: line {rest.lstrip(':')}"
-
-
 def _folders_above(name: str) -> list[str]:
     return [name[:end] for end, mark in enumerate(name) if mark == "/"]
 

@@ -1,3 +1,0 @@
-from raypan.corpus.accounts import build as stage
-
-__all__ = ["stage"]
