@@ -8,42 +8,37 @@ from typing import NamedTuple
 
 import regex
 
+from raypan.text.repairs import visible
+from raypan.utils.notices import DocumentCode, Notice
+
 # The kinds of text that are left out, as the user reads them.
 HEADS = "running heads and page numbers"
+LINE_NUMBERS = "line numbers"
 NOTES = "footnotes"
 REFERENCES = "reference lists"
 QUOTATIONS = "block quotations"
 CONTENTS = "tables of contents"
 EDITS = "comments and deleted or hidden text"
+EDITORS = "an editor's or reviewer's words"
+PLACEHOLDERS = "placeholders"
+CODE = "code, formulas and metadata"
 SURROUNDINGS = "menus and margins"
+COMMENTS = "readers' comments"
 REPLIES = "quoted mail"
 SIGNATURES = "signatures"
 
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 LIST_MARK = regex.compile(r"(?:[-*\u2013•◦▪●‣\p{Co}]|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)])\s")
-NOTE_MARK = regex.compile(r"\[?(?:\d{1,3}(?:[,\u2013-] ?\d{1,3})*|[ivxl]{1,6}|[*†‡]{1,3})\]?")
 
+_NOTE_MARK = regex.compile(r"\[?(?:\d{1,3}(?:[,\u2013-] ?\d{1,3})*|[ivxl]{1,6}|[*†‡]{1,3})\]?")
 _RAISED = str.maketrans("0123456789", SUPERSCRIPTS)
-_LIGATURES = {c: unicodedata.normalize("NFKC", chr(c)) for c in range(0xFB00, 0xFB07)}
 _SENTENCE_END = regex.compile(rf"(?r)[\p{{STerm}}:…][\p{{Pe}}\p{{Pf}}\p{{Pi}}\"'{SUPERSCRIPTS}]*\Z")
-_UNPRINTED = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ufffc\p{Cs}]")
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\u3001-\u303f\u30fc\uff01-\uff60]"
-)
-_LENGTH = regex.compile(r"\s*(-?\d*\.?\d+)\s*(pt|in|cm|mm|px|r?em)")
-_POINTS = {"pt": 1, "in": 72, "cm": 28.35, "mm": 2.835, "px": 0.75, "em": 12, "rem": 12}
-_STYLES = {
-    QUOTATIONS: regex.compile(
-        r"(?i)quot(?:e|ation)|block ?text|zitat|citaat|^cita(?:tion|zione)?$"
-    ),
-    REFERENCES: regex.compile(r"(?i)bibliogra|literaturverzeichnis"),
-    CONTENTS: regex.compile(r"(?i)^(?:mso)?(?:toc|contents) ?(?:\d|heading)"),
-    NOTES: regex.compile(r"(?i)^(?:mso)?(?:foot|end)note(?: ?text)?$"),
-}
+_CONTROLS = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufffc\ud800-\udfff]")
+_LIGATURES = regex.compile(r"[\ufb00-\ufdef\ufe70-\ufefc]+")  # And the forms of Arabic letters.
 
 
 @dataclass(slots=True)
-class Block:
+class TextBlock:
     """A paragraph, on one line."""
 
     text: str
@@ -51,31 +46,53 @@ class Block:
     indent: float | None = None  # Of all its lines, in points. None where it means nothing.
 
     def __post_init__(self) -> None:
-        text = _UNPRINTED.sub("", self.text)
-        self.text = " ".join((text if text.isascii() else text.translate(_LIGATURES)).split())
+        text = _LIGATURES.sub(lambda match: unicodedata.normalize("NFKC", match[0]), self.text)
+        pieces = _CONTROLS.sub("", text).split("\u200c")  # This invisible is part of spelling.
+        self.text = " ".join("\u200c".join(map(visible, pieces)).split())
 
 
 class Content(NamedTuple):
-    blocks: Sequence[Block]
-    caveat: str | None = None  # About what is not text, worded to follow the file's name.
+    """What a format's parser found, and what the user should know about it."""
+
+    blocks: Sequence[TextBlock]
+    caveats: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)
 class Document:
+    """An author's own prose, with an account of the rest of the file."""
+
     text: str
     left_out: Mapping[str, int] = field(default_factory=dict)  # Characters, by their kind.
-    caveat: str | None = None
+    caveat: Notice | None = None
+
+    @property
+    def notice(self) -> Notice | None:
+        """Return what to tell the user, if anything."""
+        return joined([self.caveat, left_out_notice(self.left_out, len(self.text))])
 
     @property
     def note(self) -> str | None:
-        """What to tell the user, worded to follow the file's name."""
-        notes = [self.caveat] if self.caveat else []
-        if self.left_out:
-            notes.append(f"has {described(self.left_out, len(self.text))}")
-        return ", and ".join(notes) or None
+        return self.notice.words if self.notice else None
 
 
-def counted(blocks: Iterable[Block]) -> dict[str, int]:
+def joined(notices: Iterable[Notice | None]) -> Notice | None:
+    """Return one notice that says them all."""
+    first, *rest = [each for each in notices if each] or [None]
+    return DocumentCode.BOTH(first=first, second=joined(rest)) if rest else first
+
+
+def left_out_notice(left_out: Mapping[str, int], kept: int) -> Notice | None:
+    """Return the notice of how many characters of each kind were left out, if any were."""
+    if not (total := sum(left_out.values())):
+        return None
+    share = f"{total / (total + kept):.0%}" if 99 * total >= kept else "under 1%"
+    kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(left_out).most_common())
+    return DocumentCode.LEFT_OUT(total=total, share=share, kinds=kinds)
+
+
+def counted(blocks: Iterable[TextBlock]) -> dict[str, int]:
+    """Count the characters that are left out, by their kind."""
     counts = Counter[str]()
     for each in blocks:
         if each.kind and each.text:
@@ -83,39 +100,13 @@ def counted(blocks: Iterable[Block]) -> dict[str, int]:
     return dict(counts.most_common())
 
 
-def described(left_out: Mapping[str, int], kept: int) -> str:
-    total = sum(left_out.values())
-    share = f"{total / (total + kept):.0%}" if 99 * total >= kept else "under 1%"
-    kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(left_out).most_common())
-    return f"{total:,} characters that were left out ({share}): {kinds}"
-
-
 def raised(text: str) -> str:
-    """A superscript as plain text. A note's mark becomes superscript digits, or else a zero."""
-    if not NOTE_MARK.fullmatch(mark := text.strip()):
+    """Write a superscript as plain text. A note's mark becomes superscript digits, or a zero."""
+    if not _NOTE_MARK.fullmatch(mark := text.strip()):
         return text
     return text.replace(mark, ("".join(filter(str.isdigit, mark)) or "0").translate(_RAISED))
 
 
 def ends_sentence(text: str) -> bool:
+    """Return whether a text ends as a sentence does."""
     return bool(_SENTENCE_END.match(text.rstrip()))
-
-
-def space_between(line: str, after: str) -> str:
-    """What a line's end stands for. Some scripts have no spaces, and most dashes have none."""
-    if _UNSPACED.match(line[-1:]) and _UNSPACED.match(after):
-        return ""
-    is_dash = regex.match(r"(?r)\S(?:[\u2013\u2014]|--)\Z", line) or regex.match(r"\u2014\w", after)
-    return "" if is_dash else " "
-
-
-def kind_of_style(names: Iterable[str]) -> str | None:
-    """By the names of a paragraph's style and of those that it is based on."""
-    found = (kind for name in names for kind, style in _STYLES.items() if style.search(name))
-    return next(found, None)
-
-
-def points(length: str) -> float:
-    """A length as CSS and OpenDocument write it."""
-    match = _LENGTH.match(length)
-    return float(match[1]) * _POINTS[match[2]] if match else 0

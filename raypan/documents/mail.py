@@ -1,106 +1,136 @@
-"""Mail saved as .eml: what its sender wrote, without the mail that it answers or forwards."""
+"""Mail saved as .eml or in an .mbox: what its sender wrote, without the mail that it answers."""
 
 import email
 import email.policy
-from email.message import MIMEPart
+from collections.abc import Iterator
+from email.message import EmailMessage, MIMEPart
+from email.parser import BytesHeaderParser
+from email.utils import getaddresses, parseaddr
 from itertools import chain
 
 import regex
+from lxml.etree import _Element as Element
 
-from raypan.documents import plain, web
-from raypan.documents.blocks import QUOTATIONS, REPLIES, SIGNATURES, Block, Content
+from raypan.documents import charsets, replies, web
+from raypan.documents.blocks import QUOTATIONS, REPLIES, SIGNATURES, Content, TextBlock
+from raypan.documents.markup import Role
 from raypan.utils.errors import BadRecord
+from raypan.utils.notices import DocumentCode
 
 _HEADERS = ("from", "to", "subject", "date", "content-type")
-_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 _IS_ENCRYPTED = "is encrypted. Save its text from your mail program"
-# Where a program puts earlier mail below the answer, without marking each line of it.
-_EARLIER = r"""(?:
-    -{2,20}\ ?(?i:original|forwarded|ursprüngliche|weitergeleitete|oorspronkelijk|doorgestuurd
-        |message\ (?:d'origine|transféré)|mensaje\ (?:original|reenviado))[^\n]{0,200}?--
-    | Begin\ forwarded\ message:
-    | (?:_{10,100}\s+)?\*?(?:From|Von|De|Van|Od|Da)\ ?:[^\n]{1,200}?\s+
-        \*?(?:Sent|Date|To|Gesendet|Datum|Envoyé|Enviado(?:\ el)?|Verzonden|Wysłano|Inviato)\ ?:
-)"""
-_EARLIER_LINE, _EARLIER_BLOCK = (
-    regex.compile(rf"(?mx)^{_EARLIER}"),
-    regex.compile(f"(?x){_EARLIER}"),
-)
-_WROTE = r"(?:wrote|writes|schrieb|écrit|escribió|schreef|napisał|scritto)"
-_ATTRIBUTION = (
-    rf"(?:(?:On|Am|Le|El|Op|Il) [^\n]{{0,200}}\n)?[^\n]{{0,200}}\b{_WROTE}[^\n]{{0,100}}:"
-)
-_QUOTED = regex.compile(rf"(?m)(?:^{_ATTRIBUTION}\s{{1,6}}?)?(?:^ {{0,3}}>.*\n?)+")
-_SIGNATURE = regex.compile(
-    r"(?m)^(?:-- \n|--\n(?=(?:.{0,80}\n){1,8}\s*\Z)|Sent from my [^\n]{1,30}$)"
-)
+_SEPARATOR = regex.compile(rb"(?m)^(?:\xef\xbb\xbf)?From (?:.*\d:\d\d.*|\S*)\r?\n(?=[!-9;-~]+:)")
+_PREFIXES = regex.compile(r"^(?:\s*(?:\w{1,8} ?[:\uff1a]|\[[^\]]*\]))*\s*")
+_CLEARSIGNED = regex.compile(r"(?s)-----BEGIN PGP SIGNED.*?\n\n(.*?)\n-----BEGIN PGP S.*E-----")
+_FLOWED = regex.compile(r"(?m)(?<=^(?!>|-- $).*) \n(?![>\n]|-- $) ?")
 
 
 def parse(content: bytes, encoding: str) -> Content:
-    message = email.message_from_bytes(
-        content.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default
-    )
+    """Read one message. A signature by S/MIME or PGP is set aside, and not checked."""
+    message = _message(content.removeprefix(b"\xef\xbb\xbf"))
     if not any(name in message for name in _HEADERS):
         raise BadRecord("is not a mail, because it has no headers")
-    if message.get_content_type() in _ENCRYPTED:
-        raise BadRecord(_IS_ENCRYPTED)
-    attached: list[MIMEPart] = []
-    return Content(_blocks(message, encoding, attached), _caveat(attached))
+    recipients = getaddresses([str(message.get(each, "")) for each in ("to", "cc")])
+    subject = " ".join(_PREFIXES.sub("", str(message.get("subject", ""))).split())
+    envelope = replies.Envelope(subject, _sender(message), [n for n, _ in recipients if n])
+    attached: list[str] = []
+    found = _blocks(message, encoding, envelope, attached)
+    names = "".join(filter(str.isprintable, ", ".join(attached)))[:200]
+    return Content(found, [DocumentCode.ATTACHMENTS(names=names)] if attached else [])
 
 
-def _blocks(part: MIMEPart, encoding: str, attached: list[MIMEPart]) -> list[Block]:
+def split(mailbox: bytes) -> Iterator[tuple[str, str, bytes]]:
+    """Yield each message's id, sender and bytes. Prose may begin a line with "From " too."""
+    before, *messages = _SEPARATOR.split(mailbox)
+    if before.strip() or not messages:
+        raise BadRecord('is not a mailbox, which begins with "From " and a message\'s headers')
+    for each in messages:
+        headers = BytesHeaderParser().parsebytes(each)
+        id_ = str(headers.get("message-id", "")).strip().strip("<>")
+        yield id_, _sender(headers), regex.sub(rb"(?m)^>(?=>*From )", b"", each)
+
+
+def _message(content: bytes) -> EmailMessage:
+    return email.message_from_bytes(content, policy=email.policy.default)
+
+
+def _sender(message: email.message.Message) -> str:
+    """A mailing list may spell an address out, or put its own in the sender's place."""
+    given = str(message.get("x-original-from") or message.get("from", ""))
+    name, address = parseaddr(regex.sub(r"^(\S+) at (\S+\.)", r"\1@\2", given))
+    return (name.partition(" via ")[0] if " via " in name else address or name).lower()
+
+
+def _blocks(
+    part: MIMEPart, encoding: str, envelope: replies.Envelope, attached: list[str]
+) -> list[TextBlock]:
     """Of two forms of the text, the plain one is read, unless it is empty."""
     kind = part.get_content_type()
-    if kind.startswith("multipart/") and part.is_multipart():
-        inner = (_blocks(each, encoding, attached) for each in part.iter_parts())
-        if kind == "multipart/alternative":
-            return next(filter(None, list(inner)), [])
-        return list(chain.from_iterable(inner))
+    if kind == "multipart/encrypted":
+        raise BadRecord(_IS_ENCRYPTED)
+    if kind.endswith("pkcs7-mime"):
+        return _blocks(_signed(part), encoding, envelope, attached)
     if kind.startswith("multipart/"):
-        raise BadRecord("is damaged: its parts cannot be found")
+        if not part.is_multipart():
+            raise BadRecord("is damaged: its parts cannot be found")
+        inner = [_blocks(each, encoding, envelope, attached) for each in part.iter_parts()]
+        return next(filter(None, inner), []) if kind.endswith("alternative") else [*chain(*inner)]
     if kind in ("text/plain", "text/html") and not part.is_attachment():
-        return (_plain if kind == "text/plain" else _html)(_text(part, encoding))
+        text, reader = _text(part, encoding), _Reader()
+        if kind == "text/html":
+            reader.walk(web.tree(text))
+            text = "\n\n".join(reader.parts)
+        return replies.blocks_of(text, envelope) + reader.blocks
     if not kind.endswith("signature") and (part.is_attachment() or not kind.startswith("image/")):
-        attached.append(part)
+        attached.append(part.get_filename() or kind)
     return []
+
+
+def _signed(part: MIMEPart) -> MIMEPart:
+    from asn1crypto import cms
+
+    if str(part.get_param("smime-type")).lower().endswith("enveloped-data"):
+        raise BadRecord(_IS_ENCRYPTED)
+    wrapped = cms.ContentInfo.load(part.get_payload(decode=True))
+    if wrapped["content_type"].native != "signed_data":
+        raise BadRecord(_IS_ENCRYPTED)
+    return _message(wrapped["content"]["encap_content_info"]["content"].native)
 
 
 def _text(body: MIMEPart, encoding: str) -> str:
     content = body.get_payload(decode=True)
     assert isinstance(content, bytes)
-    text = web.decoded(content, body.get_content_charset(), encoding).replace("\r\n", "\n")
+    text = charsets.decoded(content, body.get_content_charset(), encoding).replace("\r\n", "\n")
     if text.lstrip().startswith("-----BEGIN PGP MESSAGE"):
         raise BadRecord(_IS_ENCRYPTED)
-    if str(body.get_param("format")).lower() == "flowed":  # A space at a line's end continues it.
-        space = "" if str(body.get_param("delsp")).lower() == "yes" else " "
-        text = regex.sub(r"(?m)(?<!^--) \n(?![>\n]) ?", space, text)
-    return text
+    text = _CLEARSIGNED.sub(lambda match: regex.sub("(?m)^- ", "", match[1]), text)
+    if str(body.get_param("format")).lower() == "flowed":
+        text = _FLOWED.sub("" if str(body.get_param("delsp")).lower() == "yes" else " ", text)
+        text = regex.sub(r"(?m)^ (?=>)", "\u200b", text)  # The space says that it is no quotation.
+    return regex.sub(r"(?m)(?<!^>.*\n)^>(?=From .*\n(?!>))", "", text)  # As servers escape it.
 
 
-def _plain(text: str) -> list[Block]:
-    left_out = [Block(each, REPLIES) for each in _QUOTED.findall(text)]
-    text = _QUOTED.sub("\n", text)
-    for start, kind in (_EARLIER_LINE, REPLIES), (_SIGNATURE, SIGNATURES):
-        if match := start.search(text):
-            left_out.append(Block(text[match.start() :], kind))
-            text = text[: match.start()]
-    return [each for each in (*plain.blocks_of(text), *left_out) if each.text]
+class _Reader(web.Reader):
+    """Writes a page as plain mail would be. Gmail indents the sender's text as a quotation."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
 
-def _html(page: str) -> list[Block]:
-    found, is_earlier = web.blocks_of(page), False
-    for number, each in enumerate(found):
-        following = found[number + 1 : number + 2]
-        start = "\n".join(block.text[:400] for block in (each, *following))
-        is_earlier |= not each.kind and bool(_EARLIER_BLOCK.match(start))
-        is_attribution = any(block.kind in (QUOTATIONS, REPLIES) for block in following)
-        is_attribution &= bool(regex.fullmatch(_ATTRIBUTION, each.text))
-        if is_earlier or is_attribution or each.kind == QUOTATIONS:
-            each.kind = REPLIES
-    return found
+    def role(self, element: Element) -> Role:
+        role, names = super().role(element), element.get("class", "").split()
+        if element.tag == "hr":
+            return role._replace(text=replies.RULE)
+        if {"gmail_signature", "moz-signature"}.intersection(names):
+            return role._replace(kind=SIGNATURES)
+        is_quoted = {"gmail_quote", "yahoo_quoted"}.intersection(names)
+        if "gmail_attr" in names or (is_quoted and element.find("blockquote") is None):
+            return role._replace(kind=REPLIES)
+        is_indented = regex.search(r"40px; ?border: ?none", element.get("style", ""))
+        return role._replace(kind=None) if is_indented else role
 
-
-def _caveat(attached: list[MIMEPart]) -> str | None:
-    names = [each.get_filename() or each.get_content_type() for each in attached]
-    listed = "".join(filter(str.isprintable, ", ".join(names)))[:200]
-    return f"has attachments that were not read ({listed})" if names else None
+    def end(self, role: Role, element: Element | None = None) -> None:
+        if role.kind not in (None, QUOTATIONS, REPLIES):
+            super().end(role)
+        elif text := self.take().strip():
+            self.parts.append(regex.sub("(?m)^", ">", text) if role.kind else text)

@@ -10,12 +10,14 @@ from raypan.documents.blocks import (
     HEADS,
     LIST_MARK,
     SUPERSCRIPTS,
-    Block,
+    Content,
+    TextBlock,
     Document,
     counted,
     ends_sentence,
-    space_between,
 )
+from raypan.storage.lines import decode_file
+from raypan.text.hyphens import space_between
 
 _WIDEST = 130  # A longer line was not wrapped.
 _SPACE = 4  # In points, so that an indent of three spaces is the least that counts.
@@ -26,12 +28,12 @@ _NUMBER = re.compile(r"\d+")
 
 
 def read(text: str) -> Document:
-    """The lines that are left out become empty, so that the others keep their numbers."""
+    """Return a text's prose. Lines that are left out become empty, to keep the numbering."""
     lines = text.splitlines(keepends=True)
     if not (_SIGN.search(text) or any(map(_is_set_off, lines))):
         return Document(text)
     heads = _running_heads(text, lines)
-    left_out = [Block(lines[number], HEADS) for number in heads]
+    left_out = [TextBlock(lines[number], HEADS) for number in heads]
     bare = ["" if number in heads else line for number, line in enumerate(lines)]
     found = _paragraphs(bare)
     blocks = [block for block, _ in found]
@@ -49,32 +51,38 @@ def _is_set_off(line: str) -> bool:
     return bool(is_heading or line[0] == "\t" or (line[:2].isspace() and line.strip()))
 
 
-def blocks_of(text: str) -> list[Block]:
+def parse(content: bytes, encoding: str) -> Content:
+    """Read plain text that another document imports."""
+    return Content(blocks_of(decode_file(content, encoding)))
+
+
+def blocks_of(text: str) -> list[TextBlock]:
+    """Return the paragraphs of a text, whether or not its lines are wrapped."""
     return [block for block, _ in _paragraphs(text.splitlines())]
 
 
-def broken_up(text: str, kind: str | None, indent: float | None) -> list[Block]:
-    """A format's paragraph, in which line breaks may part further paragraphs."""
+def broken_up(text: str, kind: str | None, indent: float | None) -> list[TextBlock]:
+    """Return a format's paragraph, or the several that its line breaks make."""
     if "\n" not in text:
-        return [Block(text, kind, indent)]
-    return [Block(each.text, kind, indent) for each in blocks_of(text)]
+        return [TextBlock(text, kind, indent)]
+    return [TextBlock(each.text, kind, indent) for each in blocks_of(text)]
 
 
-def _paragraphs(lines: Sequence[str]) -> list[tuple[Block, range]]:
-    """One indented line may be an ordinary paragraph, so it counts only after a colon."""
+def _paragraphs(lines: Sequence[str]) -> list[tuple[TextBlock, range]]:
+    """Authors indent their own paragraphs too, so an indent counts only with two more signs."""
+    tabs = [each.startswith("\t") for each in lines]
     indents = [len(line := each.expandtabs(4)) - len(line.lstrip()) for each in lines]
     lines = [each.strip() for each in lines]
     spans = list(_spans(lines, indents))
     firsts = Counter(indents[span[0]] for span in spans if ends_sentence(lines[span[-1]]))
     usual = max(firsts, key=firsts.__getitem__, default=0)
-    margin = sections.usual_indent(zip(indents, map(len, lines), strict=True))
-    found: list[tuple[Block, range]] = []
+    found: list[tuple[TextBlock, range]] = []
     for span in spans:
-        indent: float = min(indents[number] for number in span)
+        indent = min(indents[number] for number in span)
         is_introduced = bool(found) and found[-1][0].text.endswith(":") and indent > usual
-        indent = indent if span[1:] or is_introduced else min(indent, margin)
+        counts = not indent or sum((len(span) > 1, is_introduced, not tabs[span[0]])) > 1
         text = "".join(reduce(_joined, (lines[number] for number in span), [""]))
-        if (block := Block(text, None, _SPACE * indent)).text:
+        if (block := TextBlock(text, None, _SPACE * indent if counts else None)).text:
             found.append((block, span))
     return found
 
@@ -115,8 +123,10 @@ def _running_heads(text: str, lines: Sequence[str]) -> set[int]:
         return set()
     pages: list[list[int]] = [[]]
     for number, line in enumerate(lines):
-        pages[-1] += [number] * bool(line.strip())
-        pages += [[]] * line.endswith("\f")
+        if line.strip():
+            pages[-1].append(number)
+        if line.endswith("\f"):
+            pages.append([])
     edges = {number for page in pages for number in (*page[:2], *page[-2:])}
     forms = {n: _NUMBER.sub("#", " ".join(lines[n].split())) for n in edges}
     counts, fewest = Counter(forms.values()), max(2, len(pages) / 3)

@@ -13,7 +13,7 @@ from raypan.documents.blocks import (
     QUOTATIONS,
     REFERENCES,
     SUPERSCRIPTS,
-    Block,
+    TextBlock,
     ends_sentence,
 )
 
@@ -44,7 +44,7 @@ _MOST_UNINTRODUCED = 3  # A longer run of indented paragraphs is more likely to 
 _LONGEST_ASIDE = 300  # More prose than this ends a reference list.
 
 
-def mark(blocks: Sequence[Block]) -> None:
+def mark(blocks: Sequence[TextBlock]) -> None:
     """Gives a kind to those that are not the author's prose."""
     for each in blocks:
         if not each.kind and LEADER.match(each.text):
@@ -62,7 +62,7 @@ def mark(blocks: Sequence[Block]) -> None:
     _mark_quotations([each for each in blocks if each.kind in (None, QUOTATIONS)])
 
 
-def without_note_marks(text: str, blocks: Sequence[Block]) -> tuple[str, list[Block]]:
+def without_note_marks(text: str, blocks: Sequence[TextBlock]) -> tuple[str, list[TextBlock]]:
     """The text, and the marks that it had. `[1]` is a mark only if a note begins with it."""
     marks = _RAISED_MARK.findall(text)
     text = _RAISED_MARK.sub("", text)
@@ -70,10 +70,10 @@ def without_note_marks(text: str, blocks: Sequence[Block]) -> tuple[str, list[Bl
     if notes:
         marks += [each for each in _BRACKET_MARK.findall(text) if each in notes]
         text = _BRACKET_MARK.sub(lambda match: "" if match[1] in notes else match[0], text)
-    return text, [Block("".join(marks), NOTES)]
+    return text, [TextBlock("".join(marks), NOTES)]
 
 
-def _end_of_references(blocks: Sequence[Block], start: int) -> int | None:
+def _end_of_references(blocks: Sequence[TextBlock], start: int) -> int | None:
     """After the last entry. A chapter that discusses its sources has none."""
     end, aside = None, 0
     for number in range(start, len(blocks)):
@@ -95,14 +95,14 @@ def _is_entry(text: str) -> bool:
     return names >= 0.6 and stops >= max(2, len(words) / 5)
 
 
-def _end_of_notes(blocks: Sequence[Block], start: int) -> int | None:
+def _end_of_notes(blocks: Sequence[TextBlock], start: int) -> int | None:
     end = start
     while end < len(blocks) and (blocks[end].kind or _NUMBERED.match(blocks[end].text)):
         end += 1
     return end if end > start else _end_of_references(blocks, start)
 
 
-def _mark_notes(blocks: Sequence[Block]) -> None:
+def _mark_notes(blocks: Sequence[TextBlock]) -> None:
     """A note begins with a mark that the text above it has."""
     seen = Counter[str]()
     for each in blocks:
@@ -113,7 +113,7 @@ def _mark_notes(blocks: Sequence[Block]) -> None:
             seen.update(_RAISED_MARK.findall(each.text) + _BRACKET_MARK.findall(each.text))
 
 
-def _mark_quotations(blocks: Sequence[Block]) -> None:
+def _mark_quotations(blocks: Sequence[TextBlock]) -> None:
     """Paragraphs that are indented further than most of the text, and follow some of it."""
     margin = usual_indent((each.indent, len(each.text)) for each in blocks) + _LEAST_INDENT
     before = None
@@ -138,7 +138,7 @@ def usual_indent(lengths: Iterable[tuple[float | None, int]]) -> float:
     return 0
 
 
-def _is_quotation(run: Sequence[Block], before: str) -> bool:
+def _is_quotation(run: Sequence[TextBlock], before: str) -> bool:
     if LIST_MARK.match(run[0].text) or any(map(_ABSTRACT.match, (before, run[0].text))):
         return False
     follows_prose = ends_sentence(before) or len(before) > 100

@@ -1,162 +1,163 @@
 """HTML pages. Only the file itself is read: nothing that it links to is fetched."""
 
-import codecs
-from contextlib import suppress
-from dataclasses import dataclass, replace
-
 import regex
-from lxml import etree
+from lxml import etree, html
+from lxml.etree import _Element as Element
 
-from raypan.documents import blocks, plain
-from raypan.documents.blocks import Block, Content
-from raypan.storage import lines
-from raypan.storage.lines import MAX_RECORD_BYTES
+from raypan.documents import blocks, charsets, markup
+from raypan.documents.blocks import Content, TextBlock
+from raypan.documents.markup import Role
 from raypan.utils.errors import BadRecord
 
-_BLOCKS = regex.compile(
-    "p|div|h[1-6]|li|[uod]l|d[td]|t[dhr]|table|caption|blockquote|pre|hr|body|main|article|section"
-    "|aside|nav|header|footer|address|figure|figcaption|details|summary|form|center|dialog"
-)
-_UNSEEN = regex.compile("title|script|style|template|noscript|svg|iframe|object|select|textarea|rt")
-_TAGS = {
-    "blockquote": blocks.QUOTATIONS,
-    "del": blocks.EDITS,
-    **dict.fromkeys(("nav", "aside", "footer", "button", "dialog"), blocks.SURROUNDINGS),
-}
-# An element's id, class or role, as word processors, publishers and mail programs write it.
+_BOXES = ("html", "body", "main", "article", "section", "div", "td", "form", "center")
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_MARGINS = ("nav", "aside", "footer", "dialog")
+_ITEMS = ("li", "dd", "td", "th")
+_PARAGRAPHS = {*_BOXES, *_HEADINGS, *_MARGINS, *_ITEMS, "p", "pre", "blockquote", "hr", "header"}
+_PARAGRAPHS |= {"ul", "ol", "dl", "dt", "table", "tr", "caption", "figure", "figcaption"}
+_PARAGRAPHS |= {"address", "details", "summary"}
+_UNSEEN = "title", "script", "style", "template", "noscript", "svg", "iframe", "object", "select"
+_KINDS = {"blockquote": blocks.QUOTATIONS, "del": blocks.EDITS, "s": blocks.EDITS}
+_KINDS |= {"math": blocks.CODE} | dict.fromkeys((*_MARGINS, "button"), blocks.SURROUNDINGS)
+# An element's id, class or role, as word processors and publishers write it.
 _NAMES = {
     blocks.NOTES: r"(?:doc-|sd)?(?:foot|end)notes?\d*|(?:ftn|edn|fn:?)\d+",
     blocks.REFERENCES: r"doc-bibliography|bibliography|references|ref-?list|csl-bib-body",
     blocks.CONTENTS: r"(?:doc-)?toc",
-    blocks.SURROUNDINGS: r"navigation|navbar|nav|menu|sidebar|banner|contentinfo|footer|comments",
-    blocks.REPLIES: r"gmail_quote|gmail_attr|moz-cite-prefix|yahoo_quoted",
-    blocks.SIGNATURES: r"gmail_signature|moz-signature",
+    blocks.SURROUNDINGS: r"navigation|navbar|nav|menu|sidebar|banner|contentinfo|footer",
 }
 _NAMED = {kind: regex.compile(f"(?i){names}") for kind, names in _NAMES.items()}
-_WHOLES = ("html", "body", "main", "article")
+# Words in the names of what follows an article. Around it or before it, they mean other things.
+_AFTERWARDS = regex.compile(
+    r"(?i)(?<!(?:has|with|no|tag|category)[-_]\S*)(?<![a-z](?-i:(?=[a-z])))(?:(?P<comments>"
+    r"[ck]omm?ent(?!ary|ed|ing|ator)|repl(?:y|ies)|respon(?:d|se)|disqus)|related|teaser|promo\b"
+    r"|recommended|newsletter|shar(?:e|ing)\b)"
+)
+_COMMENTS = regex.compile(r"(?i)\W*\d[\d,]* (?:[ck]omm?ent|repl|respons|thoughts on|коммент).*")
 _HIDDEN = regex.compile(r"(?i)display\s*:\s*none")
 _INDENT = regex.compile(r"(?i)(?:(?:margin|padding)-left\s*:|text-indent\s*:(?=\s*-))([^;]+)")
+_CODE = regex.compile(r"[{}=_<>\\|$#/]|\w[(.\[]\w|\w\(\)|(?:^|\s)--?\w")
 _CHARSET = regex.compile(rb"""(?i)<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w-]+)""")
-_SPACES = regex.compile(r"[ \t\r\n\f]+")
-
-
-@dataclass(frozen=True)
-class _Context:
-    kind: str | None = None
-    indent: float | None = 0
-    is_preformatted: bool = False
-    is_in_article: bool = False
+_PROSE = 80  # Characters. A shorter paragraph may be a label, or repeat the article by chance.
 
 
 def parse(content: bytes, encoding: str) -> Content:
+    """Read a page's article. trafilatura is asked where it is only if the markup leaves doubt."""
     declared = _CHARSET.search(content[:4096])
-    text = decoded(content, declared[1].decode() if declared else None, encoding)
-    if "\0" in text:
+    label = declared[1].decode().lower().replace("utf-16", "utf-8") if declared else None
+    root, reader = tree(charsets.decoded(content, label, encoding)), Reader()
+    main = next((each for each in root.iter("main") if each.text_content().strip()), root)
+    reader.walk(main)
+    is_site = main is root and any(each.kind == blocks.SURROUNDINGS for each in reader.blocks)
+    if len(set(reader.boxes)) > 1 and (is_site or any(map(_is_link, reader.elements))):
+        reader.keep_article(main)
+    main.clear(keep_tail=True)
+    return Content([*reader.blocks, TextBlock(root.text_content(), blocks.SURROUNDINGS)])
+
+
+def tree(page: str) -> Element:
+    """Parse a page, without the elements that show no text."""
+    if "\0" in page:
         raise BadRecord("is binary, and not a page")
-    return Content(blocks_of(text))
-
-
-def decoded(content: bytes, declared: str | None, encoding: str) -> str:
-    """As in a browser, Latin-1 and ASCII stand for cp1252."""
-    if len(content) > MAX_RECORD_BYTES:
-        raise BadRecord(f"has more markup than the limit of {MAX_RECORD_BYTES >> 20} MiB")
-    with suppress(LookupError, BadRecord):
-        name = codecs.lookup(declared or "").name
-        return lines.decode_file(content, "cp1252" if name in ("iso8859-1", "ascii") else name)
-    return lines.decode_file(content, encoding)
-
-
-def blocks_of(page: str) -> list[Block]:
-    options = {"no_network": True, "huge_tree": True, "remove_comments": True, "remove_pis": True}
-    parser = etree.HTMLParser(encoding="utf-8", **options)
+    parser = html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     page = regex.sub(r"(?i)</(?:body|html)\s*>", "", page)  # A browser shows what follows them.
-    root = etree.fromstring(page.encode(errors="replace"), parser)
+    root = etree.fromstring(f"{page}<p>".encode(errors="replace"), parser)
     if parser.error_log.filter_from_fatals():
-        raise BadRecord("is damaged: its tags are nested too deeply")
-    return [] if root is None else _Reader(root).found
+        raise RecursionError
+    etree.strip_elements(root, *_UNSEEN, "textarea", "rt", "rp", with_tail=False)
+    etree.strip_tags(root, "font", "b", "i", "u", "em", "strong")
+    return root
 
 
-class _Reader:
-    def __init__(self, root: etree._Element) -> None:
-        self.found: list[Block] = []
-        self._parts: list[str] = []
-        self._main = next((e for e in root.iter("main") if "".join(e.itertext()).strip()), None)
-        self._contexts = [_Context(None if self._main is None else blocks.SURROUNDINGS)]
-        walk = etree.iterwalk(root, ("start", "end"))
-        for event, element in walk:
-            if event == "end":
-                self._close(element)
-            elif not self._open(element):
-                walk.skip_subtree()
-        self._end_paragraph()
+class Reader(markup.Walker):
+    """Reads a page by what its elements and their names say."""
 
-    def _open(self, element: etree._Element) -> bool:
-        """Returns whether its children are still to be read."""
-        tag, outer = element.tag, self._contexts[-1]
-        context = _context(element, replace(outer, kind=None) if element is self._main else outer)
-        if is_block := _BLOCKS.fullmatch(tag):
-            self._end_paragraph()
-        self._contexts.append(context)
-        if _UNSEEN.fullmatch(tag):
-            return False
-        is_link = tag == "a" and element.get("href", "").startswith("#")
-        if not is_block and (is_link or tag == "sup" or context.kind != outer.kind):
-            text = "".join(element.itertext())
-            if (is_link or tag == "sup") and blocks.NOTE_MARK.fullmatch(text.strip()):
-                self._add(blocks.raised(text))
-                return False
-            if context.kind and context.kind != outer.kind:
-                self.found.append(Block(text, context.kind))
-                return False
-        self._parts += ["\n"] * (tag == "br")
-        self._add(element.text)
-        return True
+    def __init__(self) -> None:
+        super().__init__()
+        self.elements: list[Element] = []  # For each block that is kept, as are the next two.
+        self.boxes: list[object] = []  # Equal for blocks in one container, or in two of a class.
+        self._kept: list[TextBlock] = []
+        self._has_prose, self._commented = False, set[Element]()
 
-    def _close(self, element: etree._Element) -> None:
-        if _BLOCKS.fullmatch(element.tag):
-            self._end_paragraph()
-        self._contexts.pop()
-        self._add(element.tail)
+    def role(self, element: Element) -> Role:
+        tag, style = element.tag, element.get("style", "")
+        kind = None if tag in ("html", "body", "main") else self._kind(element)
+        if tag not in _PARAGRAPHS:
+            is_raised = tag == "sup" or element.get("href", "").startswith("#")
+            return Role(kind, text="\n" if tag == "br" else None, is_raised=is_raised)
+        indent = None if tag in _ITEMS else sum(map(markup.points, _INDENT.findall(style)))
+        return Role(kind, True, indent, is_preformatted=tag == "pre")
 
-    def _add(self, text: str | None) -> None:
-        if text:
-            is_kept = self._contexts[-1].is_preformatted
-            self._parts.append(text if is_kept else _SPACES.sub(" ", text))
+    def end(self, role: Role, element: Element | None = None) -> None:
+        count = len(self.blocks)
+        super().end(role)
+        for block in () if role.kind or element is None else self.blocks[count:]:
+            box = element if element.tag in _BOXES else next(element.iterancestors(*_BOXES))
+            self._kept.append(block)
+            self.elements.append(element)
+            self.boxes.append(box.get("class") or box)
+            self._has_prose |= len(block.text) > _PROSE
 
-    def _end_paragraph(self) -> None:
-        context, text = self._contexts[-1], "".join(self._parts)
-        self._parts.clear()
-        if text.strip():
-            self.found += plain.broken_up(text, context.kind, context.indent)
+    def keep_article(self, main: Element) -> None:
+        """Leave out the blocks that lie apart from the article that trafilatura finds."""
+        import trafilatura
 
+        page = html.Element("html")
+        etree.SubElement(page, "body").append(main.__copy__())
+        article = trafilatura.extract(page, fast=True, include_comments=False) or ""
+        article = "".join(filter(str.isalpha, article))
+        rows = list(zip(self._kept, self.elements, self.boxes, strict=True))
+        prose = (n for n, row in enumerate(rows) if len(row[0].text) > _PROSE / 2)
+        found = [n for n in prose if "".join(filter(str.isalpha, rows[n][0].text[:_PROSE])) in article]
+        boxes = {self.boxes[n] for n in found}
+        for number, (block, element, box) in enumerate(rows if found else ()):
+            is_inside = box in boxes or found[0] <= number <= found[-1]
+            if element.tag != "h1" and (not is_inside or _is_link(element)):
+                block.kind = blocks.SURROUNDINGS
 
-def _context(element: etree._Element, outer: _Context) -> _Context:
-    tag, indent = element.tag, outer.indent
-    if tag in ("li", "dd", "td", "th"):
-        indent = None
-    elif indent is not None and _BLOCKS.fullmatch(tag):
-        indent += sum(map(blocks.points, _INDENT.findall(element.get("style", ""))))
-    return _Context(
-        outer.kind or _kind(element, outer),
-        indent,
-        outer.is_preformatted or tag == "pre",
-        outer.is_in_article or tag in ("main", "article", "section"),
-    )
-
-
-def _kind(element: etree._Element, outer: _Context) -> str | None:
-    tag = element.tag
-    if tag in _WHOLES:
-        return None
-    if element.get("hidden") is not None or _HIDDEN.search(element.get("style", "")):
-        return blocks.EDITS
-    if element.get("title") in ("header", "footer"):
-        return blocks.HEADS
-    if tag == "header" and not outer.is_in_article and element.find(".//h1") is None:
-        return blocks.SURROUNDINGS
-    if _BLOCKS.fullmatch(tag) and not regex.fullmatch(r"h\d", tag):
-        names = " ".join(element.get(each, "") for each in ("id", "class", "role")).split()
-        named = (kind for kind, known in _NAMED.items() if any(map(known.fullmatch, names)))
+    def _kind(self, element: Element) -> str | None:
+        tag = element.tag
+        if element.get("hidden") is not None or _HIDDEN.search(element.get("style", "")):
+            return blocks.EDITS
+        if tag == "a" and element.text_content().startswith(("http://", "https://")):
+            return blocks.CODE
+        if tag == "code":
+            return blocks.CODE if _is_code(element) else None
+        if element.getparent() in self._commented:
+            return blocks.COMMENTS
+        if tag in _HEADINGS[1:] and self._has_prose and _COMMENTS.fullmatch(element.text_content()):
+            self._commented.add(element.getparent())
+            return blocks.COMMENTS
+        if tag not in _PARAGRAPHS or tag in _HEADINGS:
+            return _KINDS.get(tag)
+        if element.get("title") in ("header", "footer"):
+            return blocks.HEADS
+        names = " ".join(element.get(each, "") for each in ("id", "class", "role", "itemprop"))
+        if self._has_prose and (after := _AFTERWARDS.search(names)) and _may_follow(element):
+            return blocks.COMMENTS if after["comments"] else blocks.SURROUNDINGS
+        is_in_article = next(element.iterancestors("main", "article", "section"), None) is not None
+        if tag == "header" and not is_in_article and element.find(".//h1") is None:
+            return blocks.SURROUNDINGS
+        named = (kind for kind, known in _NAMED.items() if any(map(known.fullmatch, names.split())))
         styles = element.get("class", "").split() if tag == "p" else ()
-        return next(named, None) or blocks.kind_of_style(styles) or _TAGS.get(tag)
-    return _TAGS.get(tag)
+        return next(named, None) or markup.kind_of_style(styles) or _KINDS.get(tag)
+
+
+def _may_follow(element: Element) -> bool:
+    """An article's own section has an id that was made from its heading, such as related-work."""
+    heading = element[0].text_content() if len(element) and element[0].tag in _HEADINGS else ""
+    slug = "-".join(regex.findall(r"\p{L}+", heading.lower()))
+    return element.find(".//h1") is None and (slug != element.get("id") or slug == "comments")
+
+
+def _is_code(element: Element) -> bool:
+    """A plain word in a typewriter font is prose, and so is a paragraph that was indented."""
+    text = element.text_content()
+    is_block = element.getparent().tag == "pre"
+    return bool(_CODE.search(text) or (is_block and not blocks.ends_sentence(text)))
+
+
+def _is_link(element: Element) -> bool:
+    links = (each for each in element.iter("a") if not each.get("href", "#").startswith("#"))
+    linked = sum(len(each.text_content().strip()) for each in links)
+    return bool(linked) and linked > 0.8 * len(" ".join(element.text_content().split()))

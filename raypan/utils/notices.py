@@ -148,6 +148,19 @@ class FileCode(Code):
 class DocumentCode(Code):
     """Notices about what was read of a document. Each is worded to follow its name."""
 
+    BOTH = "{first}, and {second}"
+    LEFT_OUT = "has {total:,} characters that were left out ({share}): {kinds}"
+    UNKNOWN = "has {count:#character} that could not be decoded"
+    ATTACHMENTS = "has attachments that were not read ({names})"
+    MESSAGES_NOT_READ = "has {count:#message} that could not be read: message {id} {reason}"
+    IMPORT_NOT_READ = "imports a part that was not read, because it {reason}"
+    PICTURES = "has only a picture on {count:,} of its {pages:,} pages, which was not read"
+    RECOGNISED = "is a scan whose text was recognised by a program, so it may have misread words"
+    REVIEWED = "is read as {author} wrote it, without the tracked changes of {others}"
+    TEMPLATE = "was created by {others}, but {author} inserted most of its text"
+    SEVERAL_HANDS = "has tracked insertions by {people}, all kept because no author stands out"
+    TRACKED = "has tracked insertions, which were kept whoever made them"
+
 
 @unique
 class JobCode(Code):

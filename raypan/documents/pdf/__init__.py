@@ -2,9 +2,10 @@
 
 import regex
 
-from raypan.documents.blocks import Block, Content
+from raypan.documents.blocks import TextBlock, Content
 from raypan.documents.pdf import columns, margins, pages, paragraphs
 from raypan.utils.errors import BadRecord
+from raypan.utils.notices import DocumentCode, Notice
 
 _RECOGNISE = "Give the original document, or have the text recognised (OCR) first"
 _NO_CHARACTER = regex.compile(r"[\x00-\x08\x0e-\x1f\x80-\x9f\ufffd\p{Co}]")
@@ -24,14 +25,12 @@ def parse(content: bytes, encoding: str) -> Content:
         raise BadRecord(f"has fonts that do not say which letters they show. {_RECOGNISE}")
     body = margins.body_of(found)
     margins.mark(found, body)
-    left_out = [Block(line.text, line.kind) for line in lines if line.kind]
+    left_out = [TextBlock(line.text, line.kind) for line in lines if line.kind]
     flow = [column for page in found for column in columns.of(page, body.size)]
-    return Content([*paragraphs.of(flow, body), *left_out], _caveat(found, scans))
+    return Content([*paragraphs.of(flow, body), *left_out], _caveats(found, scans))
 
 
-def _caveat(found: list[pages.Page], scans: int) -> str | None:
+def _caveats(found: list[pages.Page], scans: int) -> list[Notice]:
     if scans:
-        return f"has only a picture on {scans:,} of its {len(found):,} pages, which was not read"
-    if any(page.is_recognised for page in found):
-        return "is a scan whose text was recognised by a program, so it may have misread words"
-    return None
+        return [DocumentCode.PICTURES(count=scans, pages=len(found))]
+    return [DocumentCode.RECOGNISED()] if any(page.is_recognised for page in found) else []

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import regex
 
-from raypan.documents.blocks import space_between
+from raypan.text.repairs import without_unspaced_wraps
 
 _WORD = regex.compile(r"[\p{L}\p{M}]+(?:[-\u2010][\p{L}\p{M}]+)*")
 _HEAD = regex.compile(r"(?r)([\p{L}\p{M}]+)[-\u2010]\Z")
@@ -17,8 +17,15 @@ _ENDINGS = ("ing", "ings", "ed", "ly", "ness", "ment", "ments", "tion", "tions",
 _WORD_WIDTH = 6  # A line of 60 characters ends at about one in ten of the author's hyphens.
 
 
+def space_between(line: str, after: str) -> str:
+    """Return what a line's end stands for. Some scripts have no spaces, nor have most dashes."""
+    is_unspaced = "\n" not in without_unspaced_wraps(f"{line[-1:]}\n{after[:1]}")
+    is_dash = line.endswith(("\u2013", "\u2014", "--")) and regex.match(r"(?r)\S(?:--|[^-])\Z", line)
+    return "" if is_unspaced or is_dash or (after[:1] == "\u2014" and after[1:2].isalnum()) else " "
+
+
 class Joiner:
-    """The document's other words show which a hyphen is."""
+    """Joins a document's lines. Its other words show whose a hyphen is."""
 
     def __init__(self, lines: Sequence[str]) -> None:
         self._words, self._compounds = set[str](), Counter[tuple[str, str]]()
@@ -37,6 +44,7 @@ class Joiner:
         self._is_hyphenated = is_frequent or 4 * whole > len(broken)
 
     def joined(self, lines: Sequence[str]) -> str:
+        """Return a paragraph's lines as one."""
         return "".join(self._ended(*pair) for pair in pairwise(lines)) + lines[-1]
 
     def _ended(self, line: str, after: str) -> str:

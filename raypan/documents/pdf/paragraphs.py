@@ -7,9 +7,9 @@ from unicodedata import bidirectional
 
 import regex
 
-from raypan.documents.blocks import LIST_MARK, NOTES, QUOTATIONS, SUPERSCRIPTS, Block
+from raypan.documents.blocks import LIST_MARK, NOTES, QUOTATIONS, SUPERSCRIPTS, TextBlock
 from raypan.documents.pdf.breaks import BULLETS, Breaks, Placed
-from raypan.documents.pdf.hyphens import Joiner
+from raypan.text.hyphens import Joiner
 from raypan.documents.pdf.margins import SMALL, Body
 from raypan.documents.pdf.pages import Line
 
@@ -18,15 +18,15 @@ _MOST_MARGINS = 50
 _OPENS_ENDNOTE = regex.compile(rf"(?:\d{{1,3}}|[ivxl]{{1,6}})\.? ?\p{{Lu}}|[{SUPERSCRIPTS}]")
 
 
-def of(columns: Sequence[Sequence[Line]], body: Body) -> list[Block]:
+def of(columns: Sequence[Sequence[Line]], body: Body) -> list[TextBlock]:
     lines, em = _placed(columns, body), body.size
     found, joiner = _grouped(lines, body), Joiner([line.text for line in lines])
     firsts = {0, *(round(each[0].indent) for each in found if _has_first_indent(each, em))}
     is_upright = 2 * sum(line.is_italic for line in lines) < len(lines)
-    blocks, has_marks = list[Block](), False
+    blocks, has_marks = list[TextBlock](), False
     for own in found:
         text = joiner.joined([line.text for line in own])
-        blocks.append(block := Block(text.lstrip(BULLETS), None, _indent(own, firsts, em)))
+        blocks.append(block := TextBlock(text.lstrip(BULLETS), None, _indent(own, firsts, em)))
         is_introduced = bool(blocks[1:] and own[1:]) and blocks[-2].text.endswith(":")
         if is_introduced and is_upright and all(line.is_italic for line in own):
             block.kind = QUOTATIONS  # One of Word's styles sets it off by no more than that.

@@ -1,0 +1,73 @@
+"""Rich Text Format. striprtf knows its control words, but would not tell quotations from prose."""
+
+from collections import deque
+from typing import Any
+
+import regex
+from striprtf.striprtf import charset_map, destinations, specialchars
+
+from raypan.documents import blocks, markup
+from raypan.documents.blocks import Content, TextBlock
+from raypan.documents.markup import Role
+from raypan.utils.errors import BadRecord
+from raypan.utils.notices import DocumentCode
+
+_TOKEN = regex.compile(
+    rb"\\(?P<word>[a-zA-Z]+)(?P<number>-?\d+)? ?|(?P<text>(?:[^\\{}]+|\\'[\da-fA-F]{2})+)"
+    rb"|\\(?P<word>[^a-zA-Z])|(?P<word>[{}])"
+)
+_ESCAPE = regex.compile(rb"\\'(..)|[\r\n]")
+_FONT = regex.compile(rb"\\f(\d+)(?:\\[a-z]+\d* ?){0,4}?\\fcharset(\d+)")
+_ENDS = ("par", "cell", "nestcell", "row", "sect", "page", "\n", "\r")
+_KINDS = {"footnote": blocks.NOTES, "annotation": blocks.EDITS}
+_KINDS |= {edge + page: blocks.HEADS for edge in ("header", "footer") for page in ("", *"flr")}
+_SWITCHES = ("v", "deleted", "super", "uc", "f", "li", "fi", "intbl", "ls", "ansicpg", "deff")
+_RESETS = {"plain": ("v", "deleted", "super", "f"), "pard": ("li", "fi", "intbl", "ls")}
+_RESETS |= {"nosupersub": ("super",)}
+
+
+def parse(content: bytes, encoding: str) -> Content:
+    """Read a file as if its tracked changes were accepted."""
+    if not content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{\\rtf"):
+        raise BadRecord("is not really an .rtf file")
+    fonts = {int(font): charset_map.get(int(own)) for font, own in _FONT.findall(content)}
+    reader, at, fallbacks = markup.Walker(), content.index(b"{") + 1, 0
+    groups: deque[dict[str, Any]] = deque([{"uc": 1, "ansicpg": 1252}])
+    while groups:
+        if not (token := _TOKEN.match(content, at)):
+            raise BadRecord("is damaged: it ends too early")
+        word, number = (token["word"] or b"").decode("latin-1"), int(token["number"] or 1)
+        at, state, text = token.end() + (max(number, 0) if word == "bin" else 0), groups[-1], ""
+        if word == "{":
+            groups.append(dict(state))
+        elif word == "}":
+            groups.pop()
+        elif word in _KINDS or word == "shptxt":
+            state.update(kind=_KINDS.get(word), is_skipped=False)
+        elif word == "*" or word in destinations or word == "listtext":
+            state["is_skipped"] = True
+        elif word in _SWITCHES:
+            state[word] = number
+        elif word in _RESETS:
+            groups[-1] = {key: value for key, value in state.items() if key not in _RESETS[word]}
+        elif state.get("is_skipped"):
+            continue
+        elif word in _ENDS and not (state.get("kind") or state.get("deleted")):
+            indent = (state.get("li", 0) + min(state.get("fi", 0), 0)) / 20
+            reader.end(Role(indent=None if state.get("intbl") or "ls" in state else indent))
+        elif word == "u":
+            text = chr(number % 2**16)
+        elif word:
+            text = specialchars.get(word, "")
+        else:
+            raw = _ESCAPE.sub(lambda m: bytes.fromhex((m[1] or b"").decode()), token["text"])
+            font = fonts.get(state.get("f", state.get("deff")))
+            codec = f"cp{state['ansicpg']}" if font in (None, "cp1252") else font
+            text = raw[fallbacks:].decode(codec, "replace")
+        fallbacks = state["uc"] if word == "u" else 0  # They repeat it for older programs.
+        if kind := state.get("kind") or (state.get("v") or state.get("deleted")) and blocks.EDITS:
+            reader.blocks.append(TextBlock(text, kind))
+        elif text:
+            reader.runs.append((bool(state.get("super")), text))
+    reader.end(Role())
+    return Content(reader.blocks, [DocumentCode.TRACKED()] if b"\\revised" in content else [])
