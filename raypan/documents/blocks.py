@@ -1,6 +1,5 @@
 """The paragraphs that a format gives, and the document that they become."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from raypan.text.repairs import visible
+from raypan.text.characters import as_typed
 from raypan.utils.notices import DocumentCode, Notice
 
 # The kinds of text that are left out, as the user reads them.
@@ -33,8 +32,6 @@ LIST_MARK = regex.compile(r"(?:[-*\u2013•◦▪●‣\p{Co}]|\(?(?:\d{1,3}|[a-
 _NOTE_MARK = regex.compile(r"\[?(?:\d{1,3}(?:[,\u2013-] ?\d{1,3})*|[ivxl]{1,6}|[*†‡]{1,3})\]?")
 _RAISED = str.maketrans("0123456789", SUPERSCRIPTS)
 _SENTENCE_END = regex.compile(rf"(?r)[\p{{STerm}}:…][\p{{Pe}}\p{{Pf}}\p{{Pi}}\"'{SUPERSCRIPTS}]*\Z")
-_CONTROLS = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufffc\ud800-\udfff]")
-_LIGATURES = regex.compile(r"[\ufb00-\ufdef\ufe70-\ufefc]+")  # And the forms of Arabic letters.
 
 
 @dataclass(slots=True)
@@ -46,9 +43,7 @@ class TextBlock:
     indent: float | None = None  # Of all its lines, in points. None where it means nothing.
 
     def __post_init__(self) -> None:
-        text = _LIGATURES.sub(lambda match: unicodedata.normalize("NFKC", match[0]), self.text)
-        pieces = _CONTROLS.sub("", text).split("\u200c")  # This invisible is part of spelling.
-        self.text = " ".join("\u200c".join(map(visible, pieces)).split())
+        self.text = " ".join(as_typed(self.text).split())
 
 
 class Content(NamedTuple):

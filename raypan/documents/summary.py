@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from raypan.documents.blocks import described
+from raypan.documents.blocks import left_out_notice
+from raypan.utils.notices import Notice
 
 log = logging.getLogger(__name__)
 

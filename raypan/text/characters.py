@@ -1,5 +1,7 @@
 """The classes of characters that raypan treats alike. Each is written to go inside `[...]`."""
 
+import unicodedata
+
 import numpy as np
 import regex
 
@@ -12,6 +14,8 @@ UNSPACED_WITH_MARKS = rf"{UNSPACED}\u3001-\u303f\u30fc\uff01-\uff60"
 
 _INVISIBLE = regex.compile(f"[{INVISIBLE}]")
 _SURROGATE = regex.compile(r"\p{Surrogate}")
+_UNPRINTED = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u202a-\u202e\ufeff\ufffc]")
+_LIGATURES = regex.compile(r"[\ufb00-\ufdef\ufe70-\ufefc]+")  # And the forms of Arabic letters.
 _BLANK_BRAILLE = "\u2800"
 
 
@@ -23,6 +27,14 @@ def code_points(text: str) -> np.ndarray:
 def visible(text: str) -> str:
     """Remove the characters that nobody sees, such as zero-width spaces and soft hyphens."""
     return text if text.isascii() else _INVISIBLE.sub("", text).replace(_BLANK_BRAILLE, " ")
+
+
+def as_typed(text: str) -> str:
+    """Spell out a program's ligatures, pair its surrogates, and remove its control characters."""
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = _LIGATURES.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    return _UNPRINTED.sub("", text)
 
 
 def without_surrogates(text: str) -> str:

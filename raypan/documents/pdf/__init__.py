@@ -8,24 +8,25 @@ from raypan.utils.errors import BadRecord
 from raypan.utils.notices import DocumentCode, Notice
 
 _RECOGNISE = "Give the original document, or have the text recognised (OCR) first"
-_NO_CHARACTER = regex.compile(r"[\x00-\x08\x0e-\x1f\x80-\x9f\ufffd\p{Co}]")
+_NO_CHARACTER = regex.compile(r"[\ufffd\p{Co}]")
 _MOST_UNKNOWN = 0.05
 
 
 def parse(content: bytes, encoding: str) -> Content:
+    """Read a file's text, and rebuild its paragraphs."""
     found = pages.read(content)
     scans = sum(page.is_scan for page in found)
     if scans > sum(bool(page.lines) and not page.is_scan for page in found):
         raise BadRecord(f"is a scan: its pages are pictures, and not text. {_RECOGNISE}")
-    lines = [line for page in found for line in page.lines]
-    if not lines:
+    if not (text := "".join(line.text for page in found for line in page.lines)):
         raise BadRecord(f"has no text, and may be a scan. {_RECOGNISE}")
-    text = "".join(line.text for line in lines)
     if len(_NO_CHARACTER.findall(text)) > _MOST_UNKNOWN * len(text):
         raise BadRecord(f"has fonts that do not say which letters they show. {_RECOGNISE}")
+    for page in found:
+        margins.set_numbers_apart(page)
     body = margins.body_of(found)
     margins.mark(found, body)
-    left_out = [TextBlock(line.text, line.kind) for line in lines if line.kind]
+    left_out = [TextBlock(line.text, line.kind) for page in found for line in page.lines if line.kind]
     flow = [column for page in found for column in columns.of(page, body.size)]
     return Content([*paragraphs.of(flow, body), *left_out], _caveats(found, scans))
 

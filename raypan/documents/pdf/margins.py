@@ -1,17 +1,19 @@
-"""What stands above and below a page's text: running heads, page numbers and footnotes."""
+"""What stands around a page's text: running heads, page and line numbers, and footnotes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
 from raypan.documents import sections
-from raypan.documents.blocks import HEADS, NOTES, SUPERSCRIPTS, ends_sentence
-from raypan.documents.pdf.pages import Line, Page
+from raypan.documents.blocks import HEADS, LINE_NUMBERS, NOTES, SUPERSCRIPTS, ends_sentence
+from raypan.documents.pdf.pages import Line, Page, Word
 
 _NUMBER = regex.compile(r"\d+")
+_LINE_NUMBER = regex.compile(rf"[\d{SUPERSCRIPTS}]{{1,5}}")
 _PAGE_NUMBER = regex.compile(
     r"(?i)[-\u2013\u2014\[( ]*(?:(?:page|seite|pagina|página|strona|p\.) ?)?"
     r"(?:\d{1,4}|(?-i:[ivx]{1,6}))(?: ?(?:/|of|von|van|de|sur|z) ?\d{1,4})?[-\u2013\u2014\]). ]*"
@@ -34,7 +36,7 @@ class Body(NamedTuple):
 
 
 def body_of(pages: Sequence[Page]) -> Body:
-    """Its size is the largest that much of the text has, for footnotes may outweigh it."""
+    """Return the main text's setting. Its size is the largest that much of the text has."""
     sizes = Counter[float]()
     for line in (line for page in pages for line in page.lines):
         sizes[line.size] += len(line.text)
@@ -49,7 +51,29 @@ def body_of(pages: Sequence[Page]) -> Body:
     return Body(size, usual)
 
 
+def set_numbers_apart(page: Page) -> None:
+    """Give line numbers lines of their own. They count upwards in a strip with no other words."""
+    words = [(word, line) for line in page.lines for word in line.words]
+    numbers = {each for each in words if _LINE_NUMBER.fullmatch(each[0].text)}
+    apart = set[tuple[Word, Line]]()
+    for word in [*{round(w.right): w for w, line in words if (w, line) in numbers}.values()][:99]:
+        strip = [(w, line) for w, line in words if w.left < word.right and w.right > word.left]
+        own = sorted(numbers.intersection(strip), key=lambda each: each[1].y)
+        values = [int(each.text.translate(_LOWERED)) for each, _ in own]
+        steps = Counter(after - value for value, after in pairwise(values))
+        is_counted = 2 * max(steps[1], steps[2], steps[5], steps[10]) > steps.total()
+        is_counted |= len(own) == 1 and not values[0] % 5 and len(page.lines) > 5
+        if is_counted and len(strip) - len(own) <= len(own) / 4:
+            apart.update(own)
+    lines = [replace(line, words=[word], kind=LINE_NUMBERS) for word, line in apart]
+    for line in page.lines:
+        if rest := [word for word in line.words if (word, line) not in apart]:
+            lines.append(replace(line, words=rest))
+    page.lines[:] = lines
+
+
 def mark(pages: Sequence[Page], body: Body) -> None:
+    """Give a kind to the lines of running heads, page numbers and footnotes."""
     for is_top in True, False:
         edges = [_edge(page, is_top) for page in pages]
         repeated = _repeated(edges, body)
@@ -58,7 +82,7 @@ def mark(pages: Sequence[Page], body: Body) -> None:
                 line.kind = HEADS
     is_open = False
     for page in pages:
-        is_open = _mark_notes([line for line in page.lines if not line.kind], body, is_open)
+        is_open = _mark_notes(page, body, is_open)
 
 
 def _edge(page: Page, is_top: bool) -> list[list[Line]]:
@@ -139,8 +163,9 @@ def _is_note(line: Line, body: Body) -> bool:
     return is_marked and line.size < SMALL * body.size and bool(_OPENS_NOTE.match(line.text))
 
 
-def _mark_notes(lines: list[Line], body: Body, is_open: bool) -> bool:
+def _mark_notes(page: Page, body: Body, is_open: bool) -> bool:
     """`is_open` says that a note may go on from the page before, and so does the result."""
+    lines = [line for line in page.lines if not line.kind]
     marks = {each.translate(_LOWERED) for line in lines for each in _MARK.findall(line.text)}
     lines, notes = sorted(lines, key=lambda line: line.y)[-_MOST_LINES:], []
     for number, line in enumerate(lines):
@@ -156,6 +181,9 @@ def _mark_notes(lines: list[Line], body: Body, is_open: bool) -> bool:
         else:
             mark = _NUMBER.match(line.text.translate(_LOWERED))
             is_start = bool(mark and mark[0] in marks) and line.y - above.y > 1.25 * body.leading
+            # A numbered heading is large or short, and an author's address is high on the page.
+            is_start &= line.size < 1.03 * body.size and line.y > page.height / 2
+            is_start &= line.text[0] in SUPERSCRIPTS or ends_sentence(line.text) or len(line.text) > _LONG
         if is_start:
             notes += below
             for each in below:

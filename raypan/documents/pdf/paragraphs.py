@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from unicodedata import bidirectional
 
 import regex
 
@@ -19,6 +18,7 @@ _OPENS_ENDNOTE = regex.compile(rf"(?:\d{{1,3}}|[ivxl]{{1,6}})\.? ?\p{{Lu}}|[{SUP
 
 
 def of(columns: Sequence[Sequence[Line]], body: Body) -> list[TextBlock]:
+    """Return the paragraphs of a document's columns."""
     lines, em = _placed(columns, body), body.size
     found, joiner = _grouped(lines, body), Joiner([line.text for line in lines])
     firsts = {0, *(round(each[0].indent) for each in found if _has_first_indent(each, em))}
@@ -69,10 +69,8 @@ def _placed(columns: Sequence[Sequence[Line]], body: Body) -> list[Placed]:
     found, common = [], dict(weights.most_common(_MOST_MARGINS))
     for column, own in zip(columns, edges, strict=True):
         left, right = _widened(own, common | {own: weights[own]}, body.size)
-        is_mirrored = _runs_leftwards(column)
         for number, line in enumerate(column):
             indent, room = line.left - left, right - line.right
-            indent, room = (room, indent) if is_mirrored else (indent, room)
             word = line.words[0]
             width = line.size * 2 if len(word.text) > 20 else word.right - word.left
             step = line.y - column[number - 1].y if number else None
@@ -100,8 +98,3 @@ def _widened(
     left, right = max(near, key=near.__getitem__)
     is_wider_column = right - own[1] > (own[1] - own[0]) / 2 and weights[own] > 15
     return (left, right) if not is_wider_column else own
-
-
-def _runs_leftwards(column: Sequence[Line]) -> bool:
-    kinds = Counter(bidirectional(each) for line in column for each in line.text[:20])
-    return kinds["R"] + kinds["AL"] > kinds["L"]
