@@ -21,7 +21,7 @@ from raypan.storage import archives
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
-from raypan.utils.notices import FileCode, Notice, counted, said_once
+from raypan.utils.notices import Notice, counted, said_once
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ class Inputs:
         given = as_text(text, "text")
         self.hashes.append(Input.of_text(name, role, given))
         document = plain.read(given.removeprefix("\ufeff"))
-        if document.note:
-            self._notices.append(FileCode.NOTE(note=document.note).about(name))
+        if document.notice:
+            self._notices.append(document.notice.about(name))
         return document.text
 
     def to_compare(self, path: str, candidates: Sequence[str]) -> tuple[dict[str, str], Known]:
@@ -139,8 +139,8 @@ class Inputs:
         """Whatever the file's name, it is taken for a text unless it is known not to be one."""
         file = Uri.of(path).existing()
         document = self._documents[file] = _document(file, self._encoding)
-        if document.note:
-            log.warning(f"{shown(path)} {document.note}")
+        if document.notice:
+            log.warning(f"{shown(path)} {document.notice}")
         return Text(document.text, "", None, file)
 
     def _hashed(self, path: Any, found: list[Text], role: Role) -> list[Text]:

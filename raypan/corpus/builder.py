@@ -14,10 +14,10 @@ import numpy as np
 
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
+from raypan.corpus.left_out import Summary
 from raypan.corpus.records import InputSplit, Reject
 from raypan.corpus.scanner import copy_texts, scan
 from raypan.corpus.store import Store
-from raypan.documents.summary import Summary
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import KeySet, keys_of

@@ -16,6 +16,7 @@ from raypan.storage.stamps import stamp
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
 from raypan.utils.hashing import digest_of
+from raypan.utils.notices import Notice
 
 SCHEMA = pa.schema(
     {
@@ -42,7 +43,7 @@ class Record:
     labels: Sequence[int] | None = None
     keys: Sequence[int] | None = None  # In place of `texts`, for texts that are stored already.
     left_out: Mapping[str, int] | None = None  # Of its file, as in a `Document`.
-    caveat: str | None = None
+    caveat: Notice | None = None
 
 
 class Skipped(BadRecord):

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from raypan.corpus.fragments import Fragment
+from raypan.corpus.left_out import Summary
 from raypan.corpus.records import SCHEMA, InputSplit, Record, Skipped, flat
 from raypan.corpus.store import Store, write_texts
-from raypan.documents.summary import Summary
 from raypan.storage.lines import MAX_RECORD_BYTES, TOO_LARGE
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError

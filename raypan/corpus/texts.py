@@ -13,6 +13,7 @@ from unicodedata import normalize
 
 from raypan import documents
 from raypan.corpus import prepared_folder
+from raypan.corpus.left_out import Summary
 from raypan.corpus.reading import authors, columns, fields, text_files, twins
 from raypan.corpus.reading.fields import Row, plain_name
 from raypan.corpus.reading.input_splits import Files, Parsed, bundled, parsed
@@ -30,7 +31,6 @@ from raypan.corpus.reading.tables import (
 from raypan.corpus.reading.text_files import TextFile
 from raypan.corpus.records import InputSplit, Record, Reject, Skipped, Source
 from raypan.documents import Document, plain
-from raypan.documents.summary import Summary
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError

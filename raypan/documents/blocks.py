@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import regex
@@ -31,7 +32,9 @@ LIST_MARK = regex.compile(r"(?:[-*\u2013•◦▪●‣\p{Co}]|\(?(?:\d{1,3}|[a-
 
 _NOTE_MARK = regex.compile(r"\[?(?:\d{1,3}(?:[,\u2013-] ?\d{1,3})*|[ivxl]{1,6}|[*†‡]{1,3})\]?")
 _RAISED = str.maketrans("0123456789", SUPERSCRIPTS)
-_SENTENCE_END = regex.compile(rf"(?r)[\p{{STerm}}:…][\p{{Pe}}\p{{Pf}}\p{{Pi}}\"'{SUPERSCRIPTS}]*\Z")
+_SENTENCE_END = regex.compile(
+    rf"(?r)[\p{{STerm}}:…」』][\p{{Pe}}\p{{Pf}}\p{{Pi}}\"'{SUPERSCRIPTS}]*\Z"
+)
 
 
 @dataclass(slots=True)
@@ -66,24 +69,23 @@ class Document:
         """Return what to tell the user, if anything."""
         return joined([self.caveat, left_out_notice(self.left_out, len(self.text))])
 
-    @property
-    def note(self) -> str | None:
-        return self.notice.words if self.notice else None
-
 
 def joined(notices: Iterable[Notice | None]) -> Notice | None:
     """Return one notice that says them all."""
-    first, *rest = [each for each in notices if each] or [None]
-    return DocumentCode.BOTH(first=first, second=joined(rest)) if rest else first
+    if not (found := [each for each in notices if each]):
+        return None
+    return reduce(lambda first, second: DocumentCode.BOTH(first=first, second=second), found)
 
 
-def left_out_notice(left_out: Mapping[str, int], kept: int) -> Notice | None:
+def left_out_notice(left_out: Mapping[str, int], kept: int, files: int = 1) -> Notice | None:
     """Return the notice of how many characters of each kind were left out, if any were."""
     if not (total := sum(left_out.values())):
         return None
     share = f"{total / (total + kept):.0%}" if 99 * total >= kept else "under 1%"
     kinds = ", ".join(f"{kind} {count:,}" for kind, count in Counter(left_out).most_common())
-    return DocumentCode.LEFT_OUT(total=total, share=share, kinds=kinds)
+    return DocumentCode.LEFT_OUT(
+        has="has" if files == 1 else "have", total=total, share=share, kinds=kinds
+    )
 
 
 def counted(blocks: Iterable[TextBlock]) -> dict[str, int]:

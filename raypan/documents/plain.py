@@ -11,8 +11,8 @@ from raypan.documents.blocks import (
     LIST_MARK,
     SUPERSCRIPTS,
     Content,
-    TextBlock,
     Document,
+    TextBlock,
     counted,
     ends_sentence,
 )

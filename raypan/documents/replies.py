@@ -10,15 +10,19 @@ from raypan.documents.blocks import REPLIES, SIGNATURES, TextBlock
 
 RULE = "\ufffc"  # Stands for a page's horizontal rule.
 
-_FIELD = r" *\*?\p{L}[\p{L}\p{M} .'-]{0,24}[\s*]{0,2}[:\uff1a][^\n]*\n(?:[^\n:]*[@<>][^\n:]*\n)*\n?"
+_FIELD = (
+    r"(?P<field> *\*?\p{L}[\p{L}\p{M} .'-]{0,24}[\s*]{0,2}[:\uff1a].*\n(?:[^\n:]*@[^\n:]*\n)*\n?)"
+)
+_BANNER = r" *-{2,} ?\w[^\n]{0,200}?--+|_{32}"
 _HEADER = regex.compile(
-    rf"(?m)^(?:(?:(?P<banner> *-{{2,}} ?\w[^\n]{{0,200}}?--+|_{{32}})|(?P<rule>[-_]{{8,}}|{RULE}))\s*\n)?"
-    rf"(?P<field>{_FIELD}){{2,8}}"
+    rf"(?m)^(?:(?:(?P<banner>{_BANNER})|(?P<rule>[-_]{{8,}}|{RULE}))\s*\n)?{_FIELD}{{2,8}}"
 )
 _ADDRESS = regex.compile(r"[\w.+-]{1,64}@[\w-]+\.\w")
 _TIME = regex.compile(r"(?s)(?=.*(?:\d{4}|\d/\d\d?/\d)).*\d(?:[:.h]\d\d\b|[時时]\d)")
 _WROTE = regex.compile(r"\b(?:wrote|writes|schrieb|écrit|escribió|schreef|napisał|scritto)\b")
-_FORWARD = regex.compile(r"(?mi)^(?: *-+ ?(?:original|forwarded) [^\n]{0,200}--|begin forwarded .*:$)")
+_FORWARD = regex.compile(
+    r"(?mi)^(?: *-+ ?(?:original|forwarded) [^\n]{0,200}--|begin forwarded .*:$)"
+)
 _INTRODUCTION = regex.compile(r"(?m)^(?:.{0,100}\d:\d\d.{0,100}(?<![.:])\n)?.{0,250}[:\uff1a] *$")
 _SIGNATURE = regex.compile(r"(?m)^(?:-- \n|--\n(?=(?:.{0,80}\n){1,8}\s*\Z)|Sent from my .{1,30}$)")
 _QUOTED = regex.compile(r" {0,3}>")
@@ -42,7 +46,7 @@ def blocks_of(text: str, envelope: Envelope) -> list[TextBlock]:
             continue
         tail = own[-400:].rstrip()
         for match in _INTRODUCTION.finditer(tail):
-            signs = (sign.search(match[0]) for sign in (_ADDRESS, _TIME, _WROTE))
+            signs = (each.search(match[0]) for each in (_ADDRESS, _TIME, _WROTE))
             if match.end() == len(tail) and any(signs):
                 own, part = own.rstrip().removesuffix(match[0]) + "\n", match[0] + part
         left_out.append(TextBlock(part, REPLIES))
@@ -51,7 +55,7 @@ def blocks_of(text: str, envelope: Envelope) -> list[TextBlock]:
     introductions = _INTRODUCTION.finditer(own)
     starts += [m.start() for m in introductions if _ADDRESS.search(m[0]) and _TIME.match(m[0])]
     end = min(starts, default=len(own))
-    signed = match.start() if (match := _SIGNATURE.search(own[:end])) else end
+    signed = sign.start() if (sign := _SIGNATURE.search(own[:end])) else end
     left_out += TextBlock(own[end:], REPLIES), TextBlock(own[signed:end], SIGNATURES)
     found = [TextBlock(each.text) for each in plain.blocks_of(own[:signed])]
     return [each for each in (*found, *left_out) if each.text]
@@ -61,7 +65,9 @@ def _is_earlier_mail(header: regex.Match[str], envelope: Envelope) -> bool:
     """An itinerary or an invitation has labelled lines too, so it takes several signs."""
     first, *rest = header.captures("field")
     values = [" ".join(regex.split("[:\uff1a]", each, maxsplit=1)[1].split()) for each in rest]
-    is_others = _ADDRESS.search(first) and not (envelope.sender and envelope.sender in first.lower())
+    is_others = _ADDRESS.search(first) and not (
+        envelope.sender and envelope.sender in first.lower()
+    )
     strong = (
         header["banner"],
         is_others or any(name in first for name in envelope.recipients),

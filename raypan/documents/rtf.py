@@ -1,6 +1,5 @@
 """Rich Text Format. striprtf knows its control words, but would not tell quotations from prose."""
 
-from collections import deque
 from typing import Any
 
 import regex
@@ -21,9 +20,9 @@ _FONT = regex.compile(rb"\\f(\d+)(?:\\[a-z]+\d* ?){0,4}?\\fcharset(\d+)")
 _ENDS = ("par", "cell", "nestcell", "row", "sect", "page", "\n", "\r")
 _KINDS = {"footnote": blocks.NOTES, "annotation": blocks.EDITS}
 _KINDS |= {edge + page: blocks.HEADS for edge in ("header", "footer") for page in ("", *"flr")}
-_SWITCHES = ("v", "deleted", "super", "uc", "f", "li", "fi", "intbl", "ls", "ansicpg", "deff")
-_RESETS = {"plain": ("v", "deleted", "super", "f"), "pard": ("li", "fi", "intbl", "ls")}
-_RESETS |= {"nosupersub": ("super",)}
+_RESETS = {"plain": {"v", "deleted", "super", "f"}, "pard": {"li", "fi", "intbl", "ls"}}
+_RESETS |= {"nosupersub": {"super"}}
+_SWITCHES = {"uc", "ansicpg", "deff"}.union(*_RESETS.values())
 
 
 def parse(content: bytes, encoding: str) -> Content:
@@ -32,7 +31,7 @@ def parse(content: bytes, encoding: str) -> Content:
         raise BadRecord("is not really an .rtf file")
     fonts = {int(font): charset_map.get(int(own)) for font, own in _FONT.findall(content)}
     reader, at, fallbacks = markup.Walker(), content.index(b"{") + 1, 0
-    groups: deque[dict[str, Any]] = deque([{"uc": 1, "ansicpg": 1252}])
+    groups: list[dict[str, Any]] = [{"uc": 1, "ansicpg": 1252}]
     while groups:
         if not (token := _TOKEN.match(content, at)):
             raise BadRecord("is damaged: it ends too early")
@@ -61,11 +60,11 @@ def parse(content: bytes, encoding: str) -> Content:
             text = specialchars.get(word, "")
         else:
             raw = _ESCAPE.sub(lambda m: bytes.fromhex((m[1] or b"").decode()), token["text"])
-            font = fonts.get(state.get("f", state.get("deff")))
+            font = fonts.get(state.get("f", state.get("deff", 0)))
             codec = f"cp{state['ansicpg']}" if font in (None, "cp1252") else font
             text = raw[fallbacks:].decode(codec, "replace")
         fallbacks = state["uc"] if word == "u" else 0  # They repeat it for older programs.
-        if kind := state.get("kind") or (state.get("v") or state.get("deleted")) and blocks.EDITS:
+        if kind := state.get("kind") or ((state.get("v") or state.get("deleted")) and blocks.EDITS):
             reader.blocks.append(TextBlock(text, kind))
         elif text:
             reader.runs.append((bool(state.get("super")), text))

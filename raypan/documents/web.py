@@ -1,5 +1,8 @@
 """HTML pages. Only the file itself is read: nothing that it links to is fetched."""
 
+import warnings
+from collections import Counter
+
 import regex
 from lxml import etree, html
 from lxml.etree import _Element as Element
@@ -38,6 +41,7 @@ _HIDDEN = regex.compile(r"(?i)display\s*:\s*none")
 _INDENT = regex.compile(r"(?i)(?:(?:margin|padding)-left\s*:|text-indent\s*:(?=\s*-))([^;]+)")
 _CODE = regex.compile(r"[{}=_<>\\|$#/]|\w[(.\[]\w|\w\(\)|(?:^|\s)--?\w")
 _CHARSET = regex.compile(rb"""(?i)<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w-]+)""")
+_TEASER = 400  # Characters. A container with a link and less than this only leads elsewhere.
 _PROSE = 80  # Characters. A shorter paragraph may be a label, or repeat the article by chance.
 
 
@@ -75,7 +79,7 @@ class Reader(markup.Walker):
     def __init__(self) -> None:
         super().__init__()
         self.elements: list[Element] = []  # For each block that is kept, as are the next two.
-        self.boxes: list[object] = []  # Equal for blocks in one container, or in two of a class.
+        self.boxes: list[Element] = []  # The nearest container.
         self._kept: list[TextBlock] = []
         self._has_prose, self._commented = False, set[Element]()
 
@@ -91,28 +95,41 @@ class Reader(markup.Walker):
     def end(self, role: Role, element: Element | None = None) -> None:
         count = len(self.blocks)
         super().end(role)
-        for block in () if role.kind or element is None else self.blocks[count:]:
+        if role.kind or element is None:
+            return
+        for block in self.blocks[count:]:
             box = element if element.tag in _BOXES else next(element.iterancestors(*_BOXES))
             self._kept.append(block)
             self.elements.append(element)
-            self.boxes.append(box.get("class") or box)
+            self.boxes.append(box)
             self._has_prose |= len(block.text) > _PROSE
 
     def keep_article(self, main: Element) -> None:
         """Leave out the blocks that lie apart from the article that trafilatura finds."""
-        import trafilatura
+        with warnings.catch_warnings(action="ignore"):  # About proxies, which it never uses here.
+            import trafilatura
 
         page = html.Element("html")
         etree.SubElement(page, "body").append(main.__copy__())
-        article = trafilatura.extract(page, fast=True, include_comments=False) or ""
+        article = (
+            trafilatura.extract(page, fast=True, include_comments=False, favor_precision=True) or ""
+        )
         article = "".join(filter(str.isalpha, article))
         rows = list(zip(self._kept, self.elements, self.boxes, strict=True))
-        prose = (n for n, row in enumerate(rows) if len(row[0].text) > _PROSE / 2)
-        found = [n for n in prose if "".join(filter(str.isalpha, rows[n][0].text[:_PROSE])) in article]
-        boxes = {self.boxes[n] for n in found}
+        sizes = Counter[Element]()
+        for block, _, box in rows:
+            sizes[box] += len(block.text)
+        linked = {box for _, element, box in rows if _is_link(element) and sizes[box] < _TEASER}
+        found = [
+            number
+            for number, (block, _, box) in enumerate(rows)
+            if len(block.text) > _PROSE / 2 and box not in linked
+            if "".join(filter(str.isalpha, block.text[:_PROSE])) in article
+        ]
+        alike = {self.boxes[n].get("class") or self.boxes[n] for n in found}
         for number, (block, element, box) in enumerate(rows if found else ()):
-            is_inside = box in boxes or found[0] <= number <= found[-1]
-            if element.tag != "h1" and (not is_inside or _is_link(element)):
+            is_inside = (box.get("class") or box) in alike or found[0] <= number <= found[-1]
+            if element.tag != "h1" and (not is_inside or box in linked or _is_link(element)):
                 block.kind = blocks.SURROUNDINGS
 
     def _kind(self, element: Element) -> str | None:

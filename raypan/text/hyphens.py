@@ -80,7 +80,9 @@ class Joiner:
         broken = [parts for pair in pairwise(lines) if (parts := _broken(*pair))]
         whole = sum((h + t).lower() in self._words or t in _ENDINGS for h, t in broken)
         width = sum(map(len, lines)) / max(len(lines), 1)
-        by_chance = (self._compounds.total() + len(broken)) * min(_TYPESET_WORD_WIDTH / (width or 1), 0.3)
+        by_chance = (self._compounds.total() + len(broken)) * min(
+            _TYPESET_WORD_WIDTH / (width or 1), 0.3
+        )
         is_frequent = len(broken) > by_chance + (0 if whole else 2.5 * by_chance**0.5)
         self._is_hyphenated = is_frequent or 4 * whole > len(broken)
 

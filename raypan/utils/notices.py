@@ -141,15 +141,13 @@ class AnswerCode(Code):
 class FileCode(Code):
     """Notices about a file or a string that was read. Each is worded to follow its name."""
 
-    NOTE = "{note}"  # What was left out of it.
-
 
 @unique
 class DocumentCode(Code):
     """Notices about what was read of a document. Each is worded to follow its name."""
 
     BOTH = "{first}, and {second}"
-    LEFT_OUT = "has {total:,} characters that were left out ({share}): {kinds}"
+    LEFT_OUT = "{has} {total:,} characters that were left out ({share}): {kinds}"
     UNKNOWN = "has {count:#character} that could not be decoded"
     ATTACHMENTS = "has attachments that were not read ({names})"
     MESSAGES_NOT_READ = "has {count:#message} that could not be read: message {id} {reason}"
@@ -159,6 +157,7 @@ class DocumentCode(Code):
     REVIEWED = "is read as {author} wrote it, without the tracked changes of {others}"
     TEMPLATE = "was created by {others}, but {author} inserted most of its text"
     SEVERAL_HANDS = "has tracked insertions by {people}, all kept because no author stands out"
+    BLANK_LINES = "has blank lines, each read as a paragraph. For PAN 2020, give --pan-year 2020"
     TRACKED = "has tracked insertions, which were kept whoever made them"
 
 

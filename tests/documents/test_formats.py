@@ -62,7 +62,7 @@ def test_every_format_gives_the_same_paragraphs_without_the_references(ending, r
     found = read(ending, gzip.compress(content) if "gz" in ending else content)
     assert found.text.strip().split("\n\n") == paragraphs
     assert found.left_out == {"reference lists": len("".join(REFERENCES))}
-    assert found.note == "has 127 characters that were left out (3%): reference lists 127"
+    assert found.notice.words == "has 127 characters that were left out (3%): reference lists 127"
 
 
 def test_a_word_file(read):
@@ -146,7 +146,7 @@ def test_a_mail_is_read_without_the_one_that_it_answers(earlier, read):
     found = read("eml", message.as_bytes())
     assert found.text == TEXT
     assert found.left_out.keys() == {REPLIES, SIGNATURES}
-    assert found.note.startswith("has attachments that were not read (notes.txt), and has ")
+    assert found.notice.words.startswith("has attachments that were not read (notes.txt), and has ")
 
 
 @pytest.mark.parametrize(

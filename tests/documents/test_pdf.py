@@ -60,7 +60,7 @@ def test_a_quotation_is_left_out_though_it_is_indented_like_a_first_line(read):
 def test_prose_that_recurs_is_no_running_head(read):
     page = column(indented(essay(count=3), 70))
     found = read("pdf", pdf([page] * 3))
-    assert (found.text.split(), found.note) == (" ".join(essay(count=3) * 3).split(), None)
+    assert (found.text.split(), found.notice) == (" ".join(essay(count=3) * 3).split(), None)
 
 
 def test_endnotes_are_left_out(read):
@@ -102,5 +102,5 @@ def test_a_turned_page_and_a_watermark_change_nothing(read):
 def test_pictures_among_the_pages_and_recognised_text_are_named(read):
     one, two = (column(indented([each], 70)) for each in essay(count=2))
     found = read("pdf", pdf([one, [PICTURE, (72, 770, 8, "Scanned by us")], two]))
-    assert "only a picture on 1 of its 3 pages" in found.note
-    assert "recognised by a program" in read("pdf", pdf([[PICTURE, "3 Tr", *one]])).note
+    assert "only a picture on 1 of its 3 pages" in found.notice.words
+    assert "recognised by a program" in read("pdf", pdf([[PICTURE, "3 Tr", *one]])).notice.words

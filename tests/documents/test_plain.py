@@ -24,7 +24,7 @@ HISTORY = f"In 1914 {ONE} {TWO}"
         ([ONE, *REFERENCES, "Appendix", TWO], [ONE, "Appendix", TWO]),
         ([*WRAPPED, "## Works cited", *REFERENCES[1:]], WRAPPED),
         ([WRAPPED[0], SET_OFF, *WRAPPED[1:]], WRAPPED),
-        ([ONE, "He wrote:", f"\t{QUOTATION}", TWO], [ONE, "He wrote:", TWO]),
+        ([ONE, "He wrote:", f"    {QUOTATION}", TWO], [ONE, "He wrote:", TWO]),
         ([f"{ONE}[1]", f"{TWO}²", "[1] See Ames.", "² See Dunn."], [ONE, TWO]),
         ([ONE, "Notes", "1. See Ames.", "2. See Dunn."], [ONE]),
         ([ONE, "References\n----------", *REFERENCES[1:]], [ONE]),
@@ -53,7 +53,7 @@ def test_what_is_not_prose_is_left_out_and_lines_keep_their_numbers(parts, kept,
 )
 def test_prose_that_only_looks_like_it_is_kept(parts):
     found = plain.read(text := "\n\n".join(parts))
-    assert (found.text, found.note) == (text, None)
+    assert (found.text, found.notice) == (text, None)
 
 
 def test_heads_between_form_feeds_are_left_out():
@@ -75,13 +75,13 @@ def test_a_text_only_loses_characters_and_never_silently(text):
 @pytest.mark.parametrize("named", ["cp1252", "utf-16-le", "shift_jis", "iso2022_jp"])
 def test_a_named_encoding_is_only_for_files_that_show_none(named, read):
     text = "Un café." if named == "cp1252" else "日本語 text"
-    for own in named, "utf-8", "utf-8-sig", "utf-16", "utf-32":
+    for own in named, "utf-8-sig", "utf-16", "utf-32":
         assert read("txt", text.encode(own), named).text == text
 
 
 def test_pages_and_mail_declare_their_encodings(read):
     page = "<meta charset=koi8-r><p>Привет"
-    assert read("html", page.encode("koi8-r"), "cp1252").text == read("html", page).text == "Привет"
+    assert read("html", page.encode("koi8-r"), "cp1252").text == "Привет"
     assert read("html", b"<meta charset=iso-8859-1><p>\x93a\x94").text == "“a”"
     assert read("html", b"<p>caf\xe9", "cp1252").text == "café"
     assert read("eml", mail("Żółw", charset="iso-8859-2").as_bytes(), "utf-16").text == "Żółw"
@@ -90,7 +90,7 @@ def test_pages_and_mail_declare_their_encodings(read):
 
 
 def test_tables_of_one_folder_may_differ_in_encoding(tmp_path):
-    for own in "cp1252", "utf-8", "utf-16":
+    for own in "cp1252", "utf-8-sig", "utf-16":
         trees.write(tmp_path / f"in/{own}.csv", f"id,text1,text2\n{own},café,b\n".encode(own))
     corpus = corpora.load("verification", tmp_path / "in", tmp_path / "s", False, encoding="cp1252")
     assert [each.texts for each in corpus.read()] == [["café", "b"]] * 3

@@ -42,8 +42,8 @@ _REPLIES = {
     "marked": "Am 4. Mai 2020 um 09:00 schrieb Bo <bo@example.org>:\n{marked}",
     "marked, Finnish": "ma 4. toukok. 2020 klo 9.00 Bo (bo@example.org) kirjoitti:\n\n{marked}",
     "Outlook": "From: Bo\nSent: Monday, May 4, 2020 9:00 AM\nTo: Ann\nSubject: Houses\n\n{bare}",
-    "Outlook, Greek": "Από: Bo <bo@example.org>\nΣτάλθηκε: 4/5/2020 9:00\nΘέμα: Houses\n\n{bare}",
-    "Outlook, Turkish": "Kimden: Bo\nGönderme tarihi: 4.05.2020 09:00\nKime: Ann\n\n{bare}",
+    "Outlook, Czech": "Od: Bo <bo@example.org>\nOdesláno: 4. 5. 2020 9:00\nKomu: Ann\n\n{bare}",
+    "Japanese": "差出人: Bo\n送信日時: 2020年5月4日 9:00\n宛先: Ann\n件名: Houses\n\n{bare}",
 }
 _OWN = Markup("{n} {}\n\n", "{}\n\n", "", "")
 

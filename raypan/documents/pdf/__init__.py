@@ -2,7 +2,7 @@
 
 import regex
 
-from raypan.documents.blocks import TextBlock, Content
+from raypan.documents.blocks import Content, TextBlock
 from raypan.documents.pdf import columns, margins, pages, paragraphs
 from raypan.utils.errors import BadRecord
 from raypan.utils.notices import DocumentCode, Notice
@@ -22,11 +22,14 @@ def parse(content: bytes, encoding: str) -> Content:
         raise BadRecord(f"has no text, and may be a scan. {_RECOGNISE}")
     if len(_NO_CHARACTER.findall(text)) > _MOST_UNKNOWN * len(text):
         raise BadRecord(f"has fonts that do not say which letters they show. {_RECOGNISE}")
+    size = margins.body_of(found).size
     for page in found:
-        margins.set_numbers_apart(page)
+        margins.set_numbers_apart(page, size)
     body = margins.body_of(found)
     margins.mark(found, body)
-    left_out = [TextBlock(line.text, line.kind) for page in found for line in page.lines if line.kind]
+    left_out = [
+        TextBlock(line.text, line.kind) for page in found for line in page.lines if line.kind
+    ]
     flow = [column for page in found for column in columns.of(page, body.size)]
     return Content([*paragraphs.of(flow, body), *left_out], _caveats(found, scans))
 

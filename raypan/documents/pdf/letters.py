@@ -9,11 +9,13 @@ import regex
 
 RIGHT_TO_LEFT = regex.compile(r"[\p{bc=R}\p{bc=AL}]")
 
-_ACCENTS = {each: unicodedata.normalize("NFKD", each)[-1] for each in "´¨¯¸˘˙˚˛˜˝"}
+_SPACING = "\xa8\xaf\xb4\xb8\u02d8\u02d9\u02da\u02db\u02dc\u02dd"
+_ACCENTS = {each: unicodedata.normalize("NFKD", each)[-1] for each in _SPACING}
 _ACCENTS |= {"`": "\u0300", "\u02c6": "\u0302", "\u02c7": "\u030c", "^": "\u0302", "~": "\u0303"}
 _DIRECTIONS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "CS": ",", "ES": ",", "ET": "N"}
 _LEFT_TO_RIGHT_RUN = regex.compile(r"(?:N+,?)*L(?:[^R]*[LN])?|N+(?:,N+)*")
 _RIGHT_TO_LEFT_RUN = regex.compile(r"R(?:[^L]*R)?")
+_STRETCH = regex.compile(r"[\0-\x1f\u0640]")  # Justified Arabic has strokes between its letters.
 _BRACKETS = {each: pair for pair in ("()", "[]", "{}", "«»") for each in pair}
 
 
@@ -49,13 +51,20 @@ def in_order(row: list[Character], is_page_leftwards: bool) -> list[Character]:
         for run in _LEFT_TO_RIGHT_RUN.finditer(kinds, start, end):
             shown[run.start() : run.end()] = shown[run.start() : run.end()][::-1]
         shown[start:end] = shown[start:end][::-1]
-    for before, each, after in zip([None, *shown], shown, [*shown[1:], None], strict=False):
-        if each:
-            each.starts_word = not before
-            is_opening, is_closing = (bool(one and one.text[0].isalnum()) for one in (after, before))
-            if each.text in _BRACKETS and (is_opening != is_closing or bool(before) != bool(after)):
-                each.text = _BRACKETS[each.text][is_closing or (bool(before) and not is_opening)]
-    return [each for each in shown if each]
+    for before, own, after in zip([None, *shown], shown, [*shown[1:], None], strict=False):
+        if own:
+            own.starts_word = not before
+            _turn_bracket(before, own, after)
+    return [each for each in shown if each and not _STRETCH.match(each.text)] or row
+
+
+def _turn_bracket(before: Character | None, own: Character, after: Character | None) -> None:
+    """Programs disagree on whether to mirror a bracket, so it is made to face its word."""
+    closes, opens = (
+        bool(each) + bool(each and each.text[:1].isalnum()) for each in (before, after)
+    )
+    if own.text in _BRACKETS and closes != opens:
+        own.text = _BRACKETS[own.text][closes > opens]
 
 
 def _direction(character: Character | None) -> str:
@@ -71,7 +80,9 @@ def _accented(row: list[Character], marks: list[Character]) -> list[Character]:
     for mark in marks if letters else ():
         middle = (mark.left + mark.right) / 2
         letter = letters[max(bisect(letters, middle, key=lambda each: each.left) - 1, 0)]
-        if mark.text not in _ACCENTS or (letter.text.isalpha() and letter.left < middle < letter.right):
+        if mark.text not in _ACCENTS or (
+            letter.text.isalpha() and letter.left < middle < letter.right
+        ):
             base = letter.text.replace("\u0131", "i") + _ACCENTS.get(mark.text, mark.text)
             letter.text = unicodedata.normalize("NFC", base)
             letter.starts_word |= mark.starts_word and letter.number == mark.number + 1

@@ -25,7 +25,7 @@ _MOST_ROWS = 3  # In a head or a foot.
 _LONG = 45  # Characters.
 _MOST_LINES = 400  # A page with more is a chart or a table.
 _EDGE, _OUTER_EDGE = 0.2, 0.075  # Shares of a page's height.
-SMALL, _LARGE = 0.95, 1.15
+SMALL, _LARGE = 0.96, 1.15
 
 
 class Body(NamedTuple):
@@ -51,10 +51,11 @@ def body_of(pages: Sequence[Page]) -> Body:
     return Body(size, usual)
 
 
-def set_numbers_apart(page: Page) -> None:
+def set_numbers_apart(page: Page, size: float) -> None:
     """Give line numbers lines of their own. They count upwards in a strip with no other words."""
     words = [(word, line) for line in page.lines for word in line.words]
     numbers = {each for each in words if _LINE_NUMBER.fullmatch(each[0].text)}
+    numbers = {(w, line) for w, line in numbers if line.size > SMALL * size or not line.words[1:]}
     apart = set[tuple[Word, Line]]()
     for word in [*{round(w.right): w for w, line in words if (w, line) in numbers}.values()][:99]:
         strip = [(w, line) for w, line in words if w.left < word.right and w.right > word.left]
@@ -183,7 +184,9 @@ def _mark_notes(page: Page, body: Body, is_open: bool) -> bool:
             is_start = bool(mark and mark[0] in marks) and line.y - above.y > 1.25 * body.leading
             # A numbered heading is large or short, and an author's address is high on the page.
             is_start &= line.size < 1.03 * body.size and line.y > page.height / 2
-            is_start &= line.text[0] in SUPERSCRIPTS or ends_sentence(line.text) or len(line.text) > _LONG
+            is_start &= (
+                line.text[0] in SUPERSCRIPTS or ends_sentence(line.text) or len(line.text) > _LONG
+            )
         if is_start:
             notes += below
             for each in below:

@@ -27,7 +27,11 @@ _ITALIC = 1 << 6  # Among a font's flags.
 _ARTIFACT = "Artifact\0".encode("utf-16-le")
 _LOCK = threading.Lock()  # PDFium is not thread-safe.
 # TeX's bitmap fonts do not say which letters they show, but their order is known.
-_TEX = dict(enumerate("ﬀﬁﬂﬃﬄ“”„«»\u2013—\u200b\u200b\u0131ȷﬀﬁﬂﬃﬄ", 0x0B)) | {0xD7: "Œ", 0xF7: "œ", 0xFF: "ß"}
+_TEX = dict(enumerate("ﬀﬁﬂﬃﬄ“”„«»\u2013—\u200b\u200b\u0131ȷﬀﬁﬂﬃﬄ", 0x0B)) | {
+    0xD7: "Œ",
+    0xF7: "œ",
+    0xFF: "ß",
+}
 _TEX |= dict(enumerate("ĂĄĆČĎĚĘĞĹĽŁŃŇŊŐŔŘŚŠŞŤŢŰŮŸŹŽŻĲİđ§ăąćčďěęğĺľłńňŋőŕřśšşťţűůÿźžżĳ¡¿£", 0x80))
 # What Calibri's ligatures become in the files of some programs.
 _CALIBRI = {"Ɵ": "ti", "Ʃ": "tt", "ƫ": "tti", "ƞ": "tf", "Ō": "ft"}
@@ -146,8 +150,9 @@ def _characters(text: object) -> Iterator[Character]:
             height = abs(_turned(matrix.c, matrix.d, angle)[1])
             size = round(abs(raw.FPDFText_GetFontSize(text, number)) * height, 1) or 1
         ends = _turned(box.left, box.top, angle)[0], _turned(box.right, box.bottom, angle)[0]
-        baseline = _turned(x.value, y.value, angle)[1]
-        yield Character(character, min(ends), max(ends), baseline, size, angle, number, starts_word)
+        origin, baseline = _turned(x.value, y.value, angle)
+        left = min(ends) if unicodedata.combining(character) else origin
+        yield Character(character, left, max(ends), baseline, size, angle, number, starts_word)
         starts_word, last_y = False, y.value
 
 

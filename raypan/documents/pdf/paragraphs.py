@@ -8,9 +8,9 @@ import regex
 
 from raypan.documents.blocks import LIST_MARK, NOTES, QUOTATIONS, SUPERSCRIPTS, TextBlock
 from raypan.documents.pdf.breaks import BULLETS, Breaks, Placed
-from raypan.text.hyphens import Joiner
 from raypan.documents.pdf.margins import SMALL, Body
 from raypan.documents.pdf.pages import Line
+from raypan.text.hyphens import Joiner
 
 _FURTHEST_INDENT = 8  # In ems.
 _MOST_MARGINS = 50

@@ -16,6 +16,7 @@ from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.formats.editions import AUTHORS, Edition
 from raypan.utils.errors import BadRecord, NoLabels, UserError
+from raypan.utils.notices import DocumentCode
 from raypan.utils.pipeline import chunks
 
 PROBLEM = re.compile(r"problem-(.+)\.txt(?:\.gz|\.bz2|\.zst)?", re.IGNORECASE | re.DOTALL)
@@ -24,7 +25,6 @@ _EXPECTED = "problem-N.txt file"
 NOT_A_PROBLEM = f"is not a {_EXPECTED}"
 _SPLIT = re.compile(r"(?:^|[-_])(train|training|validation|test)$", re.IGNORECASE)
 _FILES_IN_A_SPLIT = 1024
-_BLANK_LINES = "has blank lines, each read as a paragraph. For PAN 2020, give --pan-year 2020"
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,8 @@ def _read(problem: Problem, encoding: str, labelled: bool, separator: str) -> Re
     assert problem.file
     record = Record(problem.id, units(lines.read_text(problem.file, encoding), separator))
     if not labelled:
-        record.caveat = _BLANK_LINES if separator == "\n" and "" in record.texts[1:] else None
+        if separator == "\n" and "" in record.texts[1:]:
+            record.caveat = DocumentCode.BLANK_LINES()
         return record
     if problem.truth is None:
         raise BadRecord(f"no labels: truth-{problem.id.rpartition('/')[2]}.json is missing")

@@ -1,0 +1,47 @@
+"""What was left out of many documents, said once."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from raypan.documents.blocks import left_out_notice
+from raypan.utils.notices import Notice, listed, said_once
+
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class Summary:
+    """Adds up what the readers of documents left out, and gathers their other notices."""
+
+    left_out: Counter[str] = field(default_factory=Counter)
+    kept: int = 0  # Characters.
+    shortened: list[str] = field(default_factory=list)  # The files of which some was left out.
+    caveats: list[Notice] = field(default_factory=list)
+
+    def add(self, name: str, kept: int, left_out: Mapping[str, int], caveat: Notice | None) -> None:
+        """Count one document."""
+        if left_out:
+            self.update(Summary(Counter(left_out), kept, [name]))
+        if caveat:
+            self.caveats.append(caveat.about(name))
+
+    def update(self, other: "Summary") -> None:
+        """Count another summary's documents too."""
+        self.left_out.update(other.left_out)
+        self.kept += other.kept
+        self.shortened += other.shortened
+        self.caveats += other.caveats
+
+    def warn(self) -> None:
+        """Log one warning for all that was left out, and one for each other thing."""
+        if notice := left_out_notice(self.left_out, self.kept, len(self.shortened)):
+            names, rest = self.shortened[:_MOST_NAMED], len(self.shortened) - _MOST_NAMED
+            log.warning(
+                str(notice.about(listed([*names, f"{rest:,} more"] if rest > 0 else names)))
+            )
+        for message in said_once(self.caveats, "file"):
+            log.warning(message)
