@@ -13,7 +13,10 @@ DOUBTFUL_BAND = 0.4, 0.6  # Where no band was fitted, or it may not hold.
 
 
 def fit_logistic(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights and intercept, with a light penalty that does not depend on the features' units."""
+    """Return a logistic regression's weights and intercept.
+
+    Its light penalty does not depend on the features' units.
+    """
     from sklearn.linear_model import LogisticRegression
 
     mean, spread = features.mean(0), features.std(0) + 1e-12

@@ -37,14 +37,17 @@ def check_task(found: str, wanted: str, subject: str = "this model", advice: str
 
 
 def models(task: str) -> dict[str, str]:
-    """Each module in a task's `models` is one model, which it calls MODEL."""
+    """List a task's built-in models by name.
+
+    Each module in the task's `models` is one model, which it calls MODEL.
+    """
     package = import_module(f"{TASKS[task]}.models")
     names = (module.name for module in pkgutil.iter_modules(package.__path__))
     return {name.replace("_", "-"): f"{package.__name__}.{name}:MODEL" for name in names}
 
 
 def model(task: str, name: str) -> type[Model]:
-    """A name only chooses among raypan's models and those that installed packages offer."""
+    """Return the class of a built-in model, or of one that an installed package offers."""
     known = models(task)
     if name not in known:
         return _from_another_package(task, name)
@@ -53,7 +56,7 @@ def model(task: str, name: str) -> type[Model]:
 
 
 def load_recipe(recipe: str, overrides: Mapping[str, Any] | None = None) -> Settings:
-    """The checked settings of a shipped recipe or a YAML file, with dotted overrides."""
+    """Return the checked settings of a shipped recipe or a YAML file, with dotted overrides."""
     tree = recipes.read(recipe, overrides or {})
     found = task(str(tree["task"]))
     kind = model(found.name, name := str(tree["model"]["name"]))
@@ -92,7 +95,7 @@ def _from_another_package(task: str, name: str) -> type[Model]:
 
 
 def task_of(labels: Uri) -> Task:
-    """The task that some labelled files belong to."""
+    """Return the task that some labelled files belong to."""
     for each in map(task, _PICKIEST_FIRST):
         if each.owns(labels.existing()):
             return each

@@ -28,4 +28,4 @@ class ClassicalModel(Model):
     @classmethod
     @abstractmethod
     def fit(cls, settings: Any, corpus: Corpus, job: FitContext) -> Files:
-        """The fitted model's files: JSON and safetensors."""
+        """Fit the model, and return its files: JSON and safetensors."""

@@ -22,7 +22,7 @@ class Ensemble(ClassicalModel):
 
 
 def files_without_weights(model: Model, members: Sequence[Predictor]) -> Files:
-    """A member may need its own to encode a text."""
+    """Return a model's files, with only the weights that a member needs to encode a text."""
     needed = {
         f"members/{number}/{name}"
         for number, member in enumerate(members)
@@ -32,7 +32,7 @@ def files_without_weights(model: Model, members: Sequence[Predictor]) -> Files:
 
 
 def packed(members: Sequence[Predictor]) -> Files:
-    """Member N is a model folder without its card, at `members/N/`."""
+    """Return the members' files. Member N is a model folder without its card, at `members/N/`."""
     return {
         f"members/{number}/{name}": content
         for number, member in enumerate(members)

@@ -12,7 +12,10 @@ def ratio(part: float, whole: float) -> float:
 
 
 def auc(labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """ROC AUC with ties as half. With one class only it is undefined, and given as 0.5."""
+    """Return the ROC AUC with ties as half.
+
+    With one class only it is undefined, and given as 0.5.
+    """
     weights = np.ones(len(labels)) if weights is None else weights
     if (values[1:] < values[:-1]).any():
         order = np.argsort(values)
@@ -25,7 +28,7 @@ def auc(labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = Non
 
 
 def cllr(labels: np.ndarray, log10_lr: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The log-likelihood-ratio cost, in bits. Ratios of 1 cost 1. It needs both classes."""
+    """Return the log-likelihood-ratio cost, in bits. Ratios of 1 cost 1. It needs both classes."""
     weights = np.ones(len(labels)) if weights is None else weights
     costs = np.logaddexp2(0, np.where(labels == 1, -1, 1) * np.log2(10) * log10_lr)
     by_class = weights * labels, weights * (1 - labels)
@@ -35,14 +38,14 @@ def cllr(labels: np.ndarray, log10_lr: np.ndarray, weights: np.ndarray | None = 
 def expected_calibration_error(
     labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    """The mean gap between probability and outcome, over ten bins of equal width."""
+    """Return the mean gap between probability and outcome, over ten bins of equal width."""
     weights = np.ones(len(labels)) if weights is None else weights
     gaps = np.bincount(np.minimum(values * 10, 9).astype(int), weights * (values - labels))
     return float(np.abs(gaps).sum() / (weights.sum() or 1))
 
 
 def gives_one_answer(labels: np.ndarray, scores: Scores) -> bool:
-    """Whether a model has collapsed: both classes occur, but it nearly always predicts one."""
+    """Return whether a model has collapsed: both classes occur, but it nearly always says one."""
     judged = scores.values != 0.5
     yes = (scores.values[judged] > scores.threshold).mean() if judged.any() else 0.0
     rarer = min(labels.mean(), 1 - labels.mean())

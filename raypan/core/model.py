@@ -74,16 +74,16 @@ class Model(ABC):
 
     @classmethod
     def class_for(cls, files: Files) -> "type[Model]":
-        """The class that reads these files, which an earlier release may have written."""
+        """Return the class that reads these files, which an earlier release may have written."""
         return cls
 
     @classmethod
     def trainable(cls) -> "type[Model]":
-        """Returns the class that trains this model, which may need more libraries than scoring."""
+        """Return the class that trains this model, which may need more libraries than scoring."""
         return cls
 
     def own_calibration(self) -> Calibration:
-        """Returns the calibration that it has before one is fitted."""
+        """Return the calibration that it has before one is fitted."""
         return Calibration(band=DOUBTFUL_BAND if self.weighs_evidence else None)
 
     def repair(self, text: str) -> str:
@@ -97,15 +97,15 @@ class Model(ABC):
         return text
 
     def encode(self, records: Sequence[Record]) -> Any:
-        """The work on text that needs no weights, so that other CPUs can do it."""
+        """Do the work on text that needs no weights, so that other CPUs can do it."""
         return records
 
     @abstractmethod
     def predict(self, encoded: Any) -> np.ndarray:
-        """A float64 probability for each pair of neighbouring texts, record after record."""
+        """Return a float64 probability for each pair of neighbouring texts, record after record."""
 
     def predict_unbanded(self, encoded: Any) -> np.ndarray:
-        """As `predict`, for a model with a band of its own, before `banded` takes it away."""
+        """Return the probabilities before `banded`, for a model with a band of its own."""
         return self.predict(encoded)
 
     def banded(self, values: np.ndarray) -> np.ndarray:
@@ -116,14 +116,14 @@ class Model(ABC):
         return None
 
     def misfit(self, text: str, usual_length: int) -> float:
-        """Returns the probability that a text is of another kind than those that the model knows.
+        """Return the probability that a text is of another kind than those that the model knows.
 
         Those have about `usual_length` characters. It is 0 if the model cannot tell.
         """
         return 0.0
 
     def explain(self, first: str, second: str) -> list[Feature]:
-        """The features that weighed most for and against one author, if this model can tell."""
+        """Return the features that weighed most for and against one author, if it can tell."""
         return []
 
     def embedder(self) -> "Embedder | None":
@@ -150,17 +150,17 @@ class Embedder(Model):
 
     @abstractmethod
     def embed(self, encoded: Any) -> np.ndarray:
-        """A float32 row for each text."""
+        """Return a float32 row for each text."""
 
     @abstractmethod
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """A probability for each pair of row numbers."""
+        """Return a probability for each pair of row numbers."""
 
     def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return self.compare(vectors, pairs)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
-        """The part of each row whose cosines say how alike two texts are."""
+        """Return the part of each row whose cosines say how alike two texts are."""
         return rows
 
     def embedder(self) -> "Embedder | None":

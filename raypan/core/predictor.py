@@ -120,7 +120,7 @@ class Predictor:
 
     @property
     def prior(self) -> float:
-        """The share of yes among the labels that it was calibrated on."""
+        """Return the share of yes among the labels that it was calibrated on."""
         is_fitted = self.calibration not in (Calibration(), self.model.own_calibration())
         sets = self.metadata.sets if is_fitted else {}
         names = (name for name in ("recalibration", "calibration", "validation") if name in sets)
@@ -175,7 +175,7 @@ class Predictor:
         return np.concatenate(list(map(self.model.predict_unbanded, encoded)))
 
     def encode(self, records: Sequence[Record]) -> Encoded:
-        """The model reads only the records that it can judge."""
+        """Inspect the records' texts, and encode those records that the model can judge."""
         rows: dict[str, int] = {}
         places = [[rows.setdefault(text, len(rows)) for text in each.texts] for each in records]
         found, doubts = list(map(self.inspect, rows)), None
@@ -233,7 +233,7 @@ class Predictor:
         return replace(self, model=self.model.without_weights())
 
     def uncalibrated(self) -> Self:
-        """It has no doubts either: they rest on the texts of the calibration."""
+        """Return the predictor without its calibration, and without the doubts that rest on it."""
         metadata = self.metadata.replace(profile=DataProfile())
         return replace(self, calibration=Calibration(), metadata=metadata)
 
@@ -249,19 +249,22 @@ class Predictor:
         }
 
     def fingerprint(self) -> str:
-        """Of the model and its calibration."""
+        """Return a hash of the model and its calibration."""
         manifest = self.manifest()
         deciding = {key: manifest[key] for key in ("task", "model", "calibration", "files")}
         return digest_of(json.dumps(deciding, sort_keys=True))
 
     def card(self) -> str:
-        """The model card. All that it says comes from the manifest."""
+        """Render the model card. All that it says comes from the manifest."""
         return render(
             "core/card.md", **self.manifest() | {"about": self.metadata, "task": self.task}
         )
 
     def files(self) -> Files:
-        """The manifest comes last: a folder without it is not a model. It omits the card."""
+        """Return the model folder's files.
+
+        The manifest, which does not list the card, comes last: a folder without it is not a model.
+        """
         card, manifest = self.card().encode(), json_bytes(self.manifest())
         return {**self.model.files, CARD: card, MANIFEST: manifest}
 
@@ -284,7 +287,10 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: Uri, stored: bool = False) -> Self:
-        """With `stored`, the weights are checked and left where they are, to be copied on."""
+        """Load a model folder, and check its files.
+
+        With `stored`, the weights are left where they are, to be copied on.
+        """
         file = folder.existing() / MANIFEST
         if not file.exists():
             inner = (folder / "model" / MANIFEST).exists()

@@ -35,7 +35,10 @@ class Scores:
         return 0 if self.is_doubted is None else int(self.is_doubted.sum())
 
     def likelihood_ratios(self) -> np.ndarray:
-        """In base-ten logs. Plain probabilities are taken to assume even prior odds."""
+        """Return log10 likelihood ratios.
+
+        Plain probabilities are taken to assume even prior odds.
+        """
         return logit(self.values) / np.log(10) if self.log10_lr is None else self.log10_lr
 
     def __getitem__(self, labels: np.ndarray) -> "Scores":

@@ -16,7 +16,10 @@ COEFFICIENTS = "coefficients.json"  # The file of a segmenter's fitted numbers.
 
 @dataclass(frozen=True)
 class Passage:
-    """Its ends count characters of the paragraphs, joined by one line end each."""
+    """A stretch of a document by one hand.
+
+    Its ends count characters of the paragraphs, joined by one line end each.
+    """
 
     start: int
     end: int
@@ -25,7 +28,10 @@ class Passage:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Scores are measured from the threshold, so one above zero means more than one author."""
+    """A document's score, and what scores are usual.
+
+    Scores are measured from the threshold, so one above zero means more than one author.
+    """
 
     score: float
     false_alarm_rate: float
@@ -56,11 +62,15 @@ class DocumentScores(Scores):
 class Segmenter(Model):
     @abstractmethod
     def find(self, paragraphs: Sequence[str]) -> Finding:
-        """Whether a document has more than one author, and where."""
+        """Find whether a document has more than one author, and where."""
 
     @abstractmethod
     def nearness(self, known: str, parts: Sequence[str]) -> np.ndarray:
-        """The gap between two parts is the base-ten log of the odds on which one is the known."""
+        """Score how near each part is to a known text.
+
+        The gap between two parts is the base-ten log of the odds on which one is the known
+        author's.
+        """
 
     def predict(self, encoded: Sequence[Record]) -> np.ndarray:
         return np.concatenate([self.find(each.texts).values for each in encoded])

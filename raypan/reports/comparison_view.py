@@ -37,8 +37,8 @@ def comparison_text(result: Comparison) -> str:
         header = ["candidate", "share", "log10 LR", "verdict"]
         lines += ["", table(header, rows, "left right right left"), *_check_lines(result)]
         return "\n".join([*lines, *_closing_lines(result)])
-    note = " (no answer)" if best.probability == NO_ANSWER else ""
-    lines.append(f"Probability of one author: {percent(best.probability)}{note}")
+    suffix = " (no answer)" if best.probability == NO_ANSWER else ""
+    lines.append(f"Probability of one author: {percent(best.probability)}{suffix}")
     if best.log10_lr:
         lines.append(f"Likelihood ratio: {ratio(best.log10_lr)}")
     if best.texts[1:]:
@@ -59,7 +59,7 @@ def comparisons_text(results: Comparisons) -> str:
 def comparison_page(
     predictor: Predictor, result: Comparison, text: str, nearest: str, truth: str | None = None
 ) -> str:
-    """`nearest` is the known text that the result's features are from."""
+    """Render one comparison. `nearest` is the known text that its features are from."""
     marked_ratio = None if result.candidates[1:] or not result.log10_lr else result.log10_lr
     return render(
         "reports/comparison.html",
@@ -97,7 +97,7 @@ def comparisons_page(predictor: Predictor, results: Comparisons) -> str:
 
 
 def _overview(results: Comparisons) -> list[list[str]]:
-    """A header, and a row for each questioned text."""
+    """Return a header, and a row for each questioned text."""
     first = results.comparisons[0]
     if not first.candidates[1:]:
         rows = [
@@ -105,7 +105,7 @@ def _overview(results: Comparisons) -> list[list[str]]:
             for each in results.comparisons
         ]
         return [["text", "probability", "log10 LR", "strength", "verdict"], *rows]
-    rows = [["text", "best candidate", "share", *[_NONE] * (not first.closed), "verdict"]]
+    rows = [["text", "best candidate", "share", _NONE, "verdict"]]
     for each in results.comparisons:
         figures = ["", "no answer", ""]
         if each.none_of_these is not None:
@@ -113,7 +113,10 @@ def _overview(results: Comparisons) -> list[list[str]]:
                 each.candidates[0].name,
                 *map(percent, (each.probability, each.none_of_these)),
             ]
-        rows.append([each.questioned, *figures[: len(rows[0]) - 2], each.verdict])
+        rows.append([each.questioned, *figures, each.verdict])
+    if first.closed:
+        for row in rows:
+            del row[-2]
     return rows
 
 
@@ -135,7 +138,7 @@ def _tally(results: Comparisons) -> str:
         "undecided": "undecided",
     }
     parts = [f"{verdicts.count(key):,} {own}" for key, own in words.items() if key in verdicts]
-    premise = ", if the candidates include each author" * results.comparisons[0].closed
+    premise = ", if the candidates include each author" if results.comparisons[0].closed else ""
     return f"{counted(len(verdicts), 'text')}: {', '.join(parts)}{premise}."
 
 
@@ -177,4 +180,4 @@ def _figures(found: Candidate | KnownText) -> tuple[str, str]:
 def _reflowed(text: str) -> str:
     shown = text[:_SHOWN_CHARACTERS]
     paragraphs = (each.text for each in prose.paragraphs(shown, prose.reading_of(shown)))
-    return "\n\n".join(paragraphs) + " …" * (len(shown) < len(text))
+    return "\n\n".join(paragraphs) + (" …" if len(shown) < len(text) else "")

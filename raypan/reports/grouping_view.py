@@ -19,7 +19,7 @@ _TICKS = 0.001, 0.01, 0.1, 0.9, 0.99, 0.999
 
 
 @dataclass(frozen=True)
-class Shown:
+class _Group:
     """A group of two or more texts."""
 
     number: int
@@ -35,7 +35,9 @@ def grouping_text(result: Grouping) -> str:
     for title, ids in ("On their own", _alone(result)), ("Not judged", result.unjudged):
         if ids:
             lines += ["", f"{title}:", *(f"  {id_}" for id_ in ids)]
-    return "\n".join(map(printable, lines + ["", _CAUTION] * bool(result.merges)))
+    if result.merges:
+        lines += ["", _CAUTION]
+    return "\n".join(map(printable, lines))
 
 
 def grouping_page(result: Grouping, name: str) -> str:
@@ -55,7 +57,7 @@ def grouping_page(result: Grouping, name: str) -> str:
     )
 
 
-def _several(result: Grouping) -> list[Shown]:
+def _several(result: Grouping) -> list[_Group]:
     found = []
     for number, (ids, value) in enumerate(zip(result.groups, result.probabilities, strict=True)):
         if ids[1:]:
@@ -65,7 +67,7 @@ def _several(result: Grouping) -> list[Shown]:
                 else "all identical"
             )
             colour = _COLOURS[number % len(_COLOURS)]
-            found.append(Shown(number + 1, ids, colour, f"{counted(len(ids), 'text')}, {words}"))
+            found.append(_Group(number + 1, ids, colour, f"{counted(len(ids), 'text')}, {words}"))
     return found
 
 
@@ -73,7 +75,7 @@ def _alone(result: Grouping) -> list[str]:
     return [ids[0] for ids in result.groups if not ids[1:] and ids[0] not in result.unjudged]
 
 
-def _tree(result: Grouping, group_of: dict[str, Shown]) -> dict[str, Any]:
+def _tree(result: Grouping, group_of: dict[str, _Group]) -> dict[str, Any]:
     """The dendrogram: a row for each leaf, with the root at x = 0 and the leaves at 100."""
     count, merges = len(result.points), result.merges
     leaves, waiting = [], [2 * count - 2]

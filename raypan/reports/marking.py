@@ -19,7 +19,7 @@ _WILDCARDS = {
 
 
 def marked(text: str, features: Sequence[Feature]) -> list[Span]:
-    """The whole text in spans, each with the heaviest feature that covers it, if any does."""
+    """Split a text into spans, each with the heaviest feature that covers it, if any does."""
     owners: list[Feature | None] = [None] * len(text)
     for feature in sorted(features, key=lambda each: abs(each.weight)):
         if pattern := _pattern(feature):

@@ -36,7 +36,7 @@ _SQUARE, _STRIP = (3.2, 3.0), (9.6, 1.5)
 
 
 def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
-    """Turns a function that draws on some axes into one that returns SVG."""
+    """Turn a function that draws on some axes into one that returns SVG."""
 
     @wraps(draw)
     def svg(*arguments: P.args, **options: P.kwargs) -> Markup:
@@ -50,7 +50,10 @@ def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
 
 
 def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates. Tied values make one step, and a long curve is thinned."""
+    """Return false and true positive rates.
+
+    Tied values make one step, and a long curve is thinned.
+    """
     ranks = np.unique(-values, return_inverse=True)[1]
     no, yes = (np.r_[0, np.bincount(ranks, labels == label).cumsum()] for label in (0, 1))
     along = no / no[-1] + yes / yes[-1]
@@ -59,7 +62,7 @@ def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def log_roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False alarm rates on a log scale, and the true positive rate at each."""
+    """Return false alarm rates on a log scale, and the true positive rate at each."""
     no, yes = (np.sort(values[labels == label]) for label in (0, 1))
     alarms = np.unique(np.geomspace(1, len(no), _MOST_POINTS).round().astype(int))
     highest_passed = np.r_[no[::-1], -np.inf][alarms]
@@ -67,12 +70,12 @@ def log_roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 
 def tippett_points(log10_lr: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """The share of the ratios that are at least each point of the grid."""
+    """Return the share of the ratios that are at least each point of the grid."""
     return np.asarray(1 - np.sort(log10_lr).searchsorted(grid) / len(log10_lr))
 
 
 def reliability_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The mean probability, the share of yes and the count, in the calibration error's bins."""
+    """Return each calibration bin's mean probability, share of yes and count."""
     bins = np.minimum(values * 10, 9).astype(int)
     counts = np.bincount(bins)
     said, seen = (np.bincount(bins, each)[counts > 0] for each in (values, labels))
@@ -136,7 +139,7 @@ def by_class(axes: Axes, labels: np.ndarray, values: np.ndarray, classes: Sequen
 
 @_plot
 def boundaries(axes: Axes, lines: np.ndarray, values: np.ndarray, threshold: float) -> None:
-    """In a long document, each stem is the highest of a run of boundaries."""
+    """Draw a stem for each boundary, or in a long document for the highest of each run."""
     cast(Figure, axes.figure).set_size_inches(_STRIP)
     runs = np.array_split(np.arange(len(lines)), min(len(lines), _MOST_POINTS))
     kept = [run[values[run].argmax()] for run in runs]

@@ -29,45 +29,43 @@ class _Piece:
 
 
 def segmentation_text(result: Segmentation) -> str:
-    known = [result.known] if result.known else []
+    """Write a segmentation for the terminal."""
+    answer = printable(result.summary) + (f" {result.known}" if result.known else "")
     if result.reason:
-        answer = " ".join([printable(result.summary), *known])
-        return f"{answer}\n\n{_spans_text(result)}" if result.spans else answer
-    if not result.evidence:
-        return "\n\n".join([_boundaries_text(result), *known, *[_spans_text(result)] * len(known)])
-    answer = " ".join([printable(result.summary), *known])
-    return "\n\n".join([answer, *[_spans_text(result)] * result.mixed, _caution(result)])
+        parts = [answer, _spans_text(result)] if result.spans else [answer]
+    elif result.evidence:
+        parts = [answer, _spans_text(result)] if result.mixed else [answer]
+        parts.append(_caution(result))
+    else:
+        parts = [_boundaries_text(result)]
+        if result.known:
+            parts += [result.known, _spans_text(result)]
+    return "\n\n".join(parts)
 
 
 def _boundaries_text(result: Segmentation) -> str:
-    rows = [
-        [
-            str(each.line),
-            percent(each.probability),
-            " ".join(["change"] * each.change + ["(short)"] * each.short),
-            _opening(after.text),
-        ]
-        for each, after in zip(result.boundaries, result.paragraphs[1:], strict=True)
-    ]
+    rows = []
+    for each, after in zip(result.boundaries, result.paragraphs[1:], strict=True):
+        marks = ["change"] if each.change else []
+        if each.short:
+            marks.append("(short)")
+        figures = str(each.line), percent(each.probability)
+        rows.append([*figures, " ".join(marks), _opening(after.text)])
     header = ["before line", "probability", "", "next paragraph"]
     legend = f"A change is a probability above {result.threshold:.0%}."
     return f"{table(header, rows, 'right right left left')}\n\n{result.summary} {legend}"
 
 
 def _spans_text(result: Segmentation) -> str:
-    header = ["passage", "hand", "where", "characters", *["known"] * bool(result.known), "begins"]
-    rows = [
-        [
-            str(number),
-            _letter(each),
-            each.place,
-            f"{each.end - each.start:,}",
-            *[_likeness(each)] * bool(result.known),
-            opening,
-        ]
-        for number, (each, opening) in enumerate(_with_openings(result), 1)
-    ]
-    return table(header, rows, "right left left right left" + " left" * bool(result.known))
+    rows = [["passage", "hand", "where", "characters", "known", "begins"]]
+    for number, (each, opening) in enumerate(_with_openings(result), 1):
+        size = f"{each.end - each.start:,}"
+        rows.append([str(number), _letter(each), each.place, size, _likeness(each), opening])
+    aligned = ["right", "left", "left", "right", "left", "left"]
+    if not result.known:
+        for row in *rows, aligned:
+            del row[-2]
+    return table(rows[0], rows[1:], " ".join(aligned))
 
 
 def _with_openings(result: Segmentation) -> list[tuple[Span, str]]:
@@ -100,9 +98,9 @@ def _caution(result: Segmentation) -> str:
             " change of subject can look the same."
         )
     misses = "It can miss a second author, above all one who writes on the same subject."
-    return f"{flags} {misses}" + " In stories and essays, it misses fewer with --reference." * (
-        not texts
-    )
+    if not texts:
+        misses += " In stories and essays, it misses fewer with --reference."
+    return f"{flags} {misses}"
 
 
 def _pieces(result: Segmentation) -> list[_Piece]:
@@ -133,7 +131,10 @@ def document_page(
     truth: Sequence[int] | None = None,
     has_lines: bool = True,
 ) -> str:
-    """Without `has_lines`, as for a Word file, paragraphs go by their own numbers."""
+    """Render a segmentation.
+
+    Without `has_lines`, as for a Word file, paragraphs go by their own numbers.
+    """
     return render(
         "reports/document.html",
         result=result,

@@ -36,7 +36,7 @@ def documented(
     scores: Mapping[str, Scores],
     reports: Mapping[str, Mapping[str, Any]],
 ) -> tuple[Predictor, dict[str, str]]:
-    """The predictor with the facts for its card, and each page's text by its path.
+    """Return the predictor with the facts for its card, and each page's text by its path.
 
     A page that fails gives a warning, so that the model is still saved.
     """

@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 4096
 
 
 def shingles(text: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each shingle in order, and the place in the text of each letter or digit."""
+    """Return each shingle in order, and the place in the text of each letter or digit."""
     codes = code_points(text)
     present = np.flatnonzero(np.bincount(codes, minlength=1))
     table = np.zeros(codes.max(initial=0) + 1, np.uint64)
@@ -40,7 +40,7 @@ def unique_shingles(text: str) -> np.ndarray:
 
 
 def without(text: str, unwanted: np.ndarray) -> str:
-    """The text without the passages that contain these sorted shingles."""
+    """Return the text without the passages that contain these sorted shingles."""
     if not len(unwanted):
         return text
     hashes, places = shingles(text)
@@ -83,7 +83,7 @@ def distinct(sketches: Iterable[np.ndarray]) -> list[int]:
 
 
 def overlaps(sketches: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    """For each pair of sketch indices, the share of the smaller sketch that both have."""
+    """Return, for each pair of sketch indices, the share of the smaller sketch that both have."""
     sizes, every = np.array(list(map(len, sketches))), np.concatenate(sketches)
     ordered = np.sort(every)
     repeated = _unique(ordered[1:][ordered[1:] == ordered[:-1]])

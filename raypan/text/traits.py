@@ -28,7 +28,7 @@ _ROWS = 30
 
 
 def middle(text: str, length: int) -> str:
-    """The middle of a text, which avoids a title page or a list of contents."""
+    """Return the middle of a text, which avoids a title page or a list of contents."""
     start = max(len(text) - length, 0) // 2
     return text[start : start + length]
 
@@ -54,7 +54,10 @@ def refuse_table(text: str) -> Notice | None:
 
 
 def is_table(text: str) -> bool:
-    """Whether it is delimited rows or JSON. Any two tables look alike, whoever wrote them."""
+    """Return whether a text is delimited rows or JSON.
+
+    Any two tables look alike, whoever wrote them.
+    """
     start = text[: 20 * _SAMPLED].lstrip("\ufeff \t\r\n")
     if regex.match(r'[\[\s]*\{\s*"', start) and (key := regex.search(r'\{\s*(".*?")\s*:', start)):
         return _is_json(key[1])

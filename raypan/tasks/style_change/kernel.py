@@ -27,7 +27,7 @@ class Vectors:
         return np.asarray(self.wide.power(2).sum(axis=1) + (self.narrow**2).sum(axis=1))
 
     def scale_gamma(self) -> float:
-        """scikit-learn's `gamma="scale"`: one over the columns times the entries' variance."""
+        """Return scikit-learn's `gamma="scale"`: 1 / (the columns times the entries' variance)."""
         columns = self.wide.shape[1] + self.narrow.shape[1]
         mean = (self.wide.sum() + self.narrow.sum()) / (len(self) * columns)
         spread = self.squared_lengths().mean() - columns * mean**2
@@ -59,7 +59,7 @@ class Kernel:
         self._narrow = gamma * np.vstack([2 * fixed.narrow.T, -lengths, -np.ones(len(fixed))])
 
     def blocks(self, vectors: Vectors) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows of `vectors` at a time, each with a column for each fixed vector."""
+        """Yield the kernel for some rows of `vectors` at a time, a column for each fixed one."""
         narrow = np.column_stack([vectors.narrow, np.ones(len(vectors)), vectors.squared_lengths()])
         step = max(1, _ENTRIES_IN_A_BLOCK // self._size)
         for start in range(0, len(vectors), step):

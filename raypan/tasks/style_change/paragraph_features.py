@@ -33,7 +33,7 @@ STOP_WORDS = frozenset(_WORDS.split())
 
 
 def terms(text: str) -> list[str]:
-    """As scikit-learn cuts them: lower case, and two characters or more."""
+    """Return a text's terms as scikit-learn cuts them: lower case, two characters or more."""
     return [term for term in _TERM.findall(text.lower()) if term not in STOP_WORDS]
 
 
@@ -64,7 +64,7 @@ class Featurizer(Section):
         )
 
     def vectors(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
-        """For each pair, its first paragraph's features and then its second's."""
+        """Return, for each pair, its first paragraph's features and then its second's."""
         rows: dict[str, int] = {}
         places = [rows.setdefault(text, len(rows)) for pair in pairs for text in pair]
         first, second = np.array(places, np.int64).reshape(-1, 2).T

@@ -39,7 +39,7 @@ _SETTINGS = AdaptedSettings(name="adapted")
 
 
 def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]) -> Predictor:
-    """Returns a model that judges pairs against these texts, which are in random order."""
+    """Return a model that judges pairs against these texts, which are in random order."""
     digest, given = digest_of(sorted(map(key_of, texts))), len(texts)
     texts = [repaired(text[:READ]) for text in texts]
     rows, boilerplate = _without_copies(texts)
@@ -60,7 +60,7 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
 
 
 def among(predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
-    """Returns a model whose reference is the repaired texts at hand, if they are enough."""
+    """Return a model whose reference is the repaired texts at hand, if they are enough."""
     texts = [text[:READ] for text in sorted(set(texts), key=key_of)]
     screen = Screen.fit(texts[:MOST_TEXTS], _SETTINGS.shortest)
     texts = [text for text in texts[: 2 * MOST_TEXTS] if not screen.refusal(text)][:MOST_TEXTS]
@@ -109,7 +109,7 @@ def _fitted(
 
 
 def _without_copies(texts: Sequence[str]) -> tuple[list[int], np.ndarray]:
-    """Returns the rows of the texts that are no near-copies, and those texts' boilerplate.
+    """Return the rows of the texts that are no near-copies, and those texts' boilerplate.
 
     A text that is only boilerplate and a few lines of its own is no copy, so the passages that a
     quarter of the texts have do not count.

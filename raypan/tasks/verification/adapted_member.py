@@ -43,7 +43,7 @@ def choose(
     texts: Sequence[str],
     authors: np.ndarray,
 ) -> Member | None:
-    """Returns the member, if its vectors match these texts about as well as n-grams do."""
+    """Return the member, if its vectors match these texts about as well as n-grams do."""
     if isinstance(predictor.model, AdaptedBase):
         if not predictor.model.members:
             return None
@@ -64,7 +64,7 @@ def _share(
     texts: Sequence[str],
     authors: np.ndarray,
 ) -> float:
-    """Weighs the errors of both in matching two texts of one author.
+    """Weigh the errors of both in matching two texts of one author.
 
     Without such texts it matches the halves of one text. A model that measures only the subject
     would pass that test, so it is given only to a model whose own kind of text this is.

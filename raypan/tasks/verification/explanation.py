@@ -22,7 +22,7 @@ def top_features(
     spell: Callable[[int], tuple[str, str]],
     is_style_word: Callable[[str], bool] = lambda word: False,
 ) -> list[Feature]:
-    """Returns the heaviest features that either text has, but none that shows a subject.
+    """Return the heaviest features that either text has, but none that shows a subject.
 
     `spell` names a column's feature.
     """

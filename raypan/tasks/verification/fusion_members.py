@@ -30,7 +30,7 @@ class Recipe:
     settings: ModelSettings
 
     def fit(self, corpus: Corpus, job: FitContext) -> Predictor:
-        """On repaired and cleaned text, which is what a fusion gives it to score."""
+        """Fit the member on repaired and cleaned text, which is what a fusion gives it to score."""
         cleaned = replace(corpus, store=_CleanStore(corpus.store.files, corpus.store.index))
         model = self.kind(self.settings, self.kind.fit(self.settings, cleaned, job))
         return Predictor(
@@ -41,7 +41,10 @@ class Recipe:
 
 
 def resolve(name: str, job: FitContext) -> Predictor | Recipe:
-    """A trained member loses its calibration, whose non-answers would discard information."""
+    """Load a trained member, or read a recipe.
+
+    A trained member loses its calibration, whose non-answers would discard information.
+    """
     if not _is_recipe(name):
         return load_member(name, "verification", job).uncalibrated()
     settings = catalog.load_recipe(name, {"data.train": "the fusion's"})

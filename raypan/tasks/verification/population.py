@@ -18,7 +18,7 @@ _MOST_TEXTS, _OF_AN_AUTHOR = 150, 6
 def trials(
     predictor: Predictor, texts: Sequence[str], authors: Sequence[str | None]
 ) -> PopulationTrials | None:
-    """Returns the log10 ratios of pairs by one author and by two, if there are enough of both."""
+    """Return the log10 ratios of pairs by one author and by two, if there are enough of both."""
     counts, taken, rows = Counter(filter(None, authors)), Counter[str](), []
     for row, author in enumerate(authors):
         if author and taken[author] < _OF_AN_AUTHOR:

@@ -27,12 +27,15 @@ class AuthoredText:
 
 
 def known_texts(corpus: Corpus) -> list[AuthoredText]:
-    """The corpus's table of texts, or else what its pairs say of their authors. Sorted by key."""
+    """Return the corpus's texts with their authors, sorted by key.
+
+    They come from its table of texts, or else from its pairs.
+    """
     return known_in(corpus.known if len(corpus.known) else corpus.records)
 
 
 def known_in(table: pa.Table) -> list[AuthoredText]:
-    """A text's author comes from the first row that has the text."""
+    """Return the texts whose authors are known, each from the first row that has it."""
     table = table.filter(table["authors"].is_valid())
     keys, firsts = np.unique(flat(table, "texts"), return_index=True)
 
@@ -48,7 +51,7 @@ def known_in(table: pa.Table) -> list[AuthoredText]:
 
 
 def by_source(texts: Iterable[AuthoredText]) -> dict[str, list[list[AuthoredText]]]:
-    """Each author's texts, grouped by work; without works, by topic; without either, singly."""
+    """Group each author's texts by work; without works, by topic; without either, singly."""
     by_author: dict[str, list[AuthoredText]] = defaultdict(list)
     for text in texts:
         by_author[text.author].append(text)
@@ -151,7 +154,7 @@ def records_of(pairs: Iterable[tuple[AuthoredText, AuthoredText]]) -> pa.Table:
 
 
 def two_below(count: int, rng: np.random.Generator) -> tuple[int, int]:
-    """`rng.choice(count, 2, replace=False)`, from the same random numbers, in less time."""
+    """Return what `rng.choice(count, 2, replace=False)` would, in less time."""
     first, second = _below(count - 1, rng), _below(count, rng)
     second = count - 1 if second == first else second
     return (first, second) if _below(2, rng) else (second, first)

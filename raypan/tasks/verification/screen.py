@@ -22,7 +22,10 @@ class Screen(Section):
 
     @classmethod
     def fit(cls, texts: Iterable[str], shortest: int) -> Self:
-        """A model that trains on texts near or below `shortest` accepts half their length."""
+        """Fit a screen to training texts.
+
+        If they are near or below `shortest`, it accepts half their length.
+        """
         lengths = []
         shares: dict[str, float] = {}
         for text in filter(None, map(clean, texts)):
@@ -36,7 +39,7 @@ class Screen(Section):
         return cls(scripts=scripts, shortest=min(shortest, usual // 2)).floored(shortest)
 
     def floored(self, setting: int) -> Self:
-        """However short the training texts were, a few words are no evidence."""
+        """Raise the least length to a floor: a few words are no evidence, whatever the training."""
         return self.model_copy(update={"shortest": max(self.shortest, min(setting, _FLOOR))})
 
     def refusal(self, text: str) -> Notice | None:

@@ -61,7 +61,7 @@ def by_pairs(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 
 def as_in_paper(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """Ordoñez et al. (2020), section 4.2: 30% of the negatives, and 15% of the authors.
+    """Hold out 30% of the negatives and 15% of the authors, as Ordoñez et al. (2020, 4.2) do.
 
     Such an author's one positive pair is held out; of several, half are.
     """
@@ -78,7 +78,10 @@ def as_in_paper(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 
 def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """No author is on both sides. Authors who can make a positive pair are shared out first."""
+    """Split so that no author is on both sides.
+
+    Authors who can make a positive pair are shared out first.
+    """
     texts = _with_authors(corpus, "authors")
     authors = by_source(texts)
     several = [name for name, sources in authors.items() if len(sources) > 1]
@@ -96,7 +99,7 @@ def by_authors(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 
 def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
-    """Ordoñez et al. (2020), section 5: an author may be on both sides, but not in one fandom.
+    """Split so that an author is never on both sides in one fandom (Ordoñez et al., 2020, 5).
 
     The two (author, fandom) cells of a positive pair are held out together, or few would survive.
     """
@@ -127,8 +130,10 @@ def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
 def _partition(
     corpus: Corpus, texts: list[AuthoredText], is_held: Callable[[AuthoredText], bool], seed: int
 ) -> Sides:
-    """Pairs with a text on each side are dropped. As most of them are negative, new negative pairs
-    are drawn on each side until it has the whole corpus's balance.
+    """Pair with a text on each side are dropped.
+
+    As most of them are negative, new negative pairs are drawn on each side until it has the whole
+    corpus's balance.
 
     They keep to one topic only as often as the corpus's own do, so as to add no shortcut.
     """

@@ -1,4 +1,4 @@
-"""The fitted numbers of a model folder. `benchmarks.segmentation --tune` fits them."""
+"""The fitted numbers of a model folder. `scripts.train_default_segmenter` fits them."""
 
 from collections.abc import Mapping
 from pathlib import Path

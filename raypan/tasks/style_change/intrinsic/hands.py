@@ -25,7 +25,7 @@ Hand = list[Range]
 def hands(
     stream: Stream, first: Sequence[Range], reference: ReferenceCounts | None, score: Score
 ) -> list[Hand]:
-    """From the stretches that stand apart: divides each side again, then joins what is alike."""
+    """Find the hands: divide each side of these stretches again, then join what is alike."""
     waiting, found = divided([(0, len(stream))], first), list[Hand]()
     while waiting:
         own = stream.take(hand := waiting.pop(0))
@@ -61,7 +61,7 @@ def divided(hand: Hand, stretches: Sequence[Range]) -> list[Hand]:
 
 
 def passages(text: str, stream: Stream, found: Sequence[Hand], block: int) -> list[Passage]:
-    """`text` has one paragraph a line."""
+    """Return the hands' passages in `text`, which has one paragraph a line."""
     reach = max(_REACH, _REACH_BLOCKS * block)
     runs = _runs(found, 2 * block)
     starts = [0]
@@ -101,7 +101,7 @@ def _change(text: str, stream: Stream, near: Range, sides: tuple[Range, Range]) 
 
 
 def leaning(window: Stream, before: Stream, after: Stream) -> np.ndarray:
-    """For each character, how much more the n-grams that begin there belong to the side before."""
+    """Return how much more the n-grams that begin at each character belong to the side before."""
     own, found = ngrams(window), np.zeros(len(window))
     first, second = ngrams(before), ngrams(after)
     for kind, (keys, places) in own.items():

@@ -18,7 +18,7 @@ _FEWEST_HOLDERS, _LEAST_DISPERSION = 3, 0.02
 
 
 class Tally(NamedTuple):
-    """Of one kind of n-gram, in a text or a part of one."""
+    """The counts of one kind of n-gram, in a text or a part of one."""
 
     keys: np.ndarray  # Sorted.
     counts: np.ndarray
@@ -48,7 +48,7 @@ class Norms(NamedTuple):
         return cls(keys, counts.sum(0), excess.clip(_LEAST_DISPERSION))
 
     def deviations(self, tally: Tally, characters: float) -> np.ndarray:
-        """From what reference texts of so many characters in all suggest, between -1 and 1."""
+        """Return how far counts are from what the reference texts suggest, between -1 and 1."""
         expected = self.totals.clip(1) * tally.characters / characters
         spreads = np.sqrt(expected + self.dispersions * expected**2)
         return np.asarray(np.tanh((tally.of(self.keys) - expected) / spreads / 3))
@@ -70,7 +70,7 @@ class ReferenceCounts:
         return cls(holders, norms, len(streams), sum(min(len(e), _READ) for e in streams))
 
     def without(self, stream: Stream) -> Self:
-        """So that one of the reference texts is judged as a new text would be."""
+        """Return the counts without one reference text, so that it is judged as a new one."""
         own = _tallies(stream)
         norms = {
             kind: each._replace(totals=each.totals - own[kind].of(each.keys))
@@ -81,12 +81,12 @@ class ReferenceCounts:
         return replace(self, holders=holders, norms=norms, characters=characters)
 
     def familiar_share(self, stream: Stream) -> float:
-        """Of a text's words, those that some reference text has."""
+        """Return the share of a text's words that some reference text has."""
         words = ngrams(stream.take([(0, _READ)]))["words"].keys
         return float(np.mean(self.holders[_RARE.index("words"), words % _SLOTS] > 0))
 
     def measures(self, kind: str, first: Tally, second: Tally) -> dict[str, float]:
-        """How alike two parts of a document are. They have the same keys."""
+        """Measure how alike two parts of a document are. They have the same keys."""
         found = {}
         if kind in _RARE:
             holders = self.holders[_RARE.index(kind), first.keys % _SLOTS]
@@ -112,7 +112,7 @@ class ReferenceCounts:
 
 
 def log_cosine(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the square roots of two texts' counts."""
+    """Return the log cosine of the square roots of two texts' counts."""
     cosine = np.sqrt(first * second).sum() / np.sqrt((first.sum() + 1) * (second.sum() + 1))
     return float(np.log(cosine + 0.01))
 

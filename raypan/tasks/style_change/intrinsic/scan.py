@@ -46,7 +46,7 @@ class Counts:
 
     @cached_property
     def kernel(self) -> np.ndarray:
-        """How much more than usual each two blocks share, in standard deviations."""
+        """Return how much more than usual each two blocks share, in standard deviations."""
         n, recurs = self._blocks, np.bincount(self._columns) > 1
         kept, roots = recurs[self._columns], np.zeros((n, recurs.sum()), np.float32)
         columns = (np.cumsum(recurs) - 1)[self._columns[kept]]
@@ -62,7 +62,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Contrast:
-    """Between some stretches of a stream and all the rest."""
+    """The difference between some stretches of a stream and all the rest."""
 
     stretches: list[Range]
     measures: dict[str, float]
@@ -79,18 +79,18 @@ class Scan:
 
     @cached_property
     def separations(self) -> np.ndarray:
-        """For each first and last edge, how far the blocks between them stand apart."""
+        """Return, for each first and last edge, how far the blocks between them stand apart."""
         return self._separations_with(np.zeros(self._blocks))
 
     def contrasts(self, reference: ReferenceCounts | None) -> list[Contrast]:
         return self.strongest(reference) + self.scattered(reference)
 
     def strongest(self, reference: ReferenceCounts | None) -> list[Contrast]:
-        """The best cut in two, and the best passage inside, if there is room for one."""
+        """Return the best cut in two, and the best passage inside, if there is room for one."""
         return [self._contrast([each], reference) for each in self._stretches]
 
     def scattered(self, reference: ReferenceCounts | None) -> list[Contrast]:
-        """Two passages, if together they stand much further apart than any one does.
+        """Return two passages, if together they stand much further apart than any one does.
 
         A second author's passage is hard to see while the rest holds another of theirs.
         """

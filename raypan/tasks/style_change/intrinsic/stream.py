@@ -62,7 +62,7 @@ class Stream:
         return type(self)(self.codes[rows], self.kinds[rows], self.origins[rows])
 
     def share_of_letters(self) -> float:
-        """Among the characters that are not spaces."""
+        """Return the share of letters among the characters that are not spaces."""
         counts = np.bincount(self.kinds, minlength=MARK + 1)
         return float(counts[SMALL:DIGIT].sum() / max(counts[SMALL:].sum(), 1))
 

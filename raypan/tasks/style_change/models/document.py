@@ -62,7 +62,7 @@ class Network(nn.Module):
 
 
 def sides(units: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-    """For each boundary, the means of the units before and after it. Near ones count more."""
+    """Return the means of the units before and after each boundary. Near ones count more."""
     numbers = torch.arange(units.shape[1], device=units.device)
     offset = numbers - (numbers[:-1, None] + 0.5)
     weights = _FADING ** offset.abs().floor() * present[:, None]
@@ -79,7 +79,7 @@ def _contrast(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def windows(lengths: Sequence[int], room: int, overlap: float) -> list[range]:
-    """Runs of units that fit in `room`, and hold every boundary. Any two units must fit."""
+    """Run of units that fit in `room`, and hold every boundary. Any two units must fit."""
     found: list[range] = []
     ends, start = np.cumsum([0, *lengths]), 0
     while start < len(lengths) - 1:
@@ -111,7 +111,7 @@ class Document(TransformerModel):
         return {**example, "labels": np.array(record.labels)[span.start : span.stop - 1]}
 
     def encode(self, records: Sequence[Record]) -> list[tuple[range, Example]]:
-        """Each window, after the numbers of its boundaries among all the records' boundaries."""
+        """Return each window, after the numbers of its boundaries among all the records'."""
         encoded, before = [], 0
         for record in records:
             for span, example in self._windows(record):
@@ -120,7 +120,10 @@ class Document(TransformerModel):
         return encoded
 
     def predict(self, encoded: list[tuple[range, Example]]) -> np.ndarray:
-        """Where windows overlap, the one with more context around the boundary counts more."""
+        """Score each boundary.
+
+        Where windows overlap, the one with more context around it counts more.
+        """
         logits, weights = np.zeros((2, encoded[-1][0].stop if encoded else 0))
         for (span, _), row in zip(encoded, self.run([each for _, each in encoded]), strict=True):
             from_edge = np.arange(1, len(span) + 1)

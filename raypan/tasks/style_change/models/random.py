@@ -20,7 +20,10 @@ class Random(ClassicalModel):
         return {SEED: as_json(job.seed)}
 
     def predict(self, encoded: Sequence[Record]) -> np.ndarray:
-        """A document's coins follow from the seed and its text, not from its name or its place."""
+        """Toss a coin for each boundary.
+
+        A document's coins follow from the seed and its text, not from its name or its place.
+        """
         seed = self.read_json(SEED)
         coins = [
             seeded_rng(seed, "coins", *map(key_of, record.texts)).integers(

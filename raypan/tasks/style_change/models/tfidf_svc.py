@@ -33,7 +33,7 @@ class TfidfSvcSettings(ModelSettings):
 
 
 def probabilities(decisions: np.ndarray) -> np.ndarray:
-    """Above 0.5 exactly where the decision is positive, however slightly."""
+    """Return probabilities above 0.5 exactly where the decision is positive, however slightly."""
     values = sigmoid(decisions)
     return np.where(decisions > 0, values.clip(min=np.nextafter(0.5, 1)), values.clip(max=0.5))
 

@@ -36,7 +36,7 @@ class Profile:
 
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse and counts, for some non-negative values, but quicker.
+    """Return what `np.unique` would, with its inverse and counts, for non-negative values.
 
     Sorting values with their places in the low bits is several times as fast as `argsort`.
     """
@@ -69,7 +69,10 @@ def profile(text: str, order: int) -> Profile:
 
 
 def cross_entropies(first: Profile, second: Profile) -> tuple[float, float]:
-    """Bits a character of each text under the other's model. An empty text has `UNSEEN_BITS`."""
+    """Return the bits a character of each text under the other's model.
+
+    An empty text has `UNSEEN_BITS`.
+    """
     of_first = of_second = 0.0
     twins = np.zeros(1, np.int64)  # For each context of the first, its row in the second, or -1.
     for mine, theirs in zip(first.levels, second.levels, strict=False):
@@ -90,7 +93,10 @@ def cross_entropies(first: Profile, second: Profile) -> tuple[float, float]:
 
 
 def pair_entropies(pairs: Sequence[Sequence[str]], order: int) -> np.ndarray:
-    """A row of two cross-entropies for each pair. A text's profile is kept until its last use."""
+    """Return a row of two cross-entropies for each pair.
+
+    A text's profile is kept until its last use.
+    """
     uses = Counter(text for pair in pairs for text in pair)
     kept: dict[str, Profile] = {}
 

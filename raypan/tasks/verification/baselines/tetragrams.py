@@ -20,7 +20,7 @@ CODE_POINT_BITS = 21
 
 
 def commonest(texts: Sequence[str], limit: int) -> list[str]:
-    """The 4-grams that occur most often, ties going to the lower code points. Sorted."""
+    """Return the commonest 4-grams, sorted. Ties go to the lower code points."""
     totals = pa.schema({"values": _GRAM, "counts": pa.int64()}).empty_table()
     for some in chunks(texts, 256):
         counted = pc.value_counts(pa.chunked_array(map(_grams, some), _GRAM))
@@ -32,7 +32,7 @@ def commonest(texts: Sequence[str], limit: int) -> list[str]:
 
 
 def count(texts: Sequence[str], vocabulary: Sequence[str]) -> np.ndarray:
-    """A float32 row for each text, with a column for each 4-gram of the vocabulary."""
+    """Return a float32 row for each text, with a column for each 4-gram of the vocabulary."""
     known = pa.array([gram.encode("utf-32-be") for gram in vocabulary], _GRAM)
     counts = np.empty((len(texts), len(known)), np.float32)
     for row, text in zip(counts, texts, strict=True):

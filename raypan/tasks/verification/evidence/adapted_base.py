@@ -24,7 +24,10 @@ class AdaptedSettings(ModelSettings):
 
 
 class AdaptedBase(NgramModel):
-    """It keeps the model that it was adapted from, as a member, if that model's vectors help."""
+    """An adapted verifier.
+
+    It keeps the model that it was adapted from, as a member, if that model's vectors help.
+    """
 
     Settings = AdaptedSettings
     made_by = "raypan adapt"
@@ -40,7 +43,7 @@ class AdaptedBase(NgramModel):
         return np.asarray(load(self.files[BOILERPLATE])["shingles"])
 
     def without_weights(self) -> Self:
-        """It keeps its own weights, which say whether a text fits the reference."""
+        """Drop the member's weights, and keep those that say whether a text fits the reference."""
         files = {**files_without_weights(self, self.members), WEIGHTS: self.files[WEIGHTS]}
         return type(self)(self.settings, files, self.runtime)
 
@@ -48,14 +51,14 @@ class AdaptedBase(NgramModel):
         return passages.without(text, self._boilerplate)
 
     def encode_for_member(self, texts: Sequence[str]) -> Any:
-        """Returns what `member_vectors` takes, or None if there is no member."""
+        """Return what `member_vectors` takes, or None if there is no member."""
         if not self.members:
             return None
         found, counts = windows.windows(texts, self.width)
         return self._member.encode_texts(found), counts
 
     def member_vectors(self, encoded: Any, centre: np.ndarray) -> np.ndarray:
-        """Returns the mean of the member's unit vectors for each text's windows."""
+        """Return the mean of the member's unit vectors for each text's windows."""
         vectors = self._member.vectors(self._member.embed(encoded[0]))
         return windows.pooled(unit(vectors.astype(np.float64) - centre), encoded[1])
 

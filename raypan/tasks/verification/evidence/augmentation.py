@@ -23,7 +23,7 @@ class Text:
 def resized(
     reference: Sequence[str], asked: Sequence[Text], is_foreign: bool, rng: np.random.Generator
 ) -> tuple[list[str], list[Text]]:
-    """Cuts, splits and joins texts, so that they are short, unequal, or two pieces of one work.
+    """Cut, split and join texts, so that they are short, unequal, or two pieces of one work.
 
     A reference that `is_foreign` has another length than the asked texts more often.
     """
@@ -52,7 +52,7 @@ def resized(
 
 
 def on_one_subject(asked: Sequence[Text], rng: np.random.Generator) -> list[Text]:
-    """Scatters a few other texts' rare words and phrases through the texts of all authors."""
+    """Scatter a few other texts' rare words and phrases through the texts of all authors."""
     split = [text.words.split() for text in asked]
     common = {
         word for word, _ in Counter(w for own in split for w in own).most_common(_COMMON_WORDS)
@@ -75,7 +75,7 @@ def on_one_subject(asked: Sequence[Text], rng: np.random.Generator) -> list[Text
 
 
 def in_dialect(asked: Sequence[Text], rng: np.random.Generator) -> list[Text]:
-    """Makes all the texts use some common words in place of others, as another genre would."""
+    """Make all the texts use some common words in place of others, as another genre would."""
     split = [text.words.split() for text in asked]
     counts = Counter(word for words in split for word in words)
     common = [word for word, _ in counts.most_common(_COMMON_WORDS)]
@@ -91,7 +91,7 @@ def in_dialect(asked: Sequence[Text], rng: np.random.Generator) -> list[Text]:
 
 
 def with_near_copies(reference: Sequence[str], rng: np.random.Generator) -> list[str]:
-    """Returns a few of the texts, each in several versions that lack different words."""
+    """Return a few of the texts, each in several versions that lack different words."""
     copies, rate = int(rng.integers(2, 11)), rng.uniform(0.01, 0.15)
     found = []
     for text in reference[: max(len(reference) // copies, 5)]:
@@ -119,7 +119,7 @@ def _split(text: Text, is_wanted: bool) -> list[Text]:
 
 
 def _joined(asked: Sequence[Text]) -> list[Text]:
-    """Joins all but one or two of each author's texts, as `compare` joins a candidate's."""
+    """Join all but one or two of each author's texts, as `compare` joins a candidate's."""
     by_author: dict[str, list[Text]] = {}
     for text in asked:
         by_author.setdefault(text.author, []).append(text)

@@ -69,7 +69,7 @@ class AuthorCorpus:
 
 
 def collections_of(texts: Sequence[AuthoredText]) -> list[AuthorCorpus]:
-    """Groups texts that are linked by an author or a topic. Small groups count as one."""
+    """Group texts that are linked by an author or a topic. Small groups count as one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -95,7 +95,7 @@ def collections_of(texts: Sequence[AuthoredText]) -> list[AuthorCorpus]:
 
 
 def home_of(collections: Sequence[AuthorCorpus], store: Store) -> AuthorCorpus:
-    """Returns the collection that has the most text."""
+    """Return the collection that has the most text."""
     return max(collections, key=lambda each: store.lengths(_keys(each.texts)).sum(dtype=np.int64))
 
 

@@ -27,7 +27,10 @@ def example(
     home: Home,
     rng: np.random.Generator,
 ) -> Example:
-    """All examples have the same keys, and `shape` has the sizes that padding hides."""
+    """Build one training example.
+
+    All examples have the same keys, and `shape` has the sizes that padding hides.
+    """
     reference, asked = augmentation.resized(reference, asked, kind == "other kind", rng)
     misfit = np.full(len(asked), _MISFITS.get(kind, 0), np.float32)
     if kind == "dialect" or (kind == "home" and rng.random() < 0.15):
@@ -82,7 +85,7 @@ def _at_home(home: Home, asked: Sequence[str], pairs: np.ndarray) -> Example:
 def _pairs(
     asked: Sequence[Text], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns pairs of rows, their labels, and weights that give each class a half."""
+    """Return pairs of rows, their labels, and weights that give each class a half."""
     pairs = np.column_stack(np.triu_indices(len(asked), 1))
 
     def agree(values: list[object]) -> np.ndarray:

@@ -30,7 +30,7 @@ class Home:
     texts: int
 
     def encode(self, texts: Sequence[str]) -> tuple[Counts, Counts, np.ndarray]:
-        """Counts the n-grams of folded texts."""
+        """Count the n-grams of folded texts."""
         found, sizes = windows.windows(texts, self.width)
         return *self.vocabulary.halves(found), sizes
 
@@ -45,7 +45,7 @@ class Home:
         return novelty.measures(space, counts, self.usual_length, self.texts)
 
     def traits(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the home model's own traits, in units near 1, and the measures of novelty."""
+        """Return the home model's own traits, in units near 1, and the measures of novelty."""
         own, measures = np.hsplit(rows[:, -HOME_TRAITS:].astype(np.float64), [-novelty.SIZE])
         return (own - [0.1, 0.2, 0.6, 8]) * [10, 5, 5, 1], measures
 

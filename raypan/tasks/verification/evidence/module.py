@@ -48,7 +48,7 @@ class Measured(NamedTuple):
         return bool(self.usual.shape[1])
 
     def remembered(self) -> "Measured":
-        """Returns a copy without gradients, and with a sample of the pairs."""
+        """Return a copy without gradients, and with a sample of the pairs."""
         rows = torch.multinomial(self.weights + 1e-12, _PAIRS_KEPT, replacement=True)
         weights = (self.weights.sum() / _PAIRS_KEPT).expand(_PAIRS_KEPT)
         own = *self[:5], *(each[rows] for each in self[5:-1]), weights
@@ -56,7 +56,7 @@ class Measured(NamedTuple):
 
 
 class EvidenceModule(nn.Module):
-    """It maps a batch of episodes to the loss of each. Any other batch gives its weights.
+    """A module that maps a batch of episodes to their losses. Any other batch gives its weights.
 
     Measuring an episode takes far longer than judging it, and the layers that judge need many more
     episodes than those that measure. So each new one may be joined by `replay` earlier ones.
@@ -92,7 +92,7 @@ class EvidenceModule(nn.Module):
         return torch.stack(losses).sum() / len(every)
 
     def _loss(self, network: Network, episodes: Sequence[Measured]) -> Tensor:
-        """Returns the sum of the losses of episodes that all have a reference, or all have none."""
+        """Return the sum of the losses of episodes that all have a reference, or all have none."""
         starts, moved = accumulate((len(each.traits) for each in episodes), initial=0), []
         for each, start in zip(episodes, starts, strict=False):
             noise = _NOISE * self.training * torch.randn_like(each.traits[:1])
@@ -107,13 +107,13 @@ class EvidenceModule(nn.Module):
 
 
 def unflattened(flat: Tensor) -> dict[str, Tensor]:
-    """Returns each weight by its name, from all of them end to end."""
+    """Return each weight by its name, from all of them end to end."""
     parts = zip(_FIRST.items(), flat.split([each.size for each in _FIRST.values()]), strict=True)
     return {name: part.view(like.shape) for (name, like), part in parts}
 
 
 def measure(network: Network, episode: Batch) -> Measured:
-    """Sets the texts of one episode, whose arrays may be padded, against its reference."""
+    """Set the texts of one episode, whose arrays may be padded, against its reference."""
     size, asked, count = episode["shape"].tolist()
     traits, measures = episode["traits"][:asked].tensor_split([-novelty.SIZE], 1)
     pairs, scores, *labels = (
@@ -130,7 +130,7 @@ def measure(network: Network, episode: Batch) -> Measured:
 
 
 def judge(network: Network, measured: Measured) -> Tensor:
-    """Returns each pair's log likelihood ratio. It does not train the detection of misfits."""
+    """Return each pair's log likelihood ratio. It does not train the detection of misfits."""
     frozen = {n: each.detach() for n, each in network.weights.items() if n.startswith("misfit")}
     network, sides = Network({**network.weights, **frozen}, torch), measured.pairs.T
     if not measured.has_reference:
@@ -142,7 +142,7 @@ def judge(network: Network, measured: Measured) -> Tensor:
 
 
 def _against(network: Network, episode: Batch, size: int, traits: Tensor) -> tuple[Tensor, ...]:
-    """Returns the texts' similarities to each other, and then their standing."""
+    """Return the texts' similarities to each other, and then their standing."""
     edges, count = episode["edges"].tolist(), size + len(traits)
     z = episode["z"].view(torch.int8)[:count, : edges[-1]].float()
     squares = (STEP * network.ngram_weights(episode["statistics"][: edges[-1]])) ** 2

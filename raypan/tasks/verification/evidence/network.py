@@ -37,7 +37,7 @@ PERCEPTRONS = {
 
 
 def first_weights(rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Returns the weights that training starts from, with views that differ from each other."""
+    """Return the weights that training starts from, with views that differ from each other."""
     mixes = [[2, 1, 1, 1, 1.5, 2], [2, 1, 1, 1, 1.5, 2], [1, 1, 3, 1.5, 1, 1], [2, 1, 1, 1, 1.5, 1]]
     weights = {
         "ngram_linear": 0.45 * np.eye(reference.STATISTICS)[len(BLOCKS) + 2],
@@ -82,17 +82,17 @@ class Network:
         return cls({name: each.astype(np.float64) for name, each in load(bytes(content)).items()})
 
     def ngram_weights(self, statistics: Array) -> Array:
-        """Returns how much each n-gram counts, from its statistics in the reference."""
+        """Return how much each n-gram counts, from its statistics in the reference."""
         logs = self._perceptron("ngram", statistics)[:, 0]
         return self.xp.exp(logs + statistics @ self.weights["ngram_linear"])
 
     def blocks(self, z: Array, weights: Array, edges: Sequence[int]) -> list[Array]:
-        """Returns each text's unit vector in each block of n-grams."""
+        """Return each text's unit vector in each block of n-grams."""
         parts = (z[:, start:end] * weights[start:end] for start, end in pairwise(edges))
         return [each / self.xp.sqrt((each * each).sum(1) + 1e-9)[:, None] for each in parts]
 
     def mixes(self, share: float) -> Array:
-        """Returns each block's share in each view. A member's vectors are one more block."""
+        """Return each block's share in each view. A member's vectors are one more block."""
         mixes = self.xp.exp(self.weights["views_mix"])
         mixes = mixes / mixes.sum(1)[:, None]
         if not share:
@@ -100,22 +100,22 @@ class Network:
         return self.xp.concatenate([(1 - share) * mixes, share + 0 * mixes[:, :1]], 1)
 
     def misfit(self, measures: Array) -> Array:
-        """Returns the log-odds that a text is of another kind than the reference."""
+        """Return the log-odds that a text is of another kind than the reference."""
         return self._perceptron("misfit", measures)[:, 0]
 
     def misfit_of(self, measures: Array) -> float:
-        """Returns `misfit` for one text, as a probability."""
+        """Return `misfit` for one text, as a probability."""
         return float(self._sigmoid(self.misfit(measures))[0])
 
     def context(self, traits: Array, measures: Array) -> Array:
-        """Condenses a text's traits, from `Views.standing`, and its measures of novelty."""
+        """Condense a text's traits, from `Views.standing`, and its measures of novelty."""
         misfit = self._sigmoid(self.misfit(measures))[:, None]
         return self._perceptron("text", self.xp.concatenate([traits, misfit], 1))
 
     def log_ratios(
         self, similarities: Array, subjects: Array, first: Standing, second: Standing
     ) -> Array:
-        """Returns the natural log of each pair's likelihood ratio.
+        """Return the natural log of each pair's likelihood ratio.
 
         `similarities` has a column for each view and block. `subjects` has two, for the rare words
         that the texts share, and for their likeness to the same reference texts.
@@ -135,12 +135,12 @@ class Network:
         return LARGEST * xp.tanh(odds * self._sigmoid(3 * trust + 1) / LARGEST)
 
     def home_context(self, traits: Array, measures: Array) -> Array:
-        """Returns what one text brings to a pair that has no reference."""
+        """Return what one text brings to a pair that has no reference."""
         misfit = self._sigmoid(self.misfit(measures))[:, None]
         return self._perceptron("home_text", self.xp.concatenate([traits, measures, misfit], 1))
 
     def home_log_ratios(self, cosines: Array, at_home: Array, first: Array, second: Array) -> Array:
-        """Returns log likelihood ratios for pairs that have no reference.
+        """Return log likelihood ratios for pairs that have no reference.
 
         `at_home` is what they would be if the texts were like those of the home model. The network
         says how far to believe that, and what modest odds to give otherwise.
@@ -153,7 +153,7 @@ class Network:
         return belief * LARGEST * xp.tanh(at_home / LARGEST) + (1 - belief) * 2 * xp.tanh(away)
 
     def _both(self, first: Array, second: Array) -> list[Array]:
-        """Joins two texts' contexts so that their order does not matter."""
+        """Join two texts' contexts so that their order does not matter."""
         return [(first + second) / 2, self.xp.abs(first - second)]
 
     def _perceptron(self, name: str, values: Array) -> Array:
@@ -183,7 +183,7 @@ class Views:
         self._own = self.place(cosines, subject, eye)
 
     def place(self, cosines: Array, subject: Array, is_self: Array) -> Placed:
-        """Places texts by their cosines with the reference texts, in each block."""
+        """Place texts by their cosines with the reference texts, in each block."""
         xp, weights = self._network.xp, self._network.weights
         nearness = xp.exp(xp.exp(weights["views_focus"])[:, None, None] * subject) * (1 - is_self)
         shares = nearness / (nearness.sum(2)[..., None] + 1e-9)
@@ -193,21 +193,21 @@ class Views:
         return Placed(explained, borrowed, xp.sqrt(squares.clip(1e-3)))
 
     def similarities(self, cosines: Array, first: Placed, second: Placed) -> Array:
-        """Returns a matrix for each view, and then for each block of n-grams."""
+        """Return a matrix for each view, and then for each block of n-grams."""
         explained = first.explained @ second.explained.swapaxes(1, 2)
         borrowed = first.borrowed @ second.borrowed.swapaxes(1, 2)
         sizes = first.sizes[:, :, None] * second.sizes[:, None]
         return self.from_products(cosines, borrowed - explained, sizes)
 
     def from_products(self, cosines: Array, corrections: Array, sizes: Array) -> Array:
-        """Does the work of `similarities`, given the products of the texts' places."""
+        """Do the work of `similarities`, given the products of the texts' places."""
         views = (self._mixed(cosines) + corrections) / sizes
         return self._network.xp.concatenate([views, cosines[: len(BLOCKS)]], 0)
 
     def standing(
         self, cosines: Array, placed: Placed, is_self: Array, traits: Array
     ) -> tuple[Array, Array, Array]:
-        """Returns each text's usual similarity to the reference texts, its spread, and its traits.
+        """Return each text's usual similarity to the reference texts, its spread, and its traits.
 
         The given `traits` end with the reference's summary, and get the shape of that spread.
         """

@@ -19,7 +19,7 @@ _ROWS = 16  # At once, so that they stay in the cache.
 def measures(
     space: FeatureSpace, counts: Counts, usual: float, texts: int, z: np.ndarray | None = None
 ) -> np.ndarray:
-    """Returns `SIZE` numbers for each text, given the usual length and number of the space's.
+    """Return `SIZE` numbers for each text, given the usual length and number of the space's.
 
     For each block they say how much of the vocabulary the text has, and how unusual its counts are
     among all n-grams and among the common ones. The last three give the sizes.
@@ -44,12 +44,12 @@ def measures(
 
 
 def relative_lengths(found: np.ndarray) -> np.ndarray:
-    """Returns each text's length as a multiple of the usual one, from its measures."""
+    """Return each text's length as a multiple of the usual one, from its measures."""
     return np.asarray(np.exp(found[:, -2]))
 
 
 def block_sums(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Sums each row over each block's columns, in an order that no other row affects."""
+    """Sum each row over each block's columns, in an order that no other row affects."""
     edges = blocks.searchsorted(np.arange(len(BLOCKS) + 1))
     return np.stack([values[:, start:end].sum(1) for start, end in pairwise(edges)], 1, dtype=float)
 

@@ -53,7 +53,7 @@ class _Counted(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference:
-    """It holds hashes and z-scores, from which no text can be read back."""
+    """The statistics of reference texts, as hashes and z-scores that give no text back."""
 
     vocabulary: Vocabulary
     space: FeatureSpace
@@ -71,7 +71,7 @@ class Reference:
 
     @classmethod
     def fit(cls, texts: Sequence[str], counter: NgramCounter = COUNTER) -> tuple[Self, np.ndarray]:
-        """Returns the reference of these folded texts, and the statistics of each n-gram."""
+        """Return the reference of these folded texts, and the statistics of each n-gram."""
         width = min(windows.width_for(list(map(len, texts))), WIDEST)
         texts = [text[:width] for text in texts]
         vocabulary = Vocabulary.fit(texts, counter=counter)
@@ -105,7 +105,7 @@ class Reference:
         return reference, _statistics(reference, counts, z, halves, cosines)
 
     def describe(self, texts: Sequence[str], counter: NgramCounter = COUNTER) -> Described:
-        """Returns what the network reads of these folded texts."""
+        """Return what the network reads of these folded texts."""
         counted = _count(self.vocabulary, texts, int(self.lengths[1]), counter)
         counts, sizes = counted.halves[0] + counted.halves[1], counted.sizes
         z = self.space.z_scores(counts)
@@ -136,16 +136,16 @@ class Reference:
 
     @cached_property
     def own_subjects(self) -> np.ndarray:
-        """How alike its own texts are in rare words, as in `Described.subject`."""
+        """Return how alike its own texts are in rare words, as in `Described.subject`."""
         return self._subject(self.has_word, np.eye(len(self), dtype=bool))[0]
 
     @cached_property
     def edges(self) -> np.ndarray:
-        """The column at which each block starts, and the last one's end."""
+        """Return the column at which each block starts, and the last one's end."""
         return self.vocabulary.blocks.searchsorted(np.arange(len(BLOCKS) + 1))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Returns all but the vocabulary, which has a file of its own."""
+        """Return all but the vocabulary, which has a file of its own."""
         own = {f"reference.{each.name}": getattr(self, each.name) for each in fields(self)[2:]}
         return self.space.arrays() | own
 
@@ -163,14 +163,14 @@ class Reference:
         return unit(self.has_word * self._rarity)
 
     def _subject(self, has_word: np.ndarray, is_self: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the standardised likenesses in rare words, and each text's greatest."""
+        """Return the standardised likenesses in rare words, and each text's greatest."""
         cosines = unit(has_word * self._rarity) @ self._subjects.T * ~is_self
         others = np.maximum((~is_self).sum(1, keepdims=True), 1)
         centred = (cosines - cosines.sum(1, keepdims=True) / others) * ~is_self
         return unit(centred) * np.sqrt(others), cosines.max(1)
 
     def _steadiness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Returns the cosine of each window's two halves, in each block."""
+        """Return the cosine of each window's two halves, in each block."""
         scale, sums = self.space.scale.astype(np.float32), []
         for one, other in zip(chunks(first, 16), chunks(second, 16), strict=True):
             one, other = one * scale, other * scale
@@ -191,7 +191,7 @@ class Reference:
 
 
 def style_words(reference: Reference, statistics: np.ndarray) -> np.ndarray:
-    """Returns those of the commonest tokens that many texts have, whatever their subject."""
+    """Return those of the commonest tokens that many texts have, whatever their subject."""
     vocabulary, is_word = reference.vocabulary, reference.vocabulary.blocks == 0
     is_even = statistics[is_word, _BY_SUBJECT] < _MOST_BY_SUBJECT
     kept = vocabulary.ngrams[is_word][is_even & (reference.has_word.mean(0) > _LEAST_HOLDERS)]
@@ -219,7 +219,7 @@ def _in_steps(z: np.ndarray) -> np.ndarray:
 
 
 def _summary(cosines: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Returns a reference's size, and signs that it falls into clumps, such as one person's."""
+    """Return a reference's size, and signs that it falls into clumps, such as one person's."""
     others = cosines[~np.eye(len(cosines), dtype=bool)].reshape(len(cosines), -1)
     spread, squares = others.std() + 1e-6, np.linalg.eigvalsh(cosines)
     return np.array(
@@ -246,7 +246,7 @@ def _statistics(
     means = counts.ngrams.sum(0, dtype=np.int64) / size
 
     def predicted_by(likeness: np.ndarray, count: int) -> np.ndarray:
-        """Returns how far its z-score in a text is shared by the texts most like that one."""
+        """Return how far its z-score in a text is shared by the texts most like that one."""
         nearest = np.argsort(np.where(np.eye(size), np.inf, -likeness), kind="stable")[:, :count]
         mixes = np.zeros((size, size), np.float32)
         np.put_along_axis(mixes, nearest, 1 / count, 1)

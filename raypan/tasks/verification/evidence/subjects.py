@@ -9,7 +9,7 @@ _PAIRS_AT_ONCE = 2**14
 
 
 def likeness(rare: np.ndarray, subject: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Returns, for each pair, its overlap in rare words and in the reference texts that are near.
+    """Return each pair's overlap in rare words, and in the reference texts that are near.
 
     The arguments are those of `Described`.
     """
@@ -20,7 +20,7 @@ def likeness(rare: np.ndarray, subject: np.ndarray, pairs: np.ndarray) -> np.nda
 
 
 def _shared(rare: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Counts the hashes that each pair of rows has in common."""
+    """Count the hashes that each pair of rows has in common."""
     if len(rare) > _GRAM_ROWS or len(pairs) < 2 * len(rare):
         found = [np.empty(0)]
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):

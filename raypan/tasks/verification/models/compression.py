@@ -29,7 +29,7 @@ class CompressionSettings(ModelSettings):
 
 
 def features(records: Sequence[Record], order: int) -> np.ndarray:
-    """The mean and the absolute difference of each pair's two cross-entropies."""
+    """Return the mean and the absolute difference of each pair's two cross-entropies."""
     first, second = pair_entropies([record.texts for record in records], order).T
     return np.stack([(first + second) / 2, np.abs(first - second)], axis=1)
 

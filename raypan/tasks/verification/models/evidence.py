@@ -40,7 +40,7 @@ class EvidenceSettings(ModelSettings):
 
 
 class Evidence(Embedder):
-    """This is the model without a reference. `Adapted` is the same network with one.
+    """The evidence network without a reference. `Adapted` is the same network with one.
 
     A `stylometric` member, its home, reads the texts. The network decides how far that member's
     odds hold for them.
@@ -52,7 +52,7 @@ class Evidence(Embedder):
 
     @classmethod
     def trainable(cls) -> type[Model]:
-        """Only training needs torch."""
+        """Return the class that trains this model. Only that one needs torch."""
         found: type[Model] = import_module("raypan.tasks.verification.evidence_training").MODEL
         return found
 
@@ -70,7 +70,7 @@ class Evidence(Embedder):
         return Network.load(self.files[WEIGHTS])
 
     def without_weights(self) -> Self:
-        """It keeps its weights, which say whether a text is like those of its home."""
+        """Keep the weights, which say whether a text is like those of its home."""
         return self
 
     def screen(self, text: str) -> Notice | None:

@@ -66,7 +66,7 @@ class Blend(Section):
 
 
 class Fusion(Ensemble, Embedder):
-    """It is an embedder only when all of its members are."""
+    """A weighted blend of verifiers. It is an embedder only when all of its members are."""
 
     Settings = FusionSettings
     is_guarded = True
@@ -124,7 +124,7 @@ class Fusion(Ensemble, Embedder):
         return own.refusal(text) or next(filter(None, refusals), None)
 
     def encode(self, records: Sequence[Record]) -> list[Any]:
-        """A member that reads the two texts together reads them in both orders."""
+        """Encode the records for each member, in both orders for one that reads texts together."""
         cleaned = {text: clean(text) for text in {t for each in records for t in each.texts}}
         given = [Record(r.id, [cleaned[text] for text in r.texts], r.topics) for r in records]
         swapped = [
@@ -145,7 +145,7 @@ class Fusion(Ensemble, Embedder):
         return [embedder.encode_texts(cleaned) for embedder in self._embedders]
 
     def embed(self, encoded: list[Any]) -> np.ndarray:
-        """A row has the width of each member's row, and then those rows."""
+        """Return rows that have the width of each member's row, and then those rows."""
         parts = [each.embed(own) for each, own in zip(self._embedders, encoded, strict=True)]
         widths = np.tile([part.shape[1] for part in parts], (len(parts[0]), 1))
         return np.concatenate([widths, *parts], 1, dtype=np.float32)
@@ -157,7 +157,7 @@ class Fusion(Ensemble, Embedder):
         return self._blend.probabilities(logits)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
-        """Those of the members that count, side by side."""
+        """Return the vectors of the members that count, side by side."""
         parts = zip(self._parts(rows), self._blend.weights, strict=True)
         every = not any(self._blend.weights)
         return np.hstack([each.vectors(own) for (each, own), weight in parts if weight or every])
@@ -168,7 +168,7 @@ class Fusion(Ensemble, Embedder):
         return list(zip(self._embedders, np.split(rows[:, count:], ends, axis=1), strict=True))
 
     def explain(self, first: str, second: str) -> list[Feature]:
-        """Through the members that can tell, each by the size of its term in the regression."""
+        """Merge the members' features, each weighed by the size of its term in the regression."""
         texts, parts = [clean(first), clean(second)], []
         for member, weight in zip(self.members, self._blend.weights, strict=True):
             if weight and (own := member.model.explain(*texts)):
@@ -185,7 +185,7 @@ class Fusion(Ensemble, Embedder):
 
 
 def weigh(logits: np.ndarray, labels: np.ndarray) -> tuple[list[float], float]:
-    """A logistic regression's weights, none below zero, and its intercept. NaN is no answer."""
+    """Fit a logistic regression's weights, none below zero, and intercept. NaN is no answer."""
     from scipy.optimize import minimize
 
     answered = ~np.isnan(logits).any(1)

@@ -97,7 +97,10 @@ class NgramNet(NgramModel, NeuralModel):
         return Network(len(self.vocabulary.ngrams), size * 3 // 2, self.settings.hidden, size)
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
-        """Each has some texts of one author. An author with more works gets more turns."""
+        """Draw an epoch's samples, each of one author's texts.
+
+        An author with more works gets more turns.
+        """
         authors = list(PairSampler(known_texts(corpus)).authors.items())
         turns = np.array([min(len(works), 3 * self.settings.texts) for _, works in authors])
         order = np.resize(np.repeat(np.arange(len(authors)), turns), max(len(corpus), turns.sum()))
@@ -147,14 +150,16 @@ class NgramNet(NgramModel, NeuralModel):
         return unit(np.hstack([unit(learned) * (1 - share) ** 0.5, unit(sketches) * share**0.5]))
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Keywords do not count: two people who write on one subject have the same."""
+        """Score pairs without their keywords, which two people on one subject have in common."""
         learned = vectors[:, : self.settings.dimensions]
         parts = (learned[some].prod(1, np.float64).sum(1) for some in chunks(pairs, _PAIRS_AT_ONCE))
         return sigmoid(_SLOPE * (np.concatenate([[], *parts]) - _MIDDLE))
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        """How much the cosine would fall without each n-gram, by its gradient. What is kept are
-        the shared n-grams that raise it, and those of only one text that lower it."""
+        """Return how much the cosine would fall without each n-gram, by its gradient.
+
+        It keeps the shared n-grams that raise it, and those of only one text that lower it.
+        """
         (*examples,), _, counts = self.encode_texts(texts)
         batch = collate(examples, self.device)
         with torch.enable_grad():

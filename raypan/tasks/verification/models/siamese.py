@@ -60,7 +60,10 @@ class Network(nn.Module):
 def in_topic_runs(
     pairs: Sequence[tuple[AuthoredText, AuthoredText]], rng: np.random.Generator
 ) -> list[tuple[AuthoredText, AuthoredText]]:
-    """The pairs in shuffled runs. A run has one topic in its first texts, and no author twice."""
+    """Order the pairs in shuffled runs.
+
+    A run has one topic in its first texts, and no author twice.
+    """
     turns: Counter[tuple[str | None, str]] = Counter()
     rounds = defaultdict(list)
     for first, second in pairs:
@@ -101,8 +104,11 @@ class Siamese(Embedder, TransformerModel):
         return {**both, "author": np.array([key_of(record.authors[0])]), "labels": np.array([1])}
 
     def loss(self, outputs: Tensor, batch: Batch, gather: Gather) -> Tensor:
-        """Supervised contrastive. Each of this worker's texts must pick out its author's texts on
-        the other side of any worker's pairs, from among those and all texts by other authors."""
+        """Return the supervised contrastive loss.
+
+        Each of this worker's texts must pick out its author's texts on the other side of any
+        worker's pairs, from among those and all texts by other authors.
+        """
         weights = batch["weights"]
         authors = batch["author"].masked_fill(weights == 0, -1)
         all_vectors, all_authors = gather(outputs), gather(authors)

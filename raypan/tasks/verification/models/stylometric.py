@@ -55,7 +55,7 @@ class Stylometric(ClassicalModel, NgramModel):
     def fit_to(
         cls, settings: StylometricSettings, known: Sequence[AuthoredText], store: Store, seed: int
     ) -> Files:
-        """Returns the files of a model that is fitted to these of the store's texts."""
+        """Return the files of a model that is fitted to these of the store's texts."""
         known = estimator.select_texts(known, settings.sample, seeded_rng(seed, "fitting sample"))
         texts = [
             repaired(text[: 2 * windows.LONGEST])

@@ -39,7 +39,7 @@ class TetragramSettings(ModelSettings):
 
 
 def unit_vectors(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
-    """A text with no known 4-gram has the zero vector."""
+    """Return a unit vector for each text, or zeros for one with no known 4-gram."""
     vectors = counts * idf
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
     vectors /= np.where(lengths > 0, lengths, 1)[:, None]
@@ -47,7 +47,7 @@ def unit_vectors(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
 
 
 def cosines(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """NaN where a text has the zero vector."""
+    """Return each pair's cosine, or NaN where a text has the zero vector."""
     products = [
         np.einsum("ij,ij->i", vectors[some[:, 0]], vectors[some[:, 1]], dtype=np.float64)
         for some in chunks(pairs, _PAIRS_IN_CACHE)
@@ -62,12 +62,12 @@ def stretch(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def rescale(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Up to `low` onto [0, 0.49], from `high` onto [0.51, 1], and all else to no answer."""
+    """Map values up to `low` onto [0, 0.49], from `high` onto [0.51, 1], and others to 0.5."""
     return Calibration(band=_BAND).apply(stretch(cosine, low, high))
 
 
 def best_band(labels: np.ndarray, cosine: np.ndarray) -> tuple[float, float]:
-    """The two thresholds on the grid that give the highest overall score."""
+    """Return the two thresholds on the grid that give the highest overall score."""
     order = np.argsort(cosine, kind="stable")  # Sorted values are quicker to rank for the AUC.
     labels, cosine = labels[order], cosine[order]
     bands = combinations(_THRESHOLDS, 2)
@@ -124,7 +124,10 @@ class Tetragram(ClassicalModel, Embedder):
         return Calibration(band=_BAND).apply(values)
 
     def explain(self, first: str, second: str) -> list[Feature]:
-        """The cosine is the sum of the products, and also 1 less half the squared differences."""
+        """Return the 4-grams that weigh most.
+
+        The cosine is the sum of the products, and also 1 less half the squared differences.
+        """
         counts = self.encode_texts([first, second])
         one, other = self.embed(counts)
         weights = one * other - (one - other) ** 2 / 2

@@ -23,14 +23,17 @@ _STEPS = 255
 
 @dataclass(frozen=True)
 class Keywords:
-    """Its fields' names are keys in the stored file."""
+    """The weight of each word as a sign of its author.
+
+    Its fields' names are keys in the stored file.
+    """
 
     words: np.ndarray  # The hashes of those that several training authors used.
     word_weights: np.ndarray  # In `_STEPS`. The last is that of all other words.
 
     @classmethod
     def fit(cls, authors: Iterable[Sequence[np.ndarray]]) -> Self:
-        """From the word hashes of each author's texts, which are from different works.
+        """Fit word weights on the word hashes of each author's texts, from different works.
 
         A word weighs much if an author who used it once is likely to use it again, and far more
         likely than other people are.
@@ -52,7 +55,7 @@ class Keywords:
         return cls(kept[:-1].astype(np.uint32), steps.astype(np.uint8))
 
     def sketch(self, words: np.ndarray, size: int) -> np.ndarray:
-        """A unit vector, or zeros if none of the words has any weight."""
+        """Return a unit vector, or zeros if none of the words has any weight."""
         return unit(compiled.projected(np.sort(words), self._table, size))
 
     @cached_property

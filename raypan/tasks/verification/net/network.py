@@ -40,8 +40,11 @@ class Network(nn.Module):
 
 
 def contrastive_loss(vectors: Tensor, batch: Batch, gather: Gather, scale: float) -> Tensor:
-    """Each text must be nearer to the mean of its row's other texts than to the mean of any row,
-    on any worker, by another author. This is the GE2E loss of speaker verification."""
+    """Return the GE2E loss of speaker verification.
+
+    Each text must be nearer to the mean of its row's other texts than to the mean of any row, on
+    any worker, by another author.
+    """
     is_text, weights = batch["sizes"] > 0, batch["weights"]
     authors = batch["author"].masked_fill(weights == 0, -1)
     vectors = vectors * is_text[..., None]

@@ -30,7 +30,7 @@ class Profile:
     keywords: Keywords
 
     def values(self, found: SparseCounts) -> np.ndarray:
-        """TF-IDF on the roots of the counts, as a unit vector."""
+        """Return TF-IDF on the roots of the counts, as a unit vector."""
         values = np.sqrt(found.counts, dtype=np.float32) * self.idf.take(found.columns)
         return np.asarray(values / (np.sqrt(values @ values) or 1))
 
@@ -46,7 +46,7 @@ class Profile:
 def sample(
     authors: Sequence[Sources], store: Store, width: int, rng: np.random.Generator
 ) -> list[list[str]]:
-    """Some authors' cleaned texts: a window from each of several works."""
+    """Sample some authors' cleaned texts: a window from each of several works."""
     chosen, count = [], 0
     for sources in (authors[n] for n in rng.permutation(len(authors))):
         if count < _MOST_TEXTS:
@@ -60,13 +60,16 @@ def sample(
 
 
 def from_works(sources: Sources, most: int, rng: np.random.Generator) -> list[AuthoredText]:
-    """One text from each of up to `most` of an author's works."""
+    """Choose one text from each of up to `most` of an author's works."""
     works = (sources[n] for n in rng.permutation(len(sources))[:most].tolist())
     return [work[int(rng.integers(len(work))) if len(work) > 1 else 0] for work in works]
 
 
 def window(text: str, width: int, rng: np.random.Generator) -> str:
-    """Repaired and cleaned. Only the surroundings of the window are read, to save time."""
+    """Return a repaired and cleaned window of a text.
+
+    Only its surroundings are read, to save time.
+    """
     text = clean(repaired(piece(text, 2 * width, rng)))
     return piece(text, width, rng)
 
@@ -77,7 +80,10 @@ def piece(text: str, length: int, rng: np.random.Generator) -> str:
 
 
 def fit(authors: Sequence[Sequence[str]], size: int) -> tuple[Vocabulary, Profile]:
-    """The vocabulary comes from every author's first text, then their second, and so on."""
+    """Fit a profile.
+
+    The vocabulary comes from every author's first text, then their second, and so on.
+    """
     turns = [own[n] for n in range(_MOST_OF_AN_AUTHOR) for own in authors if n < len(own)]
     sizes = [round(share * size) for share in _BLOCK_SHARES]
     vocabulary = Vocabulary.fit(turns[:_VOCABULARY_TEXTS], sizes)

@@ -23,7 +23,7 @@ _LEAST_SPREAD = 1e-3
 
 
 class LegacyAdapted(AdaptedBase):
-    """It sets a pair's cosine against each text's cosines with a cohort of reference texts."""
+    """A model that sets a pair's cosine against each text's cosines with reference texts."""
 
     TRAITS = 2  # The median of those cosines, and their spread.
 

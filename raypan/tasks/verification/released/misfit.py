@@ -9,7 +9,7 @@ _FEW_TEXTS_POWER = 4
 
 
 def misfit_of(space: FeatureSpace, counts: Counts, usual_length: int, texts: int) -> float:
-    """Returns the probability that one text is of another kind than the space's own texts.
+    """Return the probability that one text is of another kind than the space's own texts.
 
     Any new text lacks much of a vocabulary that was chosen on few texts, and such a model must keep
     its scores at home. So under 100 texts, it takes more evidence.

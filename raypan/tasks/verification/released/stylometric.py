@@ -49,7 +49,7 @@ class LegacyStylometric(NgramModel):
         return frozenset(found | ({"upper case"} if has_upper and not has_lower else set()))
 
     def without_weights(self) -> "LegacyStylometric":
-        """It keeps its weights, which record how long the training texts were."""
+        """Keep the weights, which record how long the training texts were."""
         return self
 
     def misfit(self, text: str, usual_length: int) -> float:
@@ -84,7 +84,7 @@ class LegacyStylometric(NgramModel):
         return rows
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """One regression for in-domain pairs, one for the others, and a gate between them."""
+        """Score pairs with one regression for in-domain pairs, one for the others, and a gate."""
         weights, sides = self._weights["weights"], vectors[:, -self.TRAITS :][pairs]
         traits = np.hstack([sides.min(1), sides.max(1)]).astype(np.float64)
         traits = traits.clip(*self._weights["limits"])

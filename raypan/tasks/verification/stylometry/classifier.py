@@ -47,7 +47,10 @@ class Trials:
 
 @dataclass(frozen=True)
 class PairClassifier:
-    """Its fields' names are keys in the stored weights."""
+    """The regressions that turn a pair's cosine into odds.
+
+    Its fields' names are keys in the stored weights.
+    """
 
     home: np.ndarray  # The in-domain weights of `_terms`, and an intercept.
     usual: np.ndarray  # The expected halves' cosine and coverage, as polynomials in log length.
@@ -57,7 +60,10 @@ class PairClassifier:
 
     @classmethod
     def fit(cls, trials: Trials, is_plain: bool) -> Self:
-        """A plain classifier uses only the cosine, since with few authors the rest overfits."""
+        """Fit the classifier.
+
+        A plain one uses only the cosine, since with few authors the rest overfits.
+        """
         lengths, signs = _log_lengths(trials.traits), trials.traits[:, 1:3]
         limits, powers = np.array([lengths.min(), lengths.max()]), lengths[:, None] ** [0, 1, 2]
         usual = np.linalg.lstsq(powers, signs)[0]
@@ -75,7 +81,7 @@ class PairClassifier:
         return cls(np.r_[weights, intercept], usual, spread, limits, shortest_whole)
 
     def in_domain(self, cosines: np.ndarray, traits: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Returns the log-odds that hold if the texts are like the training texts."""
+        """Return the log-odds that hold if the texts are like the training texts."""
         return self._inside(_terms(cosines, traits.astype(np.float64)[pairs], self.lengths))
 
     def probabilities(

@@ -29,7 +29,7 @@ def _jit(function: Callable[..., Any]) -> Any:
 
 
 def hashed(text: str, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The blocks of `ngrams.hashed` end to end, and their sizes. `common` is sorted."""
+    """Return the blocks of `ngrams.hashed` end to end, and their sizes. `common` is sorted."""
     found: tuple[np.ndarray, np.ndarray] = _hashed(*described(text), common, _LAYOUT)
     return found
 
@@ -102,7 +102,7 @@ def _hashed(
 
 @_jit
 def tally(ngrams: np.ndarray, places: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that occur, in the order in which they first do, and how often each does.
+    """Return the columns that occur, in the order in which they first do, and how often each does.
 
     `places` has each hash's column plus one, or 0 for a hash that is not counted.
     """
@@ -123,8 +123,10 @@ def tally(ngrams: np.ndarray, places: np.ndarray, size: int) -> tuple[np.ndarray
 
 @_jit
 def projected(ordered: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """A random projection: each of these sorted hashes adds a vector of signs that follows from
-    it, times its weight and the root of its count."""
+    """Return a random projection of these sorted hashes.
+
+    Each adds a vector of signs that follows from it, times its weight and the root of its count.
+    """
     total, start = np.zeros(size + 31, np.float32), 0
     for n in range(len(ordered)):
         if n + 1 < len(ordered) and ordered[n + 1] == ordered[n]:

@@ -15,7 +15,7 @@ _WORTH_COMPILING = 2_000_000  # Characters.
 
 
 class SparseCounts(NamedTuple):
-    """Of one text."""
+    """The counts of the n-grams that one text has."""
 
     columns: np.ndarray  # Those of the vocabulary's n-grams that it has, in order of appearance.
     counts: np.ndarray
@@ -28,7 +28,10 @@ class NgramCounter:
         self._patience = patience  # The characters that are left to NumPy.
 
     def hashed(self, text: str, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All blocks' n-grams end to end, and how many each block has. `common` is sorted."""
+        """Return all blocks' n-grams end to end, and how many each block has.
+
+        `common` is sorted.
+        """
         self._patience -= len(text)
         if self._patience < 0:
             found: tuple[np.ndarray, np.ndarray] = _compiled().hashed(text, common)
@@ -37,7 +40,10 @@ class NgramCounter:
         return np.concatenate(blocks).astype(np.uint32), np.array(list(map(len, blocks)))
 
     def count(self, text: str, common: np.ndarray, places: np.ndarray, size: int) -> SparseCounts:
-        """`places` has each hash's column plus one, or 0. There are `size` columns."""
+        """Count a text's known n-grams in `size` columns.
+
+        `places` has each hash's column plus one, or 0.
+        """
         hashes, totals = self.hashed(text, common)
         words = hashes[: totals[0]]
         if self._patience < 0:

@@ -41,7 +41,7 @@ class Int8Matrix:
 
 
 def on_grid(vectors: np.ndarray) -> np.ndarray:
-    """Scales vectors of length 1 or less by `GRID_SCALE`, and rounds them to twelve binary places.
+    """Scale vectors of length 1 or less by `GRID_SCALE`, and rounds them to twelve binary places.
 
     Their float32 dot products are then exact: no order of summing, and so no batch or swap, can
     change them.

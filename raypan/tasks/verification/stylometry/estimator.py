@@ -37,7 +37,7 @@ class Encoder:
     cohort: Int8Matrix  # The direction of each author's mean, for the authors with most texts.
 
     def rows(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
-        """From the halves of the texts' windows, and how many windows each text has."""
+        """Return the texts' rows, from their windows' halves and how many windows each has."""
         rows = np.empty((len(counts), len(self.space.columns) + TRAITS), np.float32)
         nearest = len(self.cohort.sizes) // 10 + 1
         for texts, own in windows.groups(counts):
@@ -68,7 +68,10 @@ class Weights:
 
 
 def authored_texts(corpus: Corpus) -> list[AuthoredText]:
-    """Where no author is named, the texts that same-author pairs link count as one author's."""
+    """Return a corpus's texts with their authors.
+
+    Where no author is named, the texts that same-author pairs link count as one author's.
+    """
     if named := known_texts(corpus):
         return named
     from scipy.sparse import coo_array
@@ -84,7 +87,10 @@ def authored_texts(corpus: Corpus) -> list[AuthoredText]:
 def select_texts(
     texts: Sequence[AuthoredText], most: int, rng: np.random.Generator
 ) -> list[AuthoredText]:
-    """Up to `most` texts, first by authors with several works. No author gets over 5% of them."""
+    """Choose up to `most` texts, first by authors with several works.
+
+    No author gets over 5% of them.
+    """
     if len(texts) <= most:
         return list(texts)
     authors = list(by_source(texts).values())
@@ -98,7 +104,10 @@ def select_texts(
 
 
 def author_folds(texts: Sequence[AuthoredText], rng: np.random.Generator) -> np.ndarray:
-    """Each text's fold. An author is in one fold, and each fold can make pairs of both kinds."""
+    """Return each text's fold.
+
+    An author is in one fold, and each fold can make pairs of both kinds.
+    """
     authors = by_source(texts)
     able = sum(sum(map(len, sources)) > 1 for sources in authors.values())
     if able < _FEWEST_AUTHORS:
@@ -116,7 +125,7 @@ def author_folds(texts: Sequence[AuthoredText], rng: np.random.Generator) -> np.
 def fit(
     known: Sequence[AuthoredText], texts: Sequence[str], shortest: int, seed: int
 ) -> tuple[Vocabulary, Weights]:
-    """`texts` are folded, and no longer than a window.
+    """Fit a vocabulary and weights on folded texts that are no longer than a window.
 
     The classifier is fitted on out-of-fold vectors, which come from encoders that never saw those
     authors. That is how the final encoder will see new authors.
@@ -161,7 +170,7 @@ def _trials(
     shortest: int,
     rng: np.random.Generator,
 ) -> Trials:
-    """Pairs of whole texts and of shorter pieces, in every combination."""
+    """Pair of whole texts and of shorter pieces, in every combination."""
     every = [*texts, *(_piece(text, shortest, rng) for text in texts)]
     rows = encoder.rows(*vocabulary.halves(every), np.ones(len(every), int))
     sampler, labels = PairSampler(known), np.arange(_PAIRS_OF_A_FOLD) % 2

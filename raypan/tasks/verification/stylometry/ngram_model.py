@@ -51,7 +51,7 @@ class NgramModel(Embedder):
 
     @abstractmethod
     def terms(self, texts: Sequence[str]) -> np.ndarray:
-        """Each n-gram's term in the cosine of two canonical texts."""
+        """Return each n-gram's term in the cosine of two canonical texts."""
 
     def explain(self, first: str, second: str) -> list[Feature]:
         cleaned = [clean(each)[:_EXPLAINED] for each in (first, second)]
@@ -67,7 +67,7 @@ class NgramModel(Embedder):
         )
 
     def style_words(self) -> np.ndarray:
-        """Returns the tokens that may be shown as evidence, because no subject brings them."""
+        """Return the tokens that may be shown as evidence, because no subject brings them."""
         return self.vocabulary.common[:_STYLE_WORDS]
 
 
@@ -82,7 +82,7 @@ class NgramDecoder:
         self.counts = np.stack([self._count(found) for _, _, found in self._texts])
 
     def spell(self, column: int) -> tuple[str, str]:
-        """The kind and the commonest spelling of an n-gram that one of the texts has."""
+        """Return the kind and the commonest spelling of an n-gram that one of the texts has."""
         spellings = Counter(self._occurrences(column))
         return BLOCKS[self._vocabulary.blocks[column]].kind, spellings.most_common(1)[0][0]
 

@@ -37,7 +37,10 @@ BLOCKS = (
 
 
 def described(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With a space at each end: its code points, their kinds, and their codes within a token."""
+    """Return a text's code points, their kinds, and their codes within a token.
+
+    The text gets a space at each end.
+    """
     codes = code_points(f" {text} ")
     entries = _CHARACTERS.take(codes)
     if not entries.all():
@@ -49,7 +52,7 @@ def described(text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def streams(text: str) -> dict[str, np.ndarray]:
-    """The text as characters, as lower-case words and marks, and as marks among words' cases.
+    """Return the text as characters, as lower-case tokens, and as marks among words' cases.
 
     `starts` and `sizes` say where each token is among the characters.
     """
@@ -73,14 +76,17 @@ def streams(text: str) -> dict[str, np.ndarray]:
 
 
 def hashed(text: str, common: np.ndarray) -> list[np.ndarray]:
-    """Each block's n-grams, as numbers of `BITS` bits. Masking leaves only `common` tokens."""
+    """Return each block's n-grams, as numbers of `BITS` bits.
+
+    Masking leaves only `common` tokens.
+    """
     found = streams(text)
     found["masked"] = found["tokens"] * isin_sorted(found["tokens"], np.sort(common))
     return [_ngrams(found[block.stream], block.orders, n) for n, block in enumerate(BLOCKS, 1)]
 
 
 def word_hashes(tokens: np.ndarray) -> np.ndarray:
-    """Returns the number that each token has in the block of words."""
+    """Return the number that each token has in the block of words."""
     return _ngrams(tokens, BLOCKS[0].orders, 1)
 
 

@@ -33,7 +33,10 @@ class FeatureSpace:
 
     @classmethod
     def fit(cls, counts: Counts, blocks: np.ndarray) -> Self:
-        """Centred on these texts. Scaling shrinks the lead of common n-grams, but keeps a part."""
+        """Fit a space that is centred on these texts.
+
+        Scaling shrinks the lead of common n-grams, but keeps a part.
+        """
         size = len(blocks)
         shares = (counts.ngrams.sum(0) + 0.01) / (counts.totals.sum(0)[blocks] + 1)
         ones, none = np.ones(size, np.float32), Int8Matrix.of(np.empty((0, size)))
@@ -52,7 +55,7 @@ class FeatureSpace:
         return replace(space, spread=spread, scale=scale)
 
     def fisher_weighted(self, counts: Counts, authors: np.ndarray, prior_texts: int) -> Self:
-        """Gives more weight to the n-grams that vary little within an author (a Fisher ratio).
+        """Give more weight to the n-grams that vary little within an author (a Fisher ratio).
 
         It is as if `prior_texts` more texts had shown no difference between authors.
         """
@@ -65,7 +68,7 @@ class FeatureSpace:
         return replace(self, scale=self.scale * weights)
 
     def within_author_damped(self, counts: Counts, authors: np.ndarray, kept: float) -> Self:
-        """Damps the directions in which one author's texts differ.
+        """Damp the directions in which one author's texts differ.
 
         It uses only the `kept` share of the n-grams, those that weigh most.
         """
@@ -81,7 +84,10 @@ class FeatureSpace:
         return type(self)(columns, blocks, rates, spread, scale, Int8Matrix.of(directions), damping)
 
     def transform(self, counts: Counts) -> np.ndarray:
-        """A unit vector for each text. In double precision, it does not depend on its batch."""
+        """Return a unit vector for each text.
+
+        In double precision, it does not depend on its batch.
+        """
         points = self._standardised(counts).astype(np.float64)
         points -= (points @ self.directions.rows.T * self.damping) @ self.directions.rows
         return unit(points)
@@ -90,7 +96,7 @@ class FeatureSpace:
     def from_roots(
         cls, means: np.ndarray, spread: np.ndarray, blocks: np.ndarray, totals: np.ndarray
     ) -> Self:
-        """Builds the space of texts whose counts' roots have this mean and spread.
+        """Build the space of texts whose counts' roots have this mean and spread.
 
         `totals` is how many n-grams such a text has in each block.
         """
@@ -99,7 +105,7 @@ class FeatureSpace:
         return cls(np.arange(len(blocks)), blocks, steps, spread, spread, none, np.empty(0))
 
     def z_scores(self, counts: Counts) -> np.ndarray:
-        """Returns how far each count is from the usual one, in deviations, softly clipped."""
+        """Return how far each count is from the usual one, in deviations, softly clipped."""
         return self._clipped(counts, np.float32(CLIP))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -131,7 +137,7 @@ class FeatureSpace:
         return np.asarray(roots - self.expected(counts))
 
     def expected(self, counts: Counts) -> np.ndarray:
-        """Returns the mean root of each n-gram's count in usual texts of these lengths."""
+        """Return the mean root of each n-gram's count in usual texts of these lengths."""
         totals = _steps(np.maximum(counts.totals, 1)) - _LOWEST * _STEPS
         return np.asarray(_roots().take(totals.repeat(self._sizes, 1) + self.rates, mode="clip"))
 

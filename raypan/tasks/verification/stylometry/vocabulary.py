@@ -32,18 +32,18 @@ class Counts:
 
     @property
     def lengths(self) -> np.ndarray:
-        """In characters, give or take two."""
+        """Return each text's length in characters, give or take two."""
         return np.maximum(self.totals[:, -1], 1)
 
     @property
     def coverage(self) -> np.ndarray:
-        """The share of each text's n-grams that the vocabulary has."""
+        """Return the share of each text's n-grams that the vocabulary has."""
         return np.asarray(self.ngrams.sum(1) / np.maximum(self.totals.sum(1), 1))
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """It holds hashes, from which no text can be read back."""
+    """The n-grams that a model counts, as hashes from which no text can be read back."""
 
     common: np.ndarray  # The tokens that masking leaves.
     ngrams: np.ndarray
@@ -53,7 +53,7 @@ class Vocabulary:
     def fit(
         cls, texts: Sequence[str], sizes: Sequence[int] = _SIZES, counter: NgramCounter = COUNTER
     ) -> Self:
-        """The n-grams that most of these texts have, up to each block's entry in `sizes`."""
+        """Choose the n-grams that most of these texts have, up to each block's entry in `sizes`."""
         common = commonest_tokens(texts[:_TEXTS_FOR_TOKENS], _UNMASKED)
         frequencies, ordered = np.zeros((len(BLOCKS), 2**BITS), np.int16), np.sort(common)
         for text in texts:
@@ -79,13 +79,13 @@ class Vocabulary:
         return counter.count(text, self._ordered_common, self._places, len(self.ngrams))
 
     def count(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """How often each kept n-gram occurs, and how many n-grams each block has in all."""
+        """Return how often each kept n-gram occurs, and how many n-grams each block has in all."""
         found, counts = self.sparse(text), np.zeros(len(self.ngrams), np.int64)
         counts[found.columns] = found.counts
         return counts, found.totals
 
     def counts(self, texts: Sequence[str]) -> Counts:
-        """The texts must be no longer than a window, so that a count fits in 16 bits."""
+        """Count the n-grams of texts no longer than a window, so that a count fits in 16 bits."""
         ngrams = np.zeros((len(texts), len(self.ngrams)), np.uint16)
         totals = np.empty((len(texts), len(BLOCKS)), np.int64)
         for row, text in enumerate(texts):

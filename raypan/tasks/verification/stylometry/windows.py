@@ -14,12 +14,12 @@ _SHORTEST, _MOST = 2000, 24
 
 
 def width_for(lengths: Sequence[int]) -> int:
-    """A width at which nearly all texts of these lengths fit in one window."""
+    """Return a width at which nearly all texts of these lengths fit in one window."""
     return int(np.clip(1.2 * np.quantile(lengths, 0.95), _SHORTEST, LONGEST))
 
 
 def windows(texts: Sequence[str], width: int) -> tuple[list[str], np.ndarray]:
-    """All the texts' windows, and how many each text has. They are spread evenly over it."""
+    """Return all the texts' windows, and how many each has. They are spread evenly over it."""
     found, counts = [], []
     for text in texts:
         count, starts = min(-(-len(text) // width), _MOST) or 1, [0]
@@ -31,14 +31,14 @@ def windows(texts: Sequence[str], width: int) -> tuple[list[str], np.ndarray]:
 
 
 def pooled(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The mean of each text's windows' rows."""
+    """Return the mean of each text's windows' rows."""
     if len(rows) == len(counts):
         return rows
     return np.asarray((np.add.reduceat(rows, counts.cumsum() - counts).T / counts).T)
 
 
 def groups(counts: np.ndarray, size: int = 32) -> list[tuple[slice, slice]]:
-    """Batches of about `size` windows, each as a slice of the texts and a slice of the windows."""
+    """Return batches of about `size` windows, each as a slice of the texts and of the windows."""
     ends = np.r_[0, counts.cumsum()]
     cuts = [*np.unique(ends[:-1] // size, return_index=True)[1].tolist(), len(counts)]
     return [(slice(a, b), slice(ends[a], ends[b])) for a, b in pairwise(cuts)]
