@@ -33,8 +33,8 @@ def check_columns(*sources: Source) -> None:
     """Raise for a mapped column that none of the inputs has."""
     if sources[0].columns:
         readers = [texts.TextReader(each, "accounts") for each in sources]
-        given = (name for each in readers for table in each.tables.values() for name in table.given)
-        columns.check(sources[0].uri, sources[0].columns, given)
+        tables = (table for each in readers for table in each.tables.values())
+        columns.check(sources[0].uri, sources[0].columns, tables)
 
 
 def authors_in(fragments: Iterable[Fragment]) -> set[str]:

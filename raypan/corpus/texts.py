@@ -51,6 +51,7 @@ _SHAPES: Mapping[Purpose, Sequence[Shape]] = {
     "candidates": [("text", "author")],
     "accounts": [("text",)],
 }
+_COLUMNS = {"id", "text", "author"}
 _NEITHER = f"is neither a {documents.FORMATS} file nor {FORMATS}"
 _FEWEST_FOLDERS = 5  # In a reference, fewer are more likely to be years or classes than authors.
 _STORED_TEXTS = 2000
@@ -72,8 +73,8 @@ def read(
     """Yield an input's texts, read in this process, and then log what was not read."""
     if isinstance(given, InMemory):
         yield from _texts([("", None, split_of(given, purpose))], purpose, [])
-    elif purpose == "reference" and prepared_folder.manifest_at(given.uri):
-        yield from _stored(given)
+    elif purpose == "reference" and (manifest := prepared_folder.manifest_at(given.uri)):
+        yield from _stored(given, manifest)
     else:
         reader = TextReader(given, purpose, earlier)
         yield from reader.texts()
@@ -89,7 +90,7 @@ def reference(
     """
     if not isinstance(given, Source):
         given = InMemory.of_reference(given, "reference", mapping or {})
-        columns.check(given.name, mapping or {}, given.given)
+        columns.check(given.name, mapping or {}, [Table(given=given.given)])
     are_strings, summary = isinstance(given, InMemory) and not given.is_frame, Summary()
     for number, each in enumerate(read(given, "reference", earlier)):
         text = each.text
@@ -131,7 +132,7 @@ def split_of(given: InMemory, purpose: Purpose) -> InputSplit:
         raise UserError(f"{given.name}: {Table(given=given.given).mismatch(shapes[::-1])}")
     if not given.rows:
         raise UserError(f"{given.name}: holds no texts")
-    return _Rows(given, partial(_parse_row, purpose=purpose, shape=shape))
+    return _Rows(given, partial(_parse_row, purpose, shape, False))
 
 
 class TextReader:
@@ -149,14 +150,10 @@ class TextReader:
         questioned: Uri | None = None,
     ) -> None:
         self._source, self._purpose = source, purpose
-        self._parse = partial(
-            _parse_file, encoding=source.encoding, purpose=purpose, earlier=earlier
-        )
-        self.inventory = inventory = Inventory(source.texts or source.uri)
-        if prepared_folder.manifest_at(inventory.place):
-            raise UserError.of_file(
-                inventory.place, "is a prepared corpus, whose texts have no ids"
-            )
+        self._parse = partial(_parse_file, source.encoding, purpose, earlier)
+        self.inventory = inventory = Inventory(place := source.texts or source.uri)
+        if prepared_folder.manifest_at(place):
+            raise UserError.of_file(place, "is a prepared corpus, whose texts have no ids")
         names = authors.text_files(inventory)
         if not inventory.is_one_file:
             inventory.skip(filter(is_notice, names), authors.NOBODYS, is_usual=True)
@@ -178,10 +175,7 @@ class TextReader:
     def input_splits(self) -> list[InputSplit]:
         """Return the splits for a `CorpusBuilder`."""
         rows = bundled(each for table in self.tables.values() for each in self._rows(table))
-        return [
-            *text_files.input_splits(self._files, self._parse),
-            *rows,
-        ]
+        return [*text_files.input_splits(self._files, self._parse), *rows]
 
     def texts(self) -> Iterator[Text]:
         """Yield the texts, read in this process."""
@@ -207,7 +201,8 @@ class TextReader:
     def refusal(self) -> UserError:
         """Return the error for an input in which no text was found."""
         self.inventory.give_up(self.skipped)
-        lack = "holds no texts: expected text files, or a table with the column text"
+        needs = " and ".join(_SHAPES[self._purpose][-1])
+        lack = f"holds no texts: expected text files, or a table whose columns include {needs}"
         return self.inventory.refusal(lack, _NEITHER)
 
     def _remaining(self, names: Iterable[str]) -> list[str]:
@@ -218,18 +213,14 @@ class TextReader:
         inventory, is_search = self.inventory, self._purpose == "accounts"
         layout = authors.authorship(names, may_be_one_author=is_search)
         twins.skip(inventory, names, self._source.encoding, layout.authors)
-        is_by_author = (
-            self._purpose == "reference" and len({*layout.authors.values()}) >= _FEWEST_FOLDERS
-        )
+        by_file = {name: printable(author) for name, author in layout.authors.items()}
+        is_few = len(set(by_file.values())) < _FEWEST_FOLDERS
         if is_search:
             layout.explain(inventory.place)
-        by_file = layout.authors if is_search or is_by_author else {}
-        return [
-            TextFile(
-                printable(name), inventory.take(name), printable(by_file.get(name, "")) or None
-            )
-            for name in self._remaining(names)
-        ]
+        elif self._purpose != "reference" or is_few:
+            by_file = {}
+        names = self._remaining(names)
+        return [TextFile(printable(n), inventory.take(n), by_file.get(n)) for n in names]
 
     def _table(self, name: str) -> Table | None:
         inventory, shapes = self.inventory, _SHAPES[self._purpose]
@@ -252,28 +243,24 @@ class TextReader:
         elif set(table.columns) >= _ID_PAIRS:
             raise UserError.of_file(file, "pairs of ids hold no text. Name their table of texts")
         else:
-            columns.check(file, self._source.columns, table.given)
+            columns.check(file, self._source.columns, [table])
             raise UserError(f"{file}:1: {table.mismatch(shapes[::-1])}")
         return None
 
     def _check_columns(self) -> None:
         """A search's flags are for two inputs, so each table may have raypan's name instead."""
         place, mapping = self.inventory.place, self._source.columns
-        given = [name for table in self.tables.values() for name in table.given]
         if self._purpose != "accounts":
-            wanted = {"id", "text", "author"} if self._source.texts else columns.ALL
-            columns.check(place, mapping, given, wanted)
+            wanted = _COLUMNS if self._source.texts else columns.ALL
+            columns.check(place, mapping, self.tables.values(), wanted)
             return
-        known = {"id", "text", "author"}
         for name, table in self.tables.items():
             file = place if self.inventory.is_one_file else place / name
-            columns.check(file, mapping, table.given, known - set(table.columns), known)
+            columns.check(file, mapping, [table], _COLUMNS - set(table.columns), _COLUMNS)
 
     def _rows(self, table: Table) -> list[Parsed]:
         is_mapped = "author" in map(plain_name, self._source.columns)
-        return table.input_splits(
-            partial(_parse_row, purpose=self._purpose, shape=table.shape, is_mapped=is_mapped)
-        )
+        return table.input_splits(partial(_parse_row, self._purpose, table.shape, is_mapped))
 
 
 @dataclass(frozen=True)
@@ -319,7 +306,7 @@ def _texts(
 
 
 def _parse_file(
-    each: TextFile, encoding: str, purpose: Purpose, earlier: Documents | None = None
+    encoding: str, purpose: Purpose, earlier: Documents | None, each: TextFile
 ) -> Record:
     document = (earlier or {}).get(each.file) or text_files.read(each.file, encoding)
     check_not_binary(document)
@@ -336,7 +323,7 @@ def check_not_binary(document: Document) -> None:
         raise BadRecord("is binary, or needs another --encoding, such as utf-16")
 
 
-def _parse_row(row: Row, purpose: Purpose, shape: Shape | None, is_mapped: bool = False) -> Record:
+def _parse_row(purpose: Purpose, shape: Shape | None, is_mapped: bool, row: Row) -> Record:
     if purpose == "accounts":
         read = fields.name if is_mapped else fields.optional_name
         author = read(row, "author")
@@ -359,13 +346,10 @@ def _text_or_blank(cell: object) -> str:
     return "" if cell is None else fields.as_text(cell, "text")
 
 
-def _stored(source: Source) -> Iterator[Text]:
+def _stored(source: Source, manifest: Mapping[str, Any]) -> Iterator[Text]:
     """Yield a random sample of a prepared corpus's texts."""
     columns.check(source.uri, source.columns, ())
-    manifest = prepared_folder.manifest_at(source.uri) or {}
-    stored = prepared_folder.find(
-        source.uri, manifest.get("task", ""), bool(manifest.get("labelled"))
-    )
+    stored = prepared_folder.find(source.uri, manifest["task"], manifest["labelled"])
     assert stored
     corpus = stored.load()
     keys = seeded_rng("reference").permutation(corpus.keys())[:_STORED_TEXTS]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from raypan.corpus.reading.fields import plain_name
-from raypan.corpus.reading.tables import listed
+from raypan.corpus.reading.tables import Table, listed
 from raypan.utils.errors import UserError, suggestion
 
 TOPICS = "topics", "topic1", "topic2", "fandoms", "fandom1", "fandom2"
@@ -16,12 +16,12 @@ ALL = {*_OF_TEXTS, "pair", "text1", "text2", "id1", "id2", *TOPICS, *LABELS}
 def check(
     place: object,
     mapping: Mapping[str, str],
-    given: Iterable[str],
+    tables: Iterable[Table],
     wanted: Collection[str] = ALL,
     known: Collection[str] = ALL,
 ) -> None:
-    """Raise unless each mapped column is `known`, and each `wanted` one is among those `given`."""
-    names = dict.fromkeys(given)
+    """Raise unless each mapped column is `known`, and each `wanted` one is in one of the tables."""
+    names = dict.fromkeys(name for table in tables for name in table.given)
     for ours, theirs in mapping.items():
         flag = f"--column {ours}={theirs}"
         if plain_name(ours) not in known:

@@ -12,17 +12,16 @@ import pyarrow as pa
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading import fields
+from raypan.corpus.reading import columns, fields
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.input_splits import Sliced, bundled
 from raypan.corpus.reading.inventory import Inventory
 from raypan.corpus.reading.slices import Slice
-from raypan.corpus.reading.tables import Table, format_of, open_table, open_tables
+from raypan.corpus.reading.tables import Shape, Table, format_of, open_table, open_tables
 from raypan.corpus.reading.text_files import TextFile
 from raypan.corpus.records import SCHEMA, Record, Source, table_of
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import folders, layout
-from raypan.tasks.verification.formats.columns import check_mapping
 from raypan.tasks.verification.formats.id_pairs import IdPairs
 from raypan.tasks.verification.formats.layout import (
     AUTHORED,
@@ -30,6 +29,7 @@ from raypan.tasks.verification.formats.layout import (
     LABELS,
     NOT_A_TABLE,
     PAIRS,
+    PAN,
     TEXTS,
     TRUTH,
     FoundTable,
@@ -41,6 +41,15 @@ from raypan.utils.errors import BadRecord, NoLabels, UserError
 log = logging.getLogger(__name__)
 
 Truth = dict[str, tuple[tuple[int, list[str | None] | None], Slice, int]]
+
+_READ: dict[Shape | None, tuple[str, ...]] = {
+    PAN: ("id", *PAN, *columns.TOPICS),
+    PAIRS: ("id", *PAIRS, *columns.TOPICS),
+    ID_PAIRS: ("id", *ID_PAIRS),
+    AUTHORED: (*AUTHORED, "work", "topic", "fandom"),
+    TEXTS: (*TEXTS, "topic"),
+    **dict.fromkeys(LABELS, columns.LABELS),
+}
 
 
 def prepare(source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
@@ -104,9 +113,12 @@ class _Tables:
         return StoredCorpus(fragments, builder.store, authored.known, built.rejects)
 
     def _check(self, read: list[Table]) -> None:
-        if read and self.source.columns:
-            others = [each.table for each in self.found.inspected]
-            check_mapping(self.source, self.purpose, read, others)
+        """Raise unless each mapped column that the job would read is in a table of the input."""
+        wanted = {name for table in read for name in _READ.get(table.shape, ())}
+        if self.purpose == "training" and any(e.shape in (PAN, PAIRS, ID_PAIRS) for e in read):
+            wanted.update(columns.LABELS)
+        tables = *read, *(each.table for each in self.found.inspected)
+        columns.check(self.source.uri, self.source.columns, tables, wanted)
 
     def _truths(self) -> list[Uri]:
         truths = {}
@@ -230,7 +242,7 @@ def truth_records(source: Source) -> pa.Table:
     if found.has_pairs:
         tables = list({(own := found.truth_of(each) or each).name: own for each in tables}.values())
     layout.take(inventory, tables)
-    check_mapping(source, "measuring", [], [each.table for each in found.inspected])
+    columns.check(source.uri, source.columns, (e.table for e in found.inspected), columns.LABELS)
     truth = read_truth([each.file for each in tables], source)
     layout.skip_the_rest(inventory, found)
     inventory.close(NOT_A_TABLE).warn(source.uri)
@@ -252,8 +264,8 @@ def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fr
             if own is None and id_ not in truth:
                 raise UserError(f"{split.where(line)}: the id {id_!r} has no label in {labels}")
             found.append(truth.pop(id_)[0] if own is None else (own[0], authors))
-        columns = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
-        for name, values in columns.items():
+        added = {"labels": [[label] for label, _ in found], "authors": [a for _, a in found]}
+        for name, values in added.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
         fragments.append(
