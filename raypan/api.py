@@ -264,6 +264,7 @@ def score(
 ) -> dict[str, Any]:
     """Score in bulk, as `raypan score` does, on Ray or `local`, and return the job's manifest."""
     from raypan.scoring import job
+    from raypan.scoring.session import JobOptions
 
     _check("format", format, Format)
     if (actors is not None and actors < 1) or max_rejects < 0:
@@ -273,7 +274,7 @@ def score(
     encoding = _encoding(encoding)
     stored = Uri.of(texts).existing() if texts else None
     reading = encoding, columns or {}, split
-    scoring = job.ScoringJob(
+    scoring = JobOptions(
         model=_plain(model),
         source=Source(Uri.of(input).existing(), stored, *reading, pan_year=pan_year),
         out=Uri.of(output),

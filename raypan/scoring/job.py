@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 _METRICS = "input_records", "records", "rejects", "unjudged", "resumed", "seconds"
 
-ScoringJob = JobOptions
-
 
 def score(options: JobOptions) -> Manifest:
     """Publish an answer for every record of the input, and return the manifest."""
