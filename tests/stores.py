@@ -118,7 +118,8 @@ def gcs(folder):
                 for header in answer.getheaders():
                     self.send_header(*header)
                 self.end_headers()
-                return self.wfile.write(answer.read())
+                with suppress(ConnectionError):  # pyarrow hangs up once it has read enough.
+                    return self.wfile.write(answer.read())
 
         do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
 

@@ -42,22 +42,24 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
         OutputFolder(job.out, LAYOUT).check()
     job.runtime.check_here()
     base, version = load_model(job.model, job.tracking_uri)
+    name = job.name or f"{base.task.name}-adapted"
+    if is_registered := job.name or location.named(job.tracking_uri):
+        location.check_registrable(job.tracking_uri, name, job.alias)
     predictor = adapted_to(base.on(job.runtime), job.reference)
     with locked(job.out):
         predictor.save(job.out)
     facts = predictor.metadata.stored()["adaptation"]
     result = {"model": str(job.out), "adapted_from": version, "version": None, "alias": None}
     result |= {key: facts[key] for key in ("texts", "authors", "share")}
-    if job.name or location.named(job.tracking_uri):
-        result |= _register(job, predictor, result)
+    if is_registered:
+        result |= _register(job, name, predictor, result)
     return result
 
 
-def _register(job: AdaptationJob, predictor: Predictor, result: dict[str, Any]) -> dict[str, Any]:
+def _register(job: AdaptationJob, name: str, predictor: Predictor, result: dict[str, Any]) -> dict[str, Any]:
     from raypan.tracking.registry import register
     from raypan.tracking.run import Run
 
-    name = job.name or f"{predictor.task.name}-adapted"
     given = job.reference.uri if isinstance(job.reference, Source) else "texts in memory"
     with Run.start(job.tracking_uri, job.experiment, f"adapt {name}", "adapt") as run:
         run.params({"model": result["adapted_from"], "input": given, "output": job.out})
