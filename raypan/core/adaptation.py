@@ -16,7 +16,7 @@ class AdaptableTask(Task):
     """A task whose models can be fitted to unlabelled texts."""
 
     @abstractmethod
-    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+    def adapt(self, predictor: Predictor, reference: Iterable[tuple[str, str | None]]) -> Predictor:
         """Return a model that scores against these texts, which need no labels."""
 
     def adapt_among(self, predictor: Predictor, texts: Sequence[str]) -> Predictor | None:

@@ -48,7 +48,7 @@ def unpacked(uri: Uri) -> pa.NativeFile:
     return pa.CompressedInputStream(stream, codec) if codec else stream
 
 
-def first_bytes(uri: Uri, most: int, is_whole: bool = False) -> bytes:
+def first_bytes(uri: Uri, most: int) -> bytes:
     """Return up to `most` decompressed bytes, without reserving memory for that many."""
     blocks = []
     with unpacked(uri) as stream:

@@ -10,8 +10,8 @@ import pytest
 
 from raypan.cli import main
 from raypan.corpus.records import Source
+from raypan.corpus.texts import reference
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.formats.reference import reference_texts
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trees
 from tests.cli import commands
@@ -123,7 +123,7 @@ def test_calibrate_and_evaluate_account_for_every_row(seed, tetragram, raypan):
 def test_adapt_accounts_for_every_row(seed, raypan, caplog):
     given = trees.of_tables(seeded_rng("references", seed), Path("in"))
     with caplog.at_level("INFO", "raypan"):
-        texts = list(reference_texts(Source(Uri.of("in"))))
+        texts = list(reference(Source(Uri.of("in"))))
     assert len(texts) == 2 * len(_rows_not_named(given, caplog.text))
 
 

@@ -8,8 +8,8 @@ import pytest
 import raypan as package
 from raypan.core.catalog import DEFAULT_MODEL
 from raypan.corpus.records import Source
+from raypan.corpus.texts import reference
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.formats.reference import reference_texts
 from tests import corpora, trained
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,7 @@ def test_every_form_of_input_gives_the_same_texts(raypan, texts):
     raypan("prepare", "-i", "pairs.csv", "-o", "prepared", "--local")
     sources = [Source(Uri.of(each)) for each in (texts, "pan", "pairs.csv", "files", "prepared")]
     for source in *sources, Source(Uri.of("own.parquet"), columns={"text": "body"}):
-        assert sorted(reference_texts(source)) == [(text, None) for text in sorted(TEXTS)], source
+        assert sorted(reference(source)) == [(text, None) for text in sorted(TEXTS)], source
 
 
 def test_authors_come_from_a_column_or_from_folders(raypan):
@@ -48,7 +48,7 @@ def test_authors_come_from_a_column_or_from_folders(raypan):
     for n, row in enumerate(rows):
         write(f"class/{row['Author']}/{n}.txt", row["text"])
     for each in corpora.write_jsonl(Path("class.jsonl"), rows), "class":
-        assert set(reference_texts(Source(Uri.of(each)))) == {tuple(r.values()) for r in rows}
+        assert set(reference(Source(Uri.of(each)))) == {tuple(r.values()) for r in rows}
 
 
 def test_the_folder_the_flag_and_python_agree(raypan, texts):

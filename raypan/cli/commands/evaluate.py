@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from raypan.analysis import files
+    from raypan.analysis.inputs import shown
     from raypan.cli import options, output
     from raypan.evaluation import job as evaluation_job
     from raypan.evaluation import matches
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
         from raypan.reports.evaluation_view import evaluation_page_of
 
         given = {key: vars(arguments)[key] for key in ("input", "answers", "against")}
-        names = {key: files.shown(name) for key, name in given.items() if name}
+        names = {key: shown(name) for key, name in given.items() if name}
         page = evaluation_page_of(evaluation, *names.values())
         output.write(file, page)
         _track(arguments, evaluation, names, page)

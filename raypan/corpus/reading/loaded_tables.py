@@ -4,15 +4,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from raypan.corpus.reading import workbooks
 from raypan.corpus.reading.fields import Unusable, row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
 from raypan.storage import lines
 from raypan.storage.listing import Entry
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
+
+if TYPE_CHECKING:
+    from raypan.corpus.reading.workbooks import Cell, Worksheet
 
 MOST_BYTES = 256 * 2**20
 _COVERED = Unusable("a part of a merged cell that begins in another column")
@@ -41,7 +43,7 @@ class Sheet(Slice):
     def rows(self) -> Rows:
         """Yield the rows below the header. A merged cell's value counts in each of its rows."""
         sheet, names = sheets(self.uri)[self.name], list(self.header.values())
-        merged: dict[int, tuple[int, workbooks.Cell]] = {}
+        merged: dict[int, tuple[int, Cell]] = {}
         for number, cells in sheet.rows.items():
             if number <= self.header_row or not self._has_any(cells):
                 continue
@@ -65,14 +67,14 @@ class Sheet(Slice):
             and any(str(cell).strip() for cell in cells.values())
         ]
 
-    def _has_any(self, cells: Mapping[int, workbooks.Cell]) -> bool:
+    def _has_any(self, cells: Mapping[int, "Cell"]) -> bool:
         return any(column in self.header and str(cell).strip() for column, cell in cells.items())
 
     def where(self, position: int) -> str:
         return f"{self.uri}: sheet {self.name}, row {position}"
 
 
-def sheets(uri: Uri) -> dict[str, workbooks.Worksheet]:
+def sheets(uri: Uri) -> dict[str, "Worksheet"]:
     """Return a workbook's sheets by name."""
     return _sheets(uri, uri.entry())
 
@@ -89,7 +91,9 @@ def _array(uri: Uri, version: Entry, encoding: str) -> list[Any]:
 
 
 @lru_cache(maxsize=2)
-def _sheets(uri: Uri, version: Entry) -> dict[str, workbooks.Worksheet]:
+def _sheets(uri: Uri, version: Entry) -> dict[str, "Worksheet"]:
+    from raypan.corpus.reading import workbooks
+
     try:
         return workbooks.read(_content(uri, "Save it as CSV"), MOST_BYTES)
     except BadRecord as error:

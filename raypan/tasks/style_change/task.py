@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from raypan import documents
 from raypan.config.settings import Calibrate, Split
-from raypan.core.adaptation import AdaptableTask, Reference
+from raypan.core.adaptation import AdaptableTask
 from raypan.core.calibration import Calibration
 from raypan.core.data_profile import DataProfile
 from raypan.core.metrics import ratio
@@ -22,7 +22,7 @@ from raypan.corpus import prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.holdout import hold_out_records
-from raypan.corpus.reading import fields, unlabelled
+from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
@@ -140,7 +140,7 @@ class StyleChange(AdaptableTask):
         columns = [records["id"], *lists, mixed, list(scores.reasons), score, spans]
         return pa.table(columns, schema=self.answer_schema)
 
-    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+    def adapt(self, predictor: Predictor, reference: Iterable[tuple[str, str | None]]) -> Predictor:
         from raypan.tasks.style_change.models.intrinsic import Intrinsic, adapted
 
         if not isinstance(predictor.model, Intrinsic):
@@ -148,8 +148,6 @@ class StyleChange(AdaptableTask):
                 "a style-change model cannot be adapted to reference texts if it was trained on"
                 " labels. -m intrinsic names the one that can"
             )
-        if isinstance(reference, Source):
-            return adapted(predictor, unlabelled.texts(reference))
         return adapted(predictor, (text for text, _ in reference))
 
     def flattened(self, answers: pa.Table) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.config.settings import Calibrate, Split
-from raypan.core.adaptation import AdaptableTask, Reference
+from raypan.core.adaptation import AdaptableTask
 from raypan.core.calibration import DOUBTFUL_BAND, Calibration
 from raypan.core.guards import held_back
 from raypan.core.model import Model
@@ -141,16 +141,16 @@ class Verification(AdaptableTask):
         options = (plain.model_copy(update={"band": (float(a), float(b))}) for a, b in bands)
         return max(options, key=lambda option: measures(labels, option.apply(raw))["overall"])
 
-    def adapt(self, predictor: Predictor, reference: Reference) -> Predictor:
+    def adapt(self, predictor: Predictor, reference: Iterable[tuple[str, str | None]]) -> Predictor:
         from raypan.tasks.verification.adaptation import adapted
-        from raypan.tasks.verification.formats.reference import reference_texts, sampled
+        from raypan.tasks.verification.reference_sample import sampled
 
         if not predictor.model.embedder():
             raise UserError(
                 f"a {predictor.model.settings.name} model reads two texts together, and only one"
                 " that embeds each text alone can be adapted. Leave out -m to adapt the default"
             )
-        texts = sampled(reference_texts(reference) if isinstance(reference, Source) else reference)
+        texts = sampled(reference)
         return adapted(predictor, [text for text, _ in texts], [author for _, author in texts])
 
     def adapt_among(self, predictor: Predictor, texts: Sequence[str]) -> Predictor | None:

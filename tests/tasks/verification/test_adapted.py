@@ -11,7 +11,7 @@ from raypan.core.metrics import auc
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.formats import reference
+from raypan.tasks.verification import reference_sample
 from raypan.tasks.verification.task import TASK
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError
@@ -135,9 +135,9 @@ def test_a_notice_that_many_reference_texts_have_is_left_out_in_bulk_too():
 @pytest.mark.parametrize("authors", [None, 30, 900])
 def test_a_sample_is_bounded_and_does_not_depend_on_the_order(authors):
     texts = [(f"text {n}", authors and f"a{n % authors}") for n in range(9000)]
-    sample = reference.sampled(iter(texts))
-    assert sample == reference.sampled(texts[::-1] + texts[:50])
-    assert len(sample) == (600 if authors == 30 else reference.MOST_TEXTS)
+    sample = reference_sample.sampled(iter(texts))
+    assert sample == reference_sample.sampled(texts[::-1] + texts[:50])
+    assert len(sample) == (600 if authors == 30 else reference_sample.MOST_TEXTS)
     assert len({author for _, author in sample}) == {None: 1, 30: 30, 900: 100}[authors]
 
 

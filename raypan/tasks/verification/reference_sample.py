@@ -2,11 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from unicodedata import normalize
 
-from raypan.corpus.records import Source
-from raypan.corpus.texts import reference
 from raypan.tasks.verification.stylometry.windows import LONGEST
 from raypan.utils.hashing import key_of
 
@@ -17,10 +15,6 @@ log = logging.getLogger(__name__)
 MOST_TEXTS, _MOST_OF_AN_AUTHOR = 1000, 20
 
 Ranked = dict[int, tuple[int, str, str | None]]  # By a text's key: its rank, itself, its author.
-
-
-def reference_texts(source: Source) -> Iterator[Text]:
-    return reference(source)
 
 
 def sampled(texts: Iterable[Text]) -> list[Text]:

@@ -1,3 +1,0 @@
-from raypan.analysis.inputs import shown
-
-__all__ = ["shown"]
