@@ -92,7 +92,7 @@ def _compare(
     data = corpus.fingerprint()  # As training takes it, to tell whether a model has seen this data.
     if everything := task.all_problems(stored):
         corpus = everything
-    elif not len(stored):
+    elif len(corpus) > len(stored):
         log.info(f"Too many texts to score every pair: drew {len(corpus):,}, half by one author")
     labels = corpus.labels
     if not 0 < labels.sum() < len(labels):

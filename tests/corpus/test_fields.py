@@ -3,13 +3,18 @@
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from raypan.corpus import texts
 from raypan.corpus.reading import fields
+from raypan.corpus.reading.objects import InMemory
 from raypan.corpus.reading.parquet import cells_of
+from raypan.corpus.records import Source
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from tests import corpora, trees
 
@@ -56,3 +61,22 @@ def test_an_id_that_lost_digits_is_refused_in_every_format(ending, tmp_path):
     file = trees.write(tmp_path / f"a.{ending}", rows)
     with pytest.raises(UserError, match=rf'a.{ending}:.*[23]: "id" is 1.2345\d+[eE]\+17, a number'):
         corpora.load("verification", file, tmp_path / "staged", False)
+
+
+@pytest.mark.parametrize("purpose", ["reference", "candidates", "accounts"])
+@pytest.mark.parametrize(
+    "kind", ["float64", "float32", "Float32", "category", "arrow", "csv", "parquet"]
+)
+def test_authors_that_lost_digits_are_never_merged(purpose, kind, tmp_path):
+    is_narrow = kind not in ("float64", "csv")
+    authors = pd.Series([2**25, 2**25 + 1], dtype="float32") if is_narrow else [LONG + 0.0] * 2
+    frame = pd.DataFrame({"author": authors, "text": ["a", "b"]})
+    if kind in ("csv", "parquet"):
+        getattr(frame, f"to_{kind}")(file := tmp_path / f"a.{kind}")
+        given = Source(Uri.of(file))
+    elif kind == "arrow":
+        given = InMemory.of(pa.table(frame), "known")
+    else:
+        given = InMemory.of(frame.astype({"author": kind}), "known")
+    with pytest.raises(UserError, match=r'"author" is .*, a number that has lost digits'):
+        list(texts.read(given, purpose))
