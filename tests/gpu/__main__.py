@@ -16,7 +16,7 @@ import torch
 
 from raypan.cluster import session
 from raypan.utils.environment import NO_INSTANCE_ROLE, variables
-from tests.gpu import CLUSTER, DEVICE
+from tests.gpu import CARDS, CLUSTER, DEVICE
 
 BENCHMARKS = "longformer", "longformer-training", "deberta", "roberta", "compiling"
 PACKAGES = "torch", "transformers", "deepspeed", "ray"
@@ -36,15 +36,18 @@ class Outcomes:
 
 
 def run_tests(device, options):
-    """Ray is told that the first card is many, so that each test's job can have one."""
+    """Ray is told that the first card is many, so that each test's job can have two."""
     processes, outcomes = min(os.cpu_count() or 1, 16), Outcomes()
-    card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    cards = [card] * processes * (device == "gpu")
+    found = ",".join(map(str, range(torch.cuda.device_count())))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", found) if device == "gpu" else ""
+    card = visible.split(",")[0]
+    cards = [card] * 2 * processes if card else []
     shared = {
         "CUDA_VISIBLE_DEVICES": ",".join(cards),
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": len(cards)}),
     }
     each = {DEVICE: device, "TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    each |= {CARDS: visible}
     spread = "--numprocesses", str(processes), "--dist", "load", "--maxschedchunk", "1"
     os.environ.pop("RAY_ADDRESS", None)
     with variables(each | shared | NO_INSTANCE_ROLE), session.connected():

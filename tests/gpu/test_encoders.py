@@ -92,6 +92,31 @@ def test_in_bf16_they_are_no_further_from_fp32_than_in_transformers(mode, make):
     assert ours.path.compiler.on == scorer.path.compiler.on == (mode == "compiled")
 
 
+@every_path
+def test_gradient_checkpointing_changes_no_gradient_with_dropout_on(mode, make):
+    plain, saving = make(mode).train(), make(mode).train()
+    saving.checkpoint_gradients()
+
+    def drawn(encoder, lengths):
+        torch.manual_seed(0)
+        return gradients(encoder, lengths, bf16=True)[1]
+
+    for lengths in BATCHES:
+        assert error(drawn(saving, lengths), drawn(plain, lengths)) < 0.01
+    assert saving.path.compiler.on == (mode == "compiled")
+
+
+@pytest.mark.parametrize("kind", ["bert", "deberta-v2", "modernbert"])
+def test_a_pass_without_gradients_draws_the_same_dropout(make):
+    """Gradient caching under ZeRO-3 rests on this."""
+    encoder, found = make("eager").train(), []
+    for is_learning in True, False:
+        torch.manual_seed(0)
+        with torch.set_grad_enabled(is_learning):
+            found.append(outputs(encoder, [200, 7], bf16=True).detach())
+    assert error(*found) < 0.02
+
+
 @pytest.mark.parametrize("kind", CHANGES)
 @pytest.mark.parametrize("learns", [True, False], ids=["learning", "frozen"])
 def test_attention_has_dropout_that_follows_the_seed(learns, make):

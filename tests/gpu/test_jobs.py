@@ -15,8 +15,11 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from safetensors.numpy import load_file
 
+from raypan.config import recipes
+from raypan.utils.environment import variables
 from tests import backbones, corpora
-from tests.gpu import CLUSTER, DEVICE
+from tests.gpu import CARDS, CLUSTER, DEVICE
+from tests.nn.fake_cuda import neural_models
 
 WHERE = os.environ[DEVICE]
 ON_DEVICE = f"train.device={WHERE}", "train.precision=bf16"
@@ -33,10 +36,22 @@ MODELS = {
     ),
     "siamese": ("verification/siamese", "bert", ["model.max_tokens=64", "model.windows=4"]),
     "charcnn": ("verification/charcnn", None, ["model.filters=16", "model.window_characters=200"]),
+    "ngram-net": ("verification/ngram-net", None, ["model.vocabulary=2000"]),
     "nli": ("style-change/nli-stable", "deberta-v2", ["collapse.action=warn"]),
     "decoder": ("style-change/nli-stable", "llama", ["collapse.action=warn", "model.lora_rank=4"]),
     "document": ("style-change/document", "modernbert", ["calibration.holdout=null"]),
 }
+
+
+def model_of(recipe):
+    return recipes.read(recipe, {})["model"]["name"]
+
+
+NEURAL_RECIPES = [
+    each
+    for each in recipes.shipped()
+    if f"{each.partition('/')[0]}/{model_of(each)}" in neural_models()
+]
 
 
 class Command:
@@ -94,6 +109,20 @@ def nli(folder, dropout, *settings):
     return training("style-change/nli", data, *model, "model.max_tokens=64", *settings)
 
 
+def small(name, folder):
+    """Return data for a model, and the settings that make it tiny."""
+    if name == "evidence":
+        data = corpora.write_authored(folder / "texts.jsonl", range(12), 2, 60)
+        return data, ["model.shortest=100", "model.episodes=40"]
+    recipe, kind, settings = MODELS[name]
+    if kind:
+        backbone = backbones.tiny(kind, folder / kind, initializer_range=0.1)
+        settings = [*settings, f"model.backbone={backbone}"]
+    if recipe.startswith("verification"):
+        return corpora.write_pairs(folder / "data", 160, range(8)), settings
+    return corpora.write_documents(folder / "data", 100), settings
+
+
 def metrics(out):
     found = json.loads((out / "metrics.json").read_text())
     assert found["status"] != "non-finite"
@@ -129,14 +158,7 @@ def answers(out):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_trains_and_then_scores_in_bulk_as_on_a_cpu(name, start, tmp_path):
-    recipe, kind, settings = MODELS[name]
-    if recipe.startswith("verification"):
-        data = corpora.write_pairs(tmp_path / "data", 160, range(8))
-    else:
-        data = corpora.write_documents(tmp_path / "data", 100)
-    if kind:
-        backbone = backbones.tiny(kind, tmp_path / kind, initializer_range=0.1)
-        settings = [*settings, f"model.backbone={backbone}"]
+    recipe, (data, settings) = MODELS[name][0], small(name, tmp_path)
     steps = "train.max_steps=200", "train.learning_rate=2e-3"
     out = start(tmp_path / "train", *training(recipe, data, *ON_DEVICE, *steps, *settings)).ends()
     assert metrics(out)["gpu"] == (WHERE == "gpu")
@@ -149,6 +171,39 @@ def test_a_model_trains_and_then_scores_in_bulk_as_on_a_cpu(name, start, tmp_pat
     found, expected = answers(in_bulk.ends()), answers(plain.ends())
     assert 0 < np.abs(found - expected).max() < 0.03
     assert np.corrcoef(found, expected)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("recipe", NEURAL_RECIPES)
+def test_every_neural_recipe_takes_steps_on_two_workers(recipe, start, tmp_path):
+    data, settings = small(model_of(recipe), tmp_path)
+    own = "train.workers=2", "train.max_steps=4", "train.compile=never", "collapse.action=warn"
+    out = start(tmp_path / "train", *training(recipe, data, *ON_DEVICE, *settings, *own)).ends()
+    found = metrics(out)
+    assert (found["gpu"], found["workers"], found["steps"]) == (WHERE == "gpu", 2, 4)
+    assert len(set(losses(out))) == 4
+
+
+@pytest.mark.parametrize("stage", [2, 3])
+def test_a_contrastive_loss_is_the_same_in_micro_batches(stage, start, tmp_path):
+    data = corpora.write_pairs(tmp_path / "data", 160, range(8))
+    own = f"model.backbone={backbones.tiny('bert', tmp_path / 'bert', 0)}", "model.max_tokens=64"
+    steps = "train.workers=2", "train.max_steps=10", "train.learning_rate=1e-3"
+    job = training("verification/siamese", data, *ON_DEVICE, *own, *steps)
+    whole = start(tmp_path / "whole", *job, f"train.zero_stage={stage}")
+    cut = start(tmp_path / "cut", *job, f"train.zero_stage={stage}", "train.micro_batch_size=1")
+    np.testing.assert_allclose(losses(cut.ends()), losses(whole.ends()), rtol=0.02)
+
+
+@pytest.mark.skipif("," not in os.environ[CARDS], reason="NCCL needs a card for each worker")
+def test_workers_on_two_cards_gather_shards_through_nccl(start, tmp_path, monkeypatch):
+    job = nli(tmp_path, 0, *ON_DEVICE, "train.max_steps=30", "train.learning_rate=1e-3")
+    alone = start(tmp_path / "alone", *job)
+    for name in "RAY_OVERRIDE_RESOURCES", "NCCL_DEBUG":
+        monkeypatch.delenv(name, raising=False)
+    with variables({CLUSTER: "", "CUDA_VISIBLE_DEVICES": os.environ[CARDS]}):  # A private Ray.
+        pair = start(tmp_path / "pair", *job, "train.workers=2", "train.zero_stage=3")
+    np.testing.assert_allclose(losses(pair.ends()), losses(alone.ends()), atol=0.02)
+    assert "NCCL connects the workers through" in pair.log
 
 
 def test_a_stopped_job_resumes_and_ends_like_one_left_in_peace(start, tmp_path):
@@ -169,7 +224,9 @@ def test_a_stopped_job_resumes_and_ends_like_one_left_in_peace(start, tmp_path):
     "settings",
     [
         *(f"zero_stage={stage}" for stage in range(4)),
+        *(f"zero_stage={stage} workers=2" for stage in range(4)),
         "zero_stage=2 offload=optimizer precision=fp16",
+        "zero_stage=2 compile=always gradient_checkpointing=true",
         "zero_stage=3 offload=all gradient_checkpointing=true",
     ],
 )
