@@ -29,7 +29,7 @@ def nodes() -> list[dict[str, Any]]:
 
 
 def is_likely() -> bool:
-    """Ray does not say whether a cluster has an autoscaler.
+    """Return whether the cluster seems to have an autoscaler, which Ray does not say.
 
     KubeRay and `ray up` label each node with its group, and a cluster without a CPU expects more.
     """
@@ -39,7 +39,7 @@ def is_likely() -> bool:
 
 
 def patience(wait_seconds: float | None) -> float:
-    """The seconds to wait for nodes: as the user says, or else only for a likely autoscaler."""
+    """Return the seconds to wait for nodes: as the user says, or else for a likely autoscaler."""
     if session.is_private():
         return 0
     if wait_seconds is not None:
@@ -48,7 +48,7 @@ def patience(wait_seconds: float | None) -> float:
 
 
 def ask(bundles: Bundles, have_come: Callable[[], bool], seconds: float) -> None:
-    """Returns when they have come, or the time is up."""
+    """Request the bundles, and wait until they have come or the time is up."""
     if not seconds or have_come():
         return
     kind = "GPU" if "GPU" in bundles[0] else "CPU"

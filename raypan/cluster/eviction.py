@@ -7,6 +7,7 @@ sides hold locks in the folder that RAYPAN_EVICTION names, so a killed process l
 import fcntl
 import os
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ FOLDER = "RAYPAN_EVICTION"
 
 @contextmanager
 def watching() -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether this node is being evicted. An eviction waits for the block."""
+    """Yield a test of whether this node is being evicted. An eviction waits for the block."""
     if not os.environ.get(FOLDER):
         yield lambda: False
         return
@@ -47,6 +48,7 @@ def _is_locked(file: TextIO) -> bool:
 
 
 if __name__ == "__main__":
+    ArgumentParser("python -m raypan.cluster.eviction", description=__doc__).parse_args()
     if not os.environ.get(FOLDER):
         sys.exit(f"Error: set {FOLDER} to a local folder, for this command and for Ray")
     evict()

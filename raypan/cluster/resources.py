@@ -37,13 +37,13 @@ def total(resource: str) -> int:
 
 
 def has_cpus_here() -> bool:
-    """Whether this process's node offers any. A head node may not, to keep work away."""
+    """Return whether this process's node offers CPUs. A head node may not, to keep work away."""
     here = ray.get_runtime_context().get_node_id()
     return any(n["NodeID"] == here and n["Resources"].get("CPU") for n in autoscaling.nodes())
 
 
 def await_cpus(wait_seconds: float | None, count: int = 1) -> None:
-    """Returns once the cluster has them, or once it has any and the time is up."""
+    """Wait until the cluster has that many CPUs, or until it has any and the time is up."""
     if total("CPU") < count:
         seconds = autoscaling.patience(wait_seconds)
         autoscaling.ask([{"CPU": 1}] * count, lambda: total("CPU") >= count, seconds)
@@ -52,7 +52,7 @@ def await_cpus(wait_seconds: float | None, count: int = 1) -> None:
 
 
 def await_gpus(setting: str | None, count: int | None, wait_seconds: float | None) -> bool:
-    """Whether the job runs on GPUs. It must, if a `setting` has asked for them.
+    """Return whether the job runs on GPUs. It must, if a `setting` has asked for them.
 
     A job that can do without asks only an autoscaler that shows itself, and in vain only once.
     """
@@ -78,7 +78,7 @@ def _after(seconds: float) -> str:
 
 
 def use_threads(count: int) -> None:
-    """Ray would size this process's thread pools from its reservation."""
+    """Size this process's thread pools, which Ray would size from its reservation."""
     os.environ["OMP_NUM_THREADS"] = str(count)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(count)
@@ -86,7 +86,7 @@ def use_threads(count: int) -> None:
 
 
 def limit_blas(count: int) -> None:
-    """A worker loads NumPy before Ray limits its threads, and BLAS then spins on every core.
+    """Limit BLAS's threads. A worker loads NumPy before Ray does so, and BLAS then spins.
 
     A BLAS that is built on OpenMP may be torch's own, and follows torch.
     """
@@ -95,7 +95,7 @@ def limit_blas(count: int) -> None:
 
 @dataclass(frozen=True)
 class WorkerSpec:
-    """Processes of one size."""
+    """Describes a number of processes of one size."""
 
     count: int
     threads: int
@@ -103,7 +103,7 @@ class WorkerSpec:
 
     @classmethod
     def of(cls, gpu: bool, count: int | None = None, threads: int | None = None) -> "WorkerSpec":
-        """By default one process for each GPU; on CPUs, the processes share all the cores."""
+        """Plan workers: by default one for each GPU, or on CPUs one that has all the cores."""
         if gpu:
             return cls(count or max(total("GPU"), 1), threads or 1, True)
         count, cores = count or 1, on_nodes("CPU")
@@ -113,7 +113,7 @@ class WorkerSpec:
 
     @classmethod
     def for_training(cls, settings: Train) -> "WorkerSpec":
-        """It asks for the nodes that the cluster lacks, and waits for them."""
+        """Plan a job's workers, after asking and waiting for the nodes that the cluster lacks."""
         wait, threads = settings.wait_seconds, settings.threads
         setting = "train.device=gpu" if settings.device == "gpu" else None
         gpu = settings.device != "cpu" and await_gpus(setting, settings.workers, wait)
@@ -129,17 +129,17 @@ class WorkerSpec:
         return {"CPU": RESERVED * self.threads} | ({"GPU": 1} if self.gpu else {})
 
     def room(self) -> int:
-        """How many such processes the cluster could hold."""
+        """Return how many such processes the cluster could hold."""
         nodes = zip(*(on_nodes(name) for name in self.each), strict=True)
         needs = self.each.values()
         return int(sum(min(a // b for a, b in zip(has, needs, strict=True)) for has in nodes))
 
     def places(self) -> int:
-        """How many it could hold if each had its GPU, or its cores, to itself."""
+        """Return how many it could hold if each had its GPU, or its cores, to itself."""
         return self.room() if self.gpu else int(sum(n // self.threads for n in on_nodes("CPU")))
 
     def after_failure(self, wait_seconds: float | None, is_crowded: bool) -> "WorkerSpec":
-        """After a failure: all of it if the cluster has it or gets it in time, or what fits."""
+        """Return the workers to go on with: all if they fit in time, or else those that fit."""
         fitting = self.room if is_crowded else self.places
         _await_verdict_on_nodes()
         if wait_seconds and fitting() < self.count:
@@ -161,7 +161,7 @@ class WorkerSpec:
         return left
 
     def check(self, setting: str, wait_seconds: float | None = None) -> None:
-        """Returns once there is free room for all, which an autoscaler may add."""
+        """Wait until there is free room for all, which an autoscaler may add, or else raise."""
         needs = " and ".join(f"{amount:g} {name}" for name, amount in self.each.items())
         asked = f"{setting}={self.count} needs {needs} each"
         seconds = autoscaling.patience(wait_seconds)

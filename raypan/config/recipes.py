@@ -28,13 +28,13 @@ _SECTIONS = {
 
 
 def shipped(sweeps: bool = False) -> dict[str, Path]:
-    """The recipes of both tasks, or the sweeps."""
+    """Return the recipes of both tasks, or the sweeps, by name."""
     paths = (path for path in CONF.glob("*/*.yaml") if (path.parent.name == "sweeps") == sweeps)
     return {f"{path.parent.name}/{path.stem}": path for path in sorted(paths)}
 
 
 def purpose(file: Path) -> str:
-    """The first sentence of the comment that a shipped file opens with."""
+    """Return the first sentence of the comment that a shipped file opens with."""
     lines = takewhile(lambda line: line.startswith("# "), file.read_text("utf-8").splitlines())
     return " ".join(line[2:] for line in lines).partition(". ")[0].removesuffix(".")
 
@@ -63,7 +63,7 @@ def read_yaml(file: Uri) -> Tree:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
-    """{"a": {"b": 1}} as {"a.b": 1}."""
+    """Turn nested keys into dotted ones, so that {"a": {"b": 1}} becomes {"a.b": 1}."""
     flat: Tree = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
@@ -74,7 +74,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
 
 
 def parse_overrides(assignments: Sequence[str]) -> Tree:
-    """A value stays text until its key's type converts it, so `output=007` is not 7."""
+    """Parse KEY=VALUE arguments. A value stays text for now, so `output=007` is not 7."""
     parsed: Tree = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -90,7 +90,7 @@ def parse_overrides(assignments: Sequence[str]) -> Tree:
 
 
 def read(recipe: str, overrides: Mapping[str, Any]) -> Tree:
-    """Unchecked, except that it has a task and a model's name."""
+    """Return a recipe with its overrides, checked only for a task and a model's name."""
     tree = _nest(_read(locate(recipe, shipped())) | flatten(overrides))
     if "task" not in tree or not isinstance(tree.get("model"), dict) or "name" not in tree["model"]:
         raise UserError(f"{recipe}: a recipe needs task and model.name, or extends")

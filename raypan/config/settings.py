@@ -19,7 +19,7 @@ def known_encoding(name: str) -> str:
 
 
 def is_reserved_alias(alias: str | None) -> bool:
-    """MLflow keeps these for its own names of versions."""
+    """Return whether MLflow keeps this alias for its own names of versions."""
     return bool(re.fullmatch(r"latest|v\d+", alias or "", re.IGNORECASE))
 
 
@@ -55,7 +55,7 @@ class ModelSettings(Section):
     former_defaults: ClassVar[dict[str, Any]] = {}  # Those of raypan 0.1.0 that have changed.
 
     def as_formerly(self) -> Self:
-        """What the same recipe meant in that release."""
+        """Return the settings that the same recipe gave in that release."""
         fields, former = type(self).model_fields, self.former_defaults.items()
         changed = {key: value for key, value in former if getattr(self, key) == fields[key].default}
         return self.model_copy(update=changed)
@@ -92,7 +92,7 @@ class Data(Section):
     split: Split = Split()
 
     def check(self) -> None:
-        """Every input exists."""
+        """Raise unless every input exists."""
         for where in filter(None, (self.train, self.validation, self.test, self.texts)):
             Uri.of(where).existing()
 

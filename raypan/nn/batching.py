@@ -10,7 +10,7 @@ Batch = dict[str, torch.Tensor]
 
 
 def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Stacked, with zeros after each array's end along every axis."""
+    """Stack the arrays, with zeros after each one's end along every axis."""
     shape = np.max([array.shape for array in arrays], axis=0)
     stacked = np.zeros((len(arrays), *shape), arrays[0].dtype)
     for row, array in zip(stacked, arrays, strict=True):
@@ -19,7 +19,7 @@ def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
-    """A GPU gets them from pinned memory, so the copy does not wait for the work before it."""
+    """Pad examples into a batch. A GPU gets it from pinned memory, so the copy need not wait."""
     batch = {
         name: torch.from_numpy(padded([one[name] for one in examples])) for name in examples[0]
     }
@@ -38,7 +38,7 @@ def concatenated(parts: Sequence[torch.Tensor]) -> torch.Tensor:
 
 
 def usual_batch_tokens(device: torch.device) -> int:
-    """Enough to fill a CPU's threads. On a GPU, a token for each MiB, to a power of two."""
+    """Return a batch size that fills a CPU's threads, or about a token for each MiB of a GPU."""
     if device.type == "cpu":
         return min(max(512 * torch.get_num_threads(), 2048), 16384)
     mebibytes: int = torch.cuda.get_device_properties(device).total_memory >> 20

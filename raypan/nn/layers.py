@@ -6,7 +6,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 
 class Head(nn.Sequential):
-    """Two layers down to one logit, in fp32: in bf16, small logits would round to no answer."""
+    """Maps features to one logit, in fp32: in bf16, small logits would round to no answer."""
 
     def __init__(self, width: int, hidden: int, activation: nn.Module, dropout: float) -> None:
         super().__init__(

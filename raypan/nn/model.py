@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class NeuralModel(Model):
-    """Its network maps a batch of examples to a row of outputs for each."""
+    """Scores with a network that maps a batch of examples to a row of outputs for each."""
 
     wants_gpu = True
     examples_in_a_block = 256  # They are made, and sent to a worker, together.
@@ -41,22 +41,22 @@ class NeuralModel(Model):
     @classmethod
     @abstractmethod
     def start(cls, settings: Any, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
-        """The files other than weights, and the pretrained weights of `network.encoder`, if any."""
+        """Return the files other than weights, and any pretrained weights of `network.encoder`."""
 
     @abstractmethod
     def build(self) -> nn.Module:
-        """A new network, with what is not to be trained frozen."""
+        """Return a new network, with what is not to be trained frozen."""
 
     @abstractmethod
     def example(self, record: Record, rng: np.random.Generator) -> Example:
-        """The network's input for one of the epoch's samples, with its `labels`."""
+        """Return the network's input for one of the epoch's samples, with its `labels`."""
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
-        """One epoch's records, in order. Every epoch has as many."""
+        """Return one epoch's records, in order. Every epoch must have as many."""
         return corpus.records.take(rng.permutation(len(corpus)))
 
     def loss(self, outputs: Tensor, batch: Batch, gather: Gather) -> Tensor:
-        """Summed over the labels, each by its entry in `weights`, which is 0 for padding."""
+        """Return the loss, summed over the labels by their `weights`, which are 0 for padding."""
         return cross_entropy(outputs, batch["labels"], batch["weights"])
 
     @property
@@ -71,10 +71,10 @@ class NeuralModel(Model):
     def untrained(
         cls, settings: Any, corpus: Corpus, seed: int, file: Uri | None = None
     ) -> "NeuralModel":
-        """With a `file`, the weights go there one at a time, and are never in memory together.
+        """Return a model with its first weights.
 
-        That holds because an encoder is built without touching its weights' memory, and
-        pretrained weights are mapped from their own file.
+        With a `file`, the weights go there one at a time, and are never in memory together:
+        an encoder is built without touching their memory, and pretrained ones stay mapped.
         """
         torch.manual_seed(seed)
         files, pretrained = cls.start(settings, corpus)
@@ -95,7 +95,7 @@ class NeuralModel(Model):
         return cls(settings, {**files, WEIGHTS: weights})
 
     def checkpoint_gradients(self, network: nn.Module) -> None:
-        """For `train.gradient_checkpointing`."""
+        """Have the network compute its activations again in the backward pass, if it can."""
         log.warning(f"train.gradient_checkpointing does nothing for {self.settings.name}")
 
     @cached_property
@@ -109,7 +109,7 @@ class NeuralModel(Model):
 
     @cached_property
     def dtype(self) -> torch.dtype:
-        """Of its matrix products. By default a GPU uses bf16, or fp16 if it lacks that."""
+        """Return the type of its products. By default a GPU uses bf16, or fp16 if it lacks that."""
         if self.runtime.precision == "auto" and self.device.type == "cuda":
             has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
             return torch.bfloat16 if has_bf16 else torch.float16
@@ -128,11 +128,11 @@ class NeuralModel(Model):
 
     @cached_property
     def batch_tokens(self) -> int:
-        """The most in one batch. `run` lowers it when memory runs out."""
+        """Return the most tokens in one batch. `run` lowers it when memory runs out."""
         return self.runtime.batch_tokens or usual_batch_tokens(self.device)
 
     def run(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        """Each example's outputs, in the examples' order."""
+        """Return each example's outputs, in the examples' order."""
         network, is_half = self.network, self.dtype != torch.float32
         sizes = np.array([example["ids"].size for example in examples])
         order, done, outputs = np.argsort(-sizes, kind="stable"), 0, []

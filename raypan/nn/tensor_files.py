@@ -33,7 +33,7 @@ _WORD = 8  # The bytes that give the header's length, and to which the header is
 
 
 class TensorFile:
-    """Several threads may read it at once."""
+    """Reads ranges of a file's tensors. Several threads may use it at once."""
 
     def __init__(self, content: Content) -> None:
         self._file = stored_file.opened(content)
@@ -43,14 +43,14 @@ class TensorFile:
         self._start = _WORD + length
 
     def layout(self) -> dict[str, Tensor]:
-        """Each tensor's shape and type, on the meta device."""
+        """Return each tensor's shape and type, as a tensor on the meta device."""
         return {
             name: torch.empty(entry["shape"], dtype=_DTYPES[entry["dtype"]], device="meta")
             for name, entry in self._header.items()
         }
 
     def read(self, name: str, start: int, stop: int) -> Tensor:
-        """That range of the flattened tensor, which must not be empty."""
+        """Return a range of the flattened tensor. The range must not be empty."""
         entry = self._header[name]
         dtype = _DTYPES[entry["dtype"]]
         offset = self._start + entry["data_offsets"][0] + start * dtype.itemsize
@@ -61,7 +61,7 @@ class TensorFile:
 def write(
     file: Uri, layout: Mapping[str, Tensor], values: Callable[[str], Tensor] | None = None
 ) -> StoredFile:
-    """`values` gives each tensor when its turn comes. By default they are the layout's own."""
+    """Write a file of tensors. `values` gives each in its turn, or else the layout does."""
     names = sorted(layout, key=lambda name: (-layout[name].itemsize, name))  # Keeps them aligned.
     header, end = {}, 0
     for name in names:

@@ -22,14 +22,14 @@ class TransformerModel(NeuralModel):
 
     @abstractmethod
     def usual_tokens(self) -> int:
-        """About how many tokens the encoder reads for one unit of the runtime's workload."""
+        """Return about how many tokens the encoder reads for a unit of the runtime's workload."""
 
     def checkpoint_gradients(self, network: nn.Module) -> None:
         encoder: Any = network.get_submodule("encoder")
         encoder.checkpoint_gradients()
 
     def compiles(self) -> bool:
-        """It follows from the job alone, so a resumed run decides as the first did."""
+        """Return whether to compile. That follows from the job, so a resumed run decides alike."""
         runtime = self.runtime
         if runtime.compile != "auto" or not runtime.workload:
             return runtime.compile == "always"
@@ -60,7 +60,7 @@ class TransformerModel(NeuralModel):
         return dict(self.read_json(backbone.CONFIG))
 
     def fitting(self, length: int) -> int:
-        """That many tokens, or as many as the backbone can read."""
+        """Return that many tokens, or as many as the backbone can read."""
         return min(length, backbone.positions(self.config))
 
 

@@ -31,7 +31,7 @@ _SAMPLES_KEPT = 2**17  # Workers read ahead by different amounts, which may span
 
 @dataclass(frozen=True)
 class BatchSampler:
-    """How the samples of all epochs fall into steps, and a step's into workers and passes."""
+    """Divides the samples of all epochs into steps, and a step's among workers and passes."""
 
     settings: Train
     samples: int  # In one epoch.
@@ -52,7 +52,7 @@ class BatchSampler:
 
     @cached_property
     def passes(self) -> int:
-        """Forward and backward passes of each worker in one step."""
+        """Return how many forward and backward passes each worker makes in one step."""
         own = -(-self.settings.batch_size // self.workers)
         return -(-own // (self.settings.micro_batch_size or own))
 
@@ -62,13 +62,13 @@ class BatchSampler:
         )
 
     def lr_factor(self, step: int) -> float:
-        """Linear from zero up to the peak, and then down to zero."""
+        """Return the share of the peak learning rate, which rises and falls linearly."""
         if step < self.warmup_steps:
             return step / self.warmup_steps
         return (self.steps - step) / max(self.steps - self.warmup_steps, 1)
 
     def share(self, step: int, rank: int) -> tuple[np.ndarray, np.ndarray]:
-        """A worker's places in the epoch, and which of them count.
+        """Return a worker's places in the epoch, and which of them count.
 
         Every worker runs as many passes of as many rows, or ZeRO-3 would hang. Copies of the
         step's last sample fill the gaps.
@@ -80,12 +80,12 @@ class BatchSampler:
         return np.minimum(places, stop - 1), places < stop
 
     def blocks(self, first: int = 0) -> list[range]:
-        """The steps from that one on."""
+        """Return the steps from that one on, in blocks."""
         size = max(1, self.examples_in_a_block // len(self.share(0, 0)[0]))
         return chunks(range(first, self.steps), size)
 
     def in_steps(self, examples: Iterable["Example"], first: int) -> Iterator[list["Example"]]:
-        """One worker's examples from that step on, regrouped by step."""
+        """Regroup one worker's examples by step, from that step on."""
         stream = iter(examples)
         for step in range(first, self.steps):
             yield list(islice(stream, len(self.share(step, 0)[0])))
@@ -93,7 +93,7 @@ class BatchSampler:
 
 @dataclass(frozen=True)
 class DataShard:
-    """One worker's view of the training data."""
+    """Gives one worker its share of the training data."""
 
     batch_sampler: BatchSampler
     steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
@@ -118,7 +118,7 @@ class DataLoader:
         return DataShard(self.batch_sampler, partial(self.steps, rank, mapper))
 
     def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list["Example"]]:
-        """One worker's examples, step after step."""
+        """Yield one worker's examples, step after step."""
         sampler = Sampler(self.model, self.corpus, self.seed)
 
         def prepare(steps: range) -> Iterator[list["Example"]]:
@@ -142,7 +142,7 @@ class Sampler:
         self._epochs: LRUCache[int, Future[pa.Table]] = LRUCache(kept)
 
     def plan(self, settings: Train, workers: int) -> tuple[BatchSampler, np.ndarray]:
-        """The batch_sampler and the class weights, which both follow from the first epoch."""
+        """Return the batch sampler and the class weights, which follow from the first epoch."""
         samples = self._epoch(0).result()
         weights = class_weights(samples, settings.class_weights)
         return BatchSampler(settings, len(samples), workers, self._block_size), weights
@@ -150,7 +150,7 @@ class Sampler:
     def block(
         self, batch_sampler: BatchSampler, weights: np.ndarray, rank: int, steps: range
     ) -> pa.Table:
-        """The records, each with its epoch, its place in that, and the weight of either label."""
+        """Return a worker's records, each with its epoch, its place and its labels' weights."""
         tables = []
         for epoch, own in groupby(steps, lambda step: step // batch_sampler.steps_in_epoch):
             shares = (batch_sampler.share(step, rank) for step in own)
@@ -177,13 +177,13 @@ def draw_epoch(model: "NeuralModel", corpus: Corpus, seed: int, epoch: int) -> p
 
 
 def class_weights(samples: pa.Table, balanced: bool) -> np.ndarray:
-    """For no and for yes. Over the training labels they average 1."""
+    """Return the weights of no and of yes. Over the training labels they average 1."""
     counts = np.bincount(flat(samples, "labels"), minlength=2)
     return counts.sum() / (2 * counts) if balanced and counts.all() else np.ones(2)
 
 
 def with_texts(samples: pa.Table, texts: pa.Array) -> pa.Table:
-    """In place of their keys. The texts come end to end."""
+    """Return the samples with texts in place of their keys. The texts come end to end."""
     lists = pa.LargeListArray.from_arrays(np.append(0, sizes(samples).cumsum()), texts)
     return samples.set_column(samples.column_names.index("texts"), "texts", lists)
 

@@ -32,7 +32,7 @@ class Datasets:
         return {name: corpus for name, corpus in self.named().items() if name != "train"}
 
     def record(self) -> dict[str, Any]:
-        """Which records and authors were held out."""
+        """Return which records and authors were held out."""
         return {
             name: {
                 "ids": corpus.records["id"].to_pylist(),
@@ -45,7 +45,7 @@ class Datasets:
 def read_datasets(
     settings: Settings, task: Task, builder: CorpusBuilder, mapper: Mapper = map_locally
 ) -> tuple[Datasets, dict[str, str]]:
-    """The sets, and a fingerprint of each input. Work that grows with the data is the mapper's."""
+    """Return the sets and each input's fingerprint. The mapper does what grows with the data."""
     inputs = {}
     for name in "train", "validation", "test":
         if where := getattr(settings.data, name):
@@ -60,7 +60,7 @@ def read_datasets(
 
 
 def audit_datasets(task: Task, sets: Datasets, mapper: Mapper) -> dict[str, Any]:
-    """It reads texts, so it runs where the mapper does."""
+    """Audit the split where the mapper runs, because that reads texts."""
     return dict(call(mapper, audit, task, sets.train, sets.validation))
 
 

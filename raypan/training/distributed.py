@@ -49,7 +49,7 @@ def _reduced(values: Sequence[float], device: torch.device, operation: Any) -> l
 
 
 def gather(rows: Tensor) -> Tensor:
-    """Every worker's rows, end to end. Gradients flow back to the worker that made each."""
+    """Return every worker's rows, end to end. Gradients flow back to the worker that made each."""
     gathered: Tensor = _Gather.apply(rows)
     return gathered
 

@@ -73,7 +73,7 @@ class Engine:
         return gradients[settings.zero_stage] + moments
 
     def batches(self, steps: Iterable[Sequence[Example]]) -> Iterator[list[Batch]]:
-        """Each step's micro-batches. Those for a GPU are copied while the step before runs."""
+        """Yield each step's micro-batches. A GPU's are copied while the step before runs."""
         device = self.model.device
         stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
@@ -91,7 +91,7 @@ class Engine:
         return prefetched(collated, steps) if stream else map(collated, steps)
 
     def step(self, number: int, batches: Sequence[Batch]) -> tuple[float, float]:
-        """The mean loss over all workers' labels, which is NaN if the step failed, and the rate."""
+        """Take a step, and return the mean loss (NaN if it failed) and the learning rate."""
         lr = self.lr * self.batch_sampler.lr_factor(number)
         for group in self._optimizer.param_groups:
             group["lr"] = lr
@@ -101,7 +101,7 @@ class Engine:
         return loss, lr
 
     def weights(self) -> Shards:
-        """This worker's share, frozen ones included. The next step changes them."""
+        """Return this worker's share of the weights, frozen ones too. A step changes them."""
         return sharding.weights(self.network)
 
     def optimizer_state(self) -> Shards:
@@ -224,7 +224,7 @@ def holding_weights(device: torch.device) -> AbstractContextManager[None]:
 
 
 def adamw(network: nn.Module, settings: Train) -> torch.optim.Optimizer:
-    """Only weight matrices decay. A sharded parameter has its true shape in `ds_shape`."""
+    """Return an optimizer under which only matrices decay. A shard's true shape is `ds_shape`."""
     trained = [each for each in network.parameters() if each.requires_grad]
     is_matrix = {each: len(getattr(each, "ds_shape", each.shape)) > 1 for each in trained}
     groups = [

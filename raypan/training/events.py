@@ -76,7 +76,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Warned:
-    """From any process of the run."""
+    """Carries a warning from any process of the run."""
 
     message: str
 
@@ -87,7 +87,7 @@ Event = (
 
 
 def leaves_nothing_to_save(last: Event | None) -> bool:
-    """A validation follows a checkpoint, or ends an attempt."""
+    """Return whether a stop loses nothing: a validation follows a checkpoint or ends an attempt."""
     return last is None or isinstance(last, Validating)
 
 

@@ -37,7 +37,7 @@ def write_model(
     folder: Uri,
     run: str,
 ) -> tuple[Predictor, dict[str, Any]]:
-    """The calibrated model, and its metrics."""
+    """Calibrate and write the model, and return it with its metrics."""
     task, shown = fitted.predictor.task, results.shown(settings)
     model = fitted.predictor.model
     calibration, scores = _calibrate(settings, task, sets, fitted.raw)
@@ -76,7 +76,7 @@ def write_model(
 def publish(
     settings: Settings, predictor: Predictor, metrics: Mapping[str, Any], folder: Uri, run: Run
 ) -> dict[str, Any]:
-    """Logs and registers a written model, and writes metrics.json whatever MLflow does."""
+    """Log and register a written model, and write metrics.json whatever MLflow does."""
     for name in results.SETTINGS, results.SPLIT:
         run.json(name, (folder / name).read_json())
     for name in metrics.get("pages", ()):
@@ -104,7 +104,7 @@ def publish(
 
 
 def is_published(settings: Settings, metrics: Mapping[str, Any]) -> bool:
-    """In the store, under the name and with the alias that these settings ask for."""
+    """Return whether the model is in the store, name and alias that these settings ask for."""
     name, alias = f"models:/{settings.registered_name}", _alias(settings, metrics)
     return (
         metrics.get("store") == redacted(location.resolve(settings.tracking.uri))

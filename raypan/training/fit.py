@@ -66,7 +66,7 @@ def fit_classical(
 
 
 def fit_neural(model: Any, settings: Settings, sets: Datasets, scratch: Uri, run: Run) -> FitResult:
-    """From the last whole checkpoint in the output, if there is one."""
+    """Train a network, from the last whole checkpoint in the output if there is one."""
     from raypan.training.ray_train.supervisor import supervise
     from raypan.training.trainer import TrainingJob
 

@@ -23,7 +23,7 @@ from raypan.utils.pipeline import Stage, map_locally
 
 
 def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
-    """Every worker must call it. Each scores its share, and gets all the scores."""
+    """Score a corpus. Every worker must call it, scores its share, and gets all the scores."""
     model, network = copy.copy(engine.model), engine.network.eval()
     lockstep = _Lockstep(network, model.device, model.dtype) if engine.is_sharded else None
     model.network = lockstep or network
@@ -57,7 +57,7 @@ class _Lockstep(nn.Module):
         return self._run(batch)
 
     def join(self) -> None:
-        """A worker that has finished keeps the others company."""
+        """Run spare passes until the other workers have finished too."""
         is_half = self._dtype != torch.float32
         with torch.no_grad(), torch.autocast(self._device.type, self._dtype, enabled=is_half):
             while self._is_anyone_busy(None) and self._spare:

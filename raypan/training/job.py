@@ -40,8 +40,13 @@ _CONTEXTS = {"train": "training", "test": "testing"}  # As MLflow's pages know t
 
 
 def train(settings: Settings, name: str | None = None, parent: str | None = None) -> dict[str, Any]:
-    """Returns what it writes to metrics.json. `name` and `parent` are those of the MLflow run."""
+    """Run a job, and return what it writes to metrics.json.
+
+    `name` and `parent` are those of the MLflow run.
+    """
     settings.data.check()
+    tracking = settings.tracking
+    location.check_registrable(tracking.uri, settings.registered_name, tracking.alias)
     folder = unfinished.folder_for(settings)
     earlier = UnfinishedRun.read(folder)
     if earlier and not earlier.allows(folder, settings, earlier.changed_settings(settings)):
@@ -76,7 +81,7 @@ class _Job:
         return RayMapper(wait_seconds=self.settings.train.wait_seconds)
 
     def train(self, earlier: UnfinishedRun | None) -> dict[str, Any]:
-        """An earlier run is reopened only once it is sure to go on."""
+        """Train and publish a model. An earlier run is reopened only once it is sure to go on."""
         started, settings, folder = time.monotonic(), self.settings, self.folder
         run = None if earlier else self._open()
         self.stack.enter_context(session.connected())
@@ -118,7 +123,7 @@ class _Job:
         return metrics
 
     def repeat(self, done: dict[str, Any]) -> dict[str, Any]:
-        """A finished run is not trained again. MLflow gets what it lacks of it."""
+        """Send MLflow what it lacks of a finished run, which is not trained again."""
         settings, folder = self.settings, self.folder
         self.stack.enter_context(session.connected())
         results.check_free(folder, settings, self._read()[1])

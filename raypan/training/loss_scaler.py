@@ -15,7 +15,7 @@ _STEPS_BETWEEN_GROWTH = 1000
 
 
 class LossScaler:
-    """Each gradient is unscaled as it arrives, so that DeepSpeed sees only true gradients."""
+    """Unscales each gradient as it arrives, so that DeepSpeed sees only true gradients."""
 
     def __init__(
         self, network: nn.Module, optimizer: torch.optim.Optimizer, device: torch.device
@@ -28,7 +28,7 @@ class LossScaler:
         optimizer.register_step_pre_hook(self._skip_after_overflow)
 
     def check(self) -> None:
-        """After a step's last backward pass, on every worker."""
+        """Find out whether any worker overflowed. All call it after a step's last backward pass."""
         is_bad = not self._total.isfinite()
         self.has_overflowed = bool(distributed.largest([is_bad], self._total.device)[0])
         self._total.zero_()

@@ -40,11 +40,11 @@ class ShardReader:
         return name in self._shards
 
     def largest(self, name: str) -> float:
-        """Of the single numbers that were saved under a name."""
+        """Return the largest of the single numbers that were saved under a name."""
         return max(float(file.read(key, 0, 1)) for file, key, _ in self._shards[name])
 
     def fill(self, target: Tensor, name: str, start: int = 0) -> Tensor:
-        """`target` is flat, and gets the tensor's numbers from `start` on."""
+        """Fill a flat `target` with the named tensor's numbers from `start` on."""
         stop, filled = start + len(target), 0
         for file, key, held in self._shards.get(name, ()):
             end = min(stop, held.stop)
@@ -69,7 +69,7 @@ def _parsed(key: str) -> tuple[str, int]:
 
 
 def weights(network: nn.Module) -> Shards:
-    """This worker's share, as views. Below ZeRO-3 each has all, and shares it out the same way."""
+    """Return views of this worker's share. Below ZeRO-3 each has all, and divides it alike."""
     shards = {}
     for name, value in network.state_dict(keep_vars=True).items():
         own = _own_range(value)
@@ -80,7 +80,7 @@ def weights(network: nn.Module) -> Shards:
 
 
 def load_weights(network: nn.Module, saved: ShardReader) -> None:
-    """Before DeepSpeed has wrapped the network."""
+    """Load saved weights into a network that DeepSpeed has not wrapped yet."""
     held = {name: _held(value) for name, value in network.state_dict(keep_vars=True).items()}
     saved.fill_shards({f"{name}/{start}": target for name, (target, start) in held.items()})
 
@@ -119,7 +119,7 @@ class _Piece:
 
 
 def optimizer_state(engine: Any, optimizer: torch.optim.Optimizer) -> Shards:
-    """This worker's share, as views. At stage 0 each has all, and they deal out the parameters."""
+    """Return views of this worker's share. At stage 0 each has all, and takes some parameters."""
     pieces, shards = list(_pieces(engine)), Shards()
     if not engine.zero_optimization_stage():
         pieces = pieces[dist.get_rank() :: dist.get_world_size()]

@@ -41,7 +41,7 @@ class BestModel:
 
 @dataclass
 class TrainerState:
-    """A checkpoint has it as it is after a step, and before that step's checks and validation."""
+    """Holds a run's progress. It is saved after a step, and before its checks and validation."""
 
     lr: float
     step: int = 0  # It counts on across restarts.
@@ -63,7 +63,7 @@ class TrainerState:
             self.best_weights[key] = shard.to("cpu", copy=True)
 
     def save(self, folder: Uri, engine: Engine, check: Callable[[], None]) -> None:
-        """Every worker must call it, and writes its own shards. `check` may forbid the record."""
+        """Write a checkpoint. Every worker must call it, and `check` may forbid the record."""
         rank, own = dist.get_rank(), {}
         kinds = {_WEIGHTS: engine.weights(), _OPTIMIZER: engine.optimizer_state()}
         if self.best:
@@ -88,7 +88,7 @@ class TrainerState:
 
     @classmethod
     def load(cls, saved: Checkpoint) -> Self:
-        """Without the best weights, which `restore` adds."""
+        """Read a checkpoint's state, without the best weights, which `restore` adds."""
         counts = {name: saved.state[key] for key, name in _STORED.items()}
         state = cls(timer=StepTimer(**saved.state["waits"]), **counts)
         if _BEST in saved.files:
@@ -97,7 +97,7 @@ class TrainerState:
         return state
 
     def restore(self, saved: Checkpoint, engine: Engine) -> None:
-        """For a new engine that has the checkpoint's weights."""
+        """Load the optimizer state and best weights, once the engine has the saved weights."""
         engine.load_optimizer_state(ShardReader(saved.tensors(_OPTIMIZER)))
         if engine.scaler:
             engine.scaler.scale = saved.state.get("loss_scale", engine.scaler.scale)

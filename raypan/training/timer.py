@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass
 class StepTimer:
-    """In seconds. Training time is waiting and stepping, without validations and checkpoints."""
+    """Adds up the seconds of waiting and of stepping, without validations and checkpoints."""
 
     first: float = 0  # For the first batch, with the loader's start. It is not in `waited`.
     waited: float = 0
@@ -46,7 +46,7 @@ class StepTimer:
         return StepTimer(self.first, self.waited - earlier.waited, self.stepped - earlier.stepped)
 
     def worst(self, device: torch.device) -> dict[str, float]:
-        """Over the workers, and every worker must call it."""
+        """Return the longest waits of any worker. Every worker must call it."""
         share = self.waited / (self.seconds or 1)
         share, first = distributed.largest([share, self.first], device)
         return {"data_wait": round(share, 5), "first_batch_seconds": round(first, 2)}

@@ -43,7 +43,7 @@ class TrainingJob:
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What the trainer needs of whatever launched it."""
+    """Holds what the trainer needs of whatever launched it."""
 
     gpu: bool
     data_shard: DataShard
@@ -55,22 +55,22 @@ class WorkerContext:
 
 
 class Callback:
-    """Every worker calls every hook. All see the same losses and scores, so they decide alike."""
+    """Hooks into the loop on every worker. All see the same losses and scores, and decide alike."""
 
     def __init__(self, trainer: "Trainer") -> None:
         self.trainer, self.state, self.settings = trainer, trainer.state, trainer.job.settings
 
     def on_train_start(self) -> None:
-        """Also after each restart."""
+        """Act before the first step, and again after each restart."""
 
     def on_step_end(self, loss: float, lr: float) -> None:
-        """It may set `trainer.should_stop`."""
+        """Act after a step. It may set `trainer.should_stop`."""
 
     def on_evaluate(self) -> None:
-        """After `on_step_end`, and on resuming. Setting `trainer.status` ends the attempt."""
+        """Act after `on_step_end`, and on resuming. Setting `trainer.status` ends the attempt."""
 
     def on_train_end(self) -> None:
-        """Once, unless the run was stopped."""
+        """Act once at the end, unless the run was stopped."""
 
 
 class Trainer:
@@ -96,7 +96,7 @@ class Trainer:
         self._callbacks = [each(self) for each in callbacks]
 
     def fit(self) -> None:
-        """A run that collapses or diverges may start again, at a lower learning rate."""
+        """Train to the end. A run that collapses or diverges may restart at a lower rate."""
         collapse = self.job.settings.collapse
         restarts = collapse.restarts if collapse.action == "restart" else 0
         while True:

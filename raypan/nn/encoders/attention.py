@@ -16,8 +16,11 @@ _BLOCK_APART, _BLOCK_TOGETHER = 64, 1024
 
 
 class Attention:
-    """One batch's pattern, for all layers that share it. A token sees `reach` tokens on each side,
-    or else its whole input, and with `sees_cls` its input's first token too."""
+    """Attends in one batch's pattern, for all the layers that share it.
+
+    A token sees `reach` tokens on each side, or else its whole input, and with `sees_cls` its
+    input's first token too.
+    """
 
     def __init__(
         self, packing: Packing, compiler: Compiler, reach: int | None = None, sees_cls: bool = False
@@ -27,7 +30,7 @@ class Attention:
         self._masks: dict[tuple[int, ...], Tensor] = {}
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
-        """From tokens by heads by features, to tokens by features. It may overwrite its input."""
+        """Map tokens by heads by features to tokens by features. It may overwrite its input."""
         packing, compiler = self._packing, self._compiler
         is_learning = any(each.requires_grad for each in (query, key, value))
         if flash.fits(query) and not (self._sees_cls and is_learning):
@@ -101,7 +104,7 @@ def attend(
     dropout: float,
     scale: float | None = None,
 ) -> Tensor:
-    """Within one group: inputs by tokens by heads by features."""
+    """Attend within one group, whose axes are inputs, tokens, heads and features."""
     query, key, value = (each.transpose(1, 2) for each in (query, key, value))
     attended = scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
     return attended.transpose(1, 2).flatten(2)

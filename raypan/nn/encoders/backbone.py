@@ -39,7 +39,7 @@ class BackboneSettings(ModelSettings):
 
 
 class AnyBackboneSettings(BackboneSettings):
-    """For the models that also work on a decoder, and with LoRA. Unset keys are not stored."""
+    """Adds the keys of models that work on a decoder and with LoRA. Unset ones are not stored."""
 
     backbone: Name
     """A Hugging Face encoder or decoder-only model: its name on the Hub, or a folder."""
@@ -148,14 +148,14 @@ def _commit(name: str, revision: str | None) -> str | None:
 
 
 def positions(config: Mapping[str, Any]) -> int:
-    """The longest input. RoBERTa and its kin count positions from above the padding token's id."""
+    """Return the longest input. RoBERTa and its kin count from above the padding token's id."""
     kin = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
     skipped = config["pad_token_id"] + 1 if config["model_type"] in kin else 0
     return int(config["max_position_embeddings"] - skipped)
 
 
 class Encoder(nn.Module):
-    """The backbone's architecture, with weights still to be loaded."""
+    """Builds the backbone's architecture, with weights still to be loaded."""
 
     paths: ClassVar[Mapping[str, type[Bert]]] = {
         **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), Bert),
@@ -194,7 +194,7 @@ class Encoder(nn.Module):
             self.backbone.gradient_checkpointing_enable(CHECKPOINTING)
 
     def forward(self, batch: Mapping[str, Tensor], only_cls: bool = False) -> Tensor:
-        """A state for each token, or one for each input: its first, or in a decoder its last."""
+        """Return a state for each token, or for each input its first (in a decoder, its last)."""
         if self.is_decoder:
             states = decoders.states(self.backbone, batch["ids"], batch["mask"], self._packs)
             last = (batch["mask"].sum(1) - 1)[:, None, None]

@@ -26,7 +26,7 @@ class Bert:
         return not getattr(config, "is_decoder", False)
 
     def __call__(self, ids: Tensor, segments: Tensor, packing: Packing, only_cls: bool) -> Tensor:
-        """A state for each packed token, or for each input's first."""
+        """Return a state for each packed token, or for each input's first."""
         states, attention = self.embedded(ids, segments, packing), Attention(packing, self.compiler)
 
         def forward(layer: Any, states: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,14 +67,17 @@ class Bert:
 
 
 def after_attention(layer: Any, attended: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-    """The layer's states, and the same as the next layer's projections will read them."""
+    """Return the layer's states, and the same as the next layer's projections will read them."""
     states = _added(layer.attention.output, attended, states)
     states = _added(layer.output, _widened(layer.intermediate, states), states)
     return states, rounded(states)
 
 
 def rounded(states: Tensor) -> Tensor:
-    """Autocast would round them anew for each product. Gradients are better added in fp32."""
+    """Round states for scoring once, where autocast would round them anew for each product.
+
+    In training they stay as they are, because gradients are better added in fp32.
+    """
     kind = states.device.type
     is_rounded = torch.is_autocast_enabled(kind) and not states.requires_grad
     return states.to(torch.get_autocast_dtype(kind)) if is_rounded else states

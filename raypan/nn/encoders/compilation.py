@@ -16,7 +16,7 @@ _VARIANTS = 64  # Of one part, over all the models and modes in a process.
 
 
 def repays(config: Mapping[str, Any], tokens: float, device: torch.device) -> bool:
-    """Never on a CPU, whose time goes to matrix products that compiling leaves as they are."""
+    """Return whether compiling saves time. It never does on a CPU, which waits for products."""
     flops_a_token = 24 * config["hidden_size"] ** 2 * config["num_hidden_layers"]
     return device.type == "cuda" and tokens * flops_a_token >= _REPAYING_FLOPS
 
@@ -32,7 +32,7 @@ class Compiler:
         return part(*arguments) if result is None else result
 
     def attempt(self, part: Callable[..., Any], *arguments: Any) -> Any:
-        """The compiled part's result, or None."""
+        """Return the compiled part's result, or None if it cannot run compiled."""
         if not self.on:
             return None
         from torch._dynamo import config, exc

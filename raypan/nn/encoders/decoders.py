@@ -17,7 +17,7 @@ SHARING_ROWS = (
 
 
 def is_decoder(config: Any) -> bool:
-    """BERT and its kin have causal forms too, and count as encoders."""
+    """Return whether it is decoder-only. BERT and its kin count as encoders, causal or not."""
     import transformers
 
     kind = type(config)
@@ -26,7 +26,7 @@ def is_decoder(config: Any) -> bool:
 
 
 def end_each_text(tokenizer: Any) -> None:
-    """With the end-of-text token. The last one has seen the whole input, as CLS has in BERT."""
+    """Have the tokenizer end each text with its end-of-text token, which then serves as CLS."""
     if tokenizer.eos_token is None:
         raise ValueError("its tokenizer has no end-of-text token")
     usual = tokenizer.backend_tokenizer.encode("a").ids
@@ -38,7 +38,7 @@ def end_each_text(tokenizer: Any) -> None:
 
 
 def states(backbone: Any, ids: Tensor, mask: Tensor, packs: bool) -> Tensor:
-    """One for each token. With `packs`, short inputs take the place of other inputs' padding."""
+    """Return each token's state. With `packs`, short inputs take the place of others' padding."""
     if not packs:  # Padding comes last, where no real token sees it: it needs no mask.
         return _last_layer(backbone, input_ids=ids)
     packing = Packing(mask, together=False)

@@ -27,7 +27,7 @@ def _runs_on(device: torch.device) -> bool:
 
 @torch.no_grad()
 def is_right(device: torch.device) -> bool:
-    """The kernel is private to torch, so it must first agree with the plain formula on a sample."""
+    """Return whether the kernel, which is private to torch, agrees with the plain formula."""
     places, reach = torch.arange(40, device=device), 5
     packing = Packing((places < places.new_tensor([[40], [23]])).long(), together=True)
     sample = torch.randn(3, packing.total, 2, 16, generator=torch.Generator().manual_seed(0))
@@ -53,9 +53,10 @@ def is_right(device: torch.device) -> bool:
 def attend(
     query: Tensor, key: Tensor, value: Tensor, packing: Packing, reach: int | None, dropout: float
 ) -> tuple[Tensor, Tensor]:
-    """The result, and by heads by tokens the log of each softmax's total, which has no gradient.
+    """Return the attended values, and the log of each softmax's total, by heads by tokens.
 
-    torch's public `varlen_attn` calls the same kernel, but offers no dropout.
+    The totals have no gradient. torch's public `varlen_attn` calls the same kernel, but offers no
+    dropout.
     """
     attended, log_totals, *_ = torch.ops.aten._flash_attention_forward(
         *(query, key, value, packing.bounds, packing.bounds, packing.width, packing.width),
@@ -78,7 +79,7 @@ def with_cls(
     is_far: Tensor,
     kept: Tensor | None,
 ) -> Tensor:
-    """Adds one key to each finished softmax: CLS, for the tokens whose band does not reach it.
+    """Add one key to each finished softmax: CLS, for the tokens whose band does not reach it.
 
     `kept` is what dropout leaves of that key's weight, by heads by tokens.
     """

@@ -10,7 +10,7 @@ BLOCK = 128
 
 
 def block_mask(packing: Packing, reach: int | None, sees_cls: bool) -> BlockMask:
-    """Each query sees the keys from `low` to below `high`, and the one at `also`.
+    """Return a mask in which a query sees the keys from `low` to below `high`, and `also`.
 
     torch's own builder would ask about every pair of tokens. The bounds never fall from one query
     to the next, so a block's first and last query tell all.

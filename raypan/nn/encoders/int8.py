@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Int8Linear(nn.Module):
-    """Each token has its own scale. With one for the batch, a score would depend on its mates."""
+    """Multiplies in int8. Each token has its own scale, so that no score depends on its batch."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ hidden_dropout_prob attention_probs_dropout_prob type_vocab_size layer_norm_eps 
 
 
 def as_longformer(source: Pretrained, length: int, window: int) -> Pretrained:
-    """A RoBERTa or BERT gets its positions tiled, and a global twin of each projection."""
+    """Make a Longformer of a RoBERTa or BERT, with tiled positions and global projections."""
     from transformers import LongformerConfig
 
     old = source.config.to_dict()

@@ -22,12 +22,12 @@ def add_adapters(backbone: Any, settings: bytes) -> None:
 
 
 def pretrained_name(name: str) -> str | None:
-    """What a backbone's weight was called before it got adapters. None for an adapter's own."""
+    """Return a weight's name before the backbone got adapters, or None for an adapter's own."""
     return None if ".lora_" in name else name.replace(".base_layer.", ".")
 
 
 def merge_adapters(module: nn.Module) -> None:
-    """For scoring. The layers become plain ones again, so the adapters cost no time."""
+    """Merge the adapters into plain layers, so that they cost no time in scoring."""
     from peft.tuners.lora import LoraLayer
 
     for name, child in module.named_children():

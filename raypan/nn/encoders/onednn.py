@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 
 class PrepackedLinear(nn.Module):
-    """It has no gradient. Training loads each validation's weights into it."""
+    """Multiplies by a weight that is laid out for oneDNN once. It has no gradient."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

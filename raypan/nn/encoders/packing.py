@@ -10,8 +10,11 @@ _ALIGNMENT = 8  # A GPU's attention and matrix kernels are slow on other lengths
 
 
 class Packing:
-    """Only attention needs the inputs apart. It gets them in groups: one input to a group, or
-    (`together`, for a GPU, where each call is dear) all of them in one padded group."""
+    """Moves a batch's tokens between padded rows and one packed row.
+
+    Only attention needs the inputs apart. It gets them in groups: one input to a group, or
+    (`together`, for a GPU, where each call is dear) all of them in one padded group.
+    """
 
     def __init__(self, mask: Tensor, together: bool) -> None:
         sizes = mask.sum(1)
@@ -30,7 +33,7 @@ class Packing:
 
     @cached_property
     def bounds(self) -> Tensor:
-        """Where each input starts, and then where the last one ends."""
+        """Return where each input starts, and then where the last one ends."""
         return torch.cat([self.starts, self.ends[-1:]]).int()
 
     def pack(self, padded: Tensor) -> Tensor:
@@ -40,7 +43,7 @@ class Packing:
         return rows.index_select(0, self.owners * padded.shape[1] + self.positions)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        """In the mask's shape. Padding repeats an input's first token."""
+        """Return the tokens in the mask's shape. Padding repeats an input's first token."""
         return self._padded(packed)[:, : self._given]
 
     def groups(self, packed: Tensor) -> Sequence[Tensor]:

@@ -47,27 +47,27 @@ class Tokens:
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
     def prefetch(self, texts: Iterable[str], size: int) -> None:
-        """Before asking for these texts' ends: the short ones are tokenised on all cores."""
+        """Tokenise the short texts on all cores, before their ends are asked for."""
         short = {text for text in texts if _is_short(text, size)}
         with self._lock:
             new = [text for text in short if key_of(text) not in self._seen]
         self._remembered(new)
 
     def beginning(self, text: str, size: int) -> np.ndarray:
-        """The first `size` tokens. Like `ending` and `window`, it tokenises little else."""
+        """Return the first `size` tokens. Like `ending` and `window`, it tokenises little else."""
         return self._edge(text, size, 0.0)
 
     def ending(self, text: str, size: int) -> np.ndarray:
         return self._edge(text, size, 1.0)
 
     def window(self, text: str, size: int, rng: np.random.Generator) -> np.ndarray:
-        """`size` consecutive tokens from a random place, or all of a shorter text."""
+        """Return `size` consecutive tokens from a random place, or all of a shorter text."""
         ids = self._at_least(text, size, rng.random())
         start = rng.integers(max(len(ids) - size, 0) + 1)
         return ids[start : start + size]
 
     def spread(self, text: str, size: int, most: int) -> list[np.ndarray]:
-        """Evenly spaced windows of `size` tokens: as many as cover the text, up to `most`."""
+        """Return evenly spaced windows of `size` tokens: as many as cover it, up to `most`."""
         if len(text) > most * size * _CHARACTERS_A_TOKEN:
             return [_cut(self._at_least(text, size, at), size, at) for at in _places(most)]
         ids = self._once(text)
@@ -115,7 +115,7 @@ class Tokens:
 
 @lru_cache(4)
 def shared(definition: bytes) -> Tokens:
-    """One for the process. Each shard's task gets a new copy of the model, which would forget."""
+    """Return the process's one tokenizer, whose cache outlives each task's copy of the model."""
     return Tokens(definition)
 
 

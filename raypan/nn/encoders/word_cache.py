@@ -25,7 +25,7 @@ class WordCache:
         self._bytes = 0
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """The same ids as the tokenizer gives for each whole text."""
+        """Return the same ids as the tokenizer gives for each whole text."""
         words = [_WORD.findall(text) for text in texts]
         with self._lock:
             if self._bytes > _MOST_BYTES:
@@ -45,7 +45,7 @@ class WordCache:
 
 
 def suits(definition: Mapping[str, Any]) -> bool:
-    """It suits the tokenizers of BERT, and of RoBERTa and the others that follow GPT-2."""
+    """Return whether tokens never reach across words, as with BERT, RoBERTa and GPT-2."""
     splitter = definition["pre_tokenizer"] or {}
     steps = splitter.get("pretokenizers", [splitter])
     steps = [step for step in steps if step.get("type") != "Digits"]

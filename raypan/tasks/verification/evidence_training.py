@@ -41,7 +41,7 @@ _CACHED_CHARACTERS = 2**27  # Folding a text takes longer than all else that an 
 
 
 class TrainableEvidence(Evidence, NeuralModel):
-    """A sample is an episode. Its id has the kind, and how many of its texts are the reference."""
+    """Trains on episodes. A sample's id has its kind, and how many texts are its reference."""
 
     wants_gpu = False  # Scoring runs on NumPy.
     examples_in_a_block = 4  # Each takes up to 7 MB.
@@ -51,7 +51,7 @@ class TrainableEvidence(Evidence, NeuralModel):
     def start(
         cls, settings: EvidenceSettings, corpus: Corpus
     ) -> tuple[Files, Mapping[str, Tensor]]:
-        """Fits the home model to the collection that has the most text."""
+        """Fit the home model to the collection that has the most text."""
         texts = home_of(collections_of(authored_texts(corpus)), corpus.store).texts
         own = StylometricSettings(name="stylometric", shortest=settings.shortest)
         model = Stylometric(own, Stylometric.fit_to(own, texts, corpus.store, seed=0))
@@ -105,7 +105,7 @@ class TrainableEvidence(Evidence, NeuralModel):
 
     @cached_property
     def evidence_network(self) -> Network:
-        """Asks the module for its weights, since in training each worker may hold only a shard."""
+        """Return the NumPy network. It asks the module for weights, which may be sharded."""
         with torch.no_grad():
             flat = self.network({"none": torch.zeros(1, device=self.device)})
         named = unflattened(flat.double().cpu())

@@ -46,7 +46,7 @@ class JointSettings(ModelSettings):
 
 
 class JointHeads(nn.Module):
-    """From the texts' feature to two logits: one author, and one topic."""
+    """Maps the texts' feature to two logits: one author, and one topic."""
 
     def __init__(self, settings: JointSettings, width: int, fandoms: int) -> None:
         super().__init__()
@@ -73,11 +73,11 @@ class JointModel(NeuralModel):
 
     @abstractmethod
     def window(self, text: str, rng: np.random.Generator) -> np.ndarray:
-        """The part of a text that the network reads."""
+        """Return the part of a text that the network reads."""
 
     @abstractmethod
     def joined(self, first: np.ndarray, second: np.ndarray) -> Example:
-        """Two windows as one input."""
+        """Return two windows as one input."""
 
     @staticmethod
     def fandom_files(corpus: Corpus) -> Files:
@@ -112,7 +112,7 @@ class JointModel(NeuralModel):
         return None if text.strip() else TextCode.EMPTY()
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        """A text's windows are seeded by its content, so that its score is repeatable."""
+        """Cut each text's windows, seeded by its content so that its score is repeatable."""
         draws, windows = range(self.settings.draws), {}
         for text in {text for record in records for text in record.texts}:
             rng = seeded_rng("windows", key_of(text))

@@ -1,1 +1,1 @@
-"""A training job's output folder: its results, its lock, and the record of an unfinished run."""
+"""A training job's output folder: its results, its checkpoints, and an unfinished run's note."""

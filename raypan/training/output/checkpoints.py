@@ -33,7 +33,7 @@ class Checkpoint:
         return (self.folder / name).read()
 
     def tensors(self, kind: str) -> list[StoredFile]:
-        """The files of one kind, such as `weights`, however many workers wrote them."""
+        """Return the files of one kind, such as `weights`, however many workers wrote them."""
         names = (name for name in self.files if re.fullmatch(rf"{kind}(-\d+)?\.safetensors", name))
         return [StoredFile(self.folder / name, self.files[name]) for name in names]
 
@@ -58,15 +58,15 @@ class Checkpoints:
         return self.output / FOLDER
 
     def new_folder(self, step: int) -> Uri:
-        """A name of its own, so that a dying worker writes nothing into its successor's."""
+        """Return a unique folder, so that a dying worker writes nothing into its successor's."""
         return self.root / f"step-{step:08}-{uuid.uuid4().hex[:6]}"
 
     def whole(self) -> list[Uri]:
-        """The newest first."""
+        """Return the folders that have their record, the newest first."""
         return [each for each in self._folders() if (each / RECORD).exists()]
 
     def latest(self) -> Checkpoint | None:
-        """The newest that is whole and undamaged."""
+        """Return the newest checkpoint that is whole and undamaged."""
         for folder in self.whole():
             try:
                 record = (folder / RECORD).read_json()
@@ -82,7 +82,7 @@ class Checkpoints:
         raise UserError(f"{folder}: not in checkpoint format {FORMAT}; it may need a newer raypan")
 
     def prune(self, newest: Uri, keep: int) -> None:
-        """Of the folders up to the newest one's step, only the last whole ones stay."""
+        """Remove all but the last whole checkpoints, among those up to the newest one's step."""
         step = newest.name.rpartition("-")[0]
         kept = [newest, *[each for each in self.whole() if each.name < step][: keep - 1]]
         for folder in self._folders():

@@ -48,7 +48,7 @@ class UnfinishedRun:
         (folder / results.UNFINISHED).write_json({"format": FORMAT, **asdict(self)})
 
     def pinned(self, settings: Settings) -> ModelSettings:
-        """The model's settings with the backbone that the run began on, if its branch has moved."""
+        """Return the model's settings, with the backbone's commit that the run began on."""
         if self.commit and not self.changed_settings(settings):
             return settings.model.model_copy(update={"revision": self.commit})
         return settings.model
@@ -61,7 +61,7 @@ class UnfinishedRun:
         return [f"the model's {name} has other content" for name in changed]
 
     def allows(self, folder: Uri, settings: Settings, changes: list[str]) -> bool:
-        """False if the job starts afresh. It refuses where that would lose checkpoints unasked."""
+        """Return whether the job goes on. Raise if a fresh start would lose checkpoints unasked."""
         if settings.overwrite:
             return self.overwrites and not changes  # The same command, again.
         if changes and Checkpoints(folder).whole():
@@ -73,7 +73,7 @@ class UnfinishedRun:
 
 
 def folder_for(settings: Settings) -> Uri:
-    """With no `output`, that of the last unfinished run of these settings, or else a new one."""
+    """Return `output`, or the folder of these settings' last unfinished run, or a new one."""
     if not settings.output:
         runs = Uri.of(default_folder() / "runs")
         for folder in (runs / name for name in reversed(runs.children())):

@@ -24,7 +24,7 @@ def to_block(examples: Sequence[Mapping[str, np.ndarray]]) -> pa.Table:
 
 
 def from_block(block: pa.Table) -> list[dict[str, np.ndarray]]:
-    """The arrays are read-only."""
+    """Return a block's examples, whose arrays are read-only."""
     examples: list[dict[str, np.ndarray]] = [{} for _ in range(len(block))]
     for name, column in zip(block.column_names, block.columns, strict=True):
         fields = (field.to_pylist() for field in column.flatten())

@@ -47,7 +47,7 @@ _BYTES_AHEAD = 2**27  # For each worker. Beyond this, back-pressure holds the st
 
 
 class Ingest(ray.train.DataConfig):
-    """Ray's own split deals blocks out as they come, so it would not repeat a step's batch."""
+    """Gives each worker its stream. Ray's own split would not repeat a step's batch."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Ingest(ray.train.DataConfig):
         self._sampler.batch_sampler.remote()
 
     def __deepcopy__(self, memo: object) -> Self:
-        """Ray Train copies it, and Ray never frees an object whose reference was copied so."""
+        """Return a shallow copy: Ray never frees an object whose reference was copied deeply."""
         return copy.copy(self)
 
     def datasets(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Ingest(ray.train.DataConfig):
         worker_node_ids: list[str],
         **kwargs: Any,
     ) -> list[dict[str, Any]]:
-        """Ray Train calls it for each new group of workers."""
+        """Build each worker's stream. Ray Train calls it for each new group of workers."""
         batch_sampler = ray.get(self._sampler.batch_sampler.remote())
         samples = batch_sampler.steps * batch_sampler.settings.batch_size / world_size
         actors = min(self._actors, -(-len(batch_sampler.blocks()) // _BLOCKS_FOR_AN_ACTOR))
@@ -118,7 +118,7 @@ class Ingest(ray.train.DataConfig):
         return shards
 
     def data_shard(self) -> DataShard:
-        """In a worker."""
+        """Return the share of the worker that calls it."""
         with _unwrapping_errors():
             batch_sampler = ray.get(self._sampler.batch_sampler.remote())
         shard = ray.train.get_dataset_shard(_DATASET)
@@ -143,7 +143,7 @@ class Ingest(ray.train.DataConfig):
 
 
 class SampleServer:
-    """An actor. It starts before the workers do, and draws the first epoch in the meantime."""
+    """Draws samples in an actor, which starts on the first epoch while the workers start."""
 
     def __init__(
         self, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int, link: Any
@@ -165,7 +165,7 @@ class SampleServer:
 
 
 class Samples(Datasource):
-    """A read task for each block of the share that a worker has named in its `DataContext`."""
+    """Makes a read task for each block of the share that a worker names in its `DataContext`."""
 
     def __init__(self, sampler: Any) -> None:
         super().__init__()
@@ -183,7 +183,7 @@ class Samples(Datasource):
 
 
 class MakeExamples:
-    """An actor that reads a block's texts and tokenises them, so that texts go no further."""
+    """Reads a block's texts and tokenises them in an actor, so that texts go no further."""
 
     def __init__(self, model: Any, store: Any, cache: Any, seed: int, link: DriverLink) -> None:
         # Ray Data would restart it for ever, even on a text that kills it. train.retries counts.

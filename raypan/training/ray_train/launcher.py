@@ -15,7 +15,7 @@ from pyarrow.fs import FileSystem, FSSpecHandler, PyFileSystem
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 
-from raypan.cluster import eviction, resources
+from raypan.cluster import eviction, resources, workarounds
 from raypan.cluster.resources import WorkerSpec
 from raypan.storage.uri import Uri
 from raypan.training import distributed, events, nccl
@@ -46,7 +46,11 @@ def torch_trainer(
     allocators = allocator_variables()
     if job.settings.train.zero_stage == 3 and not spec.gpu:
         allocators |= _RETURN_FREED_MEMORY
-    with TemporaryDirectory(prefix="raypan-") as folder, variables(poll):
+    with (
+        TemporaryDirectory(prefix="raypan-") as folder,
+        variables(poll),
+        workarounds.no_cleaner_without_dashboard(),
+    ):
         yield TorchTrainer(
             train_loop_per_worker,
             train_loop_config={"job": ray.put(job), "spec": spec, "ingest": ingest, "link": link},
@@ -69,6 +73,7 @@ def torch_trainer(
                     max_failures=-1, controller_failure_limit=1, max_preemption_failures=0
                 ),
                 callbacks=[link],
+                logging_config=ray.train.LoggingConfig(log_level="WARNING"),
                 worker_runtime_env={"env_vars": allocators},
             ),
         )
@@ -86,7 +91,7 @@ def _filesystem(place: Uri) -> FileSystem:
 
 
 def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
-    """From the last whole checkpoint. The first worker returns the result, unless it is stopped."""
+    """Train from the last whole checkpoint. The first worker returns the result, unless stopped."""
     job, spec, link = ray.get(config["job"]), config["spec"], config["link"]
     resources.use_threads(spec.threads)
     WarningForwarder(link)

@@ -22,14 +22,14 @@ POLL_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class DriverLink(ray.train.UserCallback):
-    """Ray Train calls it in its controller, where an exception ends the run."""
+    """Passes reports and errors on from Ray Train's controller, where an exception ends the run."""
 
     inbox: Any  # The driver's: lists of events, or the workers' errors by rank.
     orders: Any  # The driver's answer to errors, whether to go on. Unasked, False means stop.
 
     @classmethod
     def open(cls) -> "DriverLink":
-        """On the driver's node, so that losing another node does not take it."""
+        """Open a link on the driver's node, so that losing another node does not take it."""
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         return cls(*(Queue(actor_options={"num_cpus": 0, "label_selector": here}) for _ in "io"))
 
@@ -38,7 +38,7 @@ class DriverLink(ray.train.UserCallback):
             queue.shutdown(force=True)
 
     def send(self, message: object) -> None:
-        """Pickled, so that the queue's actor imports nothing heavy."""
+        """Send the driver a message, pickled so that the queue's actor imports nothing heavy."""
         self.inbox.put(ray.cloudpickle.dumps(message))
 
     def after_report(
@@ -69,7 +69,7 @@ class WarningForwarder(logging.Handler):
 
 
 class BackgroundReporter:
-    """`ray.train.report` waits for all workers and for the controller, so a thread calls it.
+    """Calls `ray.train.report` in a thread, since that waits for all workers and the controller.
 
     Each report has the first worker's events since the last, and its newest curves for Ray.
     """

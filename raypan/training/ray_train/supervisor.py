@@ -30,7 +30,7 @@ _SECONDS_TO_ANSWER = 5
 
 
 def supervise(job: TrainingJob, wanted: WorkerSpec, reporter: Reporter) -> None:
-    """Returns once training has finished.
+    """Run the workers until training has finished.
 
     Ray Train restarts the workers on the nodes that it has. A lost node takes a new `fit`.
     """
@@ -143,7 +143,7 @@ class _Retries:
         self._failures, self._newest = 0, job.checkpoints.whole()[:1]
 
     def count(self, errors: Iterable[BaseException]) -> None:
-        """Raises unless the job may go on. When one worker fails, others fail for want of it."""
+        """Raise unless the job may go on. When one worker fails, others fail for want of it."""
         job, most = self._job, self._job.settings.train.retries
         cause = max(errors, key=lambda each: (isinstance(each, UserError | OSError), _died(each)))
         job.check_lock()
