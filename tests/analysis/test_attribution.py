@@ -8,9 +8,12 @@ import pytest
 
 import raypan as package
 from raypan.analysis import verdicts
+from raypan.analysis.comparison import compare_each
 from raypan.core import guards
 from raypan.core.model import Feature
+from raypan.core.predictor import Predictor
 from raypan.reports.marking import marked
+from raypan.storage.uri import Uri
 from raypan.text import repairs
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, trained
@@ -157,6 +160,16 @@ def test_each_text_is_inspected_once(model, candidates, monkeypatch):
     monkeypatch.setattr(guards, "inspect", lambda *all_: seen.append(all_[2]) or inspect(*all_))
     json.dumps(asdict(model.compare(text(0, 9), known(candidates))), allow_nan=False)
     assert len(seen) == len(set(seen)) == 1 + 3 * len(candidates)
+
+
+def test_known_texts_are_embedded_once_for_all_the_questioned(monkeypatch):
+    predictor, seen = Predictor.load(Uri.of(trained.verifier())), []
+    kind = type(predictor.model)
+    encode = kind.encode_texts
+    monkeypatch.setattr(kind, "encode_texts", lambda s, x: seen.extend(x) or encode(s, x))
+    own = {f"k{n}": text(0, n) for n in range(3)}
+    compare_each(predictor, {"a": text(0, 8), "b": text(1, 9)}, {"w0": own})
+    assert len(seen) == len(set(seen)) == 5
 
 
 @pytest.mark.parametrize("candidates", [[0], [0, 1]])

@@ -208,7 +208,7 @@ def test_segment_takes_one_paragraph_or_thousands(segment, raypan):
         ("compare -m VERIFIER a.txt blank.txt", "blank.txt: is empty"),
         ("compare -m VERIFIER latin.txt a.txt", "--encoding"),
         ("compare -m VERIFIER a.txt scan.pdf", "scan.pdf: is damaged"),
-        ("compare -m VERIFIER a.txt nobody", "holds no .txt"),
+        ("compare -m VERIFIER a.txt nobody", "holds no texts"),
         ("compare -m VERIFIER a.txt b.txt --html c.txt", "is not a page"),
         ("segment -m SEGMENTER zeros.txt", "zeros.txt: is binary"),
         ("segment -m SEGMENTER broken.txt.gz", "broken.txt.gz: "),

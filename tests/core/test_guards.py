@@ -1,4 +1,5 @@
 import json
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,3 +151,27 @@ def test_answers_have_the_ratio_and_the_job_names_the_remedy(raypan, form):
     assert found["reason"].tolist()[2:] == [UNFAMILIAR] * 3
     assert found["reason"].notna().tolist() == (found["value"] == 0.5).tolist()
     assert found["log10_lr"].tolist() == pytest.approx(score(load("stylometric"), pairs).log10_lr)
+
+
+@pytest.mark.parametrize("name", ["stylometric", "tetragram", "compression"])
+def test_pairs_of_embedded_texts_score_as_records_do(name):
+    predictor, (first, second) = load(name), strangers()[0]
+    texts = ["", first, second, f"{first} {NOTICE}", strangers(foreign)[0][0]]
+    pairs = np.array([[2, 1], [0, 4], [1, 3], [4, 2], [2, 2]])
+    expected = predictor.score([Record(None, [texts[row] for row in pair]) for pair in pairs])
+    encoded = pickle.loads(pickle.dumps(predictor.without_weights().encode_texts(texts)))
+    for embedded in predictor.embed(texts), predictor.embed(encoded):
+        found = predictor.score_pairs(embedded, pairs)
+        assert found.reasons == expected.reasons
+        assert found.values == pytest.approx(expected.values)
+        assert found.log10_lr == pytest.approx(expected.log10_lr)
+        alone = [predictor.score_pairs(embedded, pair[None]).log10_lr[0] for pair in pairs]
+        assert alone == pytest.approx(found.log10_lr)
+    refused = predictor.score_pairs(predictor.embed(["", ""]), np.array([[0, 1]]))
+    assert refused.values.tolist() == [0.5] and refused.reasons[0].startswith("text 1 ")
+
+
+def test_a_plug_in_may_refuse_a_text_with_a_string(monkeypatch):
+    predictor = load("compression")
+    monkeypatch.setattr(type(predictor.model), "screen", lambda _, text: "has {no} vowels")
+    assert predictor.score([Record(None, strangers()[0])]).reasons == ["text 1 has {no} vowels"]
