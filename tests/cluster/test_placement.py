@@ -65,6 +65,17 @@ def test_scoring_gets_gpus_from_zero_and_keeps_data_from_the_driver(
         assert not [path for path in opened if path.startswith(f"{out}/")]
 
 
+def test_a_model_that_wants_a_gpu_is_adapted_on_one_and_not_in_the_driver(
+    autoscaler, pairs, raypan, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(probes, "_on_device", lambda: pytest.fail("the driver ran the model"))
+    reference = corpora.write_authored(tmp_path / "reference.jsonl", range(40), pieces=2)
+    job = "-m", probes.save(probes.DeviceEmbedder, tmp_path / "model"), "--reference", reference
+    log = raypan("score", *job, "-i", pairs, "-o", "out", "--device", "gpu", "--actors", 1).err
+    assert "Warning: embedding on a GPU" in log
+    assert len(values(tmp_path / "out")) == 160
+
+
 def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
     autoscaler, opened, raypan, tmp_path
 ):
