@@ -8,7 +8,9 @@ import logging
 import os
 import sys
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import ray
 from threadpoolctl import ThreadpoolController
@@ -179,12 +181,14 @@ class WorkerSpec:
                 raise UserError(f"{asked}, and the cluster had no free room in {seconds:g} seconds")
 
 
+def all_answer(nodes: Iterable[Mapping[str, Any]]) -> bool:
+    """Return whether each node grants a reservation. Ray takes a lost one for alive a while."""
+    bundles = [{f"node:{node['NodeManagerAddress']}": 0.001} for node in nodes]
+    with autoscaling.requested(bundles, "STRICT_SPREAD") as group:
+        return bool(group.wait(5))
+
+
 def _await_verdict_on_nodes() -> None:
-    """Ray counts a lost node as alive for some time. Such a node grants no reservation."""
     deadline = time.monotonic() + _SECONDS_FOR_NODES_TO_ANSWER
-    while time.monotonic() < deadline:
-        bundles = [{f"node:{node['NodeManagerAddress']}": 0.001} for node in autoscaling.nodes()]
-        with autoscaling.requested(bundles, "STRICT_SPREAD") as group:
-            if group.wait(5):
-                return
+    while time.monotonic() < deadline and not all_answer(autoscaling.nodes()):
         log.info("Waiting for Ray to find out which nodes are lost")

@@ -1,7 +1,7 @@
 """Each step's examples, which follow from the seed and the step alone.
 
 A block is some steps of one worker. It starts as a table of samples, gets their texts, and becomes
-examples. `DataLoader` does all three in one process, and `ray_train.ingest` on Ray Data.
+examples. `ray_train.ingest` runs the three on Ray Data.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -9,17 +9,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from cachetools import LRUCache
 
-from raypan.config.settings import Settings, Train
+from raypan.config.settings import Train
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, flat, sizes
 from raypan.utils.hashing import seeded_rng
-from raypan.utils.pipeline import Mapper, Stage, chunks
+from raypan.utils.pipeline import chunks
 
 if TYPE_CHECKING:  # Processes that only pass blocks on need no torch.
     from raypan.nn.batching import Example
@@ -98,37 +98,6 @@ class DataShard:
     batch_sampler: BatchSampler
     steps: Callable[[int], Iterator[list["Example"]]]  # Its examples, from a given step on.
     threads: int = 1  # How many cores it may tokenise held-out data on.
-
-
-@dataclass(frozen=True)
-class DataLoader:
-    model: "NeuralModel"
-    corpus: Corpus
-    batch_sampler: BatchSampler
-    seed: int
-    class_weights: np.ndarray
-
-    @classmethod
-    def of(cls, model: "NeuralModel", corpus: Corpus, settings: Settings, workers: int) -> Self:
-        sampler = Sampler(model, corpus, settings.seed)
-        batch_sampler, weights = sampler.plan(settings.train, workers)
-        return cls(model, corpus, batch_sampler, settings.seed, weights)
-
-    def data_shard(self, rank: int, mapper: Mapper) -> DataShard:
-        return DataShard(self.batch_sampler, partial(self.steps, rank, mapper))
-
-    def steps(self, rank: int, mapper: Mapper, first: int = 0) -> Iterator[list["Example"]]:
-        """Yield one worker's examples, step after step."""
-        sampler = Sampler(self.model, self.corpus, self.seed)
-
-        def prepare(steps: range) -> Iterator[list["Example"]]:
-            samples = sampler.block(self.batch_sampler, self.class_weights, rank, steps)
-            block = with_texts(samples, self.corpus.store.column(flat(samples, "texts")))
-            made = examples_of(block, self.model, self.seed)
-            return islice(self.batch_sampler.in_steps(made, steps.start), len(steps))
-
-        for prepared in mapper(self.batch_sampler.blocks(first), Stage(prepare)):
-            yield from prepared
 
 
 class Sampler:

@@ -105,7 +105,7 @@ def _held(value: Any) -> tuple[Tensor, int]:
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _Fragment:
     """The part of a parameter that lies in one of the flat tensors that the optimizer steps."""
 
     name: str
@@ -120,47 +120,55 @@ class _Piece:
 
 def optimizer_state(engine: Any, optimizer: torch.optim.Optimizer) -> Shards:
     """Return views of this worker's share. At stage 0 each has all, and takes some parameters."""
-    pieces, shards = list(_pieces(engine)), Shards()
+    fragments, shards = list(_fragments(engine)), Shards()
     if not engine.zero_optimization_stage():
-        pieces = pieces[dist.get_rank() :: dist.get_world_size()]
-    for piece in pieces:
-        if state := optimizer.state.get(piece.holder):
-            values = {kind: piece.of(state[kind]) for kind in _AVERAGES} | {"step": state["step"]}
-            shards |= {f"{piece.name}/{kind}/{piece.start}": each for kind, each in values.items()}
+        fragments = fragments[dist.get_rank() :: dist.get_world_size()]
+    for fragment in fragments:
+        if state := optimizer.state.get(fragment.holder):
+            values = {kind: fragment.of(state[kind]) for kind in _AVERAGES} | {
+                "step": state["step"]
+            }
+            shards |= {
+                f"{fragment.name}/{kind}/{fragment.start}": each for kind, each in values.items()
+            }
     return shards
 
 
 def load_optimizer_state(engine: Any, optimizer: torch.optim.Optimizer, saved: ShardReader) -> None:
-    pieces = [each for each in _pieces(engine) if f"{each.name}/step" in saved]
+    fragments = [each for each in _fragments(engine) if f"{each.name}/step" in saved]
     with ThreadPoolExecutor(_READERS) as pool:
-        steps = list(pool.map(saved.largest, (f"{each.name}/step" for each in pieces)))
-    for piece, step in zip(pieces, steps, strict=True):
-        if not (state := optimizer.state[piece.holder]):
-            state["step"] = torch.zeros((), device=piece.holder.device)
-            state.update({kind: torch.zeros_like(piece.holder) for kind in _AVERAGES})
+        steps = list(pool.map(saved.largest, (f"{each.name}/step" for each in fragments)))
+    for fragment, step in zip(fragments, steps, strict=True):
+        if not (state := optimizer.state[fragment.holder]):
+            state["step"] = torch.zeros((), device=fragment.holder.device)
+            state.update({kind: torch.zeros_like(fragment.holder) for kind in _AVERAGES})
         state["step"].clamp_(min=step)
     saved.fill_shards(
         {
-            f"{piece.name}/{kind}/{piece.start}": piece.of(optimizer.state[piece.holder][kind])
-            for piece in pieces
+            f"{fragment.name}/{kind}/{fragment.start}": fragment.of(
+                optimizer.state[fragment.holder][kind]
+            )
+            for fragment in fragments
             for kind in _AVERAGES
         }
     )
 
 
-def _pieces(engine: Any) -> Iterator[_Piece]:
+def _fragments(engine: Any) -> Iterator[_Fragment]:
     zero, stage = engine.optimizer, engine.zero_optimization_stage()
     for name, parameter in engine.module.network.named_parameters():
         if not parameter.requires_grad:
             continue
         if stage == 0:
-            yield _Piece(name, 0, parameter.numel(), parameter, 0)
+            yield _Fragment(name, 0, parameter.numel(), parameter, 0)
         elif stage == 3:
             group, offset, _ = zero.grad_position[zero.get_param_id(parameter)]
             if own := _own_range(parameter):
                 holder = zero.fp32_partitioned_groups_flat[group]
-                yield _Piece(name, own.start, len(own), holder, offset)
+                yield _Fragment(name, own.start, len(own), holder, offset)
         elif link := parameter._hp_mapping:
             holder = zero.single_partition_of_fp32_groups[link.param_group_index]
             inside = link.lp_fragment_address
-            yield _Piece(name, inside.start, inside.numel, holder, link.hp_fragment_address.start)
+            yield _Fragment(
+                name, inside.start, inside.numel, holder, link.hp_fragment_address.start
+            )

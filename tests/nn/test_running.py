@@ -121,21 +121,14 @@ def test_int8_is_near_fp32_and_does_not_depend_on_the_batch(name, make):
 @every_model
 @pytest.mark.skipif(not onednn.is_available(), reason="needs oneDNN on x86-64")
 def test_scoring_through_onednn_gives_the_answers_of_transformers(name, make):
-    def is_laid_out(model):
+    def is_prepacked(model):
         return any(isinstance(each, onednn.PrepackedLinear) for each in model.network.modules())
 
     ours, theirs = make(name), make(name, fast=False)
-    assert is_laid_out(ours)
-    assert not is_laid_out(theirs) and not is_laid_out(make(name, precision="bf16"))
+    assert is_prepacked(ours)
+    assert not is_prepacked(theirs) and not is_prepacked(make(name, precision="bf16"))
     found, expected = (networks.scores(each, pairs()) for each in (ours, theirs))
     np.testing.assert_allclose(found, expected, atol=1e-5)
-
-    later = {key: each * 1.1 for key, each in ours.loaded().state_dict().items()}
-    for each in ours, theirs:
-        each.network.load_state_dict(later)
-    found, changed = (networks.scores(each, pairs()) for each in (ours, theirs))
-    np.testing.assert_allclose(found, changed, atol=1e-5)
-    assert np.abs(changed - expected).max() > 1e-4
 
 
 def test_an_int8_token_keeps_its_precision_beside_a_huge_one():

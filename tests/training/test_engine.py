@@ -6,7 +6,7 @@ import torch
 
 from raypan.core.model import Runtime
 from raypan.nn.batching import collate
-from raypan.training.dataloader import BatchSampler, DataLoader, class_weights, draw_epoch
+from raypan.training.dataloader import BatchSampler, class_weights, draw_epoch
 from raypan.utils.pipeline import map_locally
 from tests import backbones
 from tests.training import workers
@@ -40,7 +40,7 @@ def loader_of(job, count):
     model = job.model.on(Runtime(gpu=False, precision=job.settings.train.precision))
     samples = draw_epoch(model, job.sets.train, 0, 0)
     batch_sampler = BatchSampler(job.settings.train, len(samples), count)
-    return DataLoader(model, job.sets.train, batch_sampler, 0, class_weights(samples, True))
+    return workers.DataLoader(model, job.sets.train, batch_sampler, 0, class_weights(samples, True))
 
 
 def plain_pytorch(loader):

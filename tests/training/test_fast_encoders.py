@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from raypan.core.model import Runtime
-from raypan.training.dataloader import BatchSampler, DataLoader, class_weights, draw_epoch
+from raypan.training.dataloader import BatchSampler, class_weights, draw_epoch
 from tests import backbones, networks
 from tests.training import workers
 
@@ -23,7 +23,7 @@ def test_a_run_that_asks_for_compiling_learns_the_same(stage, on_two_workers, tm
     )
 
     def learn(**runtime):
-        loader = DataLoader(
+        loader = workers.DataLoader(
             job.model.on(Runtime(gpu=False, **runtime)), job.sets.train, batch_sampler, 0, weights
         )
         return on_two_workers(networks.while_compiling, workers.learn, loader)[0]

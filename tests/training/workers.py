@@ -2,27 +2,55 @@
 
 import os
 import time
-from itertools import count
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
 from raypan.config import recipes
 from raypan.core import catalog
 from raypan.core.model import WEIGHTS
-from raypan.nn.model import to_safetensors
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import flat
+from raypan.nn.model import NeuralModel, to_safetensors
 from raypan.nn.tensor_files import TensorFile
 from raypan.storage.uri import Uri
 from raypan.training import distributed
 from raypan.training.callbacks import CALLBACKS
-from raypan.training.dataloader import DataLoader
+from raypan.training.dataloader import BatchSampler, DataShard, Sampler, examples_of, with_texts
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine
 from raypan.training.output.checkpoints import Checkpoints
 from raypan.training.sharding import ShardReader
 from raypan.training.trainer import Trainer, TrainingJob, WorkerContext
-from raypan.utils.pipeline import map_locally
+from raypan.utils.pipeline import Stage, map_locally
 from tests import corpora
+
+
+@dataclass(frozen=True)
+class DataLoader:
+    """Makes in one process the examples that a job makes on Ray Data."""
+
+    model: NeuralModel
+    corpus: Corpus
+    batch_sampler: BatchSampler
+    seed: int
+    class_weights: np.ndarray
+
+    def steps(self, rank, mapper, first=0):
+        sampler = Sampler(self.model, self.corpus, self.seed)
+
+        def prepare(steps):
+            samples = sampler.block(self.batch_sampler, self.class_weights, rank, steps)
+            block = with_texts(samples, self.corpus.store.column(flat(samples, "texts")))
+            made = examples_of(block, self.model, self.seed)
+            return islice(self.batch_sampler.in_steps(made, steps.start), len(steps))
+
+        for prepared in mapper(self.batch_sampler.blocks(first), Stage(prepare)):
+            yield from prepared
 
 
 def join(store, rank):
@@ -82,8 +110,10 @@ def slow_on_one(items, *stages):
 
 
 def data_shard_of(job, mapper=map_locally):
-    loader = DataLoader.of(job.model, job.sets.train, job.settings, dist.get_world_size())
-    return loader.data_shard(dist.get_rank(), mapper)
+    model, corpus, seed = job.model, job.sets.train, job.settings.seed
+    plan = Sampler(model, corpus, seed).plan(job.settings.train, dist.get_world_size())
+    loader = DataLoader(model, corpus, plan[0], seed, plan[1])
+    return DataShard(loader.batch_sampler, partial(loader.steps, dist.get_rank(), mapper))
 
 
 def loop(job, mapper=map_locally, saved=None):

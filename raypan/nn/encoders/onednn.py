@@ -5,7 +5,6 @@ every product.
 """
 
 import platform
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,18 +16,11 @@ class PrepackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self.bias = linear.bias
-        self._lay_out(linear.weight)
-
-    def _lay_out(self, weight: Tensor) -> None:
-        self.laid_out = torch.ops.mkldnn._reorder_linear_weight(weight.detach().float())
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        self._lay_out(state.pop(f"{prefix}weight"))  # torch gives each module its own copy.
-        super()._load_from_state_dict(state, prefix, *rest)
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach().float())
 
     def forward(self, input: Tensor) -> Tensor:
         product = torch.ops.mkldnn._linear_pointwise
-        output: Tensor = product(input.contiguous(), self.laid_out, self.bias, "none", [], "")
+        output: Tensor = product(input.contiguous(), self.packed, self.bias, "none", [], "")
         return output
 
 

@@ -23,7 +23,7 @@ from ray.data import ActorPoolStrategy, ExecutionOptions, ExecutionResources
 from ray.data.block import BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
-from raypan.cluster import resources
+from raypan.cluster import autoscaling, resources
 from raypan.cluster.resources import WorkerSpec
 from raypan.config.settings import Settings
 from raypan.corpus.corpus import Corpus
@@ -66,7 +66,7 @@ class Ingest(ray.train.DataConfig):
         whole = max(int(store.index["length"].sum()), 1)
         self._share_read = 0 if store.is_local else store.bytes_to_look_up(1) * texts / whole
         # An actor that reserves nothing could land on a node that offers no CPUs.
-        nodes = (n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU"))
+        nodes = (n["NodeID"] for n in autoscaling.nodes() if n["Resources"].get("CPU"))
         actor = ray.remote(num_cpus=0, label_selector={_NODE: f"in({','.join(nodes)})"})
         self._sampler = actor(SampleServer).remote(model, corpus, settings, spec.count, link)
         self._sampler.batch_sampler.remote()

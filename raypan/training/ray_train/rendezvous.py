@@ -11,6 +11,7 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
+from raypan.cluster import autoscaling
 from raypan.training.distributed import TIMEOUTS
 
 
@@ -19,7 +20,7 @@ def torch_config(folder: str, gpu: bool) -> Any:
 
     torch's own meeting point listens on every address. On loopback, a file takes its place.
     """
-    addresses = (node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"])
+    addresses = (node["NodeManagerAddress"] for node in autoscaling.nodes())
     if all(each.startswith("127.") or each in ("::1", "localhost") for each in addresses):
         return _FileConfig(folder=folder)
     return TorchConfig(timeout_s=TIMEOUTS["nccl" if gpu else "gloo"].seconds)

@@ -13,9 +13,8 @@ from typing import Any
 
 import ray
 import ray.train
-from ray.util.placement_group import placement_group, remove_placement_group
 
-from raypan.cluster import eviction
+from raypan.cluster import autoscaling, eviction, resources
 from raypan.cluster.resources import WorkerSpec
 from raypan.training.events import Reporter
 from raypan.training.ray_train.ingest import Ingest
@@ -26,7 +25,7 @@ from raypan.utils.errors import OutOfMemory, UserError, first_line
 
 log = logging.getLogger(__name__)
 
-_SECONDS_TO_ANSWER = 5
+_SECONDS_TO_END = 5
 
 
 def supervise(job: TrainingJob, wanted: WorkerSpec, reporter: Reporter) -> None:
@@ -80,7 +79,7 @@ def _fit(
     stop: threading.Event,
     is_evicted: Callable[[], bool],
 ) -> None:
-    nodes = [node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]]
+    nodes = autoscaling.nodes()
     data, is_ending = (job.model, job.sets.train, job.settings), False
     with (
         _background() as (start, result),
@@ -104,7 +103,7 @@ def _fit(
                     reporter.handle(event)
             elif not is_ending:
                 count_failure(message.values())
-                is_ending = not (_all_answer(nodes) and ingest.is_alive())
+                is_ending = not (resources.all_answer(nodes) and ingest.is_alive())
                 link.orders.put(not is_ending)
     if not (error := result.exception()):
         if finished := result.result().return_value:
@@ -131,7 +130,7 @@ def _background() -> Iterator[tuple[Callable[[Any], None], Future[Any]]]:
         yield lambda fit: threading.Thread(target=run, args=[fit], daemon=True).start(), result
     except BaseException as error:
         if result.running():  # It ends once it finds the link closed.
-            wait([result], _SECONDS_TO_ANSWER if isinstance(error, KeyboardInterrupt) else None)
+            wait([result], _SECONDS_TO_END if isinstance(error, KeyboardInterrupt) else None)
         raise
 
 
@@ -167,15 +166,6 @@ def _died(error: BaseException) -> bool:
     # gloo tells the other workers of a lost node before Ray does.
     is_cut_off = isinstance(error, RuntimeError) and "by peer" in str(error)
     return is_cut_off or isinstance(error, lost) or hasattr(error, "health_check_failure")
-
-
-def _all_answer(nodes: list[str]) -> bool:
-    """Ray counts a lost node as alive for some time, but such a node grants no reservation."""
-    group = placement_group([{f"node:{address}": 0.001} for address in nodes])
-    try:
-        return bool(group.wait(_SECONDS_TO_ANSWER))
-    finally:
-        remove_placement_group(group)
 
 
 @contextmanager
