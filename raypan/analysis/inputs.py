@@ -178,7 +178,7 @@ def _below(path: Any, name: str) -> str:
 
 
 def _is_many_texts(name: str) -> bool:
-    return bool(format_of(name))
+    return bool(format_of(name)) or documents.is_mailbox(name)
 
 
 def _document(file: Uri, encoding: str) -> Document:

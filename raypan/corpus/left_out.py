@@ -39,9 +39,12 @@ class Summary:
     def warn(self) -> None:
         """Log one warning for all that was left out, and one for each other thing."""
         if notice := left_out_notice(self.left_out, self.kept, len(self.shortened)):
-            names, rest = self.shortened[:_MOST_NAMED], len(self.shortened) - _MOST_NAMED
-            log.warning(
-                str(notice.about(listed([*names, f"{rest:,} more"] if rest > 0 else names)))
-            )
+            log.warning(str(notice.about(first_few(self.shortened))))
         for message in said_once(self.caveats, "file"):
             log.warning(message)
+
+
+def first_few(names: list[str]) -> str:
+    """List the first of some files' names, and count the rest."""
+    rest = len(names) - _MOST_NAMED
+    return listed([*names[:_MOST_NAMED], f"{rest:,} more"] if rest > 0 else names)

@@ -28,7 +28,7 @@ from raypan.corpus.reading.tables import (
     inspect_table,
     listed,
 )
-from raypan.corpus.reading.text_files import TextFile
+from raypan.corpus.reading.text_files import Mailbox, TextFile
 from raypan.corpus.records import InputSplit, Record, Reject, Skipped, Source
 from raypan.documents import Document, plain
 from raypan.storage.listing import printable
@@ -160,6 +160,8 @@ class TextReader:
         for name in self._remaining(names):
             if questioned and twins.is_same(inventory.files[name], questioned, source.encoding):
                 inventory.skip([name], "is the questioned text, so it is not a known one")
+        mailboxes = filter(documents.is_mailbox, self._remaining(names))
+        self._mailboxes = {printable(name): self._mailbox(name) for name in mailboxes}
         tables = list(filter(format_of, inventory.files))
         if purpose in ("questioned", "candidates") and self._remaining(names):
             inventory.skip(tables, "is a table beside text files")
@@ -168,19 +170,21 @@ class TextReader:
             inventory.skip(self._remaining(names), "is a text file beside tables")
         self._files = self._text_files(self._remaining(names))
         self.skipped: list[Reject] = []  # Files and messages that turn out to have no text.
-        if not (self._files or self.tables):
+        if not (self._files or self._mailboxes or self.tables):
             raise self.refusal()
         self._check_columns()
 
     def input_splits(self) -> list[InputSplit]:
         """Return the splits for a `CorpusBuilder`."""
         rows = bundled(each for table in self.tables.values() for each in self._rows(table))
-        return [*text_files.input_splits(self._files, self._parse), *rows]
+        files = text_files.input_splits(self._files, self._parse)
+        return [*files, *self._mailboxes.values(), *rows]
 
     def texts(self) -> Iterator[Text]:
         """Yield the texts, read in this process."""
         splits: list[tuple[str, Uri | None, InputSplit]]
         splits = [(each.id, each.file, Files([each], self._parse)) for each in self._files]
+        splits += ((name, each.file, each) for name, each in self._mailboxes.items())
         for name, table in self.tables.items():
             splits += ((name, each.slice.uri, each) for each in self._rows(table))
         is_empty = True
@@ -207,6 +211,11 @@ class TextReader:
 
     def _remaining(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self.inventory.files]
+
+    def _mailbox(self, name: str) -> Mailbox:
+        prefix = "" if self.inventory.is_one_file else f"{printable(name)}/"
+        file = self.inventory.take(name)
+        return Mailbox(file, self._source.encoding, prefix, self._purpose == "candidates")
 
     def _text_files(self, names: list[str]) -> list[TextFile]:
         """A candidate's files get their authors later, from those that could be read."""

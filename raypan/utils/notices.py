@@ -138,11 +138,6 @@ class AnswerCode(Code):
 
 
 @unique
-class FileCode(Code):
-    """Notices about a file or a string that was read. Each is worded to follow its name."""
-
-
-@unique
 class DocumentCode(Code):
     """Notices about what was read of a document. Each is worded to follow its name."""
 

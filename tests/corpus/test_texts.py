@@ -1,7 +1,9 @@
 """Every command reads texts from the same inputs, and refuses the same mistakes."""
 
 import json
+import mailbox
 import pickle
+from email.message import EmailMessage
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +40,19 @@ def table(name, rows):
     return str(corpora.write_jsonl(Path(name), rows))
 
 
+def mbox(name, rows):
+    box = mailbox.mbox(name)
+    for row in rows:
+        message = EmailMessage()
+        message["Message-ID"], message["Subject"] = f"<{row['id']}>", "Mills"
+        if row["author"]:
+            message["From"] = f"Someone <{row['author']}>"
+        message.set_content(row["text"])
+        box.add(message)
+    box.close()
+    return name
+
+
 def built(given, allowance=0, **columns):
     source = Source(Uri.of(given), columns=columns) if isinstance(given, str) else given
     return accounts.build(source, CorpusBuilder(Uri.of("work"), allowance=allowance))
@@ -59,12 +74,12 @@ def read(path, purpose, **columns):
 def test_every_form_gives_the_same_texts_and_authors(purpose):
     for row in ROWS:
         trees.write(f"files/{row['author']}/{row['id']}.txt", row["text"].encode())
-    table("tables/a.jsonl", ROWS[:4]), table("tables/b.jsonl", ROWS[4:7])
+    table("tables/a.jsonl", ROWS[:4]), mbox("tables/b.mbox", ROWS[4:7])
     pd.DataFrame(ROWS[7:]).to_csv("tables/c.csv", sep=";", index=False)
     packed = {str(each): each.read_bytes() for each in trees.files_in(Path("tables"))}
     trees.write("tables.zip", trees.zipped(packed))
     expected = sorted((row["text"].split(), row["author"]) for row in ROWS)
-    for path in table("t.jsonl", ROWS), "files", "tables", "tables.zip":
+    for path in table("t.jsonl", ROWS), mbox("m.mbox", ROWS), "files", "tables", "tables.zip":
         found = read(path, purpose)
         if purpose == "questioned":
             assert [text for text, _ in found] == [text for text, _ in expected], path
@@ -137,6 +152,7 @@ def test_python_objects_give_what_a_table_gives():
         (pd.DataFrame({"text": ["a", "b"], "author": ["x", None]}), 'known, row 2: "author"'),
         (pd.DataFrame({"text": ["a"], "writer": ["x"]}), "needs text, author"),
         (pd.DataFrame({"text": ["a"], "author": np.float32([2**25])}), "digits"),
+        (pd.Series(["a"], pd.Index(np.float32([2**25]), name="author")), "digits"),
         ({2.0**60: "a"}, "digits"),
         ([], "known: holds no texts"),
     ],
@@ -144,6 +160,22 @@ def test_python_objects_give_what_a_table_gives():
 def test_candidates_in_memory_are_never_merged(given, message):
     with pytest.raises(UserError, match=message):
         Inputs().candidates_in_memory(given)
+
+
+def test_a_mailbox_is_a_candidate_for_each_sender(caplog):
+    rows = [*ROWS[:3], {"id": "x", "author": None, "text": "Anonymous."}]
+    trees.write("q.txt", b"Mine.")
+    inputs = Inputs()
+    _, known = inputs.to_compare("q.txt", [mbox("m.mbox", rows)])
+    assert {who: list(own) for who, own in known.items()} == {
+        f"m.mbox/{row['author']}": [f"m.mbox/{row['id']}"] for row in ROWS[:3]
+    }
+    assert [each.name for each in inputs.hashes] == ["q.txt", "m.mbox"]
+    assert list(inputs.to_group("m.mbox", 10)) == ["t0", "t1", "t2", "x"]
+    report = built(mbox("blank.mbox", [*rows, rows[0] | {"id": "y", "text": ""}])).read_report
+    assert [each.file for each in report.not_read] == ["blank.mbox: message 5"]
+    with pytest.raises(UserError, match="texts by 3 authors"):
+        inputs.known("m.mbox")
 
 
 def test_a_file_that_is_known_and_in_the_reference_is_parsed_once(monkeypatch):

@@ -35,10 +35,10 @@ class InMemory:
         if not _is_by_author(given):
             return cls(name, [{"text": text} for text in strings(given)], is_list=True)
         rows: list[Row] = []
-        for author, own in given.items():
+        for author, own in _items(given):
             if not (texts := strings(own)):
                 raise UserError(f"{name}: {author!r} has no texts. Give at least one {name} text")
-            rows += ({"author": _label(author), "text": text} for text in texts)
+            rows += ({"author": author, "text": text} for text in texts)
         return cls(name, rows, columns=("text", "author"))
 
     @classmethod
@@ -47,8 +47,8 @@ class InMemory:
         if is_frame(given):
             return cls.of_frame(given, name, columns)
         rows = [
-            {"author": _label(author), "text": text}
-            for author, own in (given.items() if _is_by_author(given) else [(None, given)])
+            {"author": author, "text": text}
+            for author, own in (_items(given) if _is_by_author(given) else [(None, given)])
             for item in as_list(own)
             for text in strings(item)
         ]
@@ -59,10 +59,10 @@ class InMemory:
         """Convert texts whose ids are keys, a frame's `id` or index, or a list's places from 0."""
         if is_frame(given):
             columns, index, rows = frame_rows(given)
-            named = [{"id": _label(key), **row} for key, row in zip(index, rows, strict=True)]
+            named = [{"id": key, **row} for key, row in zip(_labels(index), rows, strict=True)]
             return cls(name, named, columns, list(map(plain_name, columns)), is_frame=True)
-        entries = given.items() if hasattr(given, "items") else enumerate(as_list(given))
-        return cls(name, [{"id": _label(key), "text": _string(text)} for key, text in entries])
+        entries = _items(given) if hasattr(given, "items") else enumerate(as_list(given))
+        return cls(name, [{"id": key, "text": _string(text)} for key, text in entries])
 
     @classmethod
     def of_frame(cls, frame: Any, name: str, columns: Mapping[str, str] | None = None) -> Self:
@@ -115,8 +115,7 @@ def frame_rows(
         return None if pd.isna(cell) is True else cell
 
     names = _our_names(given, columns)
-    values = (fields.with_precision(each.tolist(), np.asarray(each).dtype) for each in series)
-    cells = zip(*(map(plain, each) for each in values), strict=True)
+    cells = zip(*(map(plain, _cells(each)) for each in series), strict=True)
     return given, frame.index, [fields.row_of(names, each) for each in cells]
 
 
@@ -132,9 +131,19 @@ def _string(text: object) -> str:
         raise UserError(*error.args) from None
 
 
-def _label(key: object) -> object:
+def _cells(series: Any) -> list[Any]:
+    return fields.with_precision(series.tolist(), np.asarray(series).dtype)
+
+
+def _labels(keys: Any) -> list[object]:
     """A key may be anything, such as a date. A float stays one, since it may have lost digits."""
-    return key if key is None or isinstance(key, float) else str(key)
+    keys = _cells(keys) if hasattr(keys, "tolist") else keys
+    return [key if isinstance(key, float | fields.Unusable | None) else str(key) for key in keys]
+
+
+def _items(given: Any) -> list[tuple[object, Any]]:
+    """Return the entries of a dictionary or a Series."""
+    return list(zip(_labels(given.keys()), (value for _, value in given.items()), strict=True))
 
 
 def _is_by_author(given: Any) -> bool:

@@ -1,22 +1,22 @@
 """Text files and mailboxes as records."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from raypan import documents
+from raypan.corpus.left_out import first_few
 from raypan.corpus.reading.input_splits import Files
 from raypan.corpus.records import Record, Skipped
 from raypan.documents import Document
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
-from raypan.utils.notices import listed
 from raypan.utils.pipeline import chunks
 
 log = logging.getLogger(__name__)
 
 _FILES_IN_A_SPLIT, _DOCUMENTS_IN_A_SPLIT = 256, 32
-_MOST_NAMED = 5
 
 
 class TextFile(NamedTuple):
@@ -26,6 +26,35 @@ class TextFile(NamedTuple):
     file: Uri
     author: str | None = None
     work: str | None = None
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    """An input split with a record for each message, whose author is its sender."""
+
+    file: Uri
+    encoding: str
+    prefix: str = ""  # Of the ids, since two mailboxes may hold one message.
+    needs_sender: bool = False
+    is_slow_to_read = True
+
+    def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
+        try:
+            for number, message in enumerate(documents.messages(self.file, self.encoding), 1):
+                if isinstance(message.document, BadRecord):
+                    yield number, Skipped(*message.document.args)
+                elif self.needs_sender and not message.sender:
+                    yield number, Skipped("has no sender")
+                else:
+                    yield (
+                        number,
+                        record_of(self.prefix + message.id, message.document, message.sender),
+                    )
+        except BadRecord as error:
+            yield 0, Skipped(*error.args)
+
+    def where(self, position: int) -> str:
+        return f"{self.file}: message {position}" if position else str(self.file)
 
 
 def read(file: Uri, encoding: str) -> Document:
@@ -53,6 +82,4 @@ def say_which_are_documents(place: Uri, names: Sequence[str]) -> None:
     """Log the documents that lie among plain files, since they may be there by chance."""
     found = list(filter(documents.is_document, names))
     if 0 < len(found) < len(names):
-        more = [f"{len(found) - _MOST_NAMED:,} more"] if found[_MOST_NAMED:] else []
-        named = listed([*found[:_MOST_NAMED], *more])
-        log.info(f"{place}: read as texts too, beside the plain files: {named}")
+        log.info(f"{place}: read as texts too, beside the plain files: {first_few(found)}")
