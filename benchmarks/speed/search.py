@@ -11,8 +11,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.measure import Bench, Row, ratios
+from raypan.scoring.work_files import read_arrays, write_arrays
 from raypan.search.accounts import Accounts, unit
-from raypan.search.files import read_arrays, write_arrays
 from raypan.search.index import Index
 from raypan.search.normalisation import as_queries
 from raypan.storage.uri import Uri

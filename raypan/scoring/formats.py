@@ -36,11 +36,11 @@ def write(
     file, schema = folder / f"answers.{form}", task.answer_schema
     if form == "csv":
         tables, schema = map(task.flattened, tables), task.flattened(schema.empty_table()).schema
-    write_table(tables, schema, file)
+    write_tables(tables, schema, file)
     return [file.name]
 
 
-def write_table(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
+def write_tables(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     """Write these columns of the tables, in the format that the file's suffix names."""
     writers = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": write_parquet}
     writers[file.name.rpartition(".")[2]](tables, schema, file)

@@ -1,7 +1,6 @@
 """`raypan score` as a restartable job."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
@@ -17,19 +16,16 @@ from raypan.storage.uri import Uri
 from raypan.utils.notices import JobCode, Notice
 from raypan.utils.pipeline import call
 
-if TYPE_CHECKING:
-    from raypan.tracking.run import Run
-
-_METRICS = "input_records", "records", "rejects", "unjudged", "resumed", "seconds"
-
 
 def score(options: JobOptions) -> Manifest:
-    """Publish an answer for every record of the input, and return the manifest."""
+    """Run the job in a session of its own, and return its manifest."""
     with Session(options) as session:
         return ScoreJob(session).run()
 
 
 class ScoreJob(RestartableJob[Answers]):
+    """Publishes an answer for every record of the input."""
+
     command = "score"
 
     def __init__(self, session: Session) -> None:
@@ -75,10 +71,6 @@ class ScoreJob(RestartableJob[Answers]):
         if count := manifest.get("doubted"):
             found.append(JobCode.DOUBTED(count=count))
         return found
-
-    def track(self, run: "Run", manifest: Manifest) -> None:
-        rate = (manifest["records"] - manifest["resumed"]) / max(manifest["seconds"], 1e-3)
-        run.metrics({key: manifest[key] for key in _METRICS} | {"records_per_second": rate})
 
 
 def _check_pan_files(output: OutputDirectory, task: Task, corpus: StoredCorpus) -> None:

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from raypan import __version__
 from raypan.corpus import prepared_folder
@@ -31,15 +31,19 @@ from raypan.utils.hashing import digest_of
 from raypan.utils.notices import JobCode, Notice
 from raypan.utils.pipeline import Mapper, call
 
-if TYPE_CHECKING:
-    from raypan.tracking.run import Run
-
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 Manifest = dict[str, Any]
 Corpora = Mapping[str, StoredCorpus]  # By role: "input", and for a search perhaps "known".
 Written = tuple[list[str], Manifest]  # The files' names, and the figures that writing has counted.
+
+# The entries that MLflow gets, of those that a manifest has.
+_PARAMETERS = "known", "top", "false_alarms"
+_METRICS = (
+    *("input_records", "records", "rejects", "unjudged", "resumed", "seconds", "left_out"),
+    *("embedded", "accounts", "known_accounts", "withheld", "flagged", "threshold"),
+)
 
 
 class RestartableJob(ABC, Generic[Result]):
@@ -88,10 +92,6 @@ class RestartableJob(ABC, Generic[Result]):
     def notices(self, manifest: Manifest) -> list[Notice]:
         """Return the command's own warnings about a result."""
 
-    @abstractmethod
-    def track(self, run: "Run", manifest: Manifest) -> None:
-        """Log the command's own parameters and metrics."""
-
     def settings(self) -> Manifest:
         """Return the manifest's entries that decide the result, beside the sources."""
         scores = cache_key(self.session.predictor, self.options.runtime)
@@ -123,7 +123,10 @@ class RestartableJob(ABC, Generic[Result]):
         name = f"{self.command} {predictor.task.name}/{predictor.model.settings.name}"
         run = self.session.start_run(self.command, name)
         manifest = self._run_once()
-        self.track(run, manifest)
+        run.params({key: manifest[key] for key in _PARAMETERS if key in manifest})
+        metrics = {key: manifest[key] for key in _METRICS if manifest.get(key) is not None}
+        computed = manifest["records"] - manifest.get("resumed", 0)
+        run.metrics(metrics | {"records_per_second": computed / max(manifest["seconds"], 1e-3)})
         digest = manifest["input_fingerprint"]
         run.tags({"data": digest})
         run.dataset("scoring", self.options.source.uri, digest, manifest["input_records"])

@@ -8,13 +8,13 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from raypan.core.model import Model
 from raypan.core.scores import TOO_CLOSE, UNFAMILIAR, Scores
 from raypan.core.task import Task
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
+from raypan.scoring.work_files import read_table, write_table
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
@@ -49,12 +49,10 @@ class Shard:
         if not np.isfinite(scores.values).all():
             raise UserError("the model gives scores that are not finite: its training diverged")
         doubted = {_DOUBTED: str(scores.doubted)}
-        with self.answers.writing() as sink:
-            table = task.answers(records, scores).replace_schema_metadata(doubted)
-            pq.write_table(table, sink, use_dictionary=False)
+        write_table(self.answers, task.answers(records, scores).replace_schema_metadata(doubted))
 
     def read_answers(self) -> pa.Table:
-        table = pq.ParquetFile(pa.BufferReader(self.answers.read())).read(use_threads=False)
+        table = read_table(self.answers)
         if len(table) != len(self):
             raise UserError(f"{self.answers}: damaged. Delete it, and run the same command again")
         return table

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from raypan.corpus.records import flat
 from raypan.corpus.store import Store
-from raypan.search.files import read_table, write_arrays, write_table
+from raypan.scoring.work_files import read_table, write_arrays, write_table
 from raypan.storage.uri import Uri
 from raypan.utils.pipeline import prefetched
 

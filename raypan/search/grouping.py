@@ -12,8 +12,8 @@ import pyarrow as pa
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import flat
 from raypan.corpus.store import Store
+from raypan.scoring.work_files import write_table
 from raypan.search.accounts import Accounts
-from raypan.search.files import write_table
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of, key_of
 

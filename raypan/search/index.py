@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from raypan.scoring.work_files import read_arrays, unwritten, write_arrays
 from raypan.search import tiles
 from raypan.search.accounts import SAMPLE, Accounts, Shard
-from raypan.search.files import read_arrays, write_arrays
 from raypan.search.normalisation import Cohort
 from raypan.search.threshold import DEPTH, Tail
 from raypan.search.tiles import Strip
@@ -53,25 +54,19 @@ class Index:
             for each in [known, new] if sizes.known < _ENOUGH_KNOWN else [known]:
                 probes += cut([each.sample], each.shards, depth=DEPTH)
         self._multiply([tile for each in strips + probes for tile in each.tiles], sizes.width)
-        if not sizes.cohort:
-            return Neighbours(strips, None, 0)
-        tails = list(self.mapper(strips + probes, Stage(Strip.tail)))
+        tails = list(self.mapper(strips + probes, Stage(Strip.tail))) if sizes.cohort else []
         if not (every := sum(tails, Tail())).pairs:
             return Neighbours(strips, None, 0)
         threshold = every.threshold(tails[0].candidates, false_alarms)
         return Neighbours(strips, round(threshold, 4), every.queries)
 
     def _normalise(self, targets: dict[Accounts, Accounts], cohort: Uri) -> None:
-        missing = []
-        for source, target in targets.items():
-            present = set(target.folder.files())
-            both = zip(source.with_sample, target.with_sample, strict=True)
-            missing += [(given, made) for given, made in both if made.file.name not in present]
+        pairs = (zip(a.with_sample, b.with_sample, strict=True) for a, b in targets.items())
+        missing = unwritten(chain(*pairs), lambda pair: pair[1].file)
         list(self.mapper(missing, Stage(partial(_normalise, cohort))))
 
     def _multiply(self, every: Sequence[tiles.Tile], width: int) -> None:
-        present = set((self.folder / "tiles").files())
-        missing = [each for each in every if each.file.name not in present]
+        missing = unwritten(every)
         is_large = sum(map(len, every)) * width >= _WORTH_A_GPU
         gpu = is_large if self.gpu is None else self.gpu
         work = partial(tiles.multiply, gpu)

@@ -1,7 +1,5 @@
 """`raypan search` and `raypan embed` as a restartable job."""
 
-from typing import TYPE_CHECKING
-
 from raypan.corpus import accounts
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
@@ -19,12 +17,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of
 from raypan.utils.notices import Notice
 
-if TYPE_CHECKING:
-    from raypan.tracking.run import Run
-
 LEFT_OUT = "_left_out.jsonl"
-_METRICS = """input_records records rejects left_out embedded accounts known_accounts unjudged
-withheld flagged threshold seconds"""
 
 
 class SearchJob(RestartableJob[SearchResult]):
@@ -51,7 +44,7 @@ class SearchJob(RestartableJob[SearchResult]):
     @staticmethod
     def write(result: SearchResult, options: JobOptions, folder: Uri) -> Written:
         file = folder / f"{result.name}.{options.form}"
-        formats.write_table(result.tables(), result.schema, file)
+        formats.write_tables(result.tables(), result.schema, file)
         has_unused = result.write_left_out(folder / LEFT_OUT)
         return [file.name, LEFT_OUT] if has_unused else [file.name], result.figures
 
@@ -74,8 +67,3 @@ class SearchJob(RestartableJob[SearchResult]):
 
     def notices(self, manifest: Manifest) -> list[Notice]:
         return results.notices(manifest, self.options.out / LEFT_OUT)
-
-    def track(self, run: "Run", manifest: Manifest) -> None:
-        given = {key: value for key, value in manifest.items() if value is not None}
-        run.params({key: given[key] for key in ("known", "top", "false_alarms") if key in given})
-        run.metrics({key: given[key] for key in _METRICS.split() if key in given})

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from raypan.core import guards
 from raypan.corpus.records import flat
 from raypan.corpus.store import Store
+from raypan.scoring.work_files import read_table, write_table
 from raypan.search.accounts import Accounts, stored_rows
-from raypan.search.files import read_table, write_table
 from raypan.search.normalisation import FEWEST_ACCOUNTS
 from raypan.search.tiles import Strip
 from raypan.storage.uri import Uri

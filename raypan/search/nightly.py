@@ -79,9 +79,8 @@ class _SearchBatch(Batch):
         if not (tonight := super().read_all(arrived, allowance)):
             return []
         job, self.builder.allowance = self.job, sys.maxsize
-        for each in arrivals.read_before(
-            job.layout, job.options.source, self.ledger.out, self.history
-        ):
+        inbox, out = job.options.source, job.options.out
+        for each in arrivals.read_before(job.layout, inbox, out, self.history):
             name = self.history.source_of(each.name)
             self.earlier |= dict.fromkeys(self.read(each.source).fragments, name)
         fragments = [*self.earlier, *(each for _, corpus in tonight for each in corpus.fragments)]

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.scoring import formats
+from raypan.scoring.work_files import read_arrays, read_table
 from raypan.search import matches
 from raypan.search.accounts import Accounts
-from raypan.search.files import read_arrays, read_table
 from raypan.storage.uri import Uri
 from raypan.utils.notices import JobCode, Notice
 from raypan.utils.pipeline import prefetched

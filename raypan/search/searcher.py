@@ -11,6 +11,7 @@ from raypan.corpus.reading.objects import InMemory
 from raypan.corpus.records import Source
 from raypan.corpus.store import Store
 from raypan.scoring.scorer import Scorer, read_stage
+from raypan.scoring.work_files import unwritten
 from raypan.search import passages
 from raypan.search.accounts import Accounts, pool, pool_sample
 from raypan.search.grouping import Input, identity
@@ -93,8 +94,7 @@ class Searcher:
         accounts, plan = call(mapper, passages.plan, inputs, texts, self.folder / "passages")
         scorer = self.scorer.with_workload(len(texts.keys))
         vectors = scorer.embed(plan, texts, passages.encode, passages.embed)
-        present = {each.folder / name for each in accounts.values() for name in each.folder.files()}
-        missing = [s for each in accounts.values() for s in each.shards if s.file not in present]
+        missing = unwritten(shard for each in accounts.values() for shard in each.shards)
         list(mapper(missing, read_stage(pool, vectors)))
         return EmbeddedAccounts(accounts, vectors, plan.count)
 
@@ -110,10 +110,7 @@ class Searcher:
         found = Index(new, known, folder, mapper, self.gpu).search(search.top, search.false_alarms)
         stem = digest_of(search.top, found.threshold)
         files = [folder / f"matches/{stem}-{n}.parquet" for n in range(len(found.strips))]
-        present = set((folder / "matches").files())
-        items = [
-            each for each in zip(found.strips, files, strict=True) if each[1].name not in present
-        ]
+        items = unwritten(zip(found.strips, files, strict=True), lambda item: item[1])
         writer = MatchWriter(new, known, embedded.vectors, search.top, found.threshold)
         list(mapper(items, Stage(writer.write_matches)))
         figures = {

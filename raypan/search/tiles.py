@@ -6,9 +6,9 @@ from importlib import import_module
 
 import numpy as np
 
+from raypan.scoring.work_files import Arrays, read_arrays, write_arrays
 from raypan.search import nearest
 from raypan.search.accounts import SHARD_SIZE, Shard
-from raypan.search.files import Arrays, read_arrays, write_arrays
 from raypan.search.nearest import Best
 from raypan.search.normalisation import as_queries
 from raypan.search.threshold import Tail

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from raypan.scoring.work_files import write_arrays
 from raypan.search import accounts, nearest, tiles
 from raypan.search.accounts import SAMPLE, Accounts, unit
-from raypan.search.files import write_arrays
 from raypan.search.index import Index
 from raypan.search.normalisation import Cohort, as_queries
 from raypan.storage.uri import Uri

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
 from raypan.scoring.output import MODEL_WORK, WORK
+from raypan.scoring.work_files import write_table
 from raypan.storage import exclusive_write, ownership
 from raypan.storage.stamps import stamp
 from raypan.storage.stored_file import checksum_of
@@ -99,9 +100,8 @@ class Ledger:
             for name in outdated.intersection(self.seen.files()):
                 (self.seen / name).remove()
             for batch in self.batch - 1, self.batch - 2:
-                ownership.remove(
-                    self.out, ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}")
-                )
+                left = ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}")
+                ownership.remove(self.out, left)
                 self._work(batch).remove_if_empty()
 
     def answers_name(self, date: str) -> str:
@@ -121,11 +121,10 @@ class Ledger:
         batches = (self.out / name for name in names if name.startswith("date="))
         if not (first := next((each for each in batches if each.exists()), None)):
             return
-        empty = first.parent / _COLUMNS
-        if empty.exists() or pq.read_schema(first.path, filesystem=first.fs).names == schema.names:
-            return
-        with empty.writing() as sink:
-            pq.write_table(schema.empty_table(), sink)
+        with first.open() as content:
+            has_all = pq.read_schema(content).names == schema.names
+        if not has_all and not (empty := first.parent / _COLUMNS).exists():
+            write_table(empty, schema.empty_table())
 
     def check(self, date: str, lists: Sequence[str]) -> None:
         """Refuse files that block the next batch, unless another run has just published it."""

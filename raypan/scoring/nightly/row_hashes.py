@@ -1,19 +1,19 @@
 """Hashes of the answered rows, so that no row of a changed or copied table is scored twice."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.records import flat
+from raypan.scoring.work_files import read_table, write_table
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import KeySet, keys_of
+from raypan.utils.pipeline import prefetched
 
 _FILES_AT_ONCE = 4
 _EMPTY = np.empty(0, np.int64)
@@ -73,13 +73,11 @@ class RowHashes:
 
     @classmethod
     def read(cls, file: Uri) -> Self:
-        table = pq.ParquetFile(pa.BufferReader(file.existing().read())).read(use_threads=False)
+        table = read_table(file.existing())
         return cls(table["id"].to_numpy(), table["content"].to_numpy())
 
     def write(self, file: Uri) -> None:
-        with file.writing() as sink:
-            table = pa.table({"id": self.ids, "content": self.contents})
-            pq.write_table(table, sink, use_dictionary=False)
+        write_table(file, pa.table({"id": self.ids, "content": self.contents}))
 
     def compare(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Return which rows have a new id, and which have other texts under an old one."""
@@ -107,9 +105,8 @@ def answered_among(tonight: Iterable[Rows], files: Iterable[Uri]) -> KeySet:
         keys = _keys(seen.ids, seen.contents)
         return np.unique(keys[wanted.has(keys)])
 
-    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-        for keys in pool.map(shared, files):
-            found.add(keys)
+    for keys in prefetched(shared, files, _FILES_AT_ONCE):
+        found.add(keys)
     return found
 
 

@@ -1,4 +1,9 @@
-"""The files that one step of a search leaves for the next."""
+"""The files that one step of a job leaves for the next, or for the job that resumes it."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +12,14 @@ from safetensors.numpy import load, save
 
 from raypan.storage.uri import Uri
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
+
+
+def unwritten(items: Iterable[T], file_of: Callable[[T], Uri] = attrgetter("file")) -> list[T]:
+    """Return the items whose files do not exist yet. It lists each folder once."""
+    names_in = cache(lambda folder: set(folder.files()))
+    return [each for each in items if (file := file_of(each)).name not in names_in(file.parent)]
 
 
 def write_arrays(file: Uri, arrays: Arrays) -> None:
