@@ -175,6 +175,7 @@ def _is_code(element: Element) -> bool:
 
 
 def _is_link(element: Element) -> bool:
-    links = (each for each in element.iter("a") if not each.get("href", "#").startswith("#"))
+    """Return whether nearly all of its text is links to other pages, or small print."""
+    links = element.xpath("(.//a[@href][not(starts-with(@href, '#'))] | .//small)")
     linked = sum(len(each.text_content().strip()) for each in links)
     return bool(linked) and linked > 0.8 * len(" ".join(element.text_content().split()))

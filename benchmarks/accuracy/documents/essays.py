@@ -19,7 +19,6 @@ SOURCES = {
     "ja": "authors/writers-ja/texts.jsonl",
 }
 HEAD = "A. Student: Second essay"
-NOTE = "See the longer account in Birch, who disputes nearly all of this, and the reply by Cole."
 REFERENCES = [
     "Ames, A. (1998). The letters of the old house, and who wrote them. Oxford University Press.",
     "Birch, B., and Cole, C. (2004). On hands and habits. Journal of Style, 12(3), 45-67.",
@@ -54,6 +53,10 @@ class Essay(NamedTuple):
         """Return the author's own words, which a reader should give."""
         return self.marked_up(Markup("{n} {}\n\n", "{}\n\n", "", ""))
 
+    def note(self, number: int) -> str:
+        """Return the text of a footnote."""
+        return self.others[number % len(self.others)][:100].rstrip(" .,") + "."
+
     def marked_up(self, markup: Markup) -> str:
         """Return the essay with numbered headings, notes and block quotations."""
         parts, headings = [], self.headings
@@ -61,7 +64,7 @@ class Essay(NamedTuple):
             if number in headings:
                 parts.append(markup.heading.format(headings[number], n=2 if number else 1))
             if number % 4 == 1:
-                text += markup.note.format(NOTE, n=number // 4 + 1)
+                text += markup.note.format(self.note(number // 4), n=number // 4 + 1)
             parts.append(markup.paragraph.format(text))
             if number % 7 == 2 and len(text) > 100:
                 parts.append(markup.quotation.format(self.others[0]))
@@ -72,7 +75,7 @@ class Essay(NamedTuple):
         markup = Markup(
             "<h2>{n} {}</h2>", "<p>{}</p>\n", "<sup>{n}</sup>", "<blockquote>{}</blockquote>"
         )
-        notes = f"<li>{NOTE}</li>" * len(self.paragraphs[1::4])
+        notes = "".join(f"<li>{self.note(n)}</li>" for n in range(len(self.paragraphs[1::4])))
         entries = "".join(f"<p>{escape(each)}</p>" for each in REFERENCES)
         end = f"<h2>Notes</h2><ol class=footnotes>{notes}</ol><h2>References</h2>{entries}"
         return self.marked_up(markup) + end

@@ -55,8 +55,8 @@ _OFFICE_LAYOUTS = {
     | {"body": 'fo:text-indent="0.2in" fo:text-align="justify"', "hyphens": "true", "columns": 2},
 }
 _PAGE_LAYOUTS = {
-    "one column": "font-family: 'Liberation Serif', 'DejaVu Sans'",
-    "two columns": "font-family: Carlito, 'DejaVu Sans'; columns: 2; text-align: justify",
+    "ragged": "font-family: 'Liberation Serif', 'DejaVu Sans'",
+    "justified": "font-family: Carlito, 'Noto Naskh Arabic'; margin: 2cm; text-align: justify",
 }
 _LATEX = r"""\documentclass[11pt]{article}%s\pagestyle{myheadings}\markright{%s}
 \begin{document}%s\begin{thebibliography}{9}%s\end{thebibliography}\end{document}"""
