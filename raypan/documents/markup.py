@@ -1,6 +1,7 @@
 """Turns a tree of elements into paragraphs. Each format only says what its elements are for."""
 
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -36,6 +37,9 @@ class Role(NamedTuple):
     is_aside: bool = False  # It stands in a paragraph and is no part of it, as a text box does.
 
 
+INLINE = Role()
+
+
 class Walker:
     """Gathers `blocks` from a tree, whose elements a subclass gives their roles."""
 
@@ -46,12 +50,12 @@ class Walker:
 
     def role(self, element: Element) -> Role:
         """Return the element's own role. Unless overridden, it only holds text."""
-        return Role()
+        return INLINE
 
-    def walk(self, element: Element, outer: Role = Role()) -> None:  # noqa: B008
+    def walk(self, element: Element, outer: Role = INLINE) -> None:
         """Read an element, but not the text after it."""
         own = self.role(element) if isinstance(element.tag, str) else Role(text="")
-        role = outer if own == _INLINE else _within(own, outer)
+        role = outer if own == INLINE else _within(own, outer)
         is_aside = own.is_aside or (role.kind != outer.kind and not own.is_paragraph)
         if own.is_paragraph and not self.goes_on:
             self.end(outer, element.getparent())
@@ -59,10 +63,10 @@ class Walker:
         if is_aside:
             self.runs = []
         if own.text is None:
-            self._add(element.text, role)
+            self.add(element.text, role)
             for child in element:
                 self.walk(child, role)
-                self._add(child.tail, role)
+                self.add(child.tail, role)
         else:
             self.runs.append((role.is_raised, own.text))
         if own.is_paragraph:
@@ -90,14 +94,12 @@ class Walker:
         self.runs.clear()
         return text
 
-    def _add(self, text: str | None, role: Role) -> None:
+    def add(self, text: str | None, role: Role) -> None:
+        """Add the text that stands between tags, in which a line may end as any space does."""
         if text and "\n" in text and not role.is_preformatted:
             text = without_unspaced_wraps(text).replace("\n", " ")
         if text:
             self.runs.append((role.is_raised, text))
-
-
-_INLINE = Role()
 
 
 def _within(own: Role, outer: Role) -> Role:
@@ -107,6 +109,21 @@ def _within(own: Role, outer: Role) -> Role:
         is_raised=own.is_raised or outer.is_raised,
         is_preformatted=own.is_preformatted or outer.is_preformatted,
     )
+
+
+def inherited(own: Callable[[str], dict[str, str]], parent: str, name: str) -> dict[str, str]:
+    """Return a style's properties with its ancestors', and as "kind" why its text is left out."""
+    lineage: list[dict[str, str]] = []
+    while (style := own(name)) and style not in lineage:
+        lineage.append(style)
+        name = style.get(parent, "")
+    kind = kind_of_style(each.get("name", "").replace("_20_", " ") for each in lineage)
+    return dict(ChainMap({"kind": kind or ""}, *lineage))
+
+
+def local(name: str) -> str:
+    """Return the name of an element or an attribute without its namespace."""
+    return name.rpartition("}")[2]
 
 
 def kind_of_style(names: Iterable[str]) -> str | None:

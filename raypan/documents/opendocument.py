@@ -1,10 +1,12 @@
 """OpenDocument's .odt files, as LibreOffice writes them."""
 
+from functools import cache, partial
+
 from lxml.etree import _Element as Element
 
 from raypan.documents import blocks, markup, packages
 from raypan.documents.blocks import Content
-from raypan.documents.markup import Role
+from raypan.documents.markup import Role, local, points
 from raypan.utils.errors import BadRecord
 from raypan.utils.notices import DocumentCode
 
@@ -44,26 +46,25 @@ def parse(content: bytes, encoding: str) -> Content:
 class _Reader(markup.Walker):
     def __init__(self, styles: list[Element]) -> None:
         super().__init__()
-        found = (_attributes(*each, each) for each in styles)
-        self._styles = {(each.get("family"), each.get("name")): each for each in found}
+        found = {_attributes(each).get("name"): each for each in styles}
+
+        def own(name: str) -> dict[str, str]:
+            return _attributes(*found[name], found[name]) if name in found else {}
+
+        self._style = cache(partial(markup.inherited, own, "parent-style-name"))
 
     def role(self, element: Element) -> Role:
-        name = element.tag.rpartition("}")[2]
-        if name not in ("p", "h", "span"):
-            return _ROLES.get(name, Role())
-        family, lineage = "text" if name == "span" else "paragraph", list[dict[str, str]]()
-        parent = _attributes(element).get("style-name")
-        while (found := self._styles.get((family, parent))) and found not in lineage:
-            lineage.append(found)
-            parent = found.get("parent-style-name")
-        style = {key: value for each in reversed(lineage) for key, value in each.items()}
+        if (name := local(element.tag)) not in ("p", "h", "span"):
+            return _ROLES.get(name, markup.INLINE)
+        style = self._style(_attributes(element).get("style-name", ""))
         kind = blocks.EDITS if style.get("display") == "none" else None
         if name == "span":
             return Role(kind, is_raised=not style.get("text-position", "0").startswith(_NOT_RAISED))
-        kind = kind or markup.kind_of_style(each["name"].replace("_20_", " ") for each in lineage)
-        hanging = min(markup.points(style.get("text-indent", "")), 0)
-        return Role(kind, True, markup.points(style.get("margin-left", "")) + hanging)
+        hanging = min(points(style.get("text-indent", "")), 0)
+        return Role(
+            kind or style["kind"] or None, True, points(style.get("margin-left", "")) + hanging
+        )
 
 
 def _attributes(*elements: Element) -> dict[str, str]:
-    return {key.rpartition("}")[2]: value for each in elements for key, value in each.items()}
+    return {local(key): value for each in elements for key, value in each.items()}

@@ -18,6 +18,7 @@ _HEADER = regex.compile(
     rf"(?m)^(?:(?:(?P<banner>{_BANNER})|(?P<rule>[-_]{{8,}}|{RULE}))\s*\n)?{_FIELD}{{2,8}}"
 )
 _ADDRESS = regex.compile(r"[\w.+-]{1,64}@[\w-]+\.\w")
+_NAMED = regex.compile(r"[<(\[][^@]{1,70}@[\w.-]+[>)\]]")  # An address after its owner's name.
 _TIME = regex.compile(r"(?s)(?=.*(?:\d{4}|\d/\d\d?/\d)).*\d(?:[:.h]\d\d\b|[時时]\d)")
 _WROTE = regex.compile(r"\b(?:wrote|writes|schrieb|écrit|escribió|schreef|napisał|scritto)\b")
 _FORWARD = regex.compile(
@@ -53,7 +54,7 @@ def blocks_of(text: str, envelope: Envelope) -> list[TextBlock]:
     starts = [m.start() for m in _HEADER.finditer(own) if _is_earlier_mail(m, envelope)]
     starts += [m.start() for m in _FORWARD.finditer(own)]
     introductions = _INTRODUCTION.finditer(own)
-    starts += [m.start() for m in introductions if _ADDRESS.search(m[0]) and _TIME.match(m[0])]
+    starts += [m.start() for m in introductions if _NAMED.search(m[0]) and _TIME.match(m[0])]
     end = min(starts, default=len(own))
     signed = sign.start() if (sign := _SIGNATURE.search(own[:end])) else end
     left_out += TextBlock(own[end:], REPLIES), TextBlock(own[signed:end], SIGNATURES)

@@ -12,8 +12,8 @@ from raypan.utils.errors import BadRecord
 from raypan.utils.notices import DocumentCode
 
 _TOKEN = regex.compile(
-    rb"\\(?P<word>[a-zA-Z]+)(?P<number>-?\d+)? ?|(?P<text>(?:[^\\{}]+|\\'[\da-fA-F]{2})+)"
-    rb"|\\(?P<word>[^a-zA-Z])|(?P<word>[{}])"
+    rb"(?P<text>(?:[^\\{}]++|\\'[\da-fA-F]{2}|\\u-?\d+)++)"
+    rb"|\\(?P<word>[a-zA-Z]+)(?P<number>-?\d+)? ?|\\(?P<word>[^a-zA-Z])|[{}]"
 )
 _ESCAPE = regex.compile(rb"\\'(..)|[\r\n]")
 _FONT = regex.compile(rb"\\f(\d+)(?:\\[a-z]+\d* ?){0,4}?\\fcharset(\d+)")
@@ -30,16 +30,16 @@ def parse(content: bytes, encoding: str) -> Content:
     if not content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{\\rtf"):
         raise BadRecord("is not really an .rtf file")
     fonts = {int(font): charset_map.get(int(own)) for font, own in _FONT.findall(content)}
-    reader, at, fallbacks = markup.Walker(), content.index(b"{") + 1, 0
+    reader, at = markup.Walker(), content.index(b"{") + 1
     groups: list[dict[str, Any]] = [{"uc": 1, "ansicpg": 1252}]
     while groups:
         if not (token := _TOKEN.match(content, at)):
             raise BadRecord("is damaged: it ends too early")
         word, number = (token["word"] or b"").decode("latin-1"), int(token["number"] or 1)
         at, state, text = token.end() + (max(number, 0) if word == "bin" else 0), groups[-1], ""
-        if word == "{":
+        if token[0] == b"{":
             groups.append(dict(state))
-        elif word == "}":
+        elif token[0] == b"}":
             groups.pop()
         elif word in _KINDS or word == "shptxt":
             state.update(kind=_KINDS.get(word), is_skipped=False)
@@ -54,19 +54,29 @@ def parse(content: bytes, encoding: str) -> Content:
         elif word in _ENDS and not (state.get("kind") or state.get("deleted")):
             indent = (state.get("li", 0) + min(state.get("fi", 0), 0)) / 20
             reader.end(Role(indent=None if state.get("intbl") or "ls" in state else indent))
-        elif word == "u":
-            text = chr(number % 2**16)
         elif word:
             text = specialchars.get(word, "")
         else:
-            raw = _ESCAPE.sub(lambda m: bytes.fromhex((m[1] or b"").decode()), token["text"])
             font = fonts.get(state.get("f", state.get("deff", 0)))
             codec = f"cp{state['ansicpg']}" if font in (None, "cp1252") else font
-            text = raw[fallbacks:].decode(codec, "replace")
-        fallbacks = state["uc"] if word == "u" else 0  # They repeat it for older programs.
+            text = _decoded(token["text"], codec, state["uc"])
         if kind := state.get("kind") or ((state.get("v") or state.get("deleted")) and blocks.EDITS):
             reader.blocks.append(TextBlock(text, kind))
         elif text:
             reader.runs.append((bool(state.get("super")), text))
     reader.end(Role())
     return Content(reader.blocks, [DocumentCode.TRACKED()] if b"\\revised" in content else [])
+
+
+def _decoded(text: bytes, codec: str, fallbacks: int) -> str:
+    """A character's number in Unicode is followed by `fallbacks` bytes for older programs."""
+    pieces = regex.split(rb"\\u(-?\d+) ?(?:[\r\n]*(?:\\'..|[^\\\r\n])){0,%d}" % fallbacks, text)
+    for number, each in enumerate(pieces):
+        if number % 2:
+            pieces[number] = chr(int(each) % 2**16)
+        else:
+            raw = each and _ESCAPE.sub(
+                lambda match: bytes.fromhex((match[1] or b"").decode()), each
+            )
+            pieces[number] = raw.decode(codec, "replace") if raw else ""
+    return "".join(pieces)

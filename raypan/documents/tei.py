@@ -36,7 +36,7 @@ def parse(content: bytes, encoding: str) -> Content:
 
 class _Reader(markup.Walker):
     def role(self, element: Element) -> Role:
-        name, parent = (each.tag.rpartition("}")[2] for each in (element, element.getparent()))
+        name, parent = markup.local(element.tag), markup.local(element.getparent().tag)
         if name in ("lb", "pb", "cb"):
             before = self.runs[-1][1].rstrip() if self.runs else ""
             is_inside = element.get("break") == "no" or regex.match(r"(?r)\w[-¬]\Z", before)

@@ -1,7 +1,9 @@
 """HTML pages. Only the file itself is read: nothing that it links to is fetched."""
 
 import warnings
-from collections import Counter
+from collections import defaultdict
+from copy import deepcopy
+from typing import NamedTuple
 
 import regex
 from lxml import etree, html
@@ -45,6 +47,12 @@ _TEASER = 400  # Characters. A container with a link and less than this only lea
 _PROSE = 80  # Characters. A shorter paragraph may be a label, or repeat the article by chance.
 
 
+class _Placed(NamedTuple):
+    block: TextBlock
+    element: Element
+    box: Element  # The nearest container.
+
+
 def parse(content: bytes, encoding: str) -> Content:
     """Read a page's article. trafilatura is asked where it is only if the markup leaves doubt."""
     declared = _CHARSET.search(content[:4096])
@@ -53,8 +61,8 @@ def parse(content: bytes, encoding: str) -> Content:
     main = next((each for each in root.iter("main") if each.text_content().strip()), root)
     reader.walk(main)
     is_site = main is root and any(each.kind == blocks.SURROUNDINGS for each in reader.blocks)
-    if len(set(reader.boxes)) > 1 and (is_site or any(map(_is_link, reader.elements))):
-        reader.keep_article(main)
+    if _leave_out_links(reader.kept) or is_site:
+        _keep_article([each for each in reader.kept if not each.block.kind], main)
     main.clear(keep_tail=True)
     return Content([*reader.blocks, TextBlock(root.text_content(), blocks.SURROUNDINGS)])
 
@@ -78,9 +86,7 @@ class Reader(markup.Walker):
 
     def __init__(self) -> None:
         super().__init__()
-        self.elements: list[Element] = []  # For each block that is kept, as are the next two.
-        self.boxes: list[Element] = []  # The nearest container.
-        self._kept: list[TextBlock] = []
+        self.kept: list[_Placed] = []
         self._has_prose, self._commented = False, set[Element]()
 
     def role(self, element: Element) -> Role:
@@ -95,42 +101,10 @@ class Reader(markup.Walker):
     def end(self, role: Role, element: Element | None = None) -> None:
         count = len(self.blocks)
         super().end(role)
-        if role.kind or element is None:
-            return
-        for block in self.blocks[count:]:
+        if element is not None and not role.kind and self.blocks[count:]:
             box = element if element.tag in _BOXES else next(element.iterancestors(*_BOXES))
-            self._kept.append(block)
-            self.elements.append(element)
-            self.boxes.append(box)
-            self._has_prose |= len(block.text) > _PROSE
-
-    def keep_article(self, main: Element) -> None:
-        """Leave out the blocks that lie apart from the article that trafilatura finds."""
-        with warnings.catch_warnings(action="ignore"):  # About proxies, which it never uses here.
-            import trafilatura
-
-        page = html.Element("html")
-        etree.SubElement(page, "body").append(main.__copy__())
-        article = (
-            trafilatura.extract(page, fast=True, include_comments=False, favor_precision=True) or ""
-        )
-        article = "".join(filter(str.isalpha, article))
-        rows = list(zip(self._kept, self.elements, self.boxes, strict=True))
-        sizes = Counter[Element]()
-        for block, _, box in rows:
-            sizes[box] += len(block.text)
-        linked = {box for _, element, box in rows if _is_link(element) and sizes[box] < _TEASER}
-        found = [
-            number
-            for number, (block, _, box) in enumerate(rows)
-            if len(block.text) > _PROSE / 2 and box not in linked
-            if "".join(filter(str.isalpha, block.text[:_PROSE])) in article
-        ]
-        alike = {self.boxes[n].get("class") or self.boxes[n] for n in found}
-        for number, (block, element, box) in enumerate(rows if found else ()):
-            is_inside = (box.get("class") or box) in alike or found[0] <= number <= found[-1]
-            if element.tag != "h1" and (not is_inside or box in linked or _is_link(element)):
-                block.kind = blocks.SURROUNDINGS
+            self.kept += (_Placed(each, element, box) for each in self.blocks[count:])
+            self._has_prose |= len(self.blocks[-1].text) > _PROSE
 
     def _kind(self, element: Element) -> str | None:
         tag = element.tag
@@ -158,6 +132,41 @@ class Reader(markup.Walker):
         named = (kind for kind, known in _NAMED.items() if any(map(known.fullmatch, names.split())))
         styles = element.get("class", "").split() if tag == "p" else ()
         return next(named, None) or markup.kind_of_style(styles) or _KINDS.get(tag)
+
+
+def _leave_out_links(kept: list[_Placed]) -> bool:
+    """Mark the menus and teasers, which begin with links, and return whether there are any."""
+    boxes = defaultdict(list)
+    for each in kept:
+        boxes[each.box].append(each)
+    sizes = {box: sum(len(each.block.text) for each in own) for box, own in boxes.items()}
+    most = max(sizes.values(), default=0)
+    for box, own in boxes.items():
+        links = [each for each in own if each.element.tag != "h1" and _is_link(each.element)]
+        is_teaser = own[0] in links and sizes[box] < min(_TEASER, most)
+        for each in own if is_teaser else links:
+            each.block.kind = blocks.SURROUNDINGS
+    return any(each.block.kind for each in kept)
+
+
+def _keep_article(kept: list[_Placed], main: Element) -> None:
+    """Mark the blocks that lie apart from the article that trafilatura finds."""
+    places = [each.box.get("class") or each.box for each in kept]
+    if len(set(places)) < 2:
+        return
+    with warnings.catch_warnings(action="ignore"):  # About proxies, which it never uses here.
+        import trafilatura
+    page = html.Element("html")
+    etree.SubElement(page, "body").append(deepcopy(main))
+    article = trafilatura.extract(page, fast=True, favor_precision=True, include_comments=False)
+    letters = "".join(filter(str.isalpha, article or ""))
+    starts = ("".join(filter(str.isalpha, each.block.text[:_PROSE])) for each in kept)
+    found = [n for n, start in enumerate(starts) if len(start) > _PROSE / 3 and start in letters]
+    alike = {places[number] for number in found}
+    for number, each in enumerate(kept if found else ()):
+        is_inside = places[number] in alike or found[0] <= number <= found[-1]
+        if not is_inside and each.element.tag != "h1":
+            each.block.kind = blocks.SURROUNDINGS
 
 
 def _may_follow(element: Element) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import Counter
+from functools import cache, partial
 from urllib.parse import unquote
 
 from lxml.etree import _Element as Element
@@ -9,7 +10,7 @@ from lxml.etree import _Element as Element
 from raypan import documents
 from raypan.documents import blocks, markup, packages
 from raypan.documents.blocks import Content
-from raypan.documents.markup import Role
+from raypan.documents.markup import Role, local, points
 from raypan.utils.errors import BadRecord
 from raypan.utils.notices import DocumentCode, Notice, listed
 
@@ -27,6 +28,7 @@ _ROLES |= {"tc": Role(is_paragraph=True, indent=None), "txbxContent": Role(is_as
 _ROLES |= {"oMath": Role(blocks.CODE)}
 # How each format of an imported part begins. One that begins otherwise is plain text.
 _CHUNKS = {b"PK": ".docx", b"{\\rtf": ".rtf", b"<": ".html", b"MIME-": ".eml", b"From:": ".eml"}
+_OFF = "0", "false", "off"
 _LEAST_SHARE = 0.2  # Of the text. A creator with less only made the template.
 
 
@@ -68,9 +70,14 @@ class _Reader(markup.Walker):
     def __init__(self, styles: list[Element], linked: dict[str, bytes], encoding: str) -> None:
         super().__init__()
         self.caveats: list[Notice] = []
-        self._styles = {s.get(f"{_W}styleId"): s for part in styles for s in part}
+        found = {each.get(f"{_W}styleId"): each for part in styles for each in part}
+
+        def own(name: str) -> dict[str, str]:
+            return _properties(*found[name], found[name]) if name in found else {}
+
+        self._style = cache(partial(markup.inherited, own, "basedOn"))
         self._linked, self._encoding, self._reviewers = linked, encoding, set[str]()
-        self._paragraph: list[Element] = []  # The styles of the one that is being read.
+        self._paragraph: dict[str, str] = {}  # The properties of the one that is being read.
 
     def find_reviewers(self, body: Element, creator: str) -> None:
         """The author is the file's creator, or else whoever inserted most of its text."""
@@ -90,34 +97,39 @@ class _Reader(markup.Walker):
         self.caveats.append(notice(author=author, others=listed(sorted(people - {author}))))
 
     def role(self, element: Element) -> Role:
-        name = element.tag.rpartition("}")[2]
-        if name in ("t", "delText"):
+        if (name := local(element.tag)) in ("t", "delText"):
             return Role(text=element.text or "")
         if name == "r":
-            styles = self._lineage(element, "rPr/rStyle") + self._paragraph
-            kind = blocks.EDITS if _is_on(_first(styles, "rPr/vanish")) else _kind(styles[1:2])
-            kind = kind if kind in (blocks.EDITS, blocks.PLACEHOLDERS) else None
-            return Role(kind, is_raised=_value(styles, "rPr/vertAlign") == "superscript")
+            own = _properties(*element.iterchildren(f"{_W}rPr"))
+            own = self._style(own.get("rStyle", "")) | own
+            is_hidden = own.get("vanish", self._paragraph.get("vanish", "0")) not in _OFF
+            kind = blocks.PLACEHOLDERS if own["kind"] == blocks.PLACEHOLDERS else None
+            is_raised = own.get("vertAlign") == "superscript"
+            return Role(blocks.EDITS if is_hidden else kind, is_raised=is_raised)
         if name == "p":
-            self._paragraph = (styles := self._lineage(element, "pPr/pStyle"))[1:]
-            return Role(_kind(styles[1:]), True, _indent(styles))
+            own = _properties(*element.iterchildren(f"{_W}pPr"))
+            self._paragraph = own = self._style(own.get("pStyle", "")) | own
+            indent = points(own.get("left", own.get("start", ""))) - points(own.get("hanging", ""))
+            return Role(own["kind"] or None, True, None if "numPr" in own else indent)
         if name in ("ins", "moveTo", "del", "moveFrom") and self._is_undone(element):
             return Role(blocks.EDITORS if name == "ins" else blocks.EDITS)
-        if name == "sdt" and _is_on(_first([element], "sdtPr/showingPlcHdr")):
-            return Role(blocks.PLACEHOLDERS)
         if name == "sdt":
-            return Role(_GALLERIES.get(_value([element], "sdtPr/docPartObj/docPartGallery")))
+            own = _properties(*element.xpath("*[1] | *[1]/*"))
+            if own.get("showingPlcHdr", "0") not in _OFF:
+                return Role(blocks.PLACEHOLDERS)
+            return Role(_GALLERIES.get(own.get("docPartGallery", "")))
         if name == "altChunk":
             self._import(next(iter(element.attrib.values()), ""))
-        return _ROLES.get(name, Role() if len(element) else Role(text=""))
+        return _ROLES.get(name, markup.INLINE)
+
+    def add(self, text: str | None, role: Role) -> None:
+        """Only the elements for text hold any."""
 
     def is_continued(self, paragraph: Element) -> bool:
         """A drop cap is a paragraph of its own, and a paragraph's mark may be deleted."""
-        frame, marks = _first([paragraph], "pPr/framePr"), _first([paragraph], "pPr/rPr")
-        if frame is not None and frame.get(f"{_W}dropCap", "none") != "none":
-            return True
-        changes = () if marks is None else marks.iterchildren(f"{_W}ins", f"{_W}del")
-        return any(map(self._is_undone, changes))
+        marks = paragraph.iterfind(f"{_W}pPr/{_W}rPr/*")
+        is_deleted = any(local(m.tag) in ("ins", "del") and self._is_undone(m) for m in marks)
+        return is_deleted or self._paragraph.get("dropCap", "none") != "none"
 
     def _is_undone(self, change: Element) -> bool:
         is_rejected = change.get(f"{_W}author", "").strip() in self._reviewers
@@ -135,40 +147,15 @@ class _Reader(markup.Walker):
         self.caveats += found.caveats
         documents.check_size(self.blocks)
 
-    def _lineage(self, element: Element, path: str) -> list[Element]:
-        """Return the element, its style, and the styles that that is based on."""
-        found, name = [element], _value([element], path)
-        while (style := self._styles.get(name)) is not None and style not in found:
-            found.append(style)
-            name = _value([style], "basedOn")
-        return found
 
-
-def _first(elements: list[Element], path: str) -> Element | None:
-    path = _W + path.replace("/", f"/{_W}")
-    return next((found for each in elements if (found := each.find(path)) is not None), None)
-
-
-def _value(elements: list[Element], path: str, name: str = "val") -> str:
-    return "" if (found := _first(elements, path)) is None else found.get(_W + name, "")
-
-
-def _is_on(switch: Element | None) -> bool:
-    return switch is not None and switch.get(f"{_W}val") not in ("0", "false", "off")
-
-
-def _kind(styles: list[Element]) -> str | None:
-    return markup.kind_of_style(_value([each], "name") for each in styles)
+def _properties(*holders: Element) -> dict[str, str]:
+    """Return each child's value by its name, and its other attributes by theirs."""
+    found = {}
+    for each in (child for holder in holders for child in holder.iterchildren("*")):
+        own = {local(name): value for name, value in each.items()}
+        found |= own | {local(each.tag): own.get("val", "on")}
+    return found
 
 
 def _length(element: Element) -> int:
     return sum(len(each.text or "") for each in element.iter(f"{_W}t"))
-
-
-def _indent(styles: list[Element]) -> float | None:
-    def length(*names: str) -> float:
-        given = (_value([each], "pPr/ind", name) for each in styles for name in names)
-        return markup.points(next(filter(None, given), ""))
-
-    is_listed = _first(styles, "pPr/numPr") is not None
-    return None if is_listed else length("left", "start") - length("hanging")

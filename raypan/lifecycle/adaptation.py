@@ -56,7 +56,9 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
     return result
 
 
-def _register(job: AdaptationJob, name: str, predictor: Predictor, result: dict[str, Any]) -> dict[str, Any]:
+def _register(
+    job: AdaptationJob, name: str, predictor: Predictor, result: dict[str, Any]
+) -> dict[str, Any]:
     from raypan.tracking.registry import register
     from raypan.tracking.run import Run
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from raypan.analysis import files
+from raypan.analysis.inputs import Inputs
+from raypan.corpus import texts
 from raypan.corpus.records import Source
 from raypan.storage.uri import Uri
-from raypan.tasks.verification.formats.reference import reference_texts
 from tests import corpora, trained, trees
 from tests.documents.writers import FORMATS, REFERENCES, SCAN, essay, made
 
@@ -58,8 +58,8 @@ def test_training_references_and_questions_read_the_same_texts(authors):
     corpus = corpora.load("verification", authors, "staged")
     for texts in (
         [each.texts[0] for each in corpus.read(corpus.known)],
-        [text for text, _ in reference_texts(Source(Uri.of(authors)))],
-        files.texts("in", "utf-8").values(),
+        [text for text, _ in texts.reference(Source(Uri.of(authors)))],
+        Inputs().to_group("in", 99).values(),
     ):
         assert sorted(map(str.strip, texts)) == expected
 
@@ -81,8 +81,10 @@ def test_a_folder_of_nothing_but_scans_fails(tetragram, raypan):
 
 
 def grouped(folder="in", questioned="a.txt"):
-    found = files.candidates([folder], questioned, "utf-8")
-    return {author: sorted(texts) for author, texts in found.items()}
+    if not Path(questioned).exists():
+        write(questioned, 9)
+    found = Inputs().to_compare(questioned, [folder])[1]
+    return {author: sorted(own) for author, own in found.items()}
 
 
 @pytest.mark.parametrize(

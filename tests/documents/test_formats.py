@@ -55,7 +55,7 @@ def with_part(content, name, changed):
     return trees.zipped(parts | {name: changed(parts.get(name))})
 
 
-@pytest.mark.parametrize("ending", [*FORMATS, "PDF", "docx.gz"])
+@pytest.mark.parametrize("ending", [*FORMATS, "md", "rtf", "xml", "PDF", "docx.gz"])
 def test_every_format_gives_the_same_paragraphs_without_the_references(ending, read):
     paragraphs = ["A café's “rules” & <marks>", *essay()]
     content = made(ending.lower().partition(".")[0], paragraphs + REFERENCES)
@@ -237,7 +237,7 @@ def test_a_document_past_a_limit_is_refused(read, monkeypatch):
         read("pdf.gz", gzip.compress(bytes(2**21)))
 
 
-@pytest.mark.parametrize("ending", FORMATS)
+@pytest.mark.parametrize("ending", [*FORMATS, "md", "rtf", "xml"])
 def test_a_damaged_file_is_read_or_refused_in_one_line(ending, read):
     whole, rng = made(ending, [ONE, TWO]), seeded_rng("damage", ending)
     for _ in range(15):
@@ -251,8 +251,8 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(ending, read):
 
 @pytest.mark.slow
 def test_a_plain_file_needs_no_formats_library(tmp_path):
-    program = """import sys; from raypan.analysis import files
-files.read(sys.argv[1], "utf-8")
-print({"docx", "odfdo", "pypdfium2", "lxml"} & sys.modules.keys())"""
+    program = """import sys; from raypan.analysis.inputs import Inputs
+Inputs().file(sys.argv[1])
+print({"markdown_it", "trafilatura", "pypdfium2", "lxml"} & sys.modules.keys())"""
     command = [sys.executable, "-c", program, trees.write(tmp_path / "a.txt", ONE)]
     assert subprocess.check_output(command, text=True) == "set()\n"

@@ -6,7 +6,9 @@ import textwrap
 import pypdfium2
 import pytest
 
-from raypan.documents.blocks import HEADS, NOTES, QUOTATIONS
+from raypan.documents.blocks import HEADS, LINE_NUMBERS, NOTES, QUOTATIONS, TextBlock
+from raypan.documents.pdf import letters
+from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import chunks
 from tests.documents.writers import PICTURE, QUOTATION, column, essay, made, pdf
 
@@ -104,3 +106,54 @@ def test_pictures_among_the_pages_and_recognised_text_are_named(read):
     found = read("pdf", pdf([one, [PICTURE, (72, 770, 8, "Scanned by us")], two]))
     assert "only a picture on 1 of its 3 pages" in found.notice.words
     assert "recognised by a program" in read("pdf", pdf([[PICTURE, "3 Tr", *one]])).notice.words
+
+
+@pytest.mark.parametrize("size", [10, 13])
+@pytest.mark.parametrize("top", [130, 480])
+def test_a_numbered_heading_is_no_footnote(size, top, read):
+    own = essay(count=2)
+    start = [(72, top - 40, 10, "Ann Ames^1"), (72, top, size, "1 Introduction")]
+    found = read("pdf", pdf([[*start, *column(indented(own, 70), top=top + 24)]]))
+    assert paragraphs_of(found) == ["Ann Ames", "1 Introduction", *own]
+
+
+@pytest.mark.parametrize("left", [40, 540])
+@pytest.mark.parametrize(("step", "by_rows"), [(1, False), (1, True), (5, False), (5, True)])
+def test_line_numbers_are_left_out(left, step, by_rows, read):
+    own = [*essay(count=4), "25 houses stood there, and 26 barns."]
+    lines = column(indented(own, 70))
+    numbers = [(left, y, 8, str(n)) for n, (_, y, _, _) in enumerate(lines, 1) if not n % step]
+    page = sorted(lines + numbers, key=lambda line: line[1]) if by_rows else lines + numbers
+    found = read("pdf", pdf([page]))
+    assert (paragraphs_of(found), list(found.left_out)) == (own, [LINE_NUMBERS])
+
+
+def test_accents_go_on_the_letters_that_they_are_drawn_over(read):
+    drawn = r"BT /F 10 Tf 72 400 Td [(Caf\264)600(e, gar\270)600(con, na\250)600(ive `a')] TJ ET"
+    assert read("pdf", pdf([[drawn]])).text == "Café, garçon, naïve `a'"
+
+
+@pytest.mark.parametrize(
+    ("shown", "typed", "is_leftwards"),
+    [
+        (".(ED 2.5) CBA", "ABC (2.5 DE).", True),
+        (".)ED 2.5( CBA", "ABC (2.5 DE).", True),
+        ("ED ,the end CBA", "ABC the end, DE", True),
+        ("He said ED CBA, then left.", "He said ABC DE, then left.", False),
+    ],
+)
+def test_right_to_left_text_is_put_in_order_however_it_was_written(shown, typed, is_leftwards):
+    hebrew = str.maketrans("ABCDE", "אבגדה")
+    row = [
+        letters.Character(each, 6 * n, 6 * n + 6, 0, 10, 0, n, False)
+        for n, each in enumerate(shown.translate(hebrew))
+        if each != " "
+    ]
+    shuffled = [row[n] for n in seeded_rng("order").permutation(len(row))]
+    found = letters.in_order(shuffled, is_leftwards)
+    text = "".join(f" {each.text}" if each.starts_word else each.text for each in found)
+    assert text.strip() == typed.translate(hebrew)
+
+
+def test_every_ligature_is_spelled_out():
+    assert TextBlock("ﬀ ﬁ ﬂ ﬃ ﬄ ﬅ ﬆ ﬓ ﻼ").text == "ff fi fl ffi ffl st st մն لا"

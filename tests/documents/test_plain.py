@@ -44,12 +44,15 @@ def test_what_is_not_prose_is_left_out_and_lines_keep_their_numbers(parts, kept,
         [ONE, "Sources", HISTORY],
         ["Notes", f"1. {ONE}", f"2. {TWO}"],
         [ONE, f"\t{TWO}", THREE],
+        [ONE, "I think so:", f"\t{TWO}", THREE],
+        [ONE, f"\t{TWO}", f"\t{THREE}", "End", f"\t{ONE}"],
+        [ONE, "\tHe said yes,\n\tand she said no.", TWO],
         [textwrap.indent(each, "    ") for each in WRAPPED],
         [*WRAPPED, *[SET_OFF] * 4],
         [WRAPPED[0], "    - a point\n      that goes on.", WRAPPED[1]],
         [f"{ONE} It has 30 m² and 10³ bricks [1]."],
     ],
-    ids=["chapter", "title", "first-line", "margin", "pasted", "list", "powers"],
+    ids=["chapter", "title", "tab", "colon", "tabs", "talk", "margin", "pasted", "list", "powers"],
 )
 def test_prose_that_only_looks_like_it_is_kept(parts):
     found = plain.read(text := "\n\n".join(parts))

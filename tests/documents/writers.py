@@ -16,6 +16,15 @@ WIDTH = 70  # Characters of Courier, each 0.6 em wide.
 
 def made(ending, paragraphs):
     """A file's bytes."""
+    if ending == "rtf":
+        text = "".join(
+            each if each.isascii() else f"\\u{ord(each)}?" for each in "\n".join(paragraphs)
+        )
+        return b"{\\rtf1 %s}" % text.replace("\n", "\\par ").encode()
+    if ending == "xml":
+        return b"<TEI><text>%s</text></TEI>" % made("html", paragraphs)
+    if ending == "md":
+        return made("txt", [html.escape(each) for each in paragraphs])
     if ending == "txt":
         return "\n\n".join(paragraphs).encode()
     if ending == "html":

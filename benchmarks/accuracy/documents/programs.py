@@ -18,7 +18,7 @@ _ODT = """<?xml version="1.0" encoding="UTF-8"?>
 <style:style style:name="Body" style:family="paragraph">
 <style:paragraph-properties {body} {direction}/>
 <style:text-properties fo:font-family="{font}" fo:font-size="12pt" fo:language="en" fo:country="US"
- fo:hyphenate="{hyphens}" style:font-family-complex="{arabic}"
+ fo:hyphenate="{hyphens}" style:font-family-complex="DejaVu Sans" style:font-size-asian="12pt"
  fo:hyphenation-remain-char-count="2" fo:hyphenation-push-char-count="3"/></style:style>
 <style:style style:name="Head" style:family="paragraph" style:parent-style-name="Body">
 <style:paragraph-properties fo:text-indent="0in" fo:margin-top="0.1in" fo:keep-with-next="always"/>
@@ -29,7 +29,8 @@ _ODT = """<?xml version="1.0" encoding="UTF-8"?>
 <style:style style:name="Entry" style:family="paragraph">
 <style:paragraph-properties fo:margin-left="0.5in" fo:text-indent="-0.5in"/></style:style>
 <style:style style:name="Footnote" style:family="paragraph">
-<style:text-properties fo:font-size="10pt"/></style:style>{numbers}</office:styles>
+<style:text-properties fo:font-size="10pt" style:font-size-asian="10pt"
+ style:font-size-complex="10pt"/></style:style>{numbers}</office:styles>
 <office:automatic-styles><style:page-layout style:name="p">
 <style:page-layout-properties fo:page-width="8.5in" fo:page-height="11in" fo:margin="0.8in"
  {direction}>
@@ -44,7 +45,7 @@ _ODT = """<?xml version="1.0" encoding="UTF-8"?>
 """
 _NUMBERS = """<text:linenumbering-configuration text:number-lines="true" text:offset="0.2in"
  style:num-format="1" text:number-position="left" text:increment="{}"/>"""
-_PLAIN = {"font": "Liberation Serif", "arabic": "DejaVu Sans", "hyphens": "false", "columns": 1}
+_PLAIN = {"font": "Liberation Serif", "hyphens": "false", "columns": 1}
 _SPACED = _PLAIN | {"body": 'fo:margin-bottom="0.1in"', "numbers": ""}
 _DOUBLE = _SPACED | {"body": 'fo:text-indent="0.5in" fo:line-height="200%"'}
 _OFFICE_LAYOUTS = {

@@ -45,5 +45,7 @@ def run(arguments: Namespace) -> None:
     result = adaptation.adapt(job)
     lines = [f"Adapted to {result['texts']:,} texts", f"Model: {result['model']}"]
     if result["version"]:
-        lines.append(f"Registered: {' and '.join(filter(None, (result['version'], result['alias'])))}")
+        lines.append(
+            f"Registered: {' and '.join(filter(None, (result['version'], result['alias'])))}"
+        )
     print(json.dumps(result) if arguments.json else "\n".join(lines))

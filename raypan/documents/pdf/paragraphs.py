@@ -37,12 +37,13 @@ def of(columns: Sequence[Sequence[Line]], body: Body) -> list[TextBlock]:
 
 
 def _indent(paragraph: Sequence[Placed], firsts: set[int], em: float) -> int | None:
-    """One indented line may be an ordinary paragraph, or a title."""
+    """Indented lines may be ordinary paragraphs of one line each, or a title."""
     first, indent = paragraph[0], min(line.indent for line in paragraph)
     if first.size > 1.1 * em or indent > _FURTHEST_INDENT * em or LIST_MARK.match(first.text):
         return None
     is_first = any(abs(indent - each) < em / 2 for each in firsts)
-    return round(indent) if paragraph[1:] or (first.may_end and not is_first) else None
+    is_wrapped = not all(line.may_end or line.text.endswith(";") for line in paragraph[:-1])
+    return round(indent) if is_wrapped or (first.may_end and not is_first) else None
 
 
 def _has_first_indent(paragraph: Sequence[Placed], em: float) -> bool:
