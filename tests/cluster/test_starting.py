@@ -26,14 +26,14 @@ print([each.cmdline() for each in psutil.wait_procs(family, timeout=20)[1]])
 sys.exit(status)
 """
 JOB_THEN_CRASH = """
-import os, psutil, subprocess, sys
+import os, psutil, subprocess, sys, time
 from raypan.cluster.local import RAY
 
 subprocess.run([*RAY, "job", "submit", "--", "echo", "it", "ran"], check=True)
 (head,) = (each for each in psutil.Process().parent().children() if each.pid != os.getpid())
 head.kill()
-while head.status() != psutil.STATUS_ZOMBIE:
-    pass
+while head.status() != psutil.STATUS_ZOMBIE or head.num_threads() > 1:
+    time.sleep(0.1)
 sys.exit(7)
 """
 
@@ -58,6 +58,7 @@ def test_help_starts_nothing(module, tmp_path):
 
 
 @pytest.mark.own_ray
+@pytest.mark.deployment
 def test_a_ready_cluster_takes_a_job_and_one_that_dies_leaves_its_logs():
     done = python("-m", "raypan.cluster", sys.executable, "-c", JOB_THEN_CRASH)
     assert done.returncode == 7 and "it ran\n" in done.stdout, done.stderr
@@ -76,7 +77,7 @@ def test_a_cluster_that_cannot_start_gets_two_lines_and_a_log():
 @pytest.mark.own_ray
 def test_so_does_rays_own_timeout(pairs, tmp_path, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    command = "prepare", "--task", "verification", "-i", pairs, "-o", tmp_path / "out"
+    command = "prepare", "-i", pairs, "-o", tmp_path / "out"
     done = python("-c", TIMING_OUT, *command)
     assert (done.returncode, done.stdout) == (1, "[]\n"), done.stderr
     starting, cause, advice = done.stderr.splitlines()
