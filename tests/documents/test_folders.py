@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from raypan.analysis.inputs import Inputs
-from raypan.corpus import texts
 from raypan.corpus.records import Source
+from raypan.corpus.texts import reference
 from raypan.storage.uri import Uri
 from tests import corpora, trained, trees
 from tests.documents.writers import FORMATS, REFERENCES, SCAN, essay, made
@@ -58,7 +58,7 @@ def test_training_references_and_questions_read_the_same_texts(authors):
     corpus = corpora.load("verification", authors, "staged")
     for texts in (
         [each.texts[0] for each in corpus.read(corpus.known)],
-        [text for text, _ in texts.reference(Source(Uri.of(authors)))],
+        [text for text, _ in reference(Source(Uri.of(authors)))],
         Inputs().to_group("in", 99).values(),
     ):
         assert sorted(map(str.strip, texts)) == expected
