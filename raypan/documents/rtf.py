@@ -71,12 +71,10 @@ def parse(content: bytes, encoding: str) -> Content:
 def _decoded(text: bytes, codec: str, fallbacks: int) -> str:
     """A character's number in Unicode is followed by `fallbacks` bytes for older programs."""
     pieces = regex.split(rb"\\u(-?\d+) ?(?:[\r\n]*(?:\\'..|[^\\\r\n])){0,%d}" % fallbacks, text)
-    for number, each in enumerate(pieces):
-        if number % 2:
-            pieces[number] = chr(int(each) % 2**16)
-        else:
-            raw = each and _ESCAPE.sub(
-                lambda match: bytes.fromhex((match[1] or b"").decode()), each
-            )
-            pieces[number] = raw.decode(codec, "replace") if raw else ""
-    return "".join(pieces)
+    raws = (each and _ESCAPE.sub(_unescaped, each) for each in pieces[::2])
+    signs = [*(chr(int(each) % 2**16) for each in pieces[1::2]), ""]
+    return "".join(raw.decode(codec, "replace") + s for raw, s in zip(raws, signs, strict=True))
+
+
+def _unescaped(match: regex.Match[bytes]) -> bytes:
+    return bytes.fromhex((match[1] or b"").decode())

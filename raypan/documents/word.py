@@ -150,7 +150,7 @@ class _Reader(markup.Walker):
 
 def _properties(*holders: Element) -> dict[str, str]:
     """Return each child's value by its name, and its other attributes by theirs."""
-    found = {}
+    found: dict[str, str] = {}
     for each in (child for holder in holders for child in holder.iterchildren("*")):
         own = {local(name): value for name, value in each.items()}
         found |= own | {local(each.tag): own.get("val", "on")}
