@@ -8,10 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from raypan import documents
 from raypan.corpus import accounts
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading.inventory import names_in
+from raypan.corpus.reading.inventory import NotRead, names_in
 from raypan.corpus.records import Source
 from raypan.scoring import formats
 from raypan.scoring.nightly import arrivals
@@ -48,6 +49,7 @@ class NightlySearch(NightlyJob):
         assert search.known
         self.search, self.known = search, search.known
         self.task_name, self.unit = "search", "texts"
+        self.layout = _WithMailboxes(self.layout)
         self.lists.append(_LEFT_OUT)
         self.vectors = self.options.out / FOLDER / "vectors"
         embedder_of(session.predictor)
@@ -61,6 +63,20 @@ class NightlySearch(NightlyJob):
 
     def notices(self, outcome: Outcome) -> list[Notice]:
         return results.notices(outcome.search, self.options.out / _LEFT_OUT)
+
+
+@dataclass(frozen=True)
+class _WithMailboxes:
+    """The layout of an inbox that may hold mailboxes beside its tables."""
+
+    tables: arrivals.Layout
+
+    def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
+        mailboxes = {name: [name] for name in files if documents.is_mailbox(name)}
+        return self.tables.group_inputs(files) | mailboxes
+
+    def why_ignored(self, name: str) -> NotRead:
+        return self.tables.why_ignored(name)
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """`raypan nightly --known`."""
 
 import json
+import mailbox
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import pyarrow.dataset as ds
@@ -106,6 +107,18 @@ def test_a_row_that_is_named_like_an_author_is_a_bad_record(command, raypan):
     corpora.write_jsonl(Path("in/later.jsonl"), accounts.new([5]))
     assert night()["rejects"] == 0
     assert firsts(published(4))["n5"]["candidate"] == "k5"
+
+
+def test_a_mailbox_in_the_inbox_gives_an_account_for_each_sender(command, raypan):
+    raypan(*command)
+    box = mailbox.mbox("in/mail.mbox")
+    for writer, piece in product((5, 6), (2, 3)):
+        box.add(f"From: w{writer}@example.org\n\n{accounts.prose(writer, piece, 130)}\n")
+    box.close()
+    assert json.loads(raypan(*command).out)["records"] == 4
+    best = {name: row["candidate"] for name, row in firsts(published(2)).items()}
+    assert best == {"w5@example.org": "k5", "w6@example.org": "k6"}
+    assert json.loads(raypan(*command).out)["inputs"] == 0
 
 
 def test_nights_with_different_models_at_once_publish_once(command, raypan, tetragram, tmp_path):
