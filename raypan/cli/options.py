@@ -1,17 +1,22 @@
 """The objects that several commands build from their shared flags."""
 
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from raypan.config.recipes import parse_overrides
 from raypan.config.settings import known_encoding
 from raypan.core.model import Runtime
 from raypan.corpus.records import Source
-from raypan.scoring.session import JobOptions
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 
+if TYPE_CHECKING:
+    from raypan.scoring.session import JobOptions
 
-def job(arguments: Namespace, form: str) -> JobOptions:
+
+def job(arguments: Namespace, form: str) -> "JobOptions":
+    from raypan.scoring.session import JobOptions
+
     return JobOptions(
         arguments.model,
         source(arguments),
