@@ -1,7 +1,7 @@
 """Finds reference lists, notes and quotations by their look, in the same way for every format."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import regex
@@ -45,7 +45,7 @@ _LONGEST_ASIDE = 300  # More prose than this ends a reference list.
 
 
 def mark(blocks: Sequence[TextBlock]) -> None:
-    """Gives a kind to those that are not the author's prose."""
+    """Give a kind to the blocks that are not the author's prose."""
     for each in blocks:
         if not each.kind and LEADER.match(each.text):
             each.kind = CONTENTS
@@ -63,7 +63,7 @@ def mark(blocks: Sequence[TextBlock]) -> None:
 
 
 def without_note_marks(text: str, blocks: Sequence[TextBlock]) -> tuple[str, list[TextBlock]]:
-    """The text, and the marks that it had. `[1]` is a mark only if a note begins with it."""
+    """Split the notes' marks off a text. `[1]` is a mark only if a note begins with it."""
     marks = _RAISED_MARK.findall(text)
     text = _RAISED_MARK.sub("", text)
     notes = {m[0] for each in blocks if each.kind and (m := _OPENING_MARK.match(each.text))}
@@ -115,7 +115,7 @@ def _mark_notes(blocks: Sequence[TextBlock]) -> None:
 
 def _mark_quotations(blocks: Sequence[TextBlock]) -> None:
     """Paragraphs that are indented further than most of the text, and follow some of it."""
-    margin = usual_indent((each.indent, len(each.text)) for each in blocks) + _LEAST_INDENT
+    margin = _usual_indent(blocks) + _LEAST_INDENT
     before = None
     for is_indented, group in groupby(blocks, lambda each: (each.indent or 0) >= margin):
         run = list(group)
@@ -125,12 +125,12 @@ def _mark_quotations(blocks: Sequence[TextBlock]) -> None:
         before = run[-1]
 
 
-def usual_indent(lengths: Iterable[tuple[float | None, int]]) -> float:
-    """The least indent that, with the lesser ones, has a third of the text."""
+def _usual_indent(blocks: Sequence[TextBlock]) -> float:
+    """Return the least indent that, with the lesser ones, has a third of the text."""
     sizes = Counter[float]()
-    for indent, length in lengths:
-        if indent is not None:
-            sizes[indent] += length
+    for each in blocks:
+        if each.indent is not None:
+            sizes[each.indent] += len(each.text)
     rest = sizes.total() / 3
     for indent in sorted(sizes):
         if (rest := rest - sizes[indent]) <= 0:

@@ -80,7 +80,7 @@ class _Reader(markup.Walker):
         self._paragraph: dict[str, str] = {}  # The properties of the one that is being read.
 
     def find_reviewers(self, body: Element, creator: str) -> None:
-        """The author is the file's creator, or else whoever inserted most of its text."""
+        """Find who else inserted text than the author: the creator, or whoever inserted most."""
         inserted = Counter[str]()
         for each in body.iter(f"{_W}ins"):
             inserted[each.get(f"{_W}author", "").strip()] += _length(each)
@@ -123,10 +123,10 @@ class _Reader(markup.Walker):
         return _ROLES.get(name, markup.INLINE)
 
     def add(self, text: str | None, role: Role) -> None:
-        """Only the elements for text hold any."""
+        """Ignore what stands between tags, because Word has an element for text."""
 
     def is_continued(self, paragraph: Element) -> bool:
-        """A drop cap is a paragraph of its own, and a paragraph's mark may be deleted."""
+        """Return whether it is a drop cap, or its mark was deleted."""
         marks = paragraph.iterfind(f"{_W}pPr/{_W}rPr/*")
         is_deleted = any(local(m.tag) in ("ins", "del") and self._is_undone(m) for m in marks)
         return is_deleted or self._paragraph.get("dropCap", "none") != "none"

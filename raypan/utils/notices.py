@@ -149,6 +149,7 @@ class DocumentCode(Code):
     IMPORT_NOT_READ = "imports a part that was not read, because it {reason}"
     PICTURES = "has only a picture on {count:,} of its {pages:,} pages, which was not read"
     RECOGNISED = "is a scan whose text was recognised by a program, so it may have misread words"
+    CLUSTERED = "is in a script whose words come out of a PDF broken. Give the original document"
     REVIEWED = "is read as {author} wrote it, without the tracked changes of {others}"
     TEMPLATE = "was created by {others}, but {author} inserted most of its text"
     SEVERAL_HANDS = "has tracked insertions by {people}, all kept because no author stands out"

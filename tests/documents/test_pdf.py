@@ -155,5 +155,10 @@ def test_right_to_left_text_is_put_in_order_however_it_was_written(shown, typed,
     assert text.strip() == typed.translate(hebrew)
 
 
+def test_a_glyph_with_no_letter_is_named(read):
+    lines = column(indented([essay(count=1)[0].replace("a", "\1", 1)], 70))
+    assert read("pdf", pdf([lines])).caveat.words == "has 1 character that could not be decoded"
+
+
 def test_every_ligature_is_spelled_out():
     assert TextBlock("ﬀ ﬁ ﬂ ﬃ ﬄ ﬅ ﬆ ﬓ ﻼ").text == "ff fi fl ffi ffl st st մն لا"

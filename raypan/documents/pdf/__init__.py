@@ -9,6 +9,7 @@ from raypan.utils.notices import DocumentCode, Notice
 
 _RECOGNISE = "Give the original document, or have the text recognised (OCR) first"
 _NO_CHARACTER = regex.compile(r"[\ufffd\p{Co}]")
+_CLUSTERED = regex.compile(r"[\u0900-\u109f\u1780-\u17ff]")  # From Devanagari to Khmer.
 _MOST_UNKNOWN = 0.05
 
 
@@ -31,10 +32,13 @@ def parse(content: bytes, encoding: str) -> Content:
         TextBlock(line.text, line.kind) for page in found for line in page.lines if line.kind
     ]
     flow = [column for page in found for column in columns.of(page, body.size)]
-    return Content([*paragraphs.of(flow, body), *left_out], _caveats(found, scans))
+    return Content([*paragraphs.of(flow, body), *left_out], _caveats(found, scans, text))
 
 
-def _caveats(found: list[pages.Page], scans: int) -> list[Notice]:
-    if scans:
-        return [DocumentCode.PICTURES(count=scans, pages=len(found))]
-    return [DocumentCode.RECOGNISED()] if any(page.is_recognised for page in found) else []
+def _caveats(found: list[pages.Page], scans: int, text: str) -> list[Notice]:
+    caveats = [DocumentCode.PICTURES(count=scans, pages=len(found))] if scans else []
+    if any(page.is_recognised for page in found):
+        caveats.append(DocumentCode.RECOGNISED())
+    if len(_CLUSTERED.findall(text)) > _MOST_UNKNOWN * len(text):
+        caveats.append(DocumentCode.CLUSTERED())
+    return caveats

@@ -31,6 +31,7 @@ class Placed:
 
     @property
     def may_end(self) -> bool:
+        """Return whether its words could be a paragraph's last."""
         return ends_sentence(self.text) or bool(_BREAKS_OFF.match(self.text))
 
 
@@ -39,7 +40,7 @@ def _is_heading(line: Placed) -> bool:
 
 
 class Breaks:
-    """It learns how full a line is from those that end in mid-sentence."""
+    """Finds where paragraphs begin. It learns how full a line is from those in mid-sentence."""
 
     def __init__(self, lines: Sequence[Placed], body: Body) -> None:
         self._em, self._leading = em, _ = body
@@ -59,6 +60,7 @@ class Breaks:
         self._are_shown = len(firsts) > 1 and len(shown) > 0.75 * len(firsts)
 
     def is_before(self, line: Placed, paragraph: Sequence[Placed], following: Placed) -> bool:
+        """Return whether a line begins a new paragraph."""
         last, em = paragraph[-1], self._em
         if abs(line.size - last.size) > 0.08 * em or line.text[0] in BULLETS:
             return True

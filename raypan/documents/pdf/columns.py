@@ -11,7 +11,7 @@ _FEWEST_ROWS = 4
 
 
 def of(page: Page, size: float) -> Iterator[list[Line]]:
-    """Nearly every program writes a column to its end, so a step upwards begins the next."""
+    """Yield a page's columns. Programs write each to its end, so a step up begins the next."""
     column: list[Line] = []
     for line in _untangled([each for each in page.lines if not each.kind and each.text], size):
         last = column[-1] if column else None

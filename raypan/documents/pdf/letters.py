@@ -16,7 +16,6 @@ _DIRECTIONS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "CS": ",", "
 _LEFT_TO_RIGHT_RUN = regex.compile(r"(?:N+,?)*L(?:[^R]*[LN])?|N+(?:,N+)*")
 _RIGHT_TO_LEFT_RUN = regex.compile(r"R(?:[^L]*R)?")
 _STRETCH = regex.compile(r"[\0-\x1f\u0640]")  # Justified Arabic has strokes between its letters.
-_MARK = regex.compile(r"\p{M}")
 _BRACKETS = {each: pair for pair in ("()", "[]", "{}", "«»") for each in pair}
 
 
@@ -32,22 +31,16 @@ class Character:
     angle: int  # In degrees.
     number: int  # PDFium's.
     starts_word: bool
-    follows_space: bool = False  # One that the file has, and not one that PDFium supposes.
 
 
 def in_order(row: list[Character], is_page_leftwards: bool) -> list[Character]:
     """Return a row's characters in the order of reading, with the first of each word marked."""
-    if not RIGHT_TO_LEFT.search(text := "".join(each.text for each in row)):
+    if not RIGHT_TO_LEFT.search("".join(each.text for each in row)):
         row = _accented(row, [each for each in row if each.text in _ACCENTS])
-        is_spaced = any(each.follows_space for each in row) and _MARK.search(text)
         for last, each in pairwise(row):
             gap = (each.left - last.right) / each.size
-            if is_spaced or (abs(gap) < 0.02 and not last.text.isascii()):
-                each.starts_word = (
-                    each.follows_space
-                )  # Gaps mislead beside an accent or a vowel sign.
-            else:
-                each.starts_word |= not -2 < gap < 0.25
+            each.starts_word |= not -2 < gap < 0.25
+            each.starts_word &= abs(gap) > 0.02 or last.text.isascii()  # Not for an accent's step.
         return row
     row = _accented(row, [each for each in row if unicodedata.combining(each.text)])
     row.sort(key=lambda each: each.left + each.right)  # PDFium reverses some words and not others.

@@ -131,7 +131,7 @@ def _turned(x: float, y: float, angle: int) -> tuple[float, float]:
 
 def _characters(text: object) -> Iterator[Character]:
     x, y, box, matrix = ctypes.c_double(), ctypes.c_double(), raw.FS_RECTF(), raw.FS_MATRIX()
-    starts_word, follows_space, last_y = True, False, None
+    starts_word, last_y = True, None
     for number in range(raw.FPDFText_CountChars(text)):
         code = raw.FPDFText_GetUnicode(text, number)
         character = chr(code) if code < 0x110000 else "\ufffd"
@@ -141,7 +141,6 @@ def _characters(text: object) -> Iterator[Character]:
             character = character if _font(text, number)[0] else _TEX[code]
         if character.isspace():
             starts_word |= character not in "\r\n"
-            follows_space |= not raw.FPDFText_IsGenerated(text, number)
             continue
         raw.FPDFText_GetCharOrigin(text, number, x, y)
         raw.FPDFText_GetLooseCharBox(text, number, box)
@@ -153,9 +152,8 @@ def _characters(text: object) -> Iterator[Character]:
         ends = _turned(box.left, box.top, angle)[0], _turned(box.right, box.bottom, angle)[0]
         origin, baseline = _turned(x.value, y.value, angle)
         left = min(ends) if unicodedata.combining(character) else origin
-        place = left, max(ends), baseline, size, angle
-        yield Character(character, *place, number, starts_word, follows_space)
-        starts_word, follows_space, last_y = False, False, y.value
+        yield Character(character, left, max(ends), baseline, size, angle, number, starts_word)
+        starts_word, last_y = False, y.value
 
 
 def _rows(characters: list[Character]) -> list[list[Character]]:
