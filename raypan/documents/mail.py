@@ -22,11 +22,13 @@ _IS_ENCRYPTED = "is encrypted. Save its text from your mail program"
 _SEPARATOR = regex.compile(rb"(?m)^(?:\xef\xbb\xbf)?From (?:.*\d:\d\d.*|\S*)\r?\n(?=[!-9;-~]+:)")
 _PREFIXES = regex.compile(r"^(?:\s*(?:\w{1,8} ?[:\uff1a]|\[[^\]]*\]))*\s*")
 _CLEARSIGNED = regex.compile(r"(?s)-----BEGIN PGP SIGNED.*?\n\n(.*?)\n-----BEGIN PGP S.*E-----")
-_FLOWED = regex.compile(r"(?m)(?<=^(?!>|-- $).*) \n(?![>\n]|-- $) ?")
+_FLOWED = regex.compile(r"(?m) \n(?<=^(?!>|-- $).*\n)(?![>\n]|-- $) ?")
 
 
 def parse(content: bytes, encoding: str) -> Content:
     """Read one message. A signature by S/MIME or PGP is set aside, and not checked."""
+    if _SEPARATOR.match(content) and _SEPARATOR.search(content, 1):
+        raise BadRecord("is a mailbox of several messages. End its name in .mbox")
     message = _message(content.removeprefix(b"\xef\xbb\xbf"))
     if not any(name in message for name in _HEADERS):
         raise BadRecord("is not a mail, because it has no headers")
@@ -107,7 +109,7 @@ def _text(body: MIMEPart, encoding: str) -> str:
     if str(body.get_param("format")).lower() == "flowed":
         text = _FLOWED.sub("" if str(body.get_param("delsp")).lower() == "yes" else " ", text)
         text = regex.sub(r"(?m)^ (?=>)", "\u200b", text)  # The space says that it is no quotation.
-    return regex.sub(r"(?m)(?<!^>.*\n)^>(?=From .*\n(?!>))", "", text)  # As servers escape it.
+    return regex.sub(r"(?m)^>(?=From .*\n(?!>))(?<!^>.*\n>)", "", text)  # As servers escape it.
 
 
 class _Reader(web.Reader):

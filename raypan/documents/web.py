@@ -141,11 +141,10 @@ def _leave_out_links(kept: list[_Placed]) -> bool:
         boxes[each.box].append(each)
     sizes = {box: sum(len(each.block.text) for each in own) for box, own in boxes.items()}
     most = max(sizes.values(), default=0)
-    for box, own in boxes.items():
-        links = [each for each in own if each.element.tag != "h1" and _is_link(each.element)]
-        is_teaser = own[0] in links and sizes[box] < min(_TEASER, most)
-        for each in own if is_teaser else links:
-            each.block.kind = blocks.SURROUNDINGS
+    links = set(filter(_is_link, {each.element for each in kept if each.element.tag != "h1"}))
+    for block, element, box in kept:
+        if element in links or (boxes[box][0].element in links and sizes[box] < min(_TEASER, most)):
+            block.kind = blocks.SURROUNDINGS
     return any(each.block.kind for each in kept)
 
 

@@ -142,5 +142,7 @@ def test_a_mailbox_is_one_text_only_if_it_has_one_sender(read):
     assert (found.text, found.caveat.code) == (f"{ONE}\n\n{TWO}", DocumentCode.MESSAGES_NOT_READ)
     with pytest.raises(BadRecord, match="from 2 senders"):
         read("mbox", mailbox(raw(ONE), raw(TWO, sender="bo@example.org")))
+    with pytest.raises(BadRecord, match="is a mailbox"):
+        read("eml", mailbox(raw(ONE), raw(TWO)))
     with pytest.raises(BadRecord, match="is not a mailbox"):
         read("mbox", ONE)
