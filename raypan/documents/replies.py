@@ -25,7 +25,10 @@ _FORWARD = regex.compile(
     r"(?mi)^(?: *-+ ?(?:original|forwarded) [^\n]{0,200}--|begin forwarded .*:$)"
 )
 _INTRODUCTION = regex.compile(r"(?m)^(?:.{0,100}\d:\d\d.{0,100}(?<![.:])\n)?.{0,250}[:\uff1a] *$")
-_SIGNATURE = regex.compile(r"(?m)^(?:-- \n|--\n(?=(?:.{0,80}\n){1,8}\s*\Z)|Sent from my .{1,30}$)")
+_SIGNATURE = regex.compile(
+    r"(?m)^(?:-- \n|(?:--|Sent from my .{1,30})\n(?=(?:.{0,80}\n){0,8}\s*\Z))"
+)
+_LONGEST_HEADER = 800  # Characters.
 _QUOTED = regex.compile(r" {0,3}>")
 
 
@@ -42,15 +45,12 @@ def blocks_of(text: str, envelope: Envelope) -> list[TextBlock]:
     own, left_out = "", []
     for is_quoted, lines in groupby(text.split("\n"), lambda line: bool(_QUOTED.match(line))):
         part = "\n".join(lines)
-        if not is_quoted:
+        if is_quoted:
+            start = _start_of_introduction(own := own.rstrip() + "\n", envelope)
+            left_out.append(TextBlock(own[start:] + part, REPLIES))
+            own = own[:start] + "\n"
+        else:
             own += f"{part}\n\n"
-            continue
-        tail = own[-400:].rstrip()
-        for match in _INTRODUCTION.finditer(tail):
-            signs = (each.search(match[0]) for each in (_ADDRESS, _TIME, _WROTE))
-            if match.end() == len(tail) and any(signs):
-                own, part = own.rstrip().removesuffix(match[0]) + "\n", match[0] + part
-        left_out.append(TextBlock(part, REPLIES))
     starts = [m.start() for m in _HEADER.finditer(own) if _is_earlier_mail(m, envelope)]
     starts += [m.start() for m in _FORWARD.finditer(own)]
     introductions = _INTRODUCTION.finditer(own)
@@ -60,6 +60,16 @@ def blocks_of(text: str, envelope: Envelope) -> list[TextBlock]:
     left_out += TextBlock(own[end:], REPLIES), TextBlock(own[signed:end], SIGNATURES)
     found = [TextBlock(each.text) for each in plain.blocks_of(own[:signed])]
     return [each for each in (*found, *left_out) if each.text]
+
+
+def _start_of_introduction(text: str, envelope: Envelope) -> int:
+    """Return where the last lines begin that say whose words come next, or else the text's end."""
+    near = max(len(text) - _LONGEST_HEADER, 0)
+    found = [m for m in _HEADER.finditer(text, near) if _is_earlier_mail(m, envelope)]
+    for match in _INTRODUCTION.finditer(text, near):
+        if any(each.search(match[0]) for each in (_ADDRESS, _TIME, _WROTE)):
+            found.append(match)
+    return min((each.start() for each in found if each.end() >= len(text) - 1), default=len(text))
 
 
 def _is_earlier_mail(header: regex.Match[str], envelope: Envelope) -> bool:

@@ -63,6 +63,12 @@ def test_an_answer_below_a_quotation_keeps_the_line_that_leads_to_it(read):
     assert found.text.split() == f"{ONE} You asked: {TWO} From here on, no more.".split()
 
 
+def test_answers_below_a_header_or_a_phones_line_are_kept(read):
+    header = "-----Original Message-----\nFrom: B\nSent: 4 May 2020 9:00\n\n> Why?"
+    assert read("eml", raw(f"{header}\n{ONE}\n\nSent from my phone")).text == ONE
+    assert read("eml", raw(f"Sent from my phone\n\n> Why?\n{ONE}")).text.endswith(ONE)
+
+
 def test_flowed_lines_join_only_their_own_kind(read):
     own = " \n".join(textwrap.wrap(ONE, break_on_hyphens=False))
     text = f"> Why, and \n> how? \n{own}\n\n >5 were there. \n> So?\n\n-- \nAnn"

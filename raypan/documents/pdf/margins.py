@@ -179,6 +179,7 @@ def _mark_notes(page: Page, body: Body, is_open: bool) -> bool:
             continue
         if is_small:
             is_start = above.size > line.size or bool(opens and above.kind)
+            is_start &= is_open or line.y > page.height / 3
         else:
             mark = _NUMBER.match(line.text.translate(_LOWERED))
             is_start = bool(mark and mark[0] in marks) and line.y - above.y > 1.25 * body.leading
