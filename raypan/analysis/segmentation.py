@@ -1,7 +1,7 @@
 """Does this document have more than one author, and where does the author change?"""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Literal
@@ -32,6 +32,7 @@ class Boundary:
     probability: float
     change: bool
     short: bool  # Whether a paragraph beside it is much shorter than the model is used to.
+    signs: Mapping[str, float] = field(default_factory=dict)  # Each one's log-odds for a change.
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,9 @@ def from_scores(
 ) -> Segmentation:
     """Build the answer from each boundary's probability and any finding for the whole document."""
     threshold, least = predictor.calibration.threshold, predictor.metadata.profile.shortest_usual
+    signs: list[dict[str, float]] = [{} for _ in values]
+    if values and not reason:
+        signs = predictor.model.signs([each.text for each in paragraphs])
     boundaries = [
         Boundary(
             before.last_line,
@@ -131,8 +135,9 @@ def from_scores(
             value,
             value > threshold and not reason,
             min(len(before.text), len(after.text)) < least,
+            own,
         )
-        for (before, after), value in zip(pairwise(paragraphs), values, strict=True)
+        for (before, after), value, own in zip(pairwise(paragraphs), values, signs, strict=True)
     ]
     warnings = said_once(each.about(name) for each in finding.warnings) if finding else []
     result = Segmentation(name, reading, threshold, "", boundaries, paragraphs, warnings)

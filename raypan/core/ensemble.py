@@ -15,7 +15,9 @@ class Ensemble(ClassicalModel):
         super().__init__(settings, files, runtime)
         self.members = [member.on(self.runtime) for member in unpacked(files)]
         self.wants_gpu = any(member.model.wants_gpu for member in self.members)
-        self.shard_size = min(member.model.shard_size for member in self.members)
+        self.shard_size = min(
+            (each.model.shard_size for each in self.members), default=Model.shard_size
+        )
 
     def without_weights(self) -> Self:
         return type(self)(self.settings, files_without_weights(self, self.members), self.runtime)

@@ -60,6 +60,7 @@ class Model(ABC):
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     shard_size: int = 256  # Records that are worth one task.
     wants_gpu: bool = False
+    libraries: ClassVar[Sequence[str]] = ()  # Those that serving it needs, and other models do not.
     made_by: ClassVar[str | None] = None  # The command that makes it, if that is not `train`.
     is_guarded: bool = False  # Whether texts are repaired for it. A paper's model reads them as is.
     ignores_case: bool = False
@@ -125,6 +126,10 @@ class Model(ABC):
     def explain(self, first: str, second: str) -> list[Feature]:
         """Return the features that weighed most for and against one author, if it can tell."""
         return []
+
+    def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
+        """Return what marks each boundary, with its log-odds for a change, if it can tell."""
+        return [{} for _ in paragraphs[1:]]
 
     def embedder(self) -> "Embedder | None":
         return None

@@ -89,7 +89,8 @@ def _requirements(predictor: Predictor) -> Iterator[str]:
 
 
 def _plugins(predictor: Predictor) -> Iterator[str]:
-    """Yield the other packages that provide the model, or one of its members."""
+    """Yield the other packages that the model or one of its members comes from, or needs."""
+    yield from predictor.model.libraries
     name = f"{predictor.task.name}/{predictor.model.settings.name}"
     entries = metadata.entry_points(group=ENTRY_POINTS, name=name)
     yield from (entry.dist.name for entry in entries if entry.dist)

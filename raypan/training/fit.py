@@ -11,7 +11,6 @@ from raypan.cluster.resources import WorkerSpec
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
-from raypan.core.ensemble import Ensemble
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
@@ -57,7 +56,7 @@ def fit_classical(
     )
     log.info(f"Fitting {settings.model.name}")
     # An ensemble's members may be folders that only this machine has.
-    fitter = map_locally if issubclass(kind, Ensemble) else here
+    fitter = map_locally if getattr(settings.model, "members", None) else here
     model = kind(settings.model, call(fitter, kind.fit, settings.model, sets.train, job))
     predictor = Predictor(catalog.task(settings.task), model)
     return FitResult(

@@ -1,0 +1,216 @@
+"""Boosted trees over the habits and similarities of paragraphs, and their document's context."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from safetensors.numpy import load, save
+
+from raypan.config.settings import Calibrate, Count, ModelSettings, Name
+from raypan.core import catalog
+from raypan.core.calibration import FEWEST_OF_A_CLASS, Calibration, fit_logistic
+from raypan.core.classical import FitContext
+from raypan.core.ensemble import Ensemble, load_member, packed
+from raypan.core.model import Files, as_json
+from raypan.core.predictor import Encoded
+from raypan.core.scores import logit, sigmoid
+from raypan.corpus.corpus import Corpus
+from raypan.corpus.records import Record
+from raypan.tasks.style_change.trees import features
+from raypan.tasks.style_change.trees.context import Boundaries
+from raypan.tasks.style_change.trees.counts import Counts
+from raypan.tasks.style_change.trees.cues import Cues
+from raypan.tasks.style_change.trees.features import Features
+from raypan.tasks.style_change.trees.spaces import Spaces
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+
+TREES, MARKS, SPACES, CUES = "trees.json", "marks.json", "spaces.safetensors", "cues.safetensors"
+
+_TASK = "style-change"
+_FOLDS, _PATIENCE = 5, 40
+_SIGNS, _LEAST_SIGN = 3, 0.15  # The most signs named for a boundary, and their least log-odds.
+
+
+class TreesSettings(ModelSettings):
+    members: list[Name] = Field([])
+    """Trained models to stack, as folders or URIs. The trees learn to correct their odds, so
+    `data.train` must be documents that the members did not train on."""
+    trees: Count = 1500
+    """The most trees in each of the five folds. Boosting stops when they no longer help."""
+    learning_rate: float = Field(0.06, gt=0, le=1)
+    """The share of each tree's correction that is kept."""
+    leaves: int = Field(24, ge=2)
+    """The most leaves of a tree."""
+    sample: Count = 20_000
+    """The most documents to fit on. The seed determines the sample."""
+
+
+class Trees(Ensemble):
+    Settings = TreesSettings
+    libraries = ("lightgbm",)
+
+    @classmethod
+    def fit(cls, settings: TreesSettings, corpus: Corpus, job: FitContext) -> Files:
+        members = [load_member(name, _TASK, job) for name in settings.members]
+        for name, member in zip(settings.members, members, strict=True):
+            if member.metadata.data.get("train") in {job.data, corpus.fingerprint()} - {None}:
+                raise UserError(
+                    f"model.members: {name} was trained on data.train, so the trees would trust it"
+                    " too much. Give them documents that it has not seen"
+                )
+        corpus = corpus.sample(settings.sample, seeded_rng(job.seed, "fitting sample"))
+        records, labels = corpus.read(), corpus.labels
+        boundaries = Boundaries([len(each.texts) for each in records])
+        folds = _folds(boundaries, labels, job.seed)
+        counts = Counts.of([text for each in records for text in each.texts])
+        spaces = Spaces.fit(counts, boundaries.left, labels, job.seed)
+        paragraphs, learned = spaces.embed(counts), Features()
+        for held in folds:
+            cues = Cues.fit(paragraphs, boundaries.left[~held], labels[~held])
+            for name, columns in features.learned(cues, paragraphs, boundaries).items():
+                learned.setdefault(name, columns)[held] = columns[held]
+        odds = [logit(job.score(member, corpus)) for member in members]
+        weights, intercept = fit_logistic(np.transpose(odds), labels) if odds else ((), 0)
+        blend = [*weights, intercept]
+        found = features.unlearned(paragraphs, boundaries) | learned | _of_members(odds, boundaries)
+        start = _blended(odds, blend, len(labels))
+        boosters, unseen = _boost(settings, features.table(found), labels, start, folds, job.seed)
+        calibration = catalog.task(_TASK).calibrate(labels, unseen, Calibrate(enabled=True))
+        fitted = {"boosters": boosters, "blend": blend, "calibration": calibration.model_dump()}
+        return {
+            **packed(members),
+            MARKS: as_json(spaces.marks),
+            SPACES: save(dict(spaces.arrays)),
+            CUES: save(dict(Cues.fit(paragraphs, boundaries.left, labels).arrays)),
+            TREES: as_json(fitted),
+        }
+
+    def own_calibration(self) -> Calibration:
+        return Calibration(**self._fitted["calibration"])
+
+    def encode(self, records: Sequence[Record]) -> tuple[Boundaries, Features, list[Encoded]]:
+        boundaries = Boundaries([len(each.texts) for each in records])
+        if not len(boundaries.left):
+            return boundaries, {}, []
+        paragraphs = self._spaces.embed(Counts.of([p for each in records for p in each.texts]))
+        found = features.unlearned(paragraphs, boundaries)
+        found |= features.learned(self._cues, paragraphs, boundaries)
+        return boundaries, found, [member.encode(records) for member in self.members]
+
+    def predict(self, encoded: tuple[Boundaries, Features, list[Encoded]]) -> np.ndarray:
+        if not encoded[1]:
+            return np.empty(0)
+        found, start = self._with_members(*encoded)
+        return sigmoid(start + self._mean(found, raw_score=True))
+
+    def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
+        found, start = self._with_members(*self.encode([Record(None, paragraphs)]))
+        meanings = features.meanings(found, self._spaces.habit_names)
+        signs = []
+        for shares, blended in zip(self._mean(found, pred_contrib=True), start, strict=True):
+            sums = defaultdict(float, {"the member models": blended})
+            for meaning, share in zip(meanings, shares[:-1].tolist(), strict=True):
+                sums[meaning] += share
+            strongest = sorted(sums, key=lambda each: -abs(sums[each]))[:_SIGNS]
+            signs.append({n: round(sums[n], 2) for n in strongest if abs(sums[n]) >= _LEAST_SIGN})
+        return signs
+
+    def _with_members(
+        self, boundaries: Boundaries, found: Features, encoded: list[Encoded]
+    ) -> tuple[Features, np.ndarray]:
+        parts = zip(self.members, encoded, strict=True)
+        odds = [logit(member.predict(own).values) for member, own in parts]
+        start = _blended(odds, self._fitted["blend"], len(boundaries.left))
+        return found | _of_members(odds, boundaries), start
+
+    def _mean(self, found: Features, **kind: bool) -> np.ndarray:
+        table = features.table(found)
+        return np.asarray(np.mean([each.predict(table, **kind) for each in self._boosters], axis=0))
+
+    @cached_property
+    def _fitted(self) -> dict[str, Any]:
+        return dict(self.read_json(TREES))
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        from lightgbm import Booster
+
+        return [Booster(model_str=each) for each in self._fitted["boosters"]]
+
+    @cached_property
+    def _spaces(self) -> Spaces:
+        return Spaces(self.read_json(MARKS), load(self.files[SPACES]))
+
+    @cached_property
+    def _cues(self) -> Cues:
+        return Cues(load(self.files[CUES]))
+
+
+def _folds(boundaries: Boundaries, labels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Return a mask of the boundaries in each fold, which has whole documents."""
+    documents, places = np.unique(boundaries.documents, return_inverse=True)
+    numbers = seeded_rng(seed, "folds").permutation(len(documents))[places] % _FOLDS
+    folds, changes = [numbers == fold for fold in range(_FOLDS)], int(labels.sum())
+    has_both = all(held.any() and len(np.unique(labels[~held])) == 2 for held in folds)
+    if min(changes, len(labels) - changes) < FEWEST_OF_A_CLASS or not has_both:
+        raise UserError(
+            f"the trees need {FEWEST_OF_A_CLASS} boundaries of each kind, spread over {_FOLDS}"
+            f" documents or more, but {changes:,} of the {len(labels):,} training boundaries in"
+            f" {len(documents):,} documents have a change"
+        )
+    return folds
+
+
+def _of_members(odds: Sequence[np.ndarray], boundaries: Boundaries) -> Features:
+    return {"members": np.hstack(list(map(boundaries.around, odds)))} if odds else {}
+
+
+def _blended(odds: Sequence[np.ndarray], blend: Sequence[float], count: int) -> np.ndarray:
+    """Return the log-odds that the trees start from."""
+    return np.asarray(np.dot(blend, [*odds, np.ones(count)]))
+
+
+def _boost(
+    settings: TreesSettings,
+    table: np.ndarray,
+    labels: np.ndarray,
+    start: np.ndarray,
+    folds: Sequence[np.ndarray],
+    seed: int,
+) -> tuple[list[str], np.ndarray]:
+    """Return each fold's trees as text, and each boundary's probability from its own fold's."""
+    import lightgbm
+
+    parameters = {
+        "objective": "binary",
+        "learning_rate": settings.learning_rate,
+        "num_leaves": settings.leaves,
+        "min_data_in_leaf": min(max(len(labels) // 50, 5), 40),
+        "feature_fraction": 0.2,
+        "lambda_l2": 20,
+        "max_bin": 63,
+        "seed": seed % 2**31,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "verbose": -1,
+    }
+    fitted: Any = lightgbm.cv(
+        parameters,
+        lightgbm.Dataset(table, labels, init_score=start if start.any() else None),
+        settings.trees,
+        [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds],
+        callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        return_cvbooster=True,
+    )["cvbooster"]
+    odds, count = start.copy(), fitted.best_iteration
+    for booster, held in zip(fitted.boosters, folds, strict=True):
+        odds[held] += booster.predict(table[held], num_iteration=count, raw_score=True)
+    return [each.model_to_string(count) for each in fitted.boosters], sigmoid(odds)
+
+
+MODEL = Trees

@@ -1,0 +1,77 @@
+"""What the paragraphs around a boundary, and the rest of its document, say about it."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_REACH = 6  # Paragraphs further apart are not compared, so that time grows linearly.
+
+
+class Boundaries:
+    """The boundaries of documents whose paragraphs are the rows of one array, end to end."""
+
+    def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        self.left = np.flatnonzero(owners[:-1] == owners[1:])  # The row before each boundary.
+        self.documents = owners[self.left]
+        self._before = self.left - (np.cumsum(sizes) - sizes)[self.documents]
+        self._after = np.asarray(sizes)[self.documents] - self._before - 2
+
+    def position(self) -> np.ndarray:
+        return np.c_[self._before, self._after, self._before + self._after]
+
+    def around(self, values: np.ndarray) -> np.ndarray:
+        """Return a value of each boundary, those beside it, and how it stands in its document."""
+        beside = (self._shifted(values, step) for step in (-1, 1))
+        mean = self._mean(values)
+        order = np.lexsort((values, self.documents))
+        rank = np.empty(len(values))
+        rank[order] = self._before / np.maximum(self._before + self._after, 1)
+        return np.column_stack([values, *beside, mean, values - mean, rank])
+
+    def similarities(self, vectors: Any) -> np.ndarray:
+        """Return the cosine across each boundary, among those of the paragraphs near it."""
+        bands = {gap: _cosines(vectors, gap) for gap in range(1, _REACH + 1)}
+
+        def cosine(first: int, second: int) -> np.ndarray:
+            """Of the paragraphs at these offsets from the one before the boundary."""
+            is_inside = (first >= -self._before) & (second <= self._after + 1)
+            return np.where(
+                is_inside, bands[second - first].take(self.left + first, mode="clip"), np.nan
+            )
+
+        def summary(pairs: list[tuple[int, int]]) -> list[np.ndarray]:
+            found = np.array([cosines[pair] for pair in pairs])
+            with np.errstate(invalid="ignore"):
+                return [np.nansum(found, 0) / np.isfinite(found).sum(0), reduce(np.fmax, found)]
+
+        offsets = range(-_REACH, _REACH + 2)
+        near = [
+            (a, b) for a in offsets for b in offsets if 0 < b - a <= _REACH and a <= 1 and b >= 0
+        ]
+        cosines = {pair: cosine(*pair) for pair in near}
+        across = [(a, b) for a, b in near if a <= 0 < b and (a, b) != (0, 1)]
+        earlier, later = ([p for p in near if p[side] == 1 - side] for side in (1, 0))
+        own = cosines[0, 1]
+        columns = [cosines[-1, 1], cosines[0, 2], *summary(across)]
+        columns += [own - summary(earlier)[1], own - summary(later)[1]]
+        columns += [own - summary([p for p in across if p[side] == side])[1] for side in (0, 1)]
+        return np.column_stack([self.around(own), *columns])
+
+    def _shifted(self, values: np.ndarray, step: int) -> np.ndarray:
+        is_inside = (self._after if step > 0 else self._before) > 0
+        return np.where(is_inside, np.roll(values, -step), np.nan)
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        sums = np.bincount(self.documents, values)[self.documents]
+        return np.asarray(sums / (self._before + self._after + 1))
+
+
+def _cosines(vectors: Any, gap: int) -> np.ndarray:
+    """Return each row's cosine with the row that is `gap` further on, and zeros for the last."""
+    first, second = vectors[:-gap], vectors[gap:]
+    products = first.multiply(second) if sparse.issparse(vectors) else first * second
+    return np.r_[products.sum(1), np.zeros(gap)]

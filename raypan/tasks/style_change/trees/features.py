@@ -1,0 +1,60 @@
+"""The table of features that the trees read, with a row for each boundary."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from raypan.tasks.style_change.trees.context import Boundaries
+from raypan.tasks.style_change.trees.counts import ENDS, OPENS, SHAPE, SIZES
+from raypan.tasks.style_change.trees.cues import Cues
+from raypan.tasks.style_change.trees.spaces import Paragraphs
+
+Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
+
+_MEANINGS = {
+    "the words that they share": ("words", "phrases", "letters", "rarest"),
+    "their subject": ("subjects", "fields", "details"),
+    "their common words": ("common",),
+    "their habits together": ("shapes", "habits", "axes", "agreement"),
+    "how they open and end": ("sides",),
+    "the place in the document": ("position",),
+    "their lengths": ("sizes",),
+    "the member models": ("members",),
+}
+_HABIT = "habit "
+
+
+def unlearned(paragraphs: Paragraphs, boundaries: Boundaries) -> Features:
+    """Return the features that do not depend on `Cues`."""
+    found = {name: boundaries.similarities(each) for name, each in paragraphs.vectors.items()}
+    before, after = paragraphs.habits[boundaries.left], paragraphs.habits[boundaries.left + 1]
+    contrasts = np.stack([abs(before - after), np.minimum(before, after)], axis=2)
+    found |= {f"{_HABIT}{n}": contrasts[:, n] for n in range(SIZES, before.shape[1])}
+    found["sizes"] = np.c_[before[:, :SIZES], after[:, :SIZES], abs(before - after)[:, :SIZES]]
+    shared = paragraphs.rarities[boundaries.left].minimum(paragraphs.rarities[boundaries.left + 1])
+    rarest = shared.max(axis=1).toarray(), shared.power(4).sum(1)
+    found["rarest"] = np.hstack([boundaries.around(each.ravel()) for each in rarest])
+    return found | {"position": boundaries.position()}
+
+
+def learned(cues: Cues, paragraphs: Paragraphs, boundaries: Boundaries) -> Features:
+    odds = cues.odds(paragraphs, boundaries.left)
+    found = {name: boundaries.around(each) for name, each in odds.items()}
+    return found | {"axes": boundaries.similarities(cues.project(paragraphs.dense))}
+
+
+def table(features: Features) -> np.ndarray:
+    return np.hstack(list(features.values()), dtype=np.float32)
+
+
+def meanings(features: Mapping[str, np.ndarray], habits: Sequence[str]) -> list[str]:
+    """Return what each column of the table measures, in words."""
+    words = {name: meaning for meaning, names in _MEANINGS.items() for name in names}
+    words |= {f"{_HABIT}{n}": _in_words(mark) for n, mark in enumerate(habits, SIZES)}
+    return [words[name] for name, columns in features.items() for _ in range(columns.shape[1])]
+
+
+def _in_words(mark: str) -> str:
+    kinds = {SHAPE: "the pattern", OPENS: "opening with", ENDS: "ending with", "": "the use of"}
+    prefix = next(filter(mark.startswith, kinds))
+    return f"{kinds[prefix]} \u201c{mark.removeprefix(prefix)}\u201d"

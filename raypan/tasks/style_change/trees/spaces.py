@@ -1,0 +1,130 @@
+"""The vector spaces in which paragraphs are compared, fitted to the training paragraphs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from raypan.tasks.style_change.trees.counts import BUCKETS, SHAPE, Counts
+
+_MARKS, _COMMON, _HABITS = 4000, 300, 48
+_SUBJECT_WORDS, _SUBJECTS, _DETAILS = 15_000, 150, 400
+_FEWEST_USES = 3
+
+
+@dataclass(frozen=True)
+class Paragraphs:
+    """A row for each paragraph."""
+
+    vectors: dict[str, Any]  # Sparse or dense, of unit length, by the name of their space.
+    marks: sparse.csr_array  # Which of the known marks it has.
+    rarities: sparse.csr_array  # How rare each of its words is.
+    habits: np.ndarray  # Its sizes, and the rates of the marks that follow an author best.
+    dense: np.ndarray  # What `Cues` projects.
+
+
+@dataclass(frozen=True)
+class Spaces:
+    marks: Sequence[str]  # The commonest first.
+    arrays: Mapping[str, np.ndarray]
+
+    @classmethod
+    def fit(cls, counts: Counts, left: np.ndarray, labels: np.ndarray, seed: int) -> Self:
+        """Fit to paragraphs, where `left` has the row before each labelled boundary."""
+        uses = Counter(chain.from_iterable(map(dict.fromkeys, counts.marks)))
+        marks = [mark for mark, count in uses.most_common(_MARKS) if count >= _FEWEST_USES]
+        marks = marks or [" "]
+        found = cls(marks, {}).count_marks(counts)
+        arrays = {name: _idf(each) for name, each in (counts.hashed | {"marks": found}).items()}
+        arrays["habits"] = _telling(found.sign(), left, labels)
+        habits = _habits(counts, found, arrays["habits"])
+        arrays["centre"], arrays["spread"] = habits.mean(0), habits.std(0) + 1e-3
+        # One author's neighbouring paragraphs have one subject, and show more of it together.
+        opens_run = np.ones(len(habits), bool)
+        opens_run[left[labels == 0] + 1] = False
+        runs = np.cumsum(opens_run) - 1
+        joining = sparse.csr_array((np.ones(len(runs), np.float32), (runs, np.arange(len(runs)))))
+        columns = arrays["subject_words"] = np.argsort(arrays["words"], stable=True)[
+            :_SUBJECT_WORDS
+        ]
+        words = _weighted(joining @ counts.hashed["words"], arrays["words"])[:, columns]
+        axes = randomized_svd(words, _DETAILS, n_iter=3, random_state=seed % 2**32)[2]
+        return cls(marks, arrays | {"subjects": np.ascontiguousarray(axes.T, np.float16)})
+
+    @property
+    def habit_names(self) -> list[str]:
+        return [self.marks[number] for number in self.arrays["habits"]]
+
+    def embed(self, counts: Counts) -> Paragraphs:
+        arrays, found = self.arrays, self.count_marks(counts)
+        vectors = {name: _weighted(each, arrays[name]) for name, each in counts.hashed.items()}
+        subjects = vectors["words"][:, arrays["subject_words"]] @ self._subjects
+        vectors["details"], vectors["subjects"] = map(
+            normalize, (subjects, subjects[:, :_SUBJECTS])
+        )
+        vectors["fields"] = normalize(subjects[:, min(1, subjects.shape[1] - 1) : _SUBJECTS // 5])
+        for name, columns in self._columns.items():
+            vectors[name] = _weighted(found[:, columns], arrays["marks"][columns])
+        habits = _habits(counts, found, arrays["habits"])
+        standard = ((habits - arrays["centre"]) / arrays["spread"]).clip(-3, 3)
+        vectors["habits"] = normalize(standard)
+        styles = (vectors[name][:, :_COMMON].toarray() for name in self._columns)
+        dense = np.hstack([vectors["habits"], vectors["subjects"], *styles])
+        rarities = counts.hashed["words"].copy()
+        rarities.data = arrays["words"][rarities.indices].astype(np.float32)
+        return Paragraphs(vectors, found.sign(), rarities, habits, dense)
+
+    def count_marks(self, counts: Counts) -> sparse.csr_array:
+        numbers = self._numbers
+        rows = [[numbers[mark] for mark in each if mark in numbers] for each in counts.marks]
+        ends, columns = np.cumsum([0, *map(len, rows)]), np.fromiter(chain(*rows), np.int32)
+        content = np.ones(len(columns), np.float32), columns, ends.astype(np.int32)
+        found = sparse.csr_array(content, (len(rows), len(numbers)))
+        found.sum_duplicates()
+        return found
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {mark: number for number, mark in enumerate(self.marks)}
+
+    @cached_property
+    def _subjects(self) -> np.ndarray:
+        return self.arrays["subjects"].astype(np.float32)
+
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        tokens = [n for n, mark in enumerate(self.marks) if " " not in mark][:_COMMON]
+        shapes = [n for n, mark in enumerate(self.marks) if mark.startswith(SHAPE)]
+        return {"common": tokens or [0], "shapes": shapes or [0]}
+
+
+def _idf(counts: sparse.csr_array) -> np.ndarray:
+    uses = np.bincount(counts.indices, minlength=min(counts.shape[1], BUCKETS))
+    return np.asarray(np.log((counts.shape[0] + 2) / (uses + 1)), np.float16)
+
+
+def _weighted(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
+    weighted = counts.copy()
+    weighted.data = (1 + np.log(counts.data)) * idf[counts.indices]
+    return normalize(weighted, copy=False)
+
+
+def _habits(counts: Counts, marks: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    rates = np.sqrt(marks[:, columns].toarray() / np.exp(counts.sizes[:, 1:2]))
+    return np.hstack([counts.sizes, rates])
+
+
+def _telling(has: sparse.csr_array, left: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the marks that neighbours share more surely where the author stays the same."""
+    share = has.mean(0)
+    both = has[left].multiply(has[left + 1])
+    same, different = (both[labels == label].mean(0) for label in (0, 1))
+    gain = (same - different) / np.sqrt(share * (1 - share) + 1e-4)
+    return np.argsort(-gain * (share > 0.01), stable=True)[:_HABITS]

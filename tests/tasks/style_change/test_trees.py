@@ -1,0 +1,113 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from markupsafe import escape
+
+from raypan.core.metadata import ModelMetadata
+from raypan.core.predictor import Predictor
+from raypan.corpus.records import Record
+from raypan.storage.uri import Uri
+from raypan.tasks.style_change.task import macro_f1
+from raypan.tasks.style_change.trees.context import Boundaries
+from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
+from tests import corpora
+from tests.fitting import fit, values
+
+RECIPE, QUICK = "style-change/trees", ("model.trees=30", "model.learning_rate=0.3")
+CYRILLIC = str.maketrans({code: code - ord("a") + 0x430 for code in range(ord("a"), ord("z") + 1)})
+
+
+def documents(root, seed, count=90, table=None):
+    folder = corpora.write_documents(root / f"given-{seed}", count, seed, words=60)
+    for file in folder.glob("problem-*") if table else ():
+        file.write_text(file.read_text().lower().translate(table))
+    return corpora.load("style-change", folder, root / f"staged-{seed}")
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("trees")
+
+
+@pytest.fixture(scope="module")
+def unseen(root):
+    return documents(root, 1)
+
+
+@pytest.fixture(scope="module")
+def folder(root):
+    fitted = fit(RECIPE, documents(root, 0), *QUICK)
+    replace(fitted, calibration=fitted.model.own_calibration()).save(Uri.of(root / "model"))
+    return root / "model"
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return Predictor.load(Uri.of(folder))
+
+
+def longest(corpus):
+    return max(corpus.read(), key=lambda each: (len(set(each.labels)), len(each.texts))).texts
+
+
+def f1(predictor, corpus):
+    return macro_f1(corpus.labels, values(predictor, corpus.read()) > 0.5)
+
+
+def test_its_folder_is_calibrated_holds_no_pickle_and_finds_changes(folder, model, unseen):
+    assert {file.suffix for file in folder.iterdir()} == {".json", ".safetensors", ".md"}
+    assert model.is_calibrated and f1(model, unseen) > 0.85
+
+
+def test_it_learns_another_script(tmp_path):
+    fitted = fit(RECIPE, documents(tmp_path, 0, table=CYRILLIC), *QUICK)
+    assert f1(fitted, documents(tmp_path, 1, table=CYRILLIC)) > 0.85
+
+
+def test_a_score_depends_on_its_document_alone(model, unseen):
+    odd = ["One paragraph."], ["", " "], ["a" * 20_000, "\u732b" * 40, "!", "!"]
+    records = [*unseen.read()[:12], *(Record(None, texts) for texts in odd)]
+    alone = [values(model, [each]) for each in records]
+    order = seeded_rng("order").permutation(len(records))
+    together = model.predict(model.without_weights().encode([records[n] for n in order])).values
+    assert together == pytest.approx(np.concatenate([alone[n] for n in order]), abs=1e-6)
+
+
+def test_context_stays_inside_a_document():
+    found = Boundaries([3, 1, 2]).around(np.array([1.0, 3.0, 7.0]))
+    expected = [[1, np.nan, 3, 2, -1, 0], [3, 1, np.nan, 2, 1, 1], [7, np.nan, np.nan, 7, 0, 0]]
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_segment_says_what_marks_each_boundary(folder, unseen, raypan):
+    Path("a.txt").write_text("\n\n".join(longest(unseen)))
+    found = json.loads(raypan("segment", "-m", folder, "a.txt", "--json", "--html", "a.html").out)
+    boundaries, page = found["boundaries"], Path("a.html").read_text()
+    least, *_, most = sorted(boundaries, key=lambda each: each["probability"])
+    assert sum(least["signs"].values()) < 0 < sum(most["signs"].values())
+    assert "For a change: " in page and "Against: " in page
+    assert all(str(escape(sign)) in page for each in boundaries for sign in each["signs"])
+
+
+def test_a_stack_is_as_good_as_its_member_and_keeps_it(folder, model, unseen, tmp_path):
+    few = documents(tmp_path, 2, 40)
+    fit(RECIPE, few, *QUICK, f"model.members=[{folder}]").save(Uri.of(tmp_path / "stack"))
+    stack = Predictor.load(Uri.of(tmp_path / "stack"))
+    assert f1(stack, unseen) > f1(model, unseen) - 0.03
+    assert all("the member models" in each for each in stack.model.signs(longest(unseen)))
+
+
+def test_a_member_that_trained_on_the_same_documents_is_refused(model, unseen, tmp_path):
+    trained = ModelMetadata(data={"train": unseen.fingerprint()})
+    replace(model, metadata=trained).save(Uri.of(tmp_path / "member"))
+    with pytest.raises(UserError, match=r"was trained on data\.train"):
+        fit(RECIPE, unseen, f"model.members=[{tmp_path / 'member'}]")
+
+
+def test_too_few_boundaries_are_refused(tmp_path):
+    with pytest.raises(UserError, match="need 30 boundaries of each kind"):
+        fit(RECIPE, documents(tmp_path, 0, 8))
