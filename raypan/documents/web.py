@@ -92,6 +92,8 @@ class Reader(markup.Walker):
     def role(self, element: Element) -> Role:
         tag, style = element.tag, element.get("style", "")
         kind = None if tag in ("html", "body", "main") else self._kind(element)
+        if kind in (blocks.SURROUNDINGS, blocks.COMMENTS):  # Nothing in these needs a look.
+            return Role(kind, tag in _PARAGRAPHS, text=" ".join(element.text_content().split()))
         if tag not in _PARAGRAPHS:
             is_raised = tag == "sup" or element.get("href", "").startswith("#")
             return Role(kind, text="\n" if tag == "br" else None, is_raised=is_raised)
@@ -123,6 +125,8 @@ class Reader(markup.Walker):
             return _KINDS.get(tag)
         if element.get("title") in ("header", "footer"):
             return blocks.HEADS
+        if tag != "header" and not element.attrib:
+            return _KINDS.get(tag)
         names = " ".join(element.get(each, "") for each in ("id", "class", "role", "itemprop"))
         if self._has_prose and (after := _AFTERWARDS.search(names)) and _may_follow(element):
             return blocks.COMMENTS if after["comments"] else blocks.SURROUNDINGS

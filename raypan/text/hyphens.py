@@ -23,6 +23,8 @@ _CONJUNCTIONS = ("and", "or", "und", "oder")  # As in "pre- and post-war".
 _BEGINNINGS = ("any", "every", "for", "how", "out", "over", "some", "there", "under", "with")
 _ENDINGS = ("ing", "ings", "ed", "ly", "ness", "ment", "ments", "tion", "tions", "ous", "ful")
 _TYPESET_WORD_WIDTH = 6  # As above, for a printed line of 60 characters.
+_ENDS_IN_DASH = regex.compile(r"(?r)\S(?:[\u2013\u2014]|--)\Z")
+_OPENS_WITH_DASH = regex.compile(r"\u2014\w")
 _UNSPACED = regex.compile(f"[{UNSPACED_WITH_MARKS}]{{2}}")
 
 
@@ -61,7 +63,7 @@ def space_between(line: str, after: str) -> str:
     """Return what a line's end stands for. Some scripts have no spaces, nor have most dashes."""
     if _UNSPACED.match(line[-1:] + after[:1]):
         return ""
-    is_dash = regex.match(r"(?r)\S(?:[\u2013\u2014]|--)\Z", line) or regex.match(r"\u2014\w", after)
+    is_dash = _ENDS_IN_DASH.match(line) or _OPENS_WITH_DASH.match(after)
     return "" if is_dash else " "
 
 

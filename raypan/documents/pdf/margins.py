@@ -23,6 +23,7 @@ _MARK = regex.compile(rf"(?<=[^\s{SUPERSCRIPTS}])[{SUPERSCRIPTS}]+")
 _LOWERED = str.maketrans(SUPERSCRIPTS, "0123456789")
 _MOST_ROWS = 3  # In a head or a foot.
 _LONG = 45  # Characters.
+_WIDE = 19  # Ems, which is as much.
 _MOST_LINES = 400  # A page with more is a chart or a table.
 _EDGE, _OUTER_EDGE = 0.2, 0.075  # Shares of a page's height.
 SMALL, _LARGE = 0.96, 1.15
@@ -109,7 +110,7 @@ def _repeated(edges: list[list[list[Line]]], body: Body) -> set[Line]:
         row[0]
         for own in edges
         for row, inner in pairwise(own[: _MOST_ROWS + 1])
-        if row[0].size == body.size and len(row[0].text) >= _LONG
+        if row[0].size == body.size and row[0].right - row[0].left >= _WIDE * body.size
         if abs(inner[0].y - row[0].y) < 1.1 * body.leading and not _has_gap(row[0])
     }
     by_height: dict[float, list[list[Line]]] = defaultdict(list)
@@ -171,7 +172,7 @@ def _mark_notes(page: Page, body: Body, is_open: bool) -> bool:
     lines, notes = sorted(lines, key=lambda line: line.y)[-_MOST_LINES:], []
     for number, line in enumerate(lines):
         is_small, opens = line.size < SMALL * body.size, _OPENS_NOTE.match(line.text)
-        if line.kind or not (opens or (is_open and is_small)):
+        if line.kind or not (opens or ((is_open or marks) and is_small)):
             continue
         above = next((each for each in reversed(lines[:number]) if _overlap(each, line)), None)
         below = [each for each in lines[number:] if _overlap(each, line)]
@@ -179,7 +180,9 @@ def _mark_notes(page: Page, body: Body, is_open: bool) -> bool:
             continue
         if is_small:
             is_start = above.size > line.size or bool(opens and above.kind)
-            is_start &= is_open or line.y > page.height / 3
+            # A note may go on from the column before, above the next one.
+            has_note = any(_OPENS_NOTE.match(each.text) for each in below)
+            is_start &= is_open or (has_note and line.y > page.height / 3)
         else:
             mark = _NUMBER.match(line.text.translate(_LOWERED))
             is_start = bool(mark and mark[0] in marks) and line.y - above.y > 1.25 * body.leading

@@ -138,7 +138,8 @@ def _characters(text: object) -> Iterator[Character]:
         if code == _LINE_END_HYPHEN and raw.FPDFText_IsHyphen(text, number):
             character = "-"
         elif code in _TEX and raw.FPDFText_HasUnicodeMapError(text, number):
-            character = character if _font(text, number)[0] else _TEX[code]
+            unknown = character.strip() or "\0"  # Its code may be that of a space by chance.
+            character = unknown if _font(text, number)[0] else _TEX[code]
         if character.isspace():
             starts_word |= character not in "\r\n"
             continue
