@@ -131,15 +131,16 @@ def _turned(x: float, y: float, angle: int) -> tuple[float, float]:
 
 def _characters(text: object) -> Iterator[Character]:
     x, y, box, matrix = ctypes.c_double(), ctypes.c_double(), raw.FS_RECTF(), raw.FS_MATRIX()
-    starts_word, last_y = True, None
+    starts_word, last, last_y = True, "", None
     for number in range(raw.FPDFText_CountChars(text)):
         code = raw.FPDFText_GetUnicode(text, number)
         character = chr(code) if code < 0x110000 else "\ufffd"
         if code == _LINE_END_HYPHEN and raw.FPDFText_IsHyphen(text, number):
             character = "-"
         elif code in _TEX and raw.FPDFText_HasUnicodeMapError(text, number):
-            unknown = character.strip() or "\0"  # Its code may be that of a space by chance.
-            character = unknown if _font(text, number)[0] else _TEX[code]
+            character = character if _font(text, number)[0] else _TEX[code]
+        elif character == "\r" and "\u0620" <= last <= "\u06ff":  # LibreOffice's stretched letters.
+            character = "\r" if raw.FPDFText_IsGenerated(text, number) else "\u0640"
         if character.isspace():
             starts_word |= character not in "\r\n"
             continue
@@ -154,7 +155,7 @@ def _characters(text: object) -> Iterator[Character]:
         origin, baseline = _turned(x.value, y.value, angle)
         left = min(ends) if unicodedata.combining(character) else origin
         yield Character(character, left, max(ends), baseline, size, angle, number, starts_word)
-        starts_word, last_y = False, y.value
+        starts_word, last, last_y = False, character, y.value
 
 
 def _rows(characters: list[Character]) -> list[list[Character]]:
