@@ -38,7 +38,7 @@ def terms(text: str) -> list[str]:
 
 
 def counts(texts: Sequence[str]) -> np.ndarray:
-    """Question marks, periods, apostrophes, parentheses and words."""
+    """Count each text's question marks, periods, apostrophes, parentheses and words."""
     rows = [[*(sum(map(text.count, kind)) for kind in _MARKS), len(text.split())] for text in texts]
     return np.array(rows, np.float64).reshape(-1, _COUNTS)
 
@@ -80,7 +80,7 @@ class Featurizer(Section):
         return {term: column for column, term in enumerate(self.idf)}
 
     def _tfidf(self, texts: Sequence[str]) -> sparse.csr_array:
-        """A row for each text: of unit length, or zero if it has no known term."""
+        """Return a row for each text: of unit length, or zero if it has no known term."""
         idf, columns = self.idf, self._columns
         found = [[term for term in terms(text) if term in idf] for text in texts]
         values = np.array([idf[term] for row in found for term in row], np.float64)

@@ -20,7 +20,7 @@ from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
 from raypan.tasks.verification.evidence.reference import WIDEST, Reference
 from raypan.tasks.verification.models.adapted import REFERENCE, Adapted
 from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW
+from raypan.tasks.verification.stylometry.ngram_model import ngram_files
 from raypan.text import passages
 from raypan.text.folding import folded
 from raypan.text.repairs import repaired
@@ -43,15 +43,12 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
     digest, given = digest_of(sorted(map(key_of, texts))), len(texts)
     texts = [repaired(text[:READ]) for text in texts]
     rows, boilerplate = _without_copies(texts)
-    texts, authors = (
-        [passages.without(texts[n], boilerplate) for n in rows],
-        [authors[n] for n in rows],
-    )
+    texts = [passages.without(texts[row], boilerplate) for row in rows]
+    authors = [authors[row] for row in rows]
     screen = Screen.fit(texts, _SETTINGS.shortest)
     rows = _usable(texts, screen, given)[:MOST_TEXTS]
     texts, authors = [texts[row] for row in rows], [authors[row] for row in rows]
-    numbers = _numbered(authors)
-    found = _fitted(predictor, texts, numbers, screen, boilerplate)
+    found = _fitted(predictor, texts, _numbered(authors), screen, boilerplate)
     assert found.metadata.adaptation
     known = {"authors": len(set(authors) - {None}), "hash": digest}
     facts = found.metadata.adaptation.model_copy(update=known)
@@ -76,7 +73,7 @@ def _fitted(
     screen: Screen,
     boilerplate: np.ndarray,
 ) -> Predictor:
-    """Without `authors`, as numbers, the model takes no member."""
+    """Build the adapted model. Without `authors`, as numbers, it takes no member."""
     model = predictor.model
     weights = bytes(model.files[WEIGHTS]) if model.weighs_evidence else shipped.weights()
     fitted, statistics = Reference.fit(list(map(folded, texts)))
@@ -91,10 +88,8 @@ def _fitted(
     arrays |= member.arrays() if member else {}
     files = {
         **packed([member.predictor] if member else []),
-        SCREEN: as_json(screen.model_dump()),
-        WINDOW: as_json({"characters": int(fitted.lengths[1])}),
+        **ngram_files(screen, int(fitted.lengths[1]), fitted.vocabulary),
         BOILERPLATE: save({"shingles": boilerplate}),
-        VOCABULARY: fitted.vocabulary.to_safetensors(),
         REFERENCE: save({name: np.ascontiguousarray(each) for name, each in arrays.items()}),
         WEIGHTS: weights,
     }

@@ -32,16 +32,12 @@ def trials(
     texts, pairs = [texts[row] for row in rows], np.column_stack(np.triu_indices(len(rows), 1))
     pairs = seeded_rng("population").permutation(pairs)
     is_same = numbers[pairs[:, 0]] == numbers[pairs[:, 1]]
-    kinds = {"same": pairs[is_same][:_MOST_PAIRS], "different": pairs[~is_same][:_MOST_PAIRS]}
+    kinds = [own[:_MOST_PAIRS] for own in (pairs[is_same], pairs[~is_same])]
     sketches = list(map(passages.sketch, texts))
-    kinds = {
-        k: own[passages.overlaps(sketches, own) <= MOST_SHARED]
-        for k, own in kinds.items()
-        if len(own)
-    }
-    if len(kinds) < 2 or min(map(len, kinds.values())) < _FEWEST_PAIRS:
+    kinds = [own[passages.overlaps(sketches, own) <= MOST_SHARED] for own in kinds if len(own)]
+    if len(kinds) < 2 or min(map(len, kinds)) < _FEWEST_PAIRS:
         return None
     embedded = predictor.embed([Inspection(text) for text in texts])
-    ratios = (predictor.score_pairs(embedded, own).likelihood_ratios() for own in kinds.values())
+    ratios = (predictor.score_pairs(embedded, own).likelihood_ratios() for own in kinds)
     same, different = (each.round(3).tolist() for each in ratios)
     return PopulationTrials(authors=len(names), same=same, different=different)

@@ -1,4 +1,4 @@
-"""Texts of known authorship, and pairs drawn from them."""
+"""Texts of known authorship, and the pairs and pieces that are drawn from them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -109,9 +109,9 @@ class PairSampler:
     def same(
         self, rng: np.random.Generator, author: str | None = None
     ) -> tuple[AuthoredText, AuthoredText]:
-        sources = self.authors[author or _pick(self.names, rng)]
+        sources = self.authors[author or pick(self.names, rng)]
         first, second = two_below(len(sources), rng)
-        return _pick(sources[first], rng), _pick(sources[second], rng)
+        return pick(sources[first], rng), pick(sources[second], rng)
 
     def different(
         self, rng: np.random.Generator, within_topic: bool = True
@@ -120,17 +120,14 @@ class PairSampler:
         within_topic = within_topic and len(self._writers[first.topic]) > 1
         other = first.author
         while other == first.author:
-            other = _pick(self._writers[first.topic] if within_topic else self.names, rng)
+            other = pick(self._writers[first.topic] if within_topic else self.names, rng)
         if within_topic:
-            return first, _pick(self._topics[first.topic][other], rng)
+            return first, pick(self._topics[first.topic][other], rng)
         return first, self.same(rng, other)[0]
 
-    def draw(self, same: int, different: int, rng: np.random.Generator) -> pa.Table:
-        pairs = [self.same(rng) for _ in range(same)]
-        return records_of(pairs + [self.different(rng) for _ in range(different)])
-
     def balanced(self, count: int, rng: np.random.Generator) -> pa.Table:
-        return self.draw(count // 2, count - count // 2, rng)
+        pairs = [self.same(rng) for _ in range(count // 2)]
+        return records_of(pairs + [self.different(rng) for _ in range(count - len(pairs))])
 
 
 def records_of(pairs: Iterable[tuple[AuthoredText, AuthoredText]]) -> pa.Table:
@@ -160,8 +157,23 @@ def two_below(count: int, rng: np.random.Generator) -> tuple[int, int]:
     return (first, second) if _below(2, rng) else (second, first)
 
 
-def _pick(options: Sequence[T], rng: np.random.Generator) -> T:
+def pick(options: Sequence[T], rng: np.random.Generator) -> T:
     return options[_below(len(options), rng)]
+
+
+def shuffled(items: Sequence[T], rng: np.random.Generator) -> list[T]:
+    return [items[n] for n in rng.permutation(len(items)).tolist()]
+
+
+def log_uniform(least: int, most: int, rng: np.random.Generator) -> int:
+    """Draw a whole number whose logarithm is uniform."""
+    return round(float(least * (most / least) ** rng.random()))
+
+
+def piece(text: str, length: int, rng: np.random.Generator) -> str:
+    """Return a random piece of this length, or all of a shorter text."""
+    start = _below(len(text) - length + 1, rng)
+    return text[start : start + length].strip()
 
 
 def _below(count: int, rng: np.random.Generator) -> int:
@@ -170,6 +182,7 @@ def _below(count: int, rng: np.random.Generator) -> int:
 
 
 def fitting_sample(corpus: Corpus, count: int, seed: int) -> Corpus:
+    """Sample up to `count` pairs, and refuse a sample that lacks either kind."""
     sample = corpus.sample(count, seeded_rng(seed, "fitting sample"))
     same = int(np.count_nonzero(sample.labels))
     if same in (0, len(sample)):

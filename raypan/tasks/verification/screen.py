@@ -1,15 +1,21 @@
 """Finds the texts that a model has no grounds to judge."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from raypan.core.model import Embedder
+from raypan.corpus.corpus import Corpus
 from raypan.config.settings import Section
 from raypan.text.folding import clean
 from raypan.text.scripts import count_letters
 from raypan.utils.notices import Notice, TextCode
 
+SCREEN = "screen.json"
+
+_SAMPLED_TEXTS = 500
 _LEAST_SHARE = 0.01  # Of the training texts' letters: a few quotations do not teach a script.
 _FLOOR = 100  # Characters. Only a user's own setting goes below it.
 
@@ -38,6 +44,10 @@ class Screen(Section):
         scripts = tuple(sorted(script for script, share in shares.items() if share >= least))
         return cls(scripts=scripts, shortest=min(shortest, usual // 2)).floored(shortest)
 
+    @classmethod
+    def fit_on_sample(cls, corpus: Corpus, shortest: int, rng: np.random.Generator) -> Self:
+        return cls.fit(corpus.sample_texts(_SAMPLED_TEXTS, rng), shortest)
+
     def floored(self, setting: int) -> Self:
         """Raise the least length to a floor: a few words are no evidence, whatever the training."""
         return self.model_copy(update={"shortest": max(self.shortest, min(setting, _FLOOR))})
@@ -55,3 +65,16 @@ class Screen(Section):
         if len(text) < self.shortest:
             return TextCode.TOO_SHORT(length=len(text), least=self.shortest)
         return None
+
+
+class ScreenedEmbedder(Embedder):
+    """An embedder that refuses the texts which the screen among its files does."""
+
+    is_guarded = True
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(**self.read_json(SCREEN)).floored(self.settings.shortest)
+
+    def screen(self, text: str) -> Notice | None:
+        return self._screen.refusal(text)

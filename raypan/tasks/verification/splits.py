@@ -117,7 +117,7 @@ def by_author_and_fandom(corpus: Corpus, fraction: float, seed: int) -> Sides:
 
 
 def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
-    """The table of texts, and the pairs' texts that it lacks."""
+    """Return the table of texts, and the pairs' texts that it lacks."""
     listed = np.isin(neighbours(corpus.records), flat(corpus.known, "texts")).all(axis=1)
     texts = known_in(pa.concat_tables([corpus.known, corpus.records.filter(~listed)]))
     if not texts:
@@ -130,12 +130,11 @@ def _with_authors(corpus: Corpus, method: str) -> list[AuthoredText]:
 def _partition(
     corpus: Corpus, texts: list[AuthoredText], is_held: Callable[[AuthoredText], bool], seed: int
 ) -> Sides:
-    """Pair with a text on each side are dropped.
+    """Share out the texts, and drop the pairs with a text on each side.
 
-    As most of them are negative, new negative pairs are drawn on each side until it has the whole
-    corpus's balance.
-
-    They keep to one topic only as often as the corpus's own do, so as to add no shortcut.
+    As most of those are negative, new negative pairs are drawn on each side until it has the whole
+    corpus's balance. They keep to one topic only as often as the corpus's own do, so as to add no
+    shortcut.
     """
     side_of = {text.key: int(is_held(text)) for text in texts}
     places = np.vectorize(lambda key: side_of.get(key, -1), otypes=[int])

@@ -37,15 +37,12 @@ def hands(
         found.append(hand)
 
     def apart(pair: tuple[Hand, Hand]) -> float:
-        return score(Scan(stream.take(pair[0] + pair[1])).at(_size(pair[0]), reference))
+        size = sum(end - start for start, end in pair[0])
+        return score(Scan(stream.take(pair[0] + pair[1])).at(size, reference))
 
     while len(found) > 2 and apart(pair := min(combinations(found, 2), key=apart)) <= _FURTHER:
         found = [each for each in found if each not in pair] + [sorted(pair[0] + pair[1])]
     return found
-
-
-def _size(hand: Hand) -> int:
-    return sum(end - start for start, end in hand)
 
 
 def divided(hand: Hand, stretches: Sequence[Range]) -> list[Hand]:
@@ -77,7 +74,7 @@ def passages(text: str, stream: Stream, found: Sequence[Hand], block: int) -> li
 
 
 def _runs(found: Sequence[Hand], least: int) -> list[tuple[int, int, int]]:
-    """Each start, end and hand. A sliver that two divisions leave goes to the run before it."""
+    """Return each run's start, end and hand. A sliver goes to the run before it."""
     ranges = sorted((*each, number) for number, hand in enumerate(found) for each in hand)
     runs = ranges[:1]
     for start, end, hand in ranges[1:]:
@@ -89,7 +86,7 @@ def _runs(found: Sequence[Hand], least: int) -> list[tuple[int, int, int]]:
 
 
 def _change(text: str, stream: Stream, near: Range, sides: tuple[Range, Range]) -> int:
-    """The start of a paragraph if one is near, or else of a sentence, or else of a token."""
+    """Return the start of a paragraph if one is near, or else of a sentence, or else of a token."""
     window = stream.take([near])
     low, high = int(window.origins[0]) + 1, int(window.origins[-1])
     paragraphs = [low + match.end() for match in regex.finditer("\n", text[low:high])]

@@ -83,14 +83,11 @@ class Scan:
         return self._separations_with(np.zeros(self._blocks))
 
     def contrasts(self, reference: ReferenceCounts | None) -> list[Contrast]:
-        return self.strongest(reference) + self.scattered(reference)
+        """Return the best cut in two, the best passage if one has room, and perhaps a pair."""
+        return [self._contrast(each, reference) for each in self._candidates()]
 
-    def strongest(self, reference: ReferenceCounts | None) -> list[Contrast]:
-        """Return the best cut in two, and the best passage inside, if there is room for one."""
-        return [self._contrast([each], reference) for each in self._stretches]
-
-    def scattered(self, reference: ReferenceCounts | None) -> list[Contrast]:
-        """Return two passages, if together they stand much further apart than any one does.
+    def _candidates(self) -> list[list[Range]]:
+        """Return the best stretches singly, and two if together they stand much further apart.
 
         A second author's passage is hard to see while the rest holds another of theirs.
         """
@@ -104,7 +101,8 @@ class Scan:
                 found.append((values[other], sorted([(low, high), other])))
         alone = max(self.separations[each] for each in self._stretches)
         best, stretches = max(found, default=(-np.inf, []))
-        return [self._contrast(stretches, reference)] if best > _SCATTERED * abs(alone) else []
+        singles = [[each] for each in self._stretches]
+        return [*singles, stretches] if best > _SCATTERED * abs(alone) else singles
 
     def at(self, place: int, reference: ReferenceCounts | None) -> Contrast:
         edge = int(np.abs(self.edges[1:-1] - place).argmin()) + 1
@@ -152,7 +150,7 @@ class Scan:
         return [_largest(self.separations, each) for each in (is_cut, is_passage) if each.any()]
 
     def _separations_with(self, given: np.ndarray) -> np.ndarray:
-        """Of each stretch together with some given blocks outside it."""
+        """Return the separation of each stretch together with some given blocks outside it."""
         n, kernel = self._blocks, self._kernel
         sums = np.pad(kernel.cumsum(0).cumsum(1), (1, 0))
         across = np.pad((kernel @ given).cumsum(), (1, 0))

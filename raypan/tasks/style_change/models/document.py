@@ -79,7 +79,7 @@ def _contrast(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def windows(lengths: Sequence[int], room: int, overlap: float) -> list[range]:
-    """Run of units that fit in `room`, and hold every boundary. Any two units must fit."""
+    """Return runs of units that fit in `room`, and hold every boundary. Any two units must fit."""
     found: list[range] = []
     ends, start = np.cumsum([0, *lengths]), 0
     while start < len(lengths) - 1:

@@ -192,7 +192,7 @@ def _evidence(
 def _values(
     starts: np.ndarray, passages: Sequence[Passage], score: float, scan: Scan, stream: Stream
 ) -> np.ndarray:
-    """Above a half where two paragraphs are mostly by different hands.
+    """Return values that are above a half where two paragraphs are mostly by different hands.
 
     Elsewhere they stay below it, in the order of how well a cut there would part the document.
     """
@@ -256,7 +256,7 @@ def _usual(values: Sequence[float]) -> tuple[float, float]:
 
 
 def _sample(texts: Iterable[str]) -> tuple[list[Stream], list[str]]:
-    """Distinct texts that can be judged, whatever their order, and their scripts."""
+    """Return distinct texts that can be judged, whatever their order, and their scripts."""
     kept, total = dict[int, str](), 0
     for text in texts:
         total += 1

@@ -84,7 +84,7 @@ class Nli(TransformerModel):
 
     @cached_property
     def _most(self) -> int:
-        """Of one paragraph's tokens."""
+        """Return the most tokens to read of one paragraph."""
         return -(-self._room // 2) if self.settings.truncation == "transition" else self._room
 
 

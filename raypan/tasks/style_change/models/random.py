@@ -24,13 +24,10 @@ class Random(ClassicalModel):
 
         A document's coins follow from the seed and its text, not from its name or its place.
         """
-        seed = self.read_json(SEED)
-        coins = [
-            seeded_rng(seed, "coins", *map(key_of, record.texts)).integers(
-                2, size=len(record.texts) - 1
-            )
-            for record in encoded
-        ]
+        seed, coins = self.read_json(SEED), []
+        for record in encoded:
+            rng = seeded_rng(seed, "coins", *map(key_of, record.texts))
+            coins.append(rng.integers(2, size=len(record.texts) - 1))
         return np.concatenate([np.empty(0), *coins])
 
 

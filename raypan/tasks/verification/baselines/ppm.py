@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raypan.tasks.verification.baselines.tetragrams import CODE_POINT_BITS
 from raypan.text.characters import code_points
 
 UNSEEN_BITS = 8.0
 
-_LAST_CHARACTER = (1 << CODE_POINT_BITS) - 1
+_CODE_POINT_BITS = 21
+_LAST_CHARACTER = (1 << _CODE_POINT_BITS) - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +58,9 @@ def profile(text: str, order: int) -> Profile:
     # For the n-gram that starts at each place, its row; and for each row, its cost.
     rows, bits = np.zeros(len(points) + 1, np.int64), np.array([UNSEEN_BITS])
     for context in range(min(order + 1, len(points))):
-        found = rows[:-1] << CODE_POINT_BITS | points[context:]
+        found = rows[:-1] << _CODE_POINT_BITS | points[context:]
         keys, longer, counts = distinct(found)
-        contexts, suffixes = keys >> CODE_POINT_BITS, np.empty_like(keys)
+        contexts, suffixes = keys >> _CODE_POINT_BITS, np.empty_like(keys)
         suffixes[longer] = rows[1:]
         costs = np.log2(np.bincount(contexts, counts)[contexts] / counts)
         levels.append(Grams(keys, counts.astype(np.int32), costs - bits[suffixes]))
@@ -76,9 +76,9 @@ def cross_entropies(first: Profile, second: Profile) -> tuple[float, float]:
     of_first = of_second = 0.0
     twins = np.zeros(1, np.int64)  # For each context of the first, its row in the second, or -1.
     for mine, theirs in zip(first.levels, second.levels, strict=False):
-        contexts = twins[mine.keys >> CODE_POINT_BITS]
+        contexts = twins[mine.keys >> _CODE_POINT_BITS]
         here = np.flatnonzero(contexts >= 0)
-        wanted = contexts[here] << CODE_POINT_BITS | mine.keys[here] & _LAST_CHARACTER
+        wanted = contexts[here] << _CODE_POINT_BITS | mine.keys[here] & _LAST_CHARACTER
         there = np.searchsorted(theirs.keys, wanted)
         shared = np.flatnonzero(theirs.keys.take(there, mode="clip") == wanted)
         here, there = here[shared], there[shared]

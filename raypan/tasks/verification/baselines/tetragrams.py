@@ -16,7 +16,6 @@ SIZE = 4
 # Four code points overflow an int64, so Arrow's hash tables compare them as 16 bytes.
 _GRAM = pa.binary(4 * SIZE)
 _SPACES = re.compile(r"\s\s+")
-CODE_POINT_BITS = 21
 
 
 def commonest(texts: Sequence[str], limit: int) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from raypan.tasks.verification.sampling import log_uniform, piece
 from raypan.tasks.verification.evidence.reference import WIDEST
 
 _SHORTEST = 300  # Characters.
@@ -27,24 +28,24 @@ def resized(
 
     A reference that `is_foreign` has another length than the asked texts more often.
     """
-    width = round(_between(500, WIDEST, rng)) if rng.random() < 0.6 else 2 * WIDEST
+    width = log_uniform(500, WIDEST, rng) if rng.random() < 0.6 else 2 * WIDEST
     if rng.random() < 0.25:
-        asked = [piece for text in asked for piece in _split(text, rng.random() < 0.1)]
+        asked = [half for text in asked for half in _split(text, rng.random() < 0.1)]
     is_unequal, seen = rng.random() < 0.3, set[str]()
     # A text that is also in the reference is cut in the same place there. A repeated one is not.
     known, found = dict[str, str](), []
     for text in reference:
-        piece = _piece(text, min(width, WIDEST), rng)
-        found.append(_piece(text, min(width, len(text) // 3), rng) if text in seen else piece)
-        known.setdefault(text, piece)
+        own = piece(text, min(width, WIDEST), rng)
+        found.append(piece(text, min(width, len(text) // 3), rng) if text in seen else own)
+        known.setdefault(text, own)
         seen.add(text)
     if rng.random() < (0.5 if is_foreign else 0.15):
-        width = round(_between(500, 2 * WIDEST, rng)) if rng.random() < 0.6 else 4 * WIDEST
+        width = log_uniform(500, 2 * WIDEST, rng) if rng.random() < 0.6 else 4 * WIDEST
 
     def cut(text: Text) -> Text:
-        words = known.get(text.words) or _piece(text.words, width, rng)
+        words = known.get(text.words) or piece(text.words, width, rng)
         if is_unequal and rng.random() < 0.5:
-            words = _piece(words, round(_between(_SHORTEST, max(len(words), _SHORTEST), rng)), rng)
+            words = piece(words, log_uniform(_SHORTEST, max(len(words), _SHORTEST), rng), rng)
         return replace(text, words=words)
 
     asked = list(map(cut, asked))
@@ -54,9 +55,8 @@ def resized(
 def on_one_subject(asked: Sequence[Text], rng: np.random.Generator) -> list[Text]:
     """Scatter a few other texts' rare words and phrases through the texts of all authors."""
     split = [text.words.split() for text in asked]
-    common = {
-        word for word, _ in Counter(w for own in split for w in own).most_common(_COMMON_WORDS)
-    }
+    counts = Counter(word for words in split for word in words)
+    common = {word for word, _ in counts.most_common(_COMMON_WORDS)}
     sources = []
     for words in split[:: max(len(split) // 2, 1)][:2]:
         starts = [n for n, word in enumerate(words[:400]) if word not in common] or [0]
@@ -98,15 +98,6 @@ def with_near_copies(reference: Sequence[str], rng: np.random.Generator) -> list
         words = np.array(text.split(), object)
         found += [" ".join(words[rng.random(len(words)) > rate]) for _ in range(copies)]
     return found
-
-
-def _between(least: float, most: float, rng: np.random.Generator) -> float:
-    return float(least * (most / least) ** rng.random())
-
-
-def _piece(text: str, length: int, rng: np.random.Generator) -> str:
-    start = int(rng.integers(max(len(text) - length, 0) + 1))
-    return text[start : start + length].strip()
 
 
 def _split(text: Text, is_wanted: bool) -> list[Text]:

@@ -12,12 +12,11 @@ import numpy as np
 
 from raypan.corpus.store import Store
 from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
-from raypan.tasks.verification.sampling import AuthoredText
+from raypan.tasks.verification.sampling import AuthoredText, log_uniform, shuffled
 from raypan.text.folding import folded
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 
-T = TypeVar("T")
 Kind = Literal[
     "others",
     "class",
@@ -83,12 +82,13 @@ def collections_of(texts: Sequence[AuthoredText]) -> list[AuthorCorpus]:
     every = list(map(AuthorCorpus, groups.values()))
     found = [each for each in every if len(each.askable) >= _FEWEST_AUTHORS]
     rest = [text for each in every if each not in found for text in each.texts]
-    if len(AuthorCorpus(rest).askable) >= _FEWEST_AUTHORS:
-        return [*found, AuthorCorpus(rest)]
+    small = AuthorCorpus(rest)
+    if len(small.askable) >= _FEWEST_AUTHORS:
+        return [*found, small]
     if not found:
         raise UserError(
             f"too few authors: the evidence model takes {_FEWEST_AUTHORS} with two works each, and"
-            f" {len(AuthorCorpus(rest).askable)} have that many"
+            f" {len(small.askable)} have that many"
         )
     largest = max(found, key=lambda each: len(each.texts))
     return [AuthorCorpus([*each.texts, *rest]) if each is largest else each for each in found]
@@ -107,10 +107,8 @@ class EpisodeSampler:
         self._shares = sizes / sizes.sum()
         # A reference in the same language is the mistake that users make, and the harder to see.
         words = [_common_words(each, store) for each in self._collections]
-        shared = (
-            np.array([[len(one & other) for other in words] for one in words]) / _PROFILED_WORDS
-        )
-        self._mistaken = (shared**3 + 0.002) * (1 - np.eye(len(words)))
+        shared = np.array([[len(one & other) for other in words] for one in words])
+        self._mistaken = ((shared / _PROFILED_WORDS) ** 3 + 0.002) * (1 - np.eye(len(words)))
 
     def draw(self, rng: np.random.Generator) -> Episode:
         kind = list(KINDS)[rng.choice(len(KINDS), p=list(KINDS.values()))]
@@ -131,7 +129,7 @@ class EpisodeSampler:
             return _themselves(own, rng)
         size = int(rng.integers(*_USUAL_SIZES))
         if rng.random() < 0.35:
-            size = round(FEWEST_TEXTS * (MOST_TEXTS / FEWEST_TEXTS) ** rng.random())
+            size = log_uniform(FEWEST_TEXTS, MOST_TEXTS, rng)
         names, topics = {text.author for text in asked}, {text.topic for text in asked}
         pool = [text for text in own.texts if text.author not in names]
         if other:
@@ -139,9 +137,10 @@ class EpisodeSampler:
             part = _sample(part, round(size * rng.uniform(0, 0.4)), rng)
             return Episode(kind, part + _sample(other.texts, size - len(part), rng), asked)
         if kind == "class" or len(pool) < FEWEST_TEXTS:
-            kept = _shuffled(asked, rng)[: round(min(size, len(asked)) * rng.uniform(0.2, 1))]
-            rest = _sample([text for text in own.texts if text not in kept], size - len(kept), rng)
-            return Episode("class", [*kept, *rest], asked)
+            kept = shuffled(asked, rng)[: round(min(size, len(asked)) * rng.uniform(0.2, 1))]
+            keys = {text.key for text in kept}
+            rest = [text for text in own.texts if text.key not in keys]
+            return Episode("class", kept + _sample(rest, size - len(kept), rng), asked)
         if kind == "other subjects":
             apart = [text for text in pool if text.topic not in topics]
             kind, pool = (kind, apart) if len(apart) >= FEWEST_TEXTS else ("others", pool)
@@ -150,7 +149,7 @@ class EpisodeSampler:
         return Episode(kind, _sample(pool, size, rng), asked)
 
     def _third(self, own: AuthorCorpus, rng: np.random.Generator) -> Sequence[AuthoredText]:
-        """Returns, half of the time, more wrong texts. A varied reference hides a misfit better."""
+        """Return, half of the time, more wrong texts. A varied reference hides a misfit better."""
         chances = self._mistaken[self._collections.index(own)]
         third = self._collections[rng.choice(len(chances), p=chances / chances.sum())]
         return third.texts if rng.random() < 0.5 else []
@@ -159,7 +158,7 @@ class EpisodeSampler:
 def _asked(
     collection: AuthorCorpus, is_narrow: bool, rng: np.random.Generator
 ) -> list[AuthoredText]:
-    """Picks texts by up to half of the authors. A narrow choice keeps to a few topics."""
+    """Pick texts by up to half of the authors. A narrow choice keeps to a few topics."""
     authors = {name: collection.authors[name] for name in collection.askable}
     if is_narrow:
         topics = {collection.texts[n].topic for n in rng.integers(len(collection.texts), size=3)}
@@ -168,10 +167,10 @@ def _asked(
         authors = narrow if len(narrow) >= _FEWEST_AUTHORS else authors
     count = min(len(authors), len(collection.askable) // 2, _ASKED_AUTHORS)
     found = []
-    for name in _shuffled(list(authors), rng)[:count]:
+    for name in shuffled(list(authors), rng)[:count]:
         turns = Counter[object]()
         ranked: list[tuple[int, int, AuthoredText]] = []
-        for text in _shuffled(authors[name], rng):
+        for text in shuffled(authors[name], rng):
             turns[text.work or text.key] += 1
             ranked.append((turns[text.work or text.key], len(ranked), text))
         found += [text for *_, text in sorted(ranked)[: min(-(-_ASKED_TEXTS // count), 6)]]
@@ -179,13 +178,13 @@ def _asked(
 
 
 def _themselves(collection: AuthorCorpus, rng: np.random.Generator) -> Episode:
-    """Picks a few authors' texts, of which all or most are the reference."""
-    names = _shuffled(collection.askable, rng)[: round(3 * 10 ** rng.random())]
+    """Pick a few authors' texts, of which all or most are the reference."""
+    names = shuffled(collection.askable, rng)[: log_uniform(3, 30, rng)]
     most = rng.choice([2, 3, 4, 4, 8])
-    asked = [text for name in names for text in _shuffled(collection.authors[name], rng)[:most]]
+    asked = [text for name in names for text in shuffled(collection.authors[name], rng)[:most]]
     asked = asked[:_ASKED_TEXTS]
     kept = len(asked) if rng.random() < 0.5 else max(round(0.75 * len(asked)), FEWEST_TEXTS)
-    return Episode("themselves", _shuffled(asked, rng)[:kept], asked)
+    return Episode("themselves", shuffled(asked, rng)[:kept], asked)
 
 
 def _dominated(
@@ -195,12 +194,11 @@ def _dominated(
     size: int,
     rng: np.random.Generator,
 ) -> list[AuthoredText]:
-    """Fills much of a reference with one author's texts, of which a long one may give several."""
+    """Fill much of a reference with one author's texts, of which a long one may give several."""
     names = sorted({text.author for text in (asked if rng.random() < 0.5 else pool)})
     weights = np.array([len(collection.authors[name]) for name in names], float) ** 3
-    own = _shuffled(
-        collection.authors[names[rng.choice(len(names), p=weights / weights.sum())]], rng
-    )
+    name = names[rng.choice(len(names), p=weights / weights.sum())]
+    own = shuffled(collection.authors[name], rng)
     share = rng.uniform(0.2, 0.9)
     own = (own * 3)[: round(share * size)]
     return own + _sample(pool, max(round(len(own) * (1 / share - 1)), FEWEST_TEXTS), rng)
@@ -210,7 +208,7 @@ def _sample(
     texts: Sequence[AuthoredText], size: int, rng: np.random.Generator
 ) -> list[AuthoredText]:
     found, counts = list[AuthoredText](), Counter[str]()
-    for text in _shuffled(texts, rng):
+    for text in shuffled(texts, rng):
         if len(found) >= size:
             break
         counts[text.author] += 1
@@ -220,7 +218,7 @@ def _sample(
 
 
 def _common_words(collection: AuthorCorpus, store: Store) -> set[str]:
-    some = _shuffled(collection.texts, seeded_rng("collection"))[:_PROFILED_TEXTS]
+    some = shuffled(collection.texts, seeded_rng("collection"))[:_PROFILED_TEXTS]
     texts = store.texts(_keys(some))
     words = Counter(word for text in texts for word in folded(text[:5000]).split())
     return {word for word, _ in words.most_common(_PROFILED_WORDS)}
@@ -232,7 +230,3 @@ def _works(texts: Sequence[AuthoredText]) -> set[object]:
 
 def _keys(texts: Sequence[AuthoredText]) -> np.ndarray:
     return np.array([text.key for text in texts], np.int64)
-
-
-def _shuffled(items: Sequence[T], rng: np.random.Generator) -> list[T]:
-    return [items[n] for n in rng.permutation(len(items)).tolist()]

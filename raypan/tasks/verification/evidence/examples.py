@@ -69,7 +69,7 @@ def _against(texts: Sequence[str], asked: Sequence[str], pairs: np.ndarray) -> E
 
 
 def _at_home(home: Home, asked: Sequence[str], pairs: np.ndarray) -> Example:
-    rows, nothing = home.rows(home.encode(asked)), np.zeros((1, 1), np.float32)
+    rows, nothing = home.rows(home.model.count_windows(asked)), np.zeros((1, 1), np.float32)
     traits = np.hstack(home.traits(rows))
     return {
         "z": np.zeros((1, 1), np.int64),

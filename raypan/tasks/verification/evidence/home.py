@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raypan.tasks.verification.models.stylometric import Stylometric
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.network import HOME_TRAITS
 from raypan.tasks.verification.stylometry import windows
@@ -21,27 +22,20 @@ class HomeScores(NamedTuple):
 
 @dataclass(frozen=True)
 class Home:
-    """The parts of a `stylometric` model. The measures of novelty follow its rows."""
+    """A `stylometric` model whose rows are followed by the measures of novelty."""
 
-    vocabulary: Vocabulary
-    weights: Weights
-    width: int  # Of a window.
+    model: Stylometric
     usual_length: int  # Of its training texts.
     texts: int
-
-    def encode(self, texts: Sequence[str]) -> tuple[Counts, Counts, np.ndarray]:
-        """Count the n-grams of folded texts."""
-        found, sizes = windows.windows(texts, self.width)
-        return *self.vocabulary.halves(found), sizes
 
     def rows(self, encoded: tuple[Counts, Counts, np.ndarray]) -> np.ndarray:
         first, second, sizes = encoded
         starts = sizes.cumsum() - sizes
         measures = self.novelty(first[starts] + second[starts])
-        return np.concatenate([self.weights.encoder.rows(*encoded), measures], 1, dtype=np.float32)
+        return np.concatenate([self.model.embed(encoded), measures], 1, dtype=np.float32)
 
     def novelty(self, counts: Counts) -> np.ndarray:
-        space = self.weights.encoder.space
+        space = self.model.weights.encoder.space
         return novelty.measures(space, counts, self.usual_length, self.texts)
 
     def traits(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,4 +46,4 @@ class Home:
     def scores(self, rows: np.ndarray, pairs: np.ndarray) -> HomeScores:
         cosines = dot_products(rows[:, :-HOME_TRAITS], pairs)
         traits = rows[:, -HOME_TRAITS : -novelty.SIZE]
-        return HomeScores(cosines, self.weights.classifier.in_domain(cosines, traits, pairs))
+        return HomeScores(cosines, self.model.weights.classifier.in_domain(cosines, traits, pairs))

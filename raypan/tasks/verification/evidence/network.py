@@ -127,10 +127,8 @@ class Network:
         inputs = xp.concatenate([scores, *self._both(first.context, second.context)], 1)
         shift, slope, trust = self._perceptron("pair", inputs).T
         # Which view to believe depends on the reference, and on where the texts lie in it.
-        own = (
-            self.weights["pair_linear"]
-            + (first.context + second.context) @ self.weights["pair_mix"] / 8
-        )
+        mix = (first.context + second.context) @ self.weights["pair_mix"] / 8
+        own = self.weights["pair_linear"] + mix
         odds = shift + xp.exp(xp.tanh(slope)) * ((scores * own).sum(1) - 1)
         return LARGEST * xp.tanh(odds * self._sigmoid(3 * trust + 1) / LARGEST)
 

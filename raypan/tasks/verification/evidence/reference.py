@@ -240,7 +240,7 @@ def _statistics(
     halves: Sequence[np.ndarray],
     cosines: np.ndarray,
 ) -> np.ndarray:
-    """Returns, for each n-gram, what may show whether it marks an author or a subject."""
+    """Return, for each n-gram, what may show whether it marks an author or a subject."""
     size, space = len(z), reference.space
     holders, squares = np.count_nonzero(counts.ngrams, 0), np.square(z).sum(0) + 1e-6
     means = counts.ngrams.sum(0, dtype=np.int64) / size

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from raypan.utils.pipeline import chunks
 from raypan.tasks.verification.stylometry.embedding import dot_products, unit
 
 _GRAM_ROWS = 4096
@@ -23,8 +24,7 @@ def _shared(rare: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Count the hashes that each pair of rows has in common."""
     if len(rare) > _GRAM_ROWS or len(pairs) < 2 * len(rare):
         found = [np.empty(0)]
-        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            some = pairs[start : start + _PAIRS_AT_ONCE]
+        for some in chunks(pairs, _PAIRS_AT_ONCE):
             both = np.sort(rare[some].reshape(len(some), -1))
             found.append(np.count_nonzero((both[:, 1:] == both[:, :-1]) & (both[:, 1:] > 0), 1))
         return np.concatenate(found)

@@ -62,8 +62,7 @@ class Adapted(AdaptedBase):
         return cls if REFERENCE in files else LegacyAdapted
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.vocabulary.counts([middle(folded(text), self.width)])
-        return self._network.misfit_of(self._reference.novelty(counts))
+        return self._network.misfit_of(self._reference.novelty(self.count_middle(text)))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         return [
@@ -82,10 +81,8 @@ class Adapted(AdaptedBase):
             np.stack([dot_products(view, pairs) for view in np.hsplit(each, VIEWS)])
             for each in (tail.borrowed, tail.explained)
         )
-        corrections, likeness = (
-            borrowed - explained,
-            subjects.likeness(tail.rare, tail.subject, pairs),
-        )
+        corrections = borrowed - explained
+        likeness = subjects.likeness(tail.rare, tail.subject, pairs)
         standing, ratios = Standing(tail.usual, tail.spread, tail.context), np.empty(len(pairs))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             own = slice(start, start + _PAIRS_AT_ONCE)
@@ -96,10 +93,8 @@ class Adapted(AdaptedBase):
         return sigmoid(ratios)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
-        shares = self._network.mixes(self._share).mean(0)
-        return rows[:, : self._edges[-1]] * np.sqrt(shares, dtype=np.float32).repeat(
-            np.diff(self._edges)
-        )
+        scales = np.sqrt(self._network.mixes(self._share).mean(0), dtype=np.float32)
+        return rows[:, : self._edges[-1]] * scales.repeat(np.diff(self._edges))
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
         shares = self._network.mixes(0).mean(0)
@@ -129,20 +124,15 @@ class Adapted(AdaptedBase):
 
     @cached_property
     def _edges(self) -> np.ndarray:
-        edges = self._reference.edges
-        return (
-            np.append(edges, edges[-1] + len(self._arrays["member.centre"]))
-            if self.members
-            else edges
-        )
+        return np.cumsum([0, *(block.shape[1] for block in self._cohort)])
 
     @cached_property
     def _cohort(self) -> list[np.ndarray]:
-        """The reference texts' vectors, in each block."""
-        members = (
-            [unit(Int8Matrix.from_arrays(self._arrays, "member").rows)] if self.members else []
-        )
-        return list(map(on_grid, self._blocks(self._reference.z) + members))
+        """Return the reference texts' vectors, in each block."""
+        blocks = self._blocks(self._reference.z)
+        if self.members:
+            blocks.append(unit(Int8Matrix.from_arrays(self._arrays, "member").rows))
+        return list(map(on_grid, blocks))
 
     @cached_property
     def _views(self) -> Views:
@@ -150,9 +140,8 @@ class Adapted(AdaptedBase):
         return Views(self._network, cosines, self._reference.own_subjects, self._share)
 
     def _blocks(self, z: np.ndarray) -> list[np.ndarray]:
-        return self._network.blocks(
-            z, self._arrays["ngram_weights"], self._reference.edges.tolist()
-        )
+        edges = self._reference.edges.tolist()
+        return self._network.blocks(z, self._arrays["ngram_weights"], edges)
 
     def _cosines(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         products = [own @ theirs.T for own, theirs in zip(blocks, self._cohort, strict=True)]

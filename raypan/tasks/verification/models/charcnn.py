@@ -72,7 +72,7 @@ class Network(nn.Module):
 
 
 def _strongest(responses: Tensor, padding: Tensor) -> Tensor:
-    """Each filter's maximum over the n-grams that end inside the text, or else its first value."""
+    """Return each filter's maximum over the n-grams that end in the text, or else its first."""
     outside = padding[..., -responses.shape[2] :].clone()
     outside[..., 0] = False
     return responses.masked_fill(outside, -torch.inf).max(2).values[:, None]
@@ -91,7 +91,7 @@ class CharCnn(JointModel):
 
     @cached_property
     def _numbers(self) -> np.ndarray:
-        """By code point."""
+        """Return each code point's number."""
         known, numbers = code_points(self.read_json(_CHARACTERS)), np.full(0x110000, _UNKNOWN)
         numbers[known] = np.arange(len(known)) + _UNKNOWN + 1
         return numbers

@@ -61,9 +61,6 @@ class Compression(ClassicalModel):
         return features(records, self.settings.order)
 
     def predict(self, encoded: np.ndarray) -> np.ndarray:
-        return self.banded(self.predict_unbanded(encoded))
-
-    def predict_unbanded(self, encoded: np.ndarray) -> np.ndarray:
         return sigmoid((encoded * self._fitted["weights"]).sum(1) + self._fitted["intercept"])
 
     def banded(self, values: np.ndarray) -> np.ndarray:

@@ -62,8 +62,7 @@ class Evidence(Embedder):
 
     @cached_property
     def home(self) -> Home:
-        member = self.member
-        return Home(member.vocabulary, member.weights, member.width, **self.read_json(HOME))
+        return Home(self.member, **self.read_json(HOME))
 
     @cached_property
     def evidence_network(self) -> Network:
@@ -77,11 +76,10 @@ class Evidence(Embedder):
         return self.member.screen(text)
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.member.vocabulary.counts([middle(folded(text), self.member.width)])
-        return self.evidence_network.misfit_of(self.home.novelty(counts))
+        return self.evidence_network.misfit_of(self.home.novelty(self.member.count_middle(text)))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        return self.home.encode(list(map(folded, texts)))
+        return self.member.encode_texts(texts)
 
     def embed(self, encoded: Any) -> np.ndarray:
         return self.home.rows(encoded)

@@ -13,7 +13,7 @@ from raypan.config.settings import Count, ModelSettings, Name, Section, Share, S
 from raypan.core import catalog, guards
 from raypan.core.classical import FitContext
 from raypan.core.ensemble import Ensemble, packed
-from raypan.core.model import Embedder, Feature, Files, as_json
+from raypan.core.model import Embedder, Feature, Files, Model, as_json
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, logit, sigmoid
 from raypan.corpus.corpus import Corpus
@@ -33,7 +33,6 @@ BLEND = "blend.json"
 
 _LARGEST_LOGIT = 15  # A member's 0 or 1 is not certainty.
 _PENALTY = 0.1
-_SCREEN_TEXTS = 500
 
 
 class FusionSettings(ModelSettings):
@@ -79,14 +78,13 @@ class Fusion(Ensemble, Embedder):
         if any(isinstance(each, Recipe) for each in named):
             train, held = _hold_out(corpus, settings.holdout, job.seed)
         held = fitting_sample(held, settings.sample, job.seed)
-        texts = corpus.sample_texts(_SCREEN_TEXTS, seeded_rng(job.seed, "screen"))
-        screen = Screen.fit(texts, settings.shortest)
+        screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng(job.seed, "screen"))
 
         def fitted_on(data: Corpus) -> list[Predictor]:
             return [each.fit(data, job) if isinstance(each, Recipe) else each for each in named]
 
         def logits_of(member: Predictor) -> np.ndarray:
-            """As a fusion reads it. The intercept tells a member's 0.5 from a screened pair's."""
+            """Score as a fusion would. The intercept tells a member's 0.5 from a refusal."""
             files = _files([member], Blend(screen=screen, weights=[1], intercept=0.001))
             values = job.score(Predictor(catalog.task("verification"), cls(settings, files)), held)
             return np.where(values == NO_ANSWER, np.nan, logit(values) - 0.001)
@@ -137,7 +135,8 @@ class Fusion(Ensemble, Embedder):
         logits = []
         for member, own in zip(self.members, encoded, strict=True):
             orders = 1 if member.model.embedder() else 2
-            logits.append(_bounded_logit(member.model.predict(own)).reshape(orders, -1).mean(0))
+            found = _logits(member.model, member.model.predict(own))
+            logits.append(found.reshape(orders, -1).mean(0))
         return self._blend.probabilities(logits)
 
     def encode_texts(self, texts: Sequence[str]) -> list[Any]:
@@ -153,7 +152,7 @@ class Fusion(Ensemble, Embedder):
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         if not len(pairs):
             return np.empty(0)
-        logits = [_bounded_logit(each.compare(own, pairs)) for each, own in self._parts(vectors)]
+        logits = [_logits(each, each.compare(own, pairs)) for each, own in self._parts(vectors)]
         return self._blend.probabilities(logits)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
@@ -173,7 +172,7 @@ class Fusion(Ensemble, Embedder):
         for member, weight in zip(self.members, self._blend.weights, strict=True):
             if weight and (own := member.model.explain(*texts)):
                 value = member.model.predict(member.model.encode([Record(None, texts)]))
-                parts.append((weight * abs(_bounded_logit(value).item()), own))
+                parts.append((weight * abs(_logits(member.model, value).item()), own))
         total = sum(size for size, _ in parts)
         merged: dict[tuple[str, str], Feature] = {}
         for size, own in parts:
@@ -210,8 +209,8 @@ def weigh(logits: np.ndarray, labels: np.ndarray) -> tuple[list[float], float]:
     return weights.tolist(), float(best[-1] - weights @ mean)
 
 
-def _bounded_logit(values: np.ndarray) -> np.ndarray:
-    return logit(values).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+def _logits(member: Model, values: np.ndarray) -> np.ndarray:
+    return logit(member.banded(values)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
 
 
 def _files(members: Sequence[Predictor], blend: Blend) -> Files:

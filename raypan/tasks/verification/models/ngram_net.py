@@ -20,12 +20,12 @@ from raypan.nn.model import Gather, NeuralModel
 from raypan.tasks.verification.net import profile
 from raypan.tasks.verification.net.network import Network, contrastive_loss
 from raypan.tasks.verification.net.profile import Profile
-from raypan.tasks.verification.sampling import PairSampler, known_texts
+from raypan.tasks.verification.sampling import PairSampler, known_texts, log_uniform, piece
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
-from raypan.tasks.verification.stylometry.embedding import unit
-from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
+from raypan.tasks.verification.stylometry.embedding import double_products, unit
+from raypan.tasks.verification.stylometry.ngram_model import NgramModel, ngram_files
 from raypan.text.folding import clean
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of, seeded_rng
@@ -33,9 +33,7 @@ from raypan.utils.pipeline import chunks
 
 PROFILE = "profile.safetensors"
 
-_SCREENED_TEXTS = 500
 _WINDOWS_AT_ONCE = 64
-_PAIRS_AT_ONCE = 4096
 _SLOPE, _MIDDLE = 10, 0.25  # From a cosine to log-odds, until a calibration says better.
 
 
@@ -83,14 +81,8 @@ class NgramNet(NgramModel, NeuralModel):
         vocabulary, fitted = profile.fit(texts, settings.vocabulary)
         if not len(vocabulary.ngrams):
             raise UserError("the training texts are too short: no two have an n-gram in common")
-        screen = Screen.fit(corpus.sample_texts(_SCREENED_TEXTS, rng), settings.shortest)
-        files = {
-            SCREEN: as_json(screen.model_dump()),
-            WINDOW: as_json({"characters": width}),
-            VOCABULARY: vocabulary.to_safetensors(),
-            PROFILE: fitted.to_safetensors(),
-        }
-        return files, {}
+        screen = Screen.fit_on_sample(corpus, settings.shortest, rng)
+        return {**ngram_files(screen, width, vocabulary), PROFILE: fitted.to_safetensors()}, {}
 
     def build(self) -> nn.Module:
         size = self.settings.dimensions
@@ -130,9 +122,8 @@ class NgramNet(NgramModel, NeuralModel):
         found, counts = windows.windows(list(map(clean, texts)), self.width)
         examples, keywords = [], self._profile.keywords
         sketches = np.empty((len(found), self.settings.keyword_dimensions), np.float32)
-        for some, rows in zip(
-            *(chunks(x, _WINDOWS_AT_ONCE) for x in (found, sketches)), strict=True
-        ):
+        batches = chunks(found, _WINDOWS_AT_ONCE), chunks(sketches, _WINDOWS_AT_ONCE)
+        for some, rows in zip(*batches, strict=True):
             counted = list(map(self._count, some))
             rows[:] = [keywords.sketch(each.words, sketches.shape[1]) for each in counted]
             examples.append(_joined(list(map(self._input, counted))))
@@ -151,16 +142,15 @@ class NgramNet(NgramModel, NeuralModel):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Score pairs without their keywords, which two people on one subject have in common."""
-        learned = vectors[:, : self.settings.dimensions]
-        parts = (learned[some].prod(1, np.float64).sum(1) for some in chunks(pairs, _PAIRS_AT_ONCE))
-        return sigmoid(_SLOPE * (np.concatenate([[], *parts]) - _MIDDLE))
+        cosines = double_products(vectors[:, : self.settings.dimensions], pairs)
+        return sigmoid(_SLOPE * (cosines - _MIDDLE))
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:
         """Return how much the cosine would fall without each n-gram, by its gradient.
 
         It keeps the shared n-grams that raise it, and those of only one text that lower it.
         """
-        (*examples,), _, counts = self.encode_texts(texts)
+        examples, _, counts = self.encode_texts(texts)
         batch = collate(examples, self.device)
         with torch.enable_grad():
             values = batch["values"].requires_grad_()
@@ -183,11 +173,10 @@ class NgramNet(NgramModel, NeuralModel):
         return found.columns, self._profile.values(found)
 
     def _cut(self, text: str, rng: np.random.Generator) -> str:
-        """Its length is log-uniform."""
         shortest = self._screen.shortest
         if len(text) <= shortest or rng.random() >= self.settings.cut_share:
             return text
-        return profile.piece(text, round(shortest * (len(text) / shortest) ** rng.random()), rng)
+        return piece(text, log_uniform(shortest, len(text), rng), rng)
 
 
 def _joined(inputs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Example:

@@ -10,6 +10,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from raypan.tasks.verification.stylometry.embedding import double_products
+from raypan.tasks.verification.sampling import shuffled
 from raypan.config.settings import Count
 from raypan.core.model import Embedder, Files
 from raypan.core.scores import sigmoid
@@ -20,15 +22,12 @@ from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.model import Gather
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.verification.sampling import AuthoredText, PairSampler, known_texts, records_of
-from raypan.tasks.verification.screen import Screen
+from raypan.tasks.verification.screen import SCREEN, Screen, ScreenedEmbedder
 from raypan.text.folding import clean
 from raypan.utils.hashing import key_of, seeded_rng
 from raypan.utils.notices import Notice
 
-_SCREEN = "screen.json"
-_SCREENED_TEXTS = 500
 _RUN = 8  # Samples in a row from one topic, so that a batch has negatives from others too.
-_PAIRS_AT_ONCE = 4096
 _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in its gradient.
 
 
@@ -70,20 +69,18 @@ def in_topic_runs(
         turns[first.topic, first.author] += 1
         rounds[first.topic, turns[first.topic, first.author]].append((first, second))
     runs = [each[n : n + _RUN] for each in rounds.values() for n in range(0, len(each), _RUN)]
-    return [pair for number in rng.permutation(len(runs)) for pair in runs[number]]
+    return [pair for run in shuffled(runs, rng) for pair in run]
 
 
-class Siamese(Embedder, TransformerModel):
+class Siamese(ScreenedEmbedder, TransformerModel):
     Settings = SiameseSettings
-    is_guarded = True
 
     @classmethod
     def start(cls, settings: SiameseSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
         PairSampler(known_texts(corpus))  # Refuses data without authors before any download.
-        texts = corpus.sample_texts(_SCREENED_TEXTS, seeded_rng("screen"))
-        screen = Screen.fit(texts, settings.shortest).model_dump_json().encode()
+        screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
         files, weights = super().start(settings, corpus)
-        return {**files, _SCREEN: screen}, weights
+        return {**files, SCREEN: screen.model_dump_json().encode()}, weights
 
     def build(self) -> nn.Module:
         return Network(self)
@@ -124,9 +121,6 @@ class Siamese(Embedder, TransformerModel):
         losses = (surprise * positive).sum(2) / positive.sum(2).clamp(min=1)
         return (losses.mean(1, keepdim=True) * weights).sum()
 
-    def screen(self, text: str) -> Notice | None:
-        return self._screen.refusal(text)
-
     def encode_texts(self, texts: Sequence[str]) -> list[list[Example]]:
         spread = (self.tokens.spread(clean(t), self._room, self.settings.windows) for t in texts)
         return [[self.tokens.single(ids) for ids in windows] for windows in spread]
@@ -140,15 +134,7 @@ class Siamese(Embedder, TransformerModel):
         return vectors
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        cosines = np.empty(len(pairs))
-        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            some = slice(start, start + _PAIRS_AT_ONCE)
-            cosines[some] = vectors[pairs[some]].prod(1, dtype=np.float64).sum(1)
-        return sigmoid(self.settings.scale * (cosines - 0.5))
-
-    @cached_property
-    def _screen(self) -> Screen:
-        return Screen.model_validate(self.read_json(_SCREEN)).floored(self.settings.shortest)
+        return sigmoid(self.settings.scale * (double_products(vectors, pairs) - 0.5))
 
     @cached_property
     def _room(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from raypan.tasks.verification.stylometry.vocabulary import Counts
 from raypan.config.settings import Count, ModelSettings
 from raypan.core.classical import ClassicalModel, FitContext
 from raypan.core.model import WEIGHTS, Files, Model, as_json
@@ -17,7 +18,7 @@ from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import classifier, estimator, windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
-from raypan.tasks.verification.stylometry.ngram_model import SCREEN, VOCABULARY, WINDOW, NgramModel
+from raypan.tasks.verification.stylometry.ngram_model import WINDOW, NgramModel, ngram_files
 from raypan.text.folding import folded
 from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
@@ -74,20 +75,19 @@ class Stylometric(ClassicalModel, NgramModel):
         width = windows.width_for(list(map(len, texts)))
         texts = [text[:width] for text in texts]
         vocabulary, weights = estimator.fit(known, texts, screen.shortest, seed)
-        return {
-            SCREEN: as_json(screen.model_dump()),
-            WINDOW: as_json({"characters": width}),
-            VOCABULARY: vocabulary.to_safetensors(),
-            WEIGHTS: weights.to_safetensors(),
-        }
+        return {**ngram_files(screen, width, vocabulary), WEIGHTS: weights.to_safetensors()}
 
     @cached_property
     def weights(self) -> estimator.Weights:
         return estimator.Weights.load(self.files[WEIGHTS])
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
-        found, counts = windows.windows(list(map(folded, texts)), self.width)
-        return *self.vocabulary.halves(found), counts
+        return self.count_windows(list(map(folded, texts)))
+
+    def count_windows(self, texts: Sequence[str]) -> tuple[Counts, Counts, np.ndarray]:
+        """Return the counts of the halves of folded texts' windows, and how many each text has."""
+        found, sizes = windows.windows(texts, self.width)
+        return *self.vocabulary.halves(found), sizes
 
     def embed(self, encoded: Any) -> np.ndarray:
         return self.weights.encoder.rows(*encoded)

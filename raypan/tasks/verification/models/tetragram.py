@@ -57,6 +57,7 @@ def cosines(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def stretch(cosine: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Map cosines from `low` to `high` onto the band, and the others onto the rest of [0, 1]."""
     values = np.interp(cosine, [0, low, high, 1], [0, *_BAND, 1])
     return np.where(np.isnan(cosine), NO_ANSWER, values)
 
@@ -112,13 +113,7 @@ class Tetragram(ClassicalModel, Embedder):
         return unit_vectors(encoded, self._fitted["idf"])
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return rescale(cosines(vectors, pairs), *self._fitted["band"])
-
-    def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return stretch(cosines(vectors, pairs), *self._fitted["band"])
-
-    def predict_unbanded(self, encoded: Any) -> np.ndarray:
-        return self.compare_unbanded(self.embed(encoded[0]), encoded[1])
 
     def banded(self, values: np.ndarray) -> np.ndarray:
         return Calibration(band=_BAND).apply(values)

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from raypan.corpus.store import Store
 from raypan.tasks.verification.net.keywords import Keywords
-from raypan.tasks.verification.sampling import AuthoredText
+from raypan.tasks.verification.sampling import AuthoredText, pick, piece, shuffled
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
 from raypan.text.folding import clean
@@ -48,7 +48,7 @@ def sample(
 ) -> list[list[str]]:
     """Sample some authors' cleaned texts: a window from each of several works."""
     chosen, count = [], 0
-    for sources in (authors[n] for n in rng.permutation(len(authors))):
+    for sources in shuffled(authors, rng):
         if count < _MOST_TEXTS:
             chosen.append([text.key for text in from_works(sources, _MOST_OF_AN_AUTHOR, rng)])
             count += len(chosen[-1])
@@ -61,8 +61,7 @@ def sample(
 
 def from_works(sources: Sources, most: int, rng: np.random.Generator) -> list[AuthoredText]:
     """Choose one text from each of up to `most` of an author's works."""
-    works = (sources[n] for n in rng.permutation(len(sources))[:most].tolist())
-    return [work[int(rng.integers(len(work))) if len(work) > 1 else 0] for work in works]
+    return [pick(work, rng) for work in shuffled(sources, rng)[:most]]
 
 
 def window(text: str, width: int, rng: np.random.Generator) -> str:
@@ -72,11 +71,6 @@ def window(text: str, width: int, rng: np.random.Generator) -> str:
     """
     text = clean(repaired(piece(text, 2 * width, rng)))
     return piece(text, width, rng)
-
-
-def piece(text: str, length: int, rng: np.random.Generator) -> str:
-    start = int(rng.integers(len(text) - length + 1)) if len(text) > length else 0
-    return text[start : start + length].strip()
 
 
 def fit(authors: Sequence[Sequence[str]], size: int) -> tuple[Vocabulary, Profile]:

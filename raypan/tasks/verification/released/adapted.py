@@ -12,7 +12,7 @@ from raypan.core.scores import sigmoid
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
 from raypan.tasks.verification.released.misfit import misfit_of
 from raypan.tasks.verification.stylometry import windows
-from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of
+from raypan.tasks.verification.stylometry.embedding import GRID_SCALE, Int8Matrix, dot_products, rows_of
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.text.folding import folded
 from raypan.text.traits import middle
@@ -40,7 +40,7 @@ class LegacyAdapted(AdaptedBase):
         return Int8Matrix.from_arrays(self._arrays, "cohort")
 
     def misfit(self, text: str, usual_length: int) -> float:
-        counts = self.vocabulary.counts([middle(folded(text), self.width)])
+        counts = self.count_middle(text)
         return misfit_of(self._space, counts, usual_length, len(self._cohort.sizes))
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
@@ -60,11 +60,9 @@ class LegacyAdapted(AdaptedBase):
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         usual, spread = vectors[:, -self.TRAITS :].astype(np.float64).T
-        cosines = dot_products(self.vectors(vectors), pairs)[:, None] / 0.99**2
-        deviations, trust = (
-            ((cosines - usual[pairs]) / spread[pairs]).mean(1),
-            self._arrays["numbers"][2],
-        )
+        cosines = dot_products(self.vectors(vectors), pairs)[:, None] / GRID_SCALE**2
+        deviations = ((cosines - usual[pairs]) / spread[pairs]).mean(1)
+        trust = self._arrays["numbers"][2]
         return sigmoid(trust * (_SLOPE * np.arcsinh(deviations / 2) + _INTERCEPT))
 
     def terms(self, texts: Sequence[str]) -> np.ndarray:

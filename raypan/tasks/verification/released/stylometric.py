@@ -35,7 +35,7 @@ class LegacyStylometric(NgramModel):
 
     @cached_property
     def _longest(self) -> int:
-        """Of the training texts. A classifier that took few authors has no record of it."""
+        """Return the longest training text's length, which a fit on few authors did not record."""
         return int(np.expm1(load(self.files[WEIGHTS])["limits"][1, -1])) or windows.LONGEST
 
     @cached_property
@@ -102,7 +102,7 @@ class LegacyStylometric(NgramModel):
         return bool(ngram in self.vocabulary.ngrams[self.vocabulary.blocks == block % 6])
 
     def _roots(self, texts: Sequence[str]) -> np.ndarray:
-        """The square roots of the n-grams' shares: in each whole text, and in its halves."""
+        """Return the square roots of the n-grams' shares: in each whole text, and in its halves."""
         vocabulary = self.vocabulary
         roots = np.empty((len(texts), 3, len(vocabulary.ngrams)), np.float16)
         for row, text in enumerate(texts):

@@ -103,7 +103,7 @@ class PairClassifier:
         return np.asarray((terms * self.home[:-1]).sum(1) + self.home[-1])
 
     def _domain_distance(self, traits: np.ndarray) -> np.ndarray:
-        """In standard deviations of the training texts'."""
+        """Return how far texts lie from the training texts, in standard deviations of those."""
         powers = _log_lengths(traits).clip(*self.lengths)[:, None, None] ** np.arange(3)[:, None]
         halves, coverage = ((traits[:, 1:3] - (powers * self.usual).sum(1)) / self.spread).T
         return np.asarray((halves - coverage) / np.sqrt(2))

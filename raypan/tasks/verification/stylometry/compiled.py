@@ -21,7 +21,7 @@ _APOSTROPHE = ord("'")
 
 
 def _jit(function: Callable[..., Any]) -> Any:
-    """numba keeps the machine code beside this file, or else in the user's cache folder."""
+    """Compile a function, and cache it beside this file or else in the user's cache folder."""
     try:
         return numba.njit(function, nogil=True, cache=True)
     except RuntimeError:  # Neither can be written, so each process compiles for itself.
@@ -45,7 +45,7 @@ def _mix(value: np.uint64) -> np.uint64:
 def _streams(
     codes: np.ndarray, kinds: np.ndarray, lower: np.ndarray, common: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """A row for each of `_STREAMS`, and the number of tokens."""
+    """Return a row for each of `_STREAMS`, and the number of tokens."""
     size = len(codes)
     streams, in_word = np.empty((len(_STREAMS), size), np.uint64), np.empty(size, np.bool_)
     for n in range(size):

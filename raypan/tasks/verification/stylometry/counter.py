@@ -45,7 +45,7 @@ class NgramCounter:
         `places` has each hash's column plus one, or 0.
         """
         hashes, totals = self.hashed(text, common)
-        words = hashes[: totals[0]]
+        words = hashes[: totals[0]].copy()  # A view would keep all the n-grams in memory.
         if self._patience < 0:
             columns, counts = _compiled().tally(hashes, places, size)
             return SparseCounts(columns, counts, totals, words)

@@ -41,7 +41,7 @@ class Int8Matrix:
 
 
 def on_grid(vectors: np.ndarray) -> np.ndarray:
-    """Scale vectors of length 1 or less by `GRID_SCALE`, and rounds them to twelve binary places.
+    """Scale vectors of length 1 or less by `GRID_SCALE`, and round them to twelve binary places.
 
     Their float32 dot products are then exact: no order of summing, and so no batch or swap, can
     change them.
@@ -50,15 +50,23 @@ def on_grid(vectors: np.ndarray) -> np.ndarray:
 
 
 def rows_of(vectors: np.ndarray, *traits: np.ndarray) -> np.ndarray:
+    """Return the vectors on the grid, followed by a column for each trait."""
     return np.concatenate([on_grid(vectors), np.stack(traits, 1)], 1, dtype=np.float32)
 
 
 def dot_products(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return each pair's dot product in the fastest way. On the grid, all ways agree exactly."""
     if len(vectors) <= _GRAM_ROWS and len(vectors) ** 2 <= _GRAM_ADVANTAGE * len(pairs):
         return np.asarray((vectors @ vectors.T)[pairs[:, 0], pairs[:, 1]], np.float64)
     if vectors.shape[1] > _WORTH_A_CALL:
         return np.array([vectors[one] @ vectors[other] for one, other in pairs.tolist()], float)
     products = (np.vecdot(*vectors[some.T]) for some in chunks(pairs, _PAIRS_AT_ONCE))
+    return np.concatenate([np.empty(0), *products])
+
+
+def double_products(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return each pair's dot product in double precision, for vectors that are not on the grid."""
+    products = (vectors[some].prod(1, np.float64).sum(1) for some in chunks(pairs, 4096))
     return np.concatenate([np.empty(0), *products])
 
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours
-from raypan.tasks.verification.sampling import AuthoredText, PairSampler, by_source, known_texts
+from raypan.tasks.verification.sampling import log_uniform, piece, shuffled, AuthoredText, PairSampler, by_source, known_texts
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
 from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit
@@ -21,8 +21,6 @@ from raypan.utils.pipeline import chunks
 from raypan.utils.progress import Progress
 
 _VOCABULARY_TEXTS = 1000
-_NGRAMS_KEPT = 0.85
-_PRIOR_TEXTS = 20
 _COHORT = 128  # Authors.
 _AUTHORS_FOR_TRAITS = 16
 _PAIRS_OF_A_FOLD = 3000
@@ -93,10 +91,9 @@ def select_texts(
     """
     if len(texts) <= most:
         return list(texts)
-    authors = list(by_source(texts).values())
-    shuffled = [authors[n] for n in rng.permutation(len(authors))]
+    authors = shuffled(list(by_source(texts).values()), rng)
     chosen: list[AuthoredText] = []
-    for sources in sorted(shuffled, key=lambda own: (len(own) < 2, sum(map(len, own)) < 2)):
+    for sources in sorted(authors, key=_rank):
         turns = [(turn, text) for source in sources for turn, text in enumerate(source)]
         turns.sort(key=lambda each: each[0])
         chosen += [text for _, text in turns[: max(2, most // 20)]]
@@ -115,9 +112,7 @@ def author_folds(texts: Sequence[AuthoredText], rng: np.random.Generator) -> np.
             f"too few authors: the stylometric model takes {_FEWEST_AUTHORS} with two usable texts"
             f" each, and {able} of the {len(authors)} that it trains on have that many"
         )
-    names = list(authors)
-    names = [names[n] for n in rng.permutation(len(names))]
-    names.sort(key=lambda name: (len(authors[name]) < 2, sum(map(len, authors[name])) < 2))
+    names = sorted(shuffled(list(authors), rng), key=lambda name: _rank(authors[name]))
     fold_of = {name: n % min(_FOLDS, able // 2) for n, name in enumerate(names)}
     return np.array([fold_of[text.author] for text in texts])
 
@@ -149,11 +144,10 @@ def fit(
 def _encoder(
     texts: Sequence[str], authors: np.ndarray, rng: np.random.Generator
 ) -> tuple[Vocabulary, Encoder]:
-    vocabulary = Vocabulary.fit([texts[n] for n in rng.permutation(len(texts))[:_VOCABULARY_TEXTS]])
+    vocabulary = Vocabulary.fit(shuffled(texts, rng)[:_VOCABULARY_TEXTS])
     counts = vocabulary.counts(texts)
     space = FeatureSpace.fit(counts, vocabulary.blocks)
-    space = space.fisher_weighted(counts, authors, _PRIOR_TEXTS)
-    space = space.within_author_damped(counts, authors, _NGRAMS_KEPT)
+    space = space.fisher_weighted(counts, authors).within_author_damped(counts, authors)
     names, sizes = np.unique(authors, return_counts=True)
     means = [
         sum(space.transform(some).sum(0) for some in chunks(counts[authors == name], 64))
@@ -170,8 +164,8 @@ def _trials(
     shortest: int,
     rng: np.random.Generator,
 ) -> Trials:
-    """Pair of whole texts and of shorter pieces, in every combination."""
-    every = [*texts, *(_piece(text, shortest, rng) for text in texts)]
+    """Pair whole texts and shorter pieces, in every combination."""
+    every = [*texts, *(piece(text, log_uniform(shortest, len(text), rng), rng) for text in texts)]
     rows = encoder.rows(*vocabulary.halves(every), np.ones(len(every), int))
     sampler, labels = PairSampler(known), np.arange(_PAIRS_OF_A_FOLD) % 2
     drawn = [sampler.same(rng) if label else sampler.different(rng) for label in labels]
@@ -183,8 +177,6 @@ def _trials(
     return Trials(traits, pairs, cosines, labels, np.arange(len(every)) < len(texts))
 
 
-def _piece(text: str, shortest: int, rng: np.random.Generator) -> str:
-    """Its length is log-uniform, from the least that the model accepts to the whole."""
-    length = min(round(shortest * (len(text) / shortest) ** rng.random()), len(text))
-    start = rng.integers(len(text) - length + 1)
-    return text[start : start + length].strip()
+def _rank(works: Sequence[Sequence[AuthoredText]]) -> tuple[bool, bool]:
+    """Rank authors with several works first, and then those with several texts."""
+    return len(works) < 2, sum(map(len, works)) < 2

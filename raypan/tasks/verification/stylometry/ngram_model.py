@@ -8,15 +8,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from raypan.core.model import Embedder, Feature
+from raypan.text.traits import middle
+from raypan.core.model import Feature, Files, as_json
 from raypan.tasks.verification.explanation import top_features
-from raypan.tasks.verification.screen import Screen
+from raypan.tasks.verification.screen import SCREEN, Screen, ScreenedEmbedder
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed, streams
-from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
+from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
 from raypan.text.folding import clean, folded
 from raypan.utils.notices import Notice
 
-SCREEN = "screen.json"
 VOCABULARY = "vocabulary.safetensors"
 WINDOW = "window.json"
 
@@ -25,15 +25,19 @@ _STYLE_WORDS = 80
 _OCCURRENCES = 20  # Read for each text, since two n-grams may share a hash.
 
 
-class NgramModel(Embedder):
+def ngram_files(screen: Screen, width: int, vocabulary: Vocabulary) -> Files:
+    """Return the files that every `NgramModel` has."""
+    return {
+        SCREEN: as_json(screen.model_dump()),
+        WINDOW: as_json({"characters": width}),
+        VOCABULARY: vocabulary.to_safetensors(),
+    }
+
+
+class NgramModel(ScreenedEmbedder):
     TRAITS: ClassVar[int]  # How many numbers follow the vector in a row.
     shard_size = 2**13  # A text's row takes up to 66 kB.
-    is_guarded = True
     canonical = staticmethod(folded)
-
-    @cached_property
-    def _screen(self) -> Screen:
-        return Screen(**self.read_json(SCREEN)).floored(self.settings.shortest)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -43,8 +47,9 @@ class NgramModel(Embedder):
     def width(self) -> int:
         return int(self.read_json(WINDOW)["characters"])
 
-    def screen(self, text: str) -> Notice | None:
-        return self._screen.refusal(text)
+    def count_middle(self, text: str) -> Counts:
+        """Count the n-grams of a text's middle window, which shows whether it fits the model."""
+        return self.vocabulary.counts([middle(self.canonical(text), self.width)])
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, : -self.TRAITS]
@@ -72,7 +77,7 @@ class NgramModel(Embedder):
 
 
 class NgramDecoder:
-    """A vocabulary holds only hashes. This finds their n-grams in some cleaned texts."""
+    """Finds, in some cleaned texts, the n-grams of which a vocabulary holds only hashes."""
 
     def __init__(self, vocabulary: Vocabulary, texts: Sequence[str]) -> None:
         self._vocabulary = vocabulary

@@ -114,7 +114,7 @@ def _mix(values: np.ndarray) -> np.ndarray:
 
 
 def _describe(character: str) -> tuple[int, int]:
-    """Its kind, and the code that it has within a token."""
+    """Return a character's kind, and the code that it has within a token."""
     category = unicodedata.category(character)
     if category[0] == "N":
         return DIGIT, ord("0")

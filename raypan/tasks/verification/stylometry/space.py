@@ -16,7 +16,8 @@ _SPREAD_KEPT = 0.45  # The power of its standard deviation that an n-gram keeps.
 _STEPS, _LOWEST, _HIGHEST = 128, -20, 12  # The table's steps in a unit of log count, and its ends.
 _ROWS_AT_ONCE = 256
 
-_FISHER_POWER = 1.5
+_FISHER_POWER, _PRIOR_TEXTS = 1.5, 20
+_NGRAMS_KEPT = 0.85
 _WITHIN_DIRECTIONS = 96
 _TOLERATED = 7  # A direction with this variance within authors keeps half of it. An n-gram has 1.
 
@@ -54,27 +55,27 @@ class FeatureSpace:
                 scale[own] *= block.weight / np.sqrt(np.mean(scale[own] ** 2))
         return replace(space, spread=spread, scale=scale)
 
-    def fisher_weighted(self, counts: Counts, authors: np.ndarray, prior_texts: int) -> Self:
+    def fisher_weighted(self, counts: Counts, authors: np.ndarray) -> Self:
         """Give more weight to the n-grams that vary little within an author (a Fisher ratio).
 
-        It is as if `prior_texts` more texts had shown no difference between authors.
+        It is as if a few more texts had shown no difference between authors.
         """
         points = self._standardised(counts)
         deviations, freedom = _within_authors(points, authors)
         total = (points**2).mean(0) + 1e-9
-        within = ((deviations**2).sum(0) + prior_texts * total) / (freedom + prior_texts)
+        within = ((deviations**2).sum(0) + _PRIOR_TEXTS * total) / (freedom + _PRIOR_TEXTS)
         weights = (total / within) ** _FISHER_POWER
         weights /= np.sqrt(np.mean(weights**2 * total) / total.mean())
         return replace(self, scale=self.scale * weights)
 
-    def within_author_damped(self, counts: Counts, authors: np.ndarray, kept: float) -> Self:
+    def within_author_damped(self, counts: Counts, authors: np.ndarray) -> Self:
         """Damp the directions in which one author's texts differ.
 
-        It uses only the `kept` share of the n-grams, those that weigh most.
+        It uses only the n-grams that weigh most.
         """
         points = self._standardised(counts)
         best = np.argsort(-(points**2).mean(0), kind="stable")
-        chosen = np.sort(best[: round(kept * len(best))])
+        chosen = np.sort(best[: round(_NGRAMS_KEPT * len(best))])
         deviations, freedom = _within_authors(points[:, chosen], authors)
         directions, squares = _principal(deviations, min(_WITHIN_DIRECTIONS, freedom // 4))
         noise = (deviations**2).sum() / deviations.shape[1] + 1e-9
@@ -129,7 +130,7 @@ class FeatureSpace:
         return points
 
     def _residuals(self, counts: Counts) -> np.ndarray:
-        """The roots of the counts, less what a text of that length has by chance.
+        """Return the roots of the counts, less what a text of that length has by chance.
 
         A short text lacks most n-grams, and two such texts would otherwise be alike in that.
         """
@@ -152,7 +153,7 @@ def _steps(values: np.ndarray) -> np.ndarray:
 
 @cache
 def _roots() -> np.ndarray:
-    """The mean square root of a Poisson count, for each step of its log mean."""
+    """Return the mean square root of a Poisson count, for each step of its log mean."""
     logs = np.arange(_LOWEST * _STEPS, _HIGHEST * _STEPS) / _STEPS
     means, counts = np.exp(logs), np.arange(1, 120)
     chances = np.exp(np.outer(logs, counts) - means[:, None] - np.log(counts).cumsum())
@@ -161,14 +162,14 @@ def _roots() -> np.ndarray:
 
 
 def _within_authors(points: np.ndarray, authors: np.ndarray) -> tuple[np.ndarray, int]:
-    """How each text differs from its author's mean, and the degrees of freedom in that."""
+    """Return how each text differs from its author's mean, and the degrees of freedom in that."""
     groups = [rows for name in np.unique(authors) if len(rows := points[authors == name]) > 1]
     deviations = np.concatenate([rows - rows.mean(0) for rows in groups])
     return deviations, len(deviations) - len(groups)
 
 
 def _principal(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """PCA by the Gram matrix, as rows are few: directions, and the sum of squares along each."""
+    """Return principal directions and their sums of squares. The Gram matrix is small."""
     squares, mixes = np.linalg.eigh((rows @ rows.T).astype(np.float64))
     order = np.argsort(-squares)[:count]
     return unit(mixes[:, order].T.astype(np.float32) @ rows), np.maximum(squares[order], 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 LONGEST = 50_000  # Characters.
 _SHORTEST, _MOST = 2000, 24
+_AT_ONCE = 32
 
 
 def width_for(lengths: Sequence[int]) -> int:
@@ -37,8 +38,8 @@ def pooled(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.asarray((np.add.reduceat(rows, counts.cumsum() - counts).T / counts).T)
 
 
-def groups(counts: np.ndarray, size: int = 32) -> list[tuple[slice, slice]]:
-    """Return batches of about `size` windows, each as a slice of the texts and of the windows."""
+def groups(counts: np.ndarray) -> list[tuple[slice, slice]]:
+    """Return batches of a few dozen windows, each as a slice of the texts and of the windows."""
     ends = np.r_[0, counts.cumsum()]
-    cuts = [*np.unique(ends[:-1] // size, return_index=True)[1].tolist(), len(counts)]
+    cuts = [*np.unique(ends[:-1] // _AT_ONCE, return_index=True)[1].tolist(), len(counts)]
     return [(slice(a, b), slice(ends[a], ends[b])) for a, b in pairwise(cuts)]
