@@ -10,10 +10,10 @@ from safetensors.numpy import save
 from raypan.core import data_profile
 from raypan.core.ensemble import packed
 from raypan.core.metadata import Adaptation, ModelMetadata
-from raypan.core.model import WEIGHTS, as_json
+from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
 from raypan.tasks.verification import adapted_member, population
-from raypan.tasks.verification.evidence import episodes, reference, shipped
+from raypan.tasks.verification.evidence import novelty, reference, shipped
 from raypan.tasks.verification.evidence.adapted_base import BOILERPLATE, AdaptedSettings
 from raypan.tasks.verification.evidence.network import Network
 from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
@@ -61,7 +61,7 @@ def among(predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
     texts = [text[:READ] for text in sorted(set(texts), key=key_of)]
     screen = Screen.fit(texts[:MOST_TEXTS], _SETTINGS.shortest)
     texts = [text for text in texts[: 2 * MOST_TEXTS] if not screen.refusal(text)][:MOST_TEXTS]
-    if len(texts) < episodes.FEWEST_TEXTS:
+    if len(texts) < novelty.FEWEST_TEXTS:
         return None
     return _fitted(predictor, texts, None, screen, np.empty(0, np.uint64))
 

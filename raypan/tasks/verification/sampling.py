@@ -17,6 +17,8 @@ from raypan.utils.hashing import seeded_rng
 
 T = TypeVar("T")
 
+MOST_TO_PAIR = 2000  # Texts, of which every pair is scored.
+
 
 @dataclass(frozen=True, slots=True)
 class AuthoredText:
@@ -146,6 +148,19 @@ def records_of(pairs: Iterable[tuple[AuthoredText, AuthoredText]]) -> pa.Table:
         "works": lists("works", [text.work for text in texts]),
         "labels": lists("labels", [int(one.author == other.author) for one, other in sides], 1),
         "line": pa.nulls(len(sides), pa.int64()),
+    }
+    return pa.table(columns, SCHEMA)
+
+
+def every_pair(known: pa.Table) -> pa.Table:
+    """Return a labelled record for each pair of these texts, with the earlier text first."""
+    ends = np.column_stack(np.triu_indices(len(known), 1))
+    authors = np.unique(flat(known, "authors"), return_inverse=True)[1][ends]
+    starts = np.arange(len(ends) + 1, dtype=np.int32)
+    columns = {each.name: pa.nulls(len(ends), each.type) for each in SCHEMA} | {
+        "id": pa.array(starts[1:]).cast(pa.string()),
+        "texts": pa.ListArray.from_arrays(2 * starts, flat(known, "texts")[ends].ravel()),
+        "labels": pa.ListArray.from_arrays(starts, np.equal(*authors.T).astype(np.int8)),
     }
     return pa.table(columns, SCHEMA)
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from raypan.config.settings import Section
 from raypan.core.model import Embedder
 from raypan.corpus.corpus import Corpus
-from raypan.config.settings import Section
 from raypan.text.folding import clean
 from raypan.text.scripts import count_letters
 from raypan.utils.notices import Notice, TextCode

@@ -1,8 +1,11 @@
-"""Verification, behind the interface that the rest of raypan uses."""
+"""Verification, behind the interface that the rest of raypan uses.
+
+The readers and adaptation are imported on use, since a single question needs neither.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,37 +19,26 @@ from raypan.core.model import Model
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER, TOO_CLOSE, UNFAMILIAR, Scores, logit, sigmoid
 from raypan.corpus import prepared_folder
-from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.authors import text_files
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import Inventory, NotRead
 from raypan.corpus.reading.tables import format_of
-from raypan.corpus.records import SCHEMA, Record, Source, flat, neighbours, owners
+from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.storage.archives import is_zip
 from raypan.storage.uri import Uri
 from raypan.tasks.verification import splits
-from raypan.tasks.verification.formats import answers, folders, layout, reader
+from raypan.tasks.verification.formats import answers
 from raypan.tasks.verification.measures import measures
-from raypan.tasks.verification.sampling import PairSampler, known_texts
+from raypan.tasks.verification.sampling import MOST_TO_PAIR, PairSampler, every_pair, known_texts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 
+if TYPE_CHECKING:
+    from raypan.corpus.builder import CorpusBuilder
+
 _BAND_EDGES = np.arange(0, 0.301, 0.02).round(2)
-
-
-def _every_pair(known: pa.Table) -> pa.Table:
-    """Return a labelled record for each pair of these texts, with the earlier text first."""
-    ends = np.column_stack(np.triu_indices(len(known), 1))
-    authors = np.unique(flat(known, "authors"), return_inverse=True)[1][ends]
-    starts = np.arange(len(ends) + 1, dtype=np.int32)
-    columns = {each.name: pa.nulls(len(ends), each.type) for each in SCHEMA} | {
-        "id": pa.array(starts[1:]).cast(pa.string()),
-        "texts": pa.ListArray.from_arrays(2 * starts, flat(known, "texts")[ends].ravel()),
-        "labels": pa.ListArray.from_arrays(starts, np.equal(*authors.T).astype(np.int8)),
-    }
-    return pa.table(columns, SCHEMA)
 
 
 class Verification(AdaptableTask):
@@ -94,16 +86,22 @@ class Verification(AdaptableTask):
     def count_labels(self, fragments: Sequence[Fragment]) -> int:
         return sum(each.rows for each in fragments)
 
-    def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+    def stage(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
+        from raypan.tasks.verification.formats import reader
+
         return reader.prepare(source, builder, labelled)
 
     def group_inputs(self, files: Sequence[str]) -> dict[str, list[str]]:
         return {name: [name] for name in files if format_of(name) or is_zip(name)}
 
     def why_ignored(self, name: str) -> NotRead:
+        from raypan.tasks.verification.formats import layout
+
         return NotRead(name, layout.NOT_A_TABLE)
 
     def parse(self, row: Row) -> Record:
+        from raypan.tasks.verification.formats import reader
+
         return reader.parse_pair(row)
 
     def with_problems(self, corpus: Corpus, count: int | None, seed: int) -> Corpus:
@@ -114,9 +112,9 @@ class Verification(AdaptableTask):
         return corpus.with_records(drawn)
 
     def all_problems(self, stored: StoredCorpus) -> Corpus | None:
-        if len(stored) or not 0 < sum(each.rows for each in stored.known) <= folders.MOST_TO_PAIR:
+        if len(stored) or not 0 < sum(each.rows for each in stored.known) <= MOST_TO_PAIR:
             return None
-        return Corpus(_every_pair(joined(stored.known)), stored.store)
+        return Corpus(every_pair(joined(stored.known)), stored.store)
 
     def split(self, corpus: Corpus, split: Split, seed: int) -> tuple[Corpus, Corpus]:
         return splits.split(corpus, split, seed)
@@ -178,6 +176,8 @@ class Verification(AdaptableTask):
         return any(map(format_of, inventory.files)) or bool(text_files(inventory))
 
     def read_labels(self, source: Source) -> pa.Table:
+        from raypan.tasks.verification.formats import reader
+
         return reader.truth_records(source)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:

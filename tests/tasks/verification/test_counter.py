@@ -46,6 +46,10 @@ def test_sparse_counts_are_the_occurrences_of_the_kept_hashes():
     assert VOCABULARY.counts([text]).ngrams[0].tolist() == expected.tolist()
 
 
+def test_a_texts_words_do_not_keep_its_other_ngrams_in_memory():
+    assert VOCABULARY.sparse(PROSE, PLAIN).words.base is None
+
+
 @pytest.mark.slow
 def test_numba_is_loaded_only_after_much_text():
     program = """

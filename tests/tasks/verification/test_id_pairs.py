@@ -94,11 +94,9 @@ def test_each_text_is_embedded_once_however_few_vectors_fit_in_memory(tmp_path, 
         [],
         [],
     )
-    embed, compare = kind.embed, kind.compare_unbanded
+    embed, compare = kind.embed, kind.compare
     monkeypatch.setattr(kind, "embed", lambda self, x: embedded.append(len(x)) or embed(self, x))
-    monkeypatch.setattr(
-        kind, "compare_unbanded", lambda s, x, y: held.append(len(x)) or compare(s, x, y)
-    )
+    monkeypatch.setattr(kind, "compare", lambda s, x, y: held.append(len(x)) or compare(s, x, y))
     monkeypatch.setattr(embedding, "_FLOATS_IN_MEMORY", 12 * 100)
     scores = Scorer(predictor, map_locally).score_corpus(corpus, Uri.of(tmp_path))
     np.testing.assert_allclose(scores.values, expected, atol=1e-12)

@@ -39,17 +39,16 @@ def test_pairs_are_one_author_across_works_or_two_within_a_topic(rows, count, se
 
 def test_without_works_a_positive_pair_crosses_topics():
     sampler = PairSampler(texts_of((author, None, topic) for author in "ab" for topic in "xxxy"))
-    assert all(
-        one != other for one, other in sampler.draw(50, 0, seeded_rng(0))["topics"].to_pylist()
-    )
+    pairs = [sampler.same(seeded_rng(n)) for n in range(50)]
+    assert all(one.topic != other.topic for one, other in pairs)
 
 
 def test_an_author_says_nothing_of_the_label():
     sizes = {"prolific": 40, "b": 2, "c": 3, "d": 2, "once": 1}
     texts = texts_of((name, str(n), None) for name, size in sizes.items() for n in range(size))
-    for counts in (1000, 0), (0, 1000):
-        authors = PairSampler(texts).draw(*counts, seeded_rng(0))["authors"].to_pylist()
-        shares = Counter(name for two in authors for name in two)
+    sampler, rng = PairSampler(texts), seeded_rng(0)
+    for draw in sampler.same, sampler.different:
+        shares = Counter(text.author for _ in range(1000) for text in draw(rng))
         assert shares == pytest.approx(dict.fromkeys(["prolific", "b", "c", "d"], 500), rel=0.2)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raypan.tasks.verification.sampling import log_uniform, piece
 from raypan.tasks.verification.evidence.reference import WIDEST
+from raypan.tasks.verification.sampling import log_uniform, piece
 
 _SHORTEST = 300  # Characters.
 _COMMON_WORDS = 200

@@ -6,12 +6,12 @@ Many episodes mislead on purpose, so that the network learns when to hold back.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from raypan.corpus.store import Store
-from raypan.tasks.verification.evidence.novelty import MOST_TEXTS
+from raypan.tasks.verification.evidence.novelty import FEWEST_TEXTS, MOST_TEXTS
 from raypan.tasks.verification.sampling import AuthoredText, log_uniform, shuffled
 from raypan.text.folding import folded
 from raypan.utils.errors import UserError
@@ -42,7 +42,6 @@ KINDS: dict[Kind, float] = {
     "none": 0.1,
     "home": 0.05,  # None, for texts like those of the home model.
 }
-FEWEST_TEXTS = 4  # In a reference.
 
 _FEWEST_AUTHORS = 8  # With two works each, for a collection of its own.
 _ASKED_TEXTS, _ASKED_AUTHORS = 96, 40

@@ -6,8 +6,9 @@ import numpy as np
 
 from raypan.tasks.verification.evidence import augmentation, subjects
 from raypan.tasks.verification.evidence.augmentation import Text
-from raypan.tasks.verification.evidence.episodes import FEWEST_TEXTS, Kind
+from raypan.tasks.verification.evidence.episodes import Kind
 from raypan.tasks.verification.evidence.home import Home
+from raypan.tasks.verification.evidence.novelty import FEWEST_TEXTS
 from raypan.tasks.verification.evidence.reference import STATISTICS, SUMMARY, TRAITS, Reference
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER
 from raypan.text import passages

@@ -1,18 +1,16 @@
 """What the network reads of a text that has no reference: the home model's view of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from raypan.tasks.verification.models.stylometric import Stylometric
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.network import HOME_TRAITS
-from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.embedding import dot_products
 from raypan.tasks.verification.stylometry.estimator import Weights
-from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
+from raypan.tasks.verification.stylometry.ngram_model import NgramModel
+from raypan.tasks.verification.stylometry.vocabulary import Counts
 
 
 class HomeScores(NamedTuple):
@@ -24,7 +22,8 @@ class HomeScores(NamedTuple):
 class Home:
     """A `stylometric` model whose rows are followed by the measures of novelty."""
 
-    model: Stylometric
+    model: NgramModel
+    weights: Weights
     usual_length: int  # Of its training texts.
     texts: int
 
@@ -32,10 +31,10 @@ class Home:
         first, second, sizes = encoded
         starts = sizes.cumsum() - sizes
         measures = self.novelty(first[starts] + second[starts])
-        return np.concatenate([self.model.embed(encoded), measures], 1, dtype=np.float32)
+        return np.concatenate([self.weights.encoder.rows(*encoded), measures], 1, dtype=np.float32)
 
     def novelty(self, counts: Counts) -> np.ndarray:
-        space = self.model.weights.encoder.space
+        space = self.weights.encoder.space
         return novelty.measures(space, counts, self.usual_length, self.texts)
 
     def traits(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,4 +45,4 @@ class Home:
     def scores(self, rows: np.ndarray, pairs: np.ndarray) -> HomeScores:
         cosines = dot_products(rows[:, :-HOME_TRAITS], pairs)
         traits = rows[:, -HOME_TRAITS : -novelty.SIZE]
-        return HomeScores(cosines, self.model.weights.classifier.in_domain(cosines, traits, pairs))
+        return HomeScores(cosines, self.weights.classifier.in_domain(cosines, traits, pairs))

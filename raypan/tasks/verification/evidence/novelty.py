@@ -10,7 +10,7 @@ from raypan.tasks.verification.stylometry.vocabulary import Counts
 from raypan.utils.pipeline import chunks
 
 SIZE = 3 * len(BLOCKS) + 3
-MOST_TEXTS = 300  # In a reference. The network has seen no larger one.
+FEWEST_TEXTS, MOST_TEXTS = 4, 300  # In a reference. The network has seen no other size.
 
 _USUAL_LENGTH, _USUAL_TEXTS = 3000, 100
 _ROWS = 16  # At once, so that they stay in the cache.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from raypan.utils.pipeline import chunks
 from raypan.tasks.verification.stylometry.embedding import dot_products, unit
+from raypan.utils.pipeline import chunks
 
 _GRAM_ROWS = 4096
 _PAIRS_AT_ONCE = 2**14

@@ -21,7 +21,6 @@ from raypan.tasks.verification.evidence.network import (
     Views,
 )
 from raypan.tasks.verification.evidence.reference import Described, Reference
-from raypan.tasks.verification.released.adapted import LegacyAdapted
 from raypan.tasks.verification.stylometry.embedding import (
     GRID_SCALE,
     Int8Matrix,
@@ -30,7 +29,6 @@ from raypan.tasks.verification.stylometry.embedding import (
     unit,
 )
 from raypan.text.folding import folded
-from raypan.text.traits import middle
 from raypan.utils.pipeline import chunks
 
 REFERENCE = "reference.safetensors"
@@ -59,7 +57,11 @@ class Adapted(AdaptedBase):
 
     @classmethod
     def class_for(cls, files: Files) -> type[Model]:
-        return cls if REFERENCE in files else LegacyAdapted
+        if REFERENCE in files:
+            return cls
+        from raypan.tasks.verification.released.adapted import LegacyAdapted
+
+        return LegacyAdapted
 
     def misfit(self, text: str, usual_length: int) -> float:
         return self._network.misfit_of(self._reference.novelty(self.count_middle(text)))

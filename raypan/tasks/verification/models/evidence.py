@@ -16,8 +16,6 @@ from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.home import Home
 from raypan.tasks.verification.evidence.network import HOME_TRAITS, LARGEST, Network
 from raypan.tasks.verification.models.stylometric import Stylometric
-from raypan.text.folding import folded
-from raypan.text.traits import middle
 from raypan.utils.notices import Notice
 
 HOME = "home.json"
@@ -62,7 +60,7 @@ class Evidence(Embedder):
 
     @cached_property
     def home(self) -> Home:
-        return Home(self.member, **self.read_json(HOME))
+        return Home(self.member, self.member.weights, **self.read_json(HOME))
 
     @cached_property
     def evidence_network(self) -> Network:

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from raypan.config.settings import Count, ModelSettings
-from raypan.core.model import Files, as_json
+from raypan.core.model import Files
 from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA, Record

@@ -10,10 +10,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from raypan.tasks.verification.stylometry.embedding import double_products
-from raypan.tasks.verification.sampling import shuffled
 from raypan.config.settings import Count
-from raypan.core.model import Embedder, Files
+from raypan.core.model import Files
 from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
@@ -21,11 +19,17 @@ from raypan.nn.batching import Batch, Example, padded
 from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
 from raypan.nn.model import Gather
 from raypan.nn.transformer import TransformerModel
-from raypan.tasks.verification.sampling import AuthoredText, PairSampler, known_texts, records_of
+from raypan.tasks.verification.sampling import (
+    AuthoredText,
+    PairSampler,
+    known_texts,
+    records_of,
+    shuffled,
+)
 from raypan.tasks.verification.screen import SCREEN, Screen, ScreenedEmbedder
+from raypan.tasks.verification.stylometry.embedding import double_products
 from raypan.text.folding import clean
 from raypan.utils.hashing import key_of, seeded_rng
-from raypan.utils.notices import Notice
 
 _RUN = 8  # Samples in a row from one topic, so that a batch has negatives from others too.
 _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in its gradient.

@@ -7,13 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from raypan.tasks.verification.stylometry.vocabulary import Counts
 from raypan.config.settings import Count, ModelSettings
 from raypan.core.classical import ClassicalModel, FitContext
-from raypan.core.model import WEIGHTS, Files, Model, as_json
+from raypan.core.model import WEIGHTS, Files, Model
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.store import Store
-from raypan.tasks.verification.released.stylometric import LegacyStylometric
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import classifier, estimator, windows
@@ -46,7 +44,11 @@ class Stylometric(ClassicalModel, NgramModel):
 
     @classmethod
     def class_for(cls, files: Files) -> type[Model]:
-        return cls if WINDOW in files else LegacyStylometric
+        if WINDOW in files:
+            return cls
+        from raypan.tasks.verification.released.stylometric import LegacyStylometric
+
+        return LegacyStylometric
 
     @classmethod
     def fit(cls, settings: StylometricSettings, corpus: Corpus, job: FitContext) -> Files:
@@ -83,11 +85,6 @@ class Stylometric(ClassicalModel, NgramModel):
 
     def encode_texts(self, texts: Sequence[str]) -> Any:
         return self.count_windows(list(map(folded, texts)))
-
-    def count_windows(self, texts: Sequence[str]) -> tuple[Counts, Counts, np.ndarray]:
-        """Return the counts of the halves of folded texts' windows, and how many each text has."""
-        found, sizes = windows.windows(texts, self.width)
-        return *self.vocabulary.halves(found), sizes
 
     def embed(self, encoded: Any) -> np.ndarray:
         return self.weights.encoder.rows(*encoded)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save

@@ -12,10 +12,14 @@ from raypan.core.scores import sigmoid
 from raypan.tasks.verification.evidence.adapted_base import AdaptedBase
 from raypan.tasks.verification.released.misfit import misfit_of
 from raypan.tasks.verification.stylometry import windows
-from raypan.tasks.verification.stylometry.embedding import GRID_SCALE, Int8Matrix, dot_products, rows_of
+from raypan.tasks.verification.stylometry.embedding import (
+    GRID_SCALE,
+    Int8Matrix,
+    dot_products,
+    rows_of,
+)
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.text.folding import folded
-from raypan.text.traits import middle
 
 _SLOPE, _INTERCEPT = 2.37, -1.01  # They are part of that format, so they must never change.
 _SELF_COSINE = 0.9  # A reference text with a higher cosine is the text itself.

@@ -9,7 +9,15 @@ from safetensors.numpy import load, save
 
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours
-from raypan.tasks.verification.sampling import log_uniform, piece, shuffled, AuthoredText, PairSampler, by_source, known_texts
+from raypan.tasks.verification.sampling import (
+    AuthoredText,
+    PairSampler,
+    by_source,
+    known_texts,
+    log_uniform,
+    piece,
+    shuffled,
+)
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
 from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit

@@ -8,14 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from raypan.text.traits import middle
 from raypan.core.model import Feature, Files, as_json
 from raypan.tasks.verification.explanation import top_features
 from raypan.tasks.verification.screen import SCREEN, Screen, ScreenedEmbedder
+from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.ngrams import BLOCKS, hashed, streams
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
 from raypan.text.folding import clean, folded
-from raypan.utils.notices import Notice
+from raypan.text.traits import middle
 
 VOCABULARY = "vocabulary.safetensors"
 WINDOW = "window.json"
@@ -46,6 +46,11 @@ class NgramModel(ScreenedEmbedder):
     @cached_property
     def width(self) -> int:
         return int(self.read_json(WINDOW)["characters"])
+
+    def count_windows(self, texts: Sequence[str]) -> tuple[Counts, Counts, np.ndarray]:
+        """Return the counts of the halves of canonical texts' windows, and how many each has."""
+        found, sizes = windows.windows(texts, self.width)
+        return *self.vocabulary.halves(found), sizes
 
     def count_middle(self, text: str) -> Counts:
         """Count the n-grams of a text's middle window, which shows whether it fits the model."""
