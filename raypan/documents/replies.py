@@ -11,12 +11,12 @@ from raypan.documents.blocks import REPLIES, SIGNATURES, TextBlock
 RULE = "\ufffc"  # Stands for a page's horizontal rule.
 
 _FIELD = (
-    r"(?P<field> *\*?\p{L}[\p{L}\p{M} .'-]{0,24}[\s*]{0,2}[:\uff1a].*\n(?:[^\n:]*@[^\n:]*\n)*\n?)"
+    r"(?P<field> *\*?\p{L}[\p{L}\p{M} .'-]{0,24}[\xa0*]{0,2}[:\uff1a].%s\n(?:[^\n:]*@[^\n:]*\n)*)"
 )
-_BANNER = r" *-{2,} ?\w[^\n]{0,200}?--+|_{32}"
-_HEADER = regex.compile(
-    rf"(?m)^(?:(?:(?P<banner>{_BANNER})|(?P<rule>[-_]{{8,}}|{RULE}))\s*\n)?{_FIELD}{{2,8}}"
-)
+_OWN_PARAGRAPH = _FIELD % r"{0,120}(?<!\p{STerm})"  # As in a page. A sentence is no field.
+_FIELDS = rf"{_FIELD % '*'}{{2,8}}\n?|(?:{_OWN_PARAGRAPH}\n){{2,8}}"
+_ABOVE = rf"(?P<banner> *-{{2,}} ?\w.{{0,200}}?--+|_{{32}})|(?P<rule>[-_]{{8,}}|{RULE})"
+_HEADER = regex.compile(rf"(?m)^(?:(?:{_ABOVE})\s*\n)?(?:{_FIELDS})")
 _ADDRESS = regex.compile(r"[\w.+-]{1,64}@[\w-]+\.\w")
 _NAMED = regex.compile(r"[<(\[][^@]{1,70}@[\w.-]+[>)\]]")  # An address after its owner's name.
 _TIME = regex.compile(r"(?s)(?=.*(?:\d{4}|\d/\d\d?/\d)).*\d(?:[:.h]\d\d\b|[時时]\d)")

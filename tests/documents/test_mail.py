@@ -27,6 +27,7 @@ def raw(body, kind="text/plain; charset=utf-8", sender="Ann <ann@example.org>", 
     [
         f"{'_' * 32}\nLähettäjä: B\nLähetetty: 4. toukokuuta 2020 9.00\nVastaanottaja: A\n\n",
         "Kimden: Bo Birch\nGönderildi: 4.05.2020 09:00\nKime: Ann\n\n",
+        "Da: B <b@example.org>\n\nData: 4 maggio 2020 09:00\n\nA: Ann\n\n",
         "*De :* B <b@example.org>\n*Envoyé :* lundi 4 mai 2020 09:00\n\n",
         "发件人\uff1aB\n发送时间\uff1a2020年5月4日 9:00\n主题\uff1aHouses\n\n",
         "-----Oprindelig meddelelse-----\nFra: B\nSendt: 4. maj 2020 09:00\n\n",
@@ -37,9 +38,10 @@ def raw(body, kind="text/plain; charset=utf-8", sender="Ann <ann@example.org>", 
 )
 @pytest.mark.parametrize("is_page", [False, True])
 def test_earlier_mail_is_found_by_its_shape(start, is_page, read):
-    text = f"{ONE}\n\n{start}{QUOTATION}"
+    own = f"{ONE}\n\nHe said: no more."
+    text = f"{own}\n\n{start}{QUOTATION}"
     page = text.replace("<", "&lt;").replace("\n\n", "<p>").replace("\n", "<br>")
-    assert read("eml", raw(page, "text/html") if is_page else raw(text)).text == ONE
+    assert read("eml", raw(page, "text/html") if is_page else raw(text)).text == own
 
 
 @pytest.mark.parametrize(

@@ -139,8 +139,8 @@ def _characters(text: object) -> Iterator[Character]:
             character = "-"
         elif code in _TEX and raw.FPDFText_HasUnicodeMapError(text, number):
             character = character if _font(text, number)[0] else _TEX[code]
-        elif character == "\r" and "\u0620" <= last <= "\u06ff":  # LibreOffice's stretched letters.
-            character = "\r" if raw.FPDFText_IsGenerated(text, number) else "\u0640"
+        elif code < 0x20 and "\u0620" <= last <= "\u06ff":  # LibreOffice's stretched letters.
+            character = character if raw.FPDFText_IsGenerated(text, number) else "\u0640"
         if character.isspace():
             starts_word |= character not in "\r\n"
             continue
