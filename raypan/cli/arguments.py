@@ -21,11 +21,13 @@ def command(name: str) -> ModuleType:
     return import_module(f"{commands.__name__}.{name}")
 
 
-def parse(argv: Sequence[str] | None) -> Namespace:
+def parse(argv: Sequence[str]) -> Namespace:
     parser = _Parser("raypan", description="Authorship verification and style change detection.")
     parser.add_argument("--version", action="version", version=__version__)
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for _, name, _ in pkgutil.iter_modules(commands.__path__):
+    names = [each.name for each in pkgutil.iter_modules(commands.__path__)]
+    # Only `raypan --help` and a mistyped command need all the commands.
+    for name in [name for name in names if name in argv[:1]] or names:
         purpose = command(name).PURPOSE
         own = choices.add_parser(name, help=purpose, description=f"To {purpose}.")
         command(name).add_arguments(own)
