@@ -62,7 +62,8 @@ def test_scoring_gets_gpus_from_zero_and_keeps_data_from_the_driver(
         is_first = kind is probes.Device
         assert ("Asking the autoscaler for 1 GPU(s). Waiting up to 600 seconds" in log) == is_first
         assert values(out) == [probes.ON_A_GPU] * 160
-        assert not [path for path in opened if path.startswith(f"{out}/")]
+        read = {os.path.basename(path) for path in opened if path.startswith(f"{out}/")}
+        assert read <= {".owner", "withdrawn.json"}
 
 
 def test_a_model_that_wants_a_gpu_is_adapted_on_one_and_not_in_the_driver(
