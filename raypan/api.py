@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
+from raypan.analysis import comparison, grouping, segmentation
 from raypan.analysis.grouping import MOST_TEXTS, Grouping
 from raypan.analysis.inputs import QUESTIONED, Inputs
-from raypan.analysis.logged_warnings import logged_warnings
-from raypan.analysis.questions import LoadedModel, Question, asking
+from raypan.analysis.questions import LoadedModel, Question, asking, logged_warnings
 from raypan.analysis.segmentation import Segmentation
 from raypan.analysis.verdicts import Comparison
 from raypan.config import recipes
@@ -102,14 +102,14 @@ class TrainedModel:
         with self._asking(f"compare(closed={closed})") as question:
             questioned = {QUESTIONED: question.inputs.string(text)}
             named = question.inputs.candidates_in_memory(known)
-            return question.compare(self._model, questioned, named, closed).only()
+            return comparison.ask(question, self._model, questioned, named, closed).only()
 
     def group(self, texts: Texts, reference: Texts | None = None) -> Grouping:
         """Sort texts by author, as `raypan group` does: a path, a list, texts by id or a frame."""
         if reference is not None:
             return self.adapt(reference).group(texts)
         with self._asking("group()") as question:
-            return question.group(self._model, question.inputs.to_group(texts, MOST_TEXTS))
+            return grouping.ask(question, self._model, question.inputs.to_group(texts, MOST_TEXTS))
 
     def embed(self, texts: Any) -> Any:
         """Return vectors, as `raypan embed` does: one for a text, and a matrix for a list.
@@ -154,7 +154,9 @@ class TrainedModel:
         with self._asking(f"segment(paragraphs={paragraphs!r})") as question:
             text = question.inputs.string(text)
             own = None if known is None else question.inputs.known(known)
-            return question.segment(self._model, QUESTIONED, text, paragraphs, reference, own)
+            return segmentation.ask(
+                question, self._model, QUESTIONED, text, paragraphs, reference, own
+            )
 
     def _asking(self, call: str) -> AbstractContextManager[Question]:
         return asking(f"raypan.TrainedModel.{call}", Inputs(), self._warnings)

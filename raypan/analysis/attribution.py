@@ -44,7 +44,7 @@ class Attribution:
     def __init__(
         self, predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
     ) -> None:
-        self._predictor, self._candidates, self._closed = predictor, list(known), closed
+        self._candidates, self._closed = list(known), closed
         entries = [(who, name, text) for who, own in known.items() for name, text in own.items()]
         self._authors = np.repeat(np.arange(len(known)), [len(own) for own in known.values()])
         self._works = np.unique([_work(*each[:2]) for each in entries], return_inverse=True)[1]
@@ -59,7 +59,6 @@ class Attribution:
             rest, self._copies[row] = _without_known(text, shingles)
             self._texts.append(rest)
         self._embedded = EmbeddedTexts(predictor, self._texts, self._count)
-        self._inspections = self._embedded.inspections
         self._languages = list(map(LanguageProfile.of, self._texts))
 
     def answers(self) -> list[tuple[Comparison, list[Notice]]]:
@@ -89,7 +88,8 @@ class Attribution:
         notices = [own_refusal.about(name)] if own_refusal else self._shared([*judged, row])
         notices += self._embedded.warnings
         notices += [each.about(self._names[n]) for n, each in enumerate(refusals) if each]
-        misfits = self._misfits([*judged, row]) if len(judged) else []
+        names = {n: self._names[n] for n in [*judged, row]}
+        misfits = self._embedded.misfits(names) if len(judged) else []
         notices += misfits
         in_doubt = bool(self._embedded.warnings or misfits) or any(
             each.texts[0].reason for each in ranked
@@ -100,7 +100,7 @@ class Attribution:
                 f"{name} {own_refusal}" if own_refusal else f"{nearest.name} {nearest.reason}"
             )
             summary = f"Undecided: {unjudged}."
-        elif misfits or (verdict == "undecided" and not self._predictor.metadata.adaptation):
+        elif misfits or (verdict == "undecided" and not self._embedded.has_users_reference):
             notices.append(AnswerCode.ADVICE())
         result = Comparison(
             name,
@@ -153,7 +153,7 @@ class Attribution:
         return Candidate(name, share, verdict, texts, log10_lr)
 
     def _features(self, *rows: int) -> list[Feature]:
-        first, second = (self._inspections[row] for row in rows)
+        first, second = (self._embedded.inspections[row] for row in rows)
         if first.refusal or second.refusal:
             return []
         return top_features(self._embedded.predictor.model.explain(first.text, second.text))
@@ -170,13 +170,6 @@ class Attribution:
         if self._embedded.refusals[row]:
             return None
         return self._languages[known].mismatch(self._languages[row], self._names[row])
-
-    def _misfits(self, rows: Sequence[int]) -> list[Notice]:
-        """Return a warning for each text that does not fit the reference that the user gave."""
-        if not self._predictor.metadata.adaptation:
-            return []
-        warnings = ((self._names[row], self._inspections[row].warning) for row in rows)
-        return [warning.about(name) for name, warning in warnings if warning]
 
     def _shared(self, rows: Sequence[int]) -> list[Notice]:
         own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)

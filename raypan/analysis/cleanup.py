@@ -44,12 +44,12 @@ def pairs_without_shared(text: str, others: Mapping[str, str]) -> dict[str, tupl
 def without_shared(texts: Sequence[str], owners: Sequence[int]) -> list[str]:
     """Remove the passages that two owners share. One owner's repeated passage is kept once."""
     shingles, found = list(map(passages.unique_shingles, texts)), list(texts)
-    repeated = _repeated(shingles)
+    repeated = passages.boilerplate(shingles, fewest=2)
     earlier = dict.fromkeys(owners, repeated[:0])
     for row in sorted(range(len(texts)), key=lambda row: (-len(texts[row]), texts[row])):
         own, before = shingles[row][isin_sorted(shingles[row], repeated)], earlier[owners[row]]
         found[row], earlier[owners[row]] = without(texts[row], before), np.union1d(before, own)
-    across = _repeated(list(earlier.values()))
+    across = passages.boilerplate(list(earlier.values()), fewest=2)
     return [without(text, across) for text in found]
 
 
@@ -67,8 +67,3 @@ def left_out(name: str, before: str, after: str, other: str) -> list[Notice]:
 
 def _is_slight(rest: str, text: str) -> bool:
     return len(text) - len(rest) < _LEAST_SHARED * len(text)
-
-
-def _repeated(sets: list[np.ndarray]) -> np.ndarray:
-    ordered = np.sort(np.concatenate(sets))
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])

@@ -7,9 +7,12 @@ import numpy as np
 
 from raypan.analysis import cleanup
 from raypan.analysis.attribution import Attribution
+from raypan.analysis.provenance import Propositions, prior_basis
+from raypan.analysis.questions import LoadedModel, Question
 from raypan.analysis.verdicts import (
     CAUTION,
     LEAST_ODDS,
+    SCALE,
     Candidate,
     Comparison,
     Comparisons,
@@ -32,6 +35,14 @@ from raypan.utils.notices import AnswerCode, Notice, TextCode, said_once
 Answer = tuple[Comparison, list[Notice]]
 
 _LARGEST_RATIO = 6.5  # As a base-ten log. One text's certainty must not outvote all the others.
+
+
+def ask(
+    question: Question, model: LoadedModel, texts: Mapping[str, str], known: Known, closed: bool
+) -> Comparisons:
+    """Answer as `compare_each` does, with the question's record."""
+    results = compare_each(model.predictor, texts, known, closed)
+    return question.recorded(results, _propositions(model.predictor, results), model)
 
 
 def compare_each(
@@ -71,7 +82,7 @@ def of_scored_pair(
     return replace(result, warnings=said_once(notices))
 
 
-def probability_of(predictor: Predictor, texts: Sequence[KnownText]) -> float:
+def _probability(predictor: Predictor, texts: Sequence[KnownText]) -> float:
     """Return the probability of one author, from these texts' ratio and the model's prior.
 
     It is exactly 0.5 if the odds are too weak, if the model gives no answer, or if the prior
@@ -90,6 +101,23 @@ def combined(ratios: Sequence[float]) -> float:
     if len(ratios) < 2:
         return ratios[0] if ratios else 0.0
     return float(np.clip(ratios, -_LARGEST_RATIO, _LARGEST_RATIO).mean())
+
+
+def _propositions(predictor: Predictor, results: Comparisons) -> Propositions:
+    result, *others = results.comparisons
+    text = "the questioned text" if others else result.questioned
+    count = len(result.candidates)
+    who = f"A given one of the {count:,} candidates"
+    if count == 1:
+        who, other = f"The author of {result.candidates[0].name}", "Someone else"
+        prior, basis = predictor.prior, prior_basis(predictor, "pairs by one author")
+    elif result.closed:
+        other, prior = "Another candidate", 1 / count
+        basis = "The candidates are taken to be equally likely, and nobody else to be possible."
+    else:
+        other, prior = "Someone who is not a candidate", 0.5 / count
+        basis = "The candidates share one half equally, and the alternative has the other half."
+    return Propositions([f"{who} wrote {text}.", f"{other} wrote {text}."], prior, basis, SCALE)
 
 
 def _verify(
@@ -135,11 +163,11 @@ def _answer(
     reasons = {key: each.words for key, each in refusals.items() if each}
     judged = [each for each in scored if each.name not in reasons]
     ratio = combined([each.log10_lr for each in judged])
-    probability = probability_of(predictor, judged)
+    probability = _probability(predictor, judged)
     verdict, summary = _verdict(f"{name} and {who}", probability, ratio)
 
     texts = [
-        replace(each, probability=probability_of(predictor, [each]), reason=reasons.get(each.name))
+        replace(each, probability=_probability(predictor, [each]), reason=reasons.get(each.name))
         for each in scored
     ]
     texts.sort(key=lambda each: (bool(each.reason), -each.log10_lr))

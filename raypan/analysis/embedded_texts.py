@@ -1,6 +1,6 @@
 """Many texts, each embedded once, and the odds that any two of them have one author."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -28,7 +28,8 @@ class EmbeddedTexts:
     def __init__(self, predictor: Predictor, texts: Sequence[str], known: int) -> None:
         self.inspections = [predictor.inspect(text, is_repaired=True) for text in texts]
         adapted = _adapted_if_strange(predictor, self.inspections[:known])
-        self.predictor, self.is_own_reference = adapted or predictor, adapted is not None
+        self.predictor = adapted or predictor
+        self.has_users_reference = bool(predictor.metadata.adaptation)
         self.warnings = predictor.warnings
         if adapted:
             self.inspections = [adapted.inspect(text, is_repaired=True) for text in texts]
@@ -38,6 +39,13 @@ class EmbeddedTexts:
             each.refusal or refuse_table(each.text) for each in self.inspections
         ]
         self._joined: dict[tuple[int, ...], int] = {}
+
+    def misfits(self, names: Mapping[int, str]) -> list[Notice]:
+        """Return a warning for each of these rows that does not fit the user's reference."""
+        if not self.has_users_reference:
+            return []
+        warnings = ((name, self.inspections[row].warning) for row, name in names.items())
+        return [warning.about(name) for name, warning in warnings if warning]
 
     def among_themselves(self, rows: np.ndarray) -> "EmbeddedTexts | None":
         """Return these texts with themselves for their reference, if the task can adapt so."""

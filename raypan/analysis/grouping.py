@@ -8,7 +8,8 @@ import numpy as np
 from raypan.analysis import cleanup
 from raypan.analysis.clustering import Merge, clustered
 from raypan.analysis.embedded_texts import EmbeddedTexts
-from raypan.analysis.provenance import Provenance
+from raypan.analysis.provenance import Propositions, Provenance
+from raypan.analysis.questions import LoadedModel, Question
 from raypan.core import catalog
 from raypan.core.predictor import Predictor
 from raypan.core.scores import sigmoid
@@ -47,6 +48,18 @@ class Grouping:
     provenance: Provenance | None = field(default=None, compare=False)
 
 
+def ask(question: Question, model: LoadedModel, texts: Mapping[str, str]) -> Grouping:
+    """Answer as `group` does, with the question's record."""
+    claims = ["One person wrote both texts of a given pair.", "Two people wrote them."]
+    basis = (
+        "Each probability assumes even odds beforehand. The more texts there are, the more"
+        " evidence it takes to form a group."
+    )
+    return question.recorded(
+        group(model.predictor, texts), Propositions(claims, 0.5, basis, None), model
+    )
+
+
 def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
     """Sort texts, given by their ids, into groups that each look like one author's."""
     check(predictor, len(texts))
@@ -68,9 +81,7 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
         notices += cleanup.left_out(names[row][0], given[row], rest[row], "the others")
         notices += [TextCode.COPY().about(name) for name in names[row][1:]]
     notices += [TextCode.STANDS_ALONE(cause=refused[name]).about(name) for name in unjudged]
-    if predictor.metadata.adaptation:
-        misfits = ((names[row][0], embedded.inspections[row].warning) for row in rows.tolist())
-        notices += [warning.about(name) for name, warning in misfits if warning]
+    notices += embedded.misfits({row: names[row][0] for row in rows.tolist()})
     notices += embedded.warnings
     if 1 < len(rows) < _FEW_TEXTS and not predictor.metadata.adaptation:
         notices.append(AnswerCode.FEW_TEXTS())
@@ -117,8 +128,8 @@ def log_ratios(embedded: EmbeddedTexts, rows: np.ndarray) -> np.ndarray:
     """
     pairs, found = np.triu_indices(len(rows), 1), np.zeros((len(rows), len(rows)))
     found[pairs] = embedded.log_ratios(rows[np.column_stack(pairs)])
-    has_reference = embedded.predictor.metadata.adaptation and not embedded.is_own_reference
-    if has_reference and len(rows) >= _FEW_TEXTS and (other := embedded.among_themselves(rows)):
+    is_twice_judged = embedded.has_users_reference and len(rows) >= _FEW_TEXTS
+    if is_twice_judged and (other := embedded.among_themselves(rows)):
         found[pairs] = (found[pairs] + other.log_ratios(np.column_stack(pairs))) / 2
     return found + found.T
 
@@ -127,17 +138,14 @@ def _refusals(
     embedded: EmbeddedTexts, given: Sequence[str], rest: Sequence[str]
 ) -> list[Notice | None]:
     refusals, languages = list(embedded.refusals), list(map(LanguageProfile.of, rest))
-    probes = [
-        language for language, refusal in zip(languages, refusals, strict=True) if not refusal
-    ][:_PROBES]
+    probes = [each for row, each in enumerate(languages) if not refusals[row]][:_PROBES]
     for row, language in enumerate(languages):
         if refusals[row] and 2 * len(rest[row]) < len(given[row]):
             refusals[row] = TextCode.TOO_MUCH_SHARED(other="the others")
         elif not refusals[row]:
             others = [each for each in probes if each is not language]
-            found = list(
-                filter(None, (language.mismatch(each, "most of the texts") for each in others))
-            )
+            mismatches = (language.mismatch(each, "most of the texts") for each in others)
+            found = list(filter(None, mismatches))
             refusals[row] = found[0] if 2 * len(found) > len(others) else None
     return refusals
 

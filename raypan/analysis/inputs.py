@@ -95,7 +95,7 @@ class Inputs:
 
     def to_group(self, given: Any, most: int) -> dict[str, str]:
         """Read at most so many texts, by their ids."""
-        if not is_path(given):
+        if not _is_path(given):
             rows = InMemory.by_id(given, "texts")
             found = {each.id: each.text for each in texts.read(rows, "questioned")}
             return self._in_memory(found, rows, "questioned")
@@ -109,7 +109,7 @@ class Inputs:
 
     def known(self, given: Any) -> list[str]:
         """Read one person's own texts."""
-        if is_path(given):
+        if _is_path(given):
             found = self._hashed(given, self._read(given, "reference"), "known")
             _check_one_author(given, (e for e in found if e.file and _is_many_texts(e.file.name)))
             return [each.text for each in found]
@@ -121,7 +121,7 @@ class Inputs:
 
     def reference(self, given: Any) -> Iterator[tuple[str, str | None]]:
         """Return reference texts with their authors. They are read as they are needed."""
-        if is_path(given):
+        if _is_path(given):
             given = Source(Uri.of(given).existing(), None, self._encoding)
         return texts.reference(given, {}, self._documents)
 
@@ -155,11 +155,6 @@ class Inputs:
         return found
 
 
-def is_path(given: object) -> bool:
-    """Return whether an argument names a file or a folder, and does not hold the texts itself."""
-    return isinstance(given, str | os.PathLike)
-
-
 def is_collection(path: str) -> bool:
     """Return whether a path is a folder or a zip file."""
     return Uri.of(path).existing().is_folder() or archives.is_zip(path)
@@ -167,10 +162,15 @@ def is_collection(path: str) -> bool:
 
 def shown(given: Any) -> str:
     """Return a path as it was typed, but without a URI's credentials."""
-    if not is_path(given):
+    if not _is_path(given):
         return "texts in memory"
     name = os.fspath(given)
     return str(Uri.of(name)) if "://" in name else printable(name.rstrip("/") or name)
+
+
+def _is_path(given: object) -> bool:
+    """Return whether an argument names a file or a folder, and does not hold the texts itself."""
+    return isinstance(given, str | os.PathLike)
 
 
 def _below(path: Any, name: str) -> str:

@@ -10,8 +10,6 @@ from raypan.storage.uri import Uri
 
 Role = Literal["questioned", "known"]
 
-_BLOCK = 2**20
-
 
 @dataclass(frozen=True)
 class Input:
@@ -24,11 +22,8 @@ class Input:
 
     @classmethod
     def of_file(cls, name: str, role: Role, file: Uri) -> Self:
-        digest = hashlib.sha256()
         with file.stream() as stream:
-            while block := stream.read(_BLOCK):
-                digest.update(block)
-        return cls(name, role, digest.hexdigest(), "file")
+            return cls(name, role, hashlib.file_digest(stream, "sha256").hexdigest(), "file")
 
     @classmethod
     def of_text(cls, name: str, role: Role, text: str) -> Self:
@@ -65,19 +60,32 @@ class ReferenceUsed:
 
 
 @dataclass(frozen=True)
-class Provenance:
-    """What was asked, of which texts, with which model, and when."""
+class Propositions:
+    """What an answer weighs, and the prior that it starts from."""
 
     propositions: Sequence[str]  # The first, and its alternative.
     prior: float | None  # The probability of the first before the texts are read, if one is set.
     prior_basis: str  # Where that comes from, or why there is none.
     scale: str | None  # The published scale of the summary's words for a likelihood ratio.
+
+
+@dataclass(frozen=True)
+class Provenance(Propositions):
+    """What was asked, of which texts, with which model, and when."""
+
     inputs: Sequence[Input]
     reference: ReferenceUsed | None
     model: ModelUsed
     version: str  # Of raypan.
     date: str  # In ISO 8601, in UTC.
     command: str  # The command line without its secrets, or the Python method.
+
+
+def prior_basis(predictor: Predictor, cases: str) -> str:
+    """Say where a model's prior comes from. It is the share of those `cases`."""
+    if predictor.prior == 0.5:
+        return "The two propositions are taken to be equally likely."
+    return f"This is the share of {cases} in the data that the model was calibrated on."
 
 
 def sha256_of(text: str) -> str:

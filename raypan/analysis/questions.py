@@ -1,25 +1,22 @@
-"""Puts a question to a model, and completes the answer with its provenance and its warnings."""
+"""What all questions share: their model, and the provenance and warnings of their answers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import logging
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from raypan import __version__
-from raypan.analysis import comparison, grouping, propositions, segmentation
-from raypan.analysis.grouping import Grouping
 from raypan.analysis.inputs import Inputs, shown
-from raypan.analysis.logged_warnings import logged_warnings
-from raypan.analysis.provenance import ModelUsed, Provenance, ReferenceUsed, sha256_of
-from raypan.analysis.segmentation import Segmentation
-from raypan.analysis.verdicts import Comparisons, Known
+from raypan.analysis.provenance import ModelUsed, Propositions, Provenance, ReferenceUsed
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
-from raypan.text.prose import Reading
+from raypan.utils import redaction
 
-Answer = TypeVar("Answer", Comparisons, Grouping, Segmentation)
+Answer = TypeVar("Answer", bound=Any)  # A dataclass with `warnings` and `provenance`.
 
 
 @dataclass(frozen=True)
@@ -51,50 +48,16 @@ class Question:
     earlier: Sequence[str]  # The warnings from adapting its model beforehand.
     logged: Sequence[str]
 
-    def compare(
-        self, model: LoadedModel, texts: Mapping[str, str], known: Known, closed: bool
-    ) -> Comparisons:
-        """Compare each questioned text with the candidates."""
-        results = comparison.compare_each(model.predictor, texts, known, closed)
-        return self._recorded(results, propositions.of_comparisons(model.predictor, results), model)
-
-    def group(self, model: LoadedModel, texts: Mapping[str, str]) -> Grouping:
-        """Sort texts into groups by author."""
-        result = grouping.group(model.predictor, texts)
-        return self._recorded(result, propositions.of_grouping(), model)
-
-    def segment(
-        self,
-        model: LoadedModel,
-        name: str,
-        text: str,
-        reading: Reading | None,
-        reference: Any,
-        known: Sequence[str] | None,
-    ) -> Segmentation:
-        """Find where a document's author changes. `reference` is a path, texts, or None."""
-        hashes: list[str] = []
-        others = None if reference is None else _hashing(self.inputs.reference(reference), hashes)
-        result = segmentation.segment(model.predictor, name, text, reading, others, known)
-        used = None
-        if reference is not None:
-            digest = sha256_of("".join(sorted(hashes)))
-            used = ReferenceUsed(shown(reference), len(hashes), 0, digest)
-        asked = propositions.of_segmentation(model.predictor, name)
-        return self._recorded(result, asked, model, used)
-
-    def _recorded(
+    def recorded(
         self,
         answer: Answer,
-        asked: propositions.Propositions,
+        asked: Propositions,
         model: LoadedModel,
         reference: ReferenceUsed | None = None,
     ) -> Answer:
+        """Return the answer with its provenance, and with every warning of this question."""
         provenance = Provenance(
-            propositions=[asked.first, asked.alternative],
-            prior=asked.prior,
-            prior_basis=asked.prior_basis,
-            scale=asked.scale,
+            **asdict(asked),
             inputs=list(dict.fromkeys(self.inputs.hashes)),
             reference=reference or ReferenceUsed.of(model.predictor, model.reference_name),
             model=model.used,
@@ -113,8 +76,34 @@ def asking(command: str, inputs: Inputs, earlier: Sequence[str] = ()) -> Iterato
         yield Question(command, inputs, earlier, logged)
 
 
-def _hashing(texts: Iterable[tuple[str, str | None]], hashes: list[str]) -> Iterator[str]:
-    """Yield the texts and note their hashes, since they may be too many to keep."""
-    for text, _ in texts:
-        hashes.append(sha256_of(text))
-        yield text
+@contextmanager
+def logged_warnings() -> Iterator[list[str]]:
+    """Yield a list that receives this thread's warnings. They are still logged as usual."""
+    log, collector = logging.getLogger("raypan"), _Collector()
+    log.addHandler(collector)
+    try:
+        yield collector.messages
+    finally:
+        log.removeHandler(collector)
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if threading.get_ident() == self._thread:
+            self.messages.append(redaction.masked(record.getMessage()))
+        if logging.lastResort and self._stands_in(record.name):
+            logging.lastResort.handle(record)
+
+    def _stands_in(self, name: str) -> bool:
+        """Return whether it must print a warning, as Python would without collectors."""
+        log: logging.Logger | None = logging.getLogger(name)
+        handlers: list[logging.Handler] = []
+        while log:
+            handlers += log.handlers
+            log = log.parent if log.propagate else None
+        return handlers[:1] == [self] and all(isinstance(each, _Collector) for each in handlers)

@@ -1,13 +1,21 @@
 """Does this document have more than one author, and where does the author change?"""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Literal
+from typing import Any, Literal
 
+from raypan.analysis.inputs import shown
 from raypan.analysis.known_passages import likeness
-from raypan.analysis.provenance import Provenance
+from raypan.analysis.provenance import (
+    Propositions,
+    Provenance,
+    ReferenceUsed,
+    prior_basis,
+    sha256_of,
+)
+from raypan.analysis.questions import LoadedModel, Question
 from raypan.core import catalog
 from raypan.core.adaptation import adapted_to
 from raypan.core.predictor import Predictor
@@ -76,6 +84,25 @@ class Segmentation:
     def text(self) -> str:
         """Return the text whose characters the spans count."""
         return "\n".join(each.text for each in self.paragraphs)
+
+
+def ask(
+    question: Question,
+    model: LoadedModel,
+    name: str,
+    text: str,
+    reading: Reading | None,
+    reference: Any,
+    known: Sequence[str] | None,
+) -> Segmentation:
+    """Answer as `segment` does, with the question's record. `reference` may be a path or texts."""
+    hashes: list[str] = []
+    others = None if reference is None else _hashing(question.inputs.reference(reference), hashes)
+    result = segment(model.predictor, name, text, reading, others, known)
+    used = None
+    if reference is not None:
+        used = ReferenceUsed(shown(reference), len(hashes), 0, sha256_of("".join(sorted(hashes))))
+    return question.recorded(result, _propositions(model.predictor, name), model, used)
 
 
 def segment(
@@ -147,6 +174,23 @@ def from_scores(
     return _of_whole(result, finding) if finding else _of_boundaries(result, predictor, least)
 
 
+def _hashing(texts: Iterable[tuple[str, str | None]], hashes: list[str]) -> Iterator[str]:
+    """Yield the texts and note their hashes, since they may be too many to keep."""
+    for text, _ in texts:
+        hashes.append(sha256_of(text))
+        yield text
+
+
+def _propositions(predictor: Predictor, name: str) -> Propositions:
+    if isinstance(predictor.model, Segmenter):
+        claims = [f"More than one person wrote {name}.", f"One person wrote {name}."]
+        basis = "The test uses no prior: its threshold is set by a rate of false alarms."
+        return Propositions(claims, None, basis, None)
+    change = f"The author changes at a given boundary between two paragraphs of {name}."
+    basis = prior_basis(predictor, "changes of author")
+    return Propositions([change, "One person wrote both paragraphs."], predictor.prior, basis, None)
+
+
 def _of_whole(result: Segmentation, finding: Finding) -> Segmentation:
     spans = [_span(result, each.start, each.end, each.hand) for each in finding.passages]
     name, summary = result.document, f"No sign of more than one author in {result.document}."
@@ -157,8 +201,7 @@ def _of_whole(result: Segmentation, finding: Finding) -> Segmentation:
         if result.paragraphs[1:] and len(starts) <= _SPANS_NAMED:
             summary += f", at {'paragraphs' if starts[1:] else 'paragraph'} {listed(starts)}"
         summary += "."
-    result = _with_spans(result, spans, summary)
-    return replace(result, evidence=finding.evidence)
+    return replace(_with_spans(result, spans, summary), evidence=finding.evidence)
 
 
 def _of_boundaries(result: Segmentation, predictor: Predictor, least: int) -> Segmentation:

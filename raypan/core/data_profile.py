@@ -17,7 +17,7 @@ from raypan.utils.notices import Notice, TextCode
 BINS = 10
 
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 500, 20_000
-_COMMON_WORDS = 100
+_COMMON_WORDS, _POOLED_TEXTS = 100, 100
 _USUAL_SHARE = 0.975  # This share of the profile's own texts must count as in its domain.
 _LEAST_LIMIT = 0.12  # About what books differ by. Short texts are too noisy to show it.
 _SAME_DOMAIN_DIVERGENCE = 0.025  # Lower than for one text, since pooled counts are less noisy.
@@ -76,7 +76,7 @@ class DataProfile(BaseModel, frozen=True):
         if not self.words:
             return False
         words = Counter[str]()
-        for text in texts[:_COMMON_WORDS]:
+        for text in texts[:_POOLED_TEXTS]:
             words.update(_words(text))
         return _divergence(words, self.words.rates) < _SAME_DOMAIN_DIVERGENCE
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raypan.core.scores import Scores
+from raypan.core.scores import NO_ANSWER, Scores
 
 _STRAY_ANSWERS = 0.01
 
@@ -46,7 +46,7 @@ def expected_calibration_error(
 
 def gives_one_answer(labels: np.ndarray, scores: Scores) -> bool:
     """Return whether a model has collapsed: both classes occur, but it nearly always says one."""
-    judged = scores.values != 0.5
+    judged = scores.values != NO_ANSWER
     yes = (scores.values[judged] > scores.threshold).mean() if judged.any() else 0.0
     rarer = min(labels.mean(), 1 - labels.mean())
     return bool(rarer > 0 and min(yes, 1 - yes) <= min(_STRAY_ANSWERS, rarer / 10))

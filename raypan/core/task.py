@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,15 @@ from raypan.core.data_profile import DataProfile
 from raypan.core.model import Model
 from raypan.core.scores import Scores
 from raypan.corpus import prepared_folder
-from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Record, Source, sizes
 from raypan.storage.uri import Uri
+
+if TYPE_CHECKING:
+    from raypan.corpus.builder import CorpusBuilder
 
 
 class Task(ABC):
@@ -68,7 +70,7 @@ class Task(ABC):
         """Return how many probabilities these records need."""
         return sum(int((sizes(each.as_given()) - 1).sum()) for each in fragments)
 
-    def prepare(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+    def prepare(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
         """Read and check an input, unless it is a prepared corpus."""
         found = prepared_folder.find(source.uri, self.name, labelled)
         prepared = self.stage(source, builder, labelled) if found is None else found
@@ -76,7 +78,7 @@ class Task(ABC):
         return prepared
 
     @abstractmethod
-    def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+    def stage(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
         """Read and check one of the task's own formats."""
 
     @abstractmethod

@@ -1,6 +1,5 @@
 """The job that fits a model to unlabelled texts, writes its folder, and registers it."""
 
-import logging
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +15,6 @@ from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
 from raypan.utils.errors import UserError
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

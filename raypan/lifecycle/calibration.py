@@ -27,10 +27,10 @@ from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import Mapper, chunks
 
-_FOLDS = 5
-_TEXTS_AT_ONCE = 256
 log = logging.getLogger(__name__)
 
+_FOLDS = 5
+_TEXTS_AT_ONCE = 256
 _ROUGH_BELOW = 200  # Labels of the rarer class.
 
 
@@ -90,17 +90,14 @@ def recalibrate(
 ) -> dict[str, Any]:
     """Write a recalibrated model folder, and return reports from `before` and `after`."""
     stored = (out / MANIFEST).json_object()
-    if stored.get("files") != checksums(predictor.model.files) or not _is_recalibrated(stored):
+    is_recalibrated = "calibrated_on" in stored.get("about", ())
+    if stored.get("files") != checksums(predictor.model.files) or not is_recalibrated:
         OutputFolder(out, LAYOUT).check()  # Or else it may be this very job's, submitted again.
     with locked(out) as lock, where as mapper:
         refitted, reports = _refitted(predictor, source, band, mapper, lock.scratch)
         lock.check()
         refitted.save(out)
     return reports
-
-
-def _is_recalibrated(manifest: dict[str, Any]) -> bool:
-    return "calibrated_on" in manifest.get("about", ())
 
 
 def _refitted(
@@ -122,8 +119,9 @@ def _refitted(
         log.warning("the model trained on these labels, so it will be too sure of other texts")
     after = report(task, corpus.records, unseen)
     sets = predictor.metadata.sets | {"recalibration": DatasetFacts.of(corpus, source.uri, after)}
+    # The error rates on an adapted model's reference were those of its earlier calibration.
     metadata = predictor.metadata.replace(
-        calibrated_on=corpus.fingerprint(), profile=profile, sets=sets
+        calibrated_on=corpus.fingerprint(), profile=profile, sets=sets, population=None
     )
     refitted = replace(predictor, calibration=fitted, metadata=metadata)
     return refitted, {"before": before, "after": after}

@@ -1,4 +1,4 @@
-"""How a comparison is shown: as text for the terminal, and as a page."""
+"""How a comparison is worded, and shown in the terminal."""
 
 from collections.abc import Sequence
 
@@ -10,32 +10,33 @@ from raypan.analysis.verdicts import (
     Comparisons,
     ErrorRates,
     KnownText,
-    LeaveOneOut,
     Outcomes,
+    is_decisive,
     support_in_words,
 )
-from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
-from raypan.reports import spread
-from raypan.reports.formatting import answer, printable, ratio, table
-from raypan.reports.marking import marked
-from raypan.text import prose
+from raypan.reports.tables import table
+from raypan.utils.errors import one_line
 from raypan.utils.notices import counted, percent
-from raypan.utils.rendering import render
 
-_SHOWN_CHARACTERS = 20_000
 _NONE = "none of these"
+_ALIGNED = "left", "right", "right", "left"
 
 
-def comparison_text(result: Comparison) -> str:
+def answer_text(result: Comparison | Comparisons) -> str:
+    """Write the answer for one questioned text, or a table of the answers for several."""
+    if isinstance(result, Comparisons):
+        (header, *rows), first = overview(result), result.comparisons[0]
+        shown = table(header, rows, alignment(header))
+        return "\n".join([tally(result), "", shown, *_closing_lines(first)])
     best, *others = result.candidates
-    lines = [printable(result.summary)]
+    lines = [one_line(result.summary)]
     if others:
         rows = [[each.name, *_figures(each), each.verdict] for each in result.candidates]
         if result.none_of_these is not None and not result.closed:
             rows.append([_NONE, percent(result.none_of_these), "", ""])
         header = ["candidate", "share", "log10 LR", "verdict"]
-        lines += ["", table(header, rows, "left right right left"), *_check_lines(result)]
+        lines += ["", table(header, rows, _ALIGNED)]
         return "\n".join([*lines, *_closing_lines(result)])
     suffix = " (no answer)" if best.probability == NO_ANSWER else ""
     lines.append(f"Probability of one author: {percent(best.probability)}{suffix}")
@@ -45,58 +46,26 @@ def comparison_text(result: Comparison) -> str:
         rows = [[best.name, *_figures(best), best.verdict]]
         rows += [[f"- {each.name}", *_figures(each), each.reason or ""] for each in best.texts]
         header = ["candidate", "probability", "log10 LR", "verdict"]
-        lines += ["", table(header, rows, "left right right left")]
+        lines += ["", table(header, rows, _ALIGNED)]
     return "\n".join([*lines, *_closing_lines(result)])
 
 
-def comparisons_text(results: Comparisons) -> str:
-    header, *rows = _overview(results)
-    shown = table(header, rows, " ".join(_alignment(header)))
-    first = results.comparisons[0]
-    return "\n".join([_tally(results), "", shown, *_check_lines(first), *_closing_lines(first)])
+def answer(value: float) -> str:
+    """Write a probability as a percentage, or as no answer."""
+    return "no answer" if value == NO_ANSWER else percent(value)
 
 
-def comparison_page(
-    predictor: Predictor, result: Comparison, text: str, nearest: str, truth: str | None = None
-) -> str:
-    """Render one comparison. `nearest` is the known text that its features are from."""
-    marked_ratio = None if result.candidates[1:] or not result.log10_lr else result.log10_lr
-    return render(
-        "reports/comparison.html",
-        result=result,
-        texts=[marked(_reflowed(each), result.features) for each in (text, nearest)],
-        truth=truth,
-        spread=spread.of_probabilities(predictor, result),
-        own_spread=spread.of_population(predictor, marked_ratio or 0.0),
-        marked_ratio=marked_ratio,
-        least_odds=LEAST_ODDS,
-        scale=SCALE,
-        check=result.leave_one_out and _check(result.leave_one_out),
-        model=predictor.model.settings.name,
-        answer=answer,
-        percent=percent,
-        counted=counted,
-        ratio=ratio,
-    )
+def ratio(log10_lr: float) -> str:
+    """Write a likelihood ratio to two significant digits. None is rounded up to a verdict."""
+    size, side = abs(log10_lr), "one author" if log10_lr > 0 else "two authors"
+    rounded = float(f"{10 ** min(size, 6):.2g}")
+    if not is_decisive(log10_lr):
+        rounded = min(rounded, LEAST_ODDS - 0.1)
+    odds = "over 1,000,000" if size > 6 else f"{rounded:,.7g}"
+    return f"{odds} to 1 for {side} (log10 {log10_lr:+.2f})"
 
 
-def comparisons_page(predictor: Predictor, results: Comparisons) -> str:
-    header, *rows = _overview(results)
-    found = results.comparisons[0].leave_one_out
-    return render(
-        "reports/comparisons.html",
-        results=results,
-        tally=_tally(results),
-        header=header,
-        rows=rows,
-        alignment=_alignment(header),
-        check=found and _check(found),
-        own_spread=spread.of_population(predictor),
-        least_odds=LEAST_ODDS,
-    )
-
-
-def _overview(results: Comparisons) -> list[list[str]]:
+def overview(results: Comparisons) -> list[list[str]]:
     """Return a header, and a row for each questioned text."""
     first = results.comparisons[0]
     if not first.candidates[1:]:
@@ -111,7 +80,8 @@ def _overview(results: Comparisons) -> list[list[str]]:
         if each.none_of_these is not None:
             figures = [
                 each.candidates[0].name,
-                *map(percent, (each.probability, each.none_of_these)),
+                percent(each.probability),
+                percent(each.none_of_these),
             ]
         rows.append([each.questioned, *figures, each.verdict])
     if first.closed:
@@ -124,12 +94,14 @@ def _strength(result: Comparison) -> str:
     return "" if result.verdict == "undecided" else support_in_words(result.log10_lr)
 
 
-def _alignment(header: Sequence[str]) -> list[str]:
+def alignment(header: Sequence[str]) -> list[str]:
+    """Return how each column of the overview is aligned."""
     words = "text", "best candidate", "strength", "verdict"
     return ["left" if each in words else "right" for each in header]
 
 
-def _tally(results: Comparisons) -> str:
+def tally(results: Comparisons) -> str:
+    """Say how many of the texts got each verdict."""
     verdicts = [each.verdict for each in results.comparisons]
     words = {
         "same author": "attributed",
@@ -142,11 +114,10 @@ def _tally(results: Comparisons) -> str:
     return f"{counted(len(verdicts), 'text')}: {', '.join(parts)}{premise}."
 
 
-def _check_lines(result: Comparison) -> list[str]:
-    return ["", *_check(result.leave_one_out)] if result.leave_one_out else []
-
-
-def _check(found: LeaveOneOut) -> list[str]:
+def check_lines(result: Comparison) -> list[str]:
+    """Say how the known texts fared when each was left out, if that was tried."""
+    if not (found := result.leave_one_out):
+        return []
     lines = [
         f"Leaving one work out, the true author was ranked first for {found.ranked_first:,} of"
         f" {found.texts:,} known texts.",
@@ -159,7 +130,8 @@ def _check(found: LeaveOneOut) -> list[str]:
 
 def _closing_lines(result: Comparison) -> list[str]:
     rates = [_errors(result.error_rates)] if result.error_rates else []
-    return ["", *rates, f"Verbal scale: {SCALE}"]
+    check = ["", *check_lines(result)] if result.leave_one_out else []
+    return [*check, "", *rates, f"Verbal scale: {SCALE}"]
 
 
 def _errors(rates: ErrorRates) -> str:
@@ -175,9 +147,3 @@ def _errors(rates: ErrorRates) -> str:
 
 def _figures(found: Candidate | KnownText) -> tuple[str, str]:
     return answer(found.probability), f"{found.log10_lr:+.2f}"
-
-
-def _reflowed(text: str) -> str:
-    shown = text[:_SHOWN_CHARACTERS]
-    paragraphs = (each.text for each in prose.paragraphs(shown, prose.reading_of(shown)))
-    return "\n\n".join(paragraphs) + (" …" if len(shown) < len(text) else "")

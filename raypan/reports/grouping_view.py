@@ -7,7 +7,7 @@ import numpy as np
 
 from raypan.analysis.grouping import Grouping
 from raypan.core.scores import logit
-from raypan.reports.formatting import printable
+from raypan.utils.errors import one_line
 from raypan.utils.notices import counted, percent
 from raypan.utils.rendering import render
 
@@ -37,7 +37,7 @@ def grouping_text(result: Grouping) -> str:
             lines += ["", f"{title}:", *(f"  {id_}" for id_ in ids)]
     if result.merges:
         lines += ["", _CAUTION]
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(one_line, lines))
 
 
 def grouping_page(result: Grouping, name: str) -> str:
@@ -61,11 +61,9 @@ def _several(result: Grouping) -> list[_Group]:
     found = []
     for number, (ids, value) in enumerate(zip(result.groups, result.probabilities, strict=True)):
         if ids[1:]:
-            words = (
-                f"{percent(value)} likely that two of them share an author"
-                if value
-                else "all identical"
-            )
+            words = "all identical"
+            if value:
+                words = f"{percent(value)} likely that two of them share an author"
             colour = _COLOURS[number % len(_COLOURS)]
             found.append(_Group(number + 1, ids, colour, f"{counted(len(ids), 'text')}, {words}"))
     return found

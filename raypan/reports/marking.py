@@ -43,7 +43,7 @@ def _pattern(feature: Feature) -> str | None:
         return None
     edge = r"(?:(?<!\w)|(?!\w))"  # Anywhere but inside a word.
     inside = rf"{edge}\s*".join(_token(each, feature.kind) for each in tokens)
-    start, end = (edge * (is_words or each == " ") for each in (spelling[0], spelling[-1]))
+    start, end = (edge if is_words or each == " " else "" for each in (spelling[0], spelling[-1]))
     return start + inside + end
 
 

@@ -3,14 +3,14 @@
 import io
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec, cast
+from typing import Concatenate, ParamSpec
 
 import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from raypan.core.scores import NO_ANSWER
 
@@ -32,7 +32,7 @@ _STYLE = {
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _MOST_POINTS = 400
-_SQUARE, _STRIP = (3.2, 3.0), (9.6, 1.5)
+_INCHES = 3.2, 3.0
 
 
 def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
@@ -41,7 +41,7 @@ def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
     @wraps(draw)
     def svg(*arguments: P.args, **options: P.kwargs) -> Markup:
         with matplotlib.style.context(["default", _STYLE]):
-            figure, out = Figure(_SQUARE, layout="constrained"), io.StringIO()
+            figure, out = Figure(_INCHES, layout="constrained"), io.StringIO()
             draw(figure.subplots(), *arguments, **options)
             figure.savefig(out, format="svg", metadata=_NO_METADATA)
         return Markup(out.getvalue()[out.getvalue().index("<svg") :])
@@ -50,10 +50,7 @@ def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
 
 
 def roc_points(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return false and true positive rates.
-
-    Tied values make one step, and a long curve is thinned.
-    """
+    """Return false and true positive rates. Ties make one step, and a long curve is thinned."""
     ranks = np.unique(-values, return_inverse=True)[1]
     no, yes = (np.r_[0, np.bincount(ranks, labels == label).cumsum()] for label in (0, 1))
     along = no / no[-1] + yes / yes[-1]
@@ -135,22 +132,6 @@ def by_class(axes: Axes, labels: np.ndarray, values: np.ndarray, classes: Sequen
     axes.set(xlabel="Score", ylabel="Count", xticks=[0, 0.25, NO_ANSWER, 0.75, 1])
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.8)
-
-
-@_plot
-def boundaries(axes: Axes, lines: np.ndarray, values: np.ndarray, threshold: float) -> None:
-    """Draw a stem for each boundary, or in a long document for the highest of each run."""
-    cast(Figure, axes.figure).set_size_inches(_STRIP)
-    runs = np.array_split(np.arange(len(lines)), min(len(lines), _MOST_POINTS))
-    kept = [run[values[run].argmax()] for run in runs]
-    lines, values = lines[kept], values[kept]
-    colours = np.where(values > threshold, YES, GREY).tolist()
-    axes.vlines(lines, 0, values, colours, linewidth=np.clip(300 / len(lines), 1, 6))
-    axes.axhline(threshold, color=GREY, linestyle="--", linewidth=1)
-    axes.set(xlabel="Line", ylabel="Change", ylim=(0, 1), yticks=[0, 0.5, 1])
-    axes.set_xlim(0, lines[-1] * 1.02 + 1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _unit_square(axes: Axes, across: str, up: str) -> None:

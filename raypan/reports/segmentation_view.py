@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from raypan.analysis.segmentation import Segmentation, Span
 from raypan.core.predictor import Predictor
 from raypan.core.segmenter import Evidence
-from raypan.reports.formatting import printable, table
+from raypan.reports.tables import table
+from raypan.utils.errors import one_line
 from raypan.utils.notices import percent
 from raypan.utils.rendering import render
 
@@ -30,7 +31,7 @@ class _Piece:
 
 def segmentation_text(result: Segmentation) -> str:
     """Write a segmentation for the terminal."""
-    answer = printable(result.summary) + (f" {result.known}" if result.known else "")
+    answer = one_line(result.summary) + (f" {result.known}" if result.known else "")
     if result.reason:
         parts = [answer, _spans_text(result)] if result.spans else [answer]
     elif result.evidence:
@@ -53,7 +54,8 @@ def _boundaries_text(result: Segmentation) -> str:
         rows.append([*figures, " ".join(marks), _opening(after.text)])
     header = ["before line", "probability", "", "next paragraph"]
     legend = f"A change is a probability above {result.threshold:.0%}."
-    return f"{table(header, rows, 'right right left left')}\n\n{result.summary} {legend}"
+    shown = table(header, rows, ["right", "right", "left", "left"])
+    return f"{shown}\n\n{result.summary} {legend}"
 
 
 def _spans_text(result: Segmentation) -> str:
@@ -65,7 +67,7 @@ def _spans_text(result: Segmentation) -> str:
     if not result.known:
         for row in *rows, aligned:
             del row[-2]
-    return table(rows[0], rows[1:], " ".join(aligned))
+    return table(rows[0], rows[1:], aligned)
 
 
 def _with_openings(result: Segmentation) -> list[tuple[Span, str]]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from raypan.utils.errors import one_line
+
 Result = Mapping[str, Any]
 
 _NOT_MEASURES = {"against", "baseline", "count", "intervals", "slices", "unanswered"}
@@ -88,10 +90,11 @@ def render_audit(result: Result) -> str:
     return "\n\n".join([*blocks, "\n".join(verdict)])
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Format rows with the first column aligned left, and the others right."""
-    aligned = ["left", *["right"] * (len(header) - 1)]
-    return tabulate(rows, header, disable_numparse=True, colalign=aligned)
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: Sequence[str] = ()) -> str:
+    """Format rows, by default with the first column aligned left and the others right."""
+    aligned = aligned or ["left", *["right"] * (len(header) - 1)]
+    cells = [list(map(one_line, row)) for row in rows]
+    return tabulate(cells, header, disable_numparse=True, colalign=aligned)
 
 
 def _cells(name: str, measures: Result, part: Result) -> list[str]:

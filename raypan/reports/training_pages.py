@@ -18,7 +18,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import owners, sizes
 from raypan.evaluation.report import worst_mistakes
 from raypan.reports import evaluation_view
-from raypan.reports.comparison_view import comparison_page
+from raypan.reports.comparison_pages import comparison_page
 from raypan.reports.segmentation_view import document_page
 from raypan.storage.uri import Uri
 from raypan.text.prose import Paragraph

@@ -93,16 +93,15 @@ class Joiner:
         return "".join(self._ended(*pair) for pair in pairwise(lines)) + lines[-1]
 
     def _ended(self, line: str, after: str) -> str:
-        if line.endswith("\xad"):
+        if line.endswith(SOFT_HYPHEN):
             return line[:-1]
         if parts := _broken(line, after):
             head, tail = parts
             if tail in _CONJUNCTIONS and (head + tail).lower() not in self._words:
                 return f"{line} "
             return line if self._is_authors(head, tail) else line[:-1]
-        return (
-            line if regex.match(r"(?r)\S[-\u2010]\Z", line) else line + space_between(line, after)
-        )
+        ends_in_hyphen = regex.match(r"(?r)\S[-\u2010]\Z", line)
+        return line if ends_in_hyphen else line + space_between(line, after)
 
     def _is_authors(self, head: str, tail: str) -> bool:
         if head[-1].islower() and tail[0].isupper():

@@ -2,8 +2,8 @@
 
 import csv
 import json
-from collections import Counter
 from io import StringIO
+from itertools import islice
 
 import regex
 
@@ -78,9 +78,9 @@ def _has_columns(text: str, separator: str) -> bool:
     header = next(reader)
     if len(header) < 2 or not header[1].strip() or header[1].startswith(" "):
         return False
-    rows = [row for _, row in zip(range(_ROWS), reader, strict=False) if any(row)]
+    rows = [row for row in islice(reader, _ROWS) if any(row)]
     has_names = all(len(cell.split()) <= 3 for cell in header)
     if len(rows) < (1 if has_names else 4) or (len(header) < 3 and not has_names):
         return False
-    alike = Counter(len(row) == len(header) and not row[1].startswith(" ") for row in rows)
-    return alike[True] >= 0.8 * len(rows)
+    alike = sum(len(row) == len(header) and not row[1].startswith(" ") for row in rows)
+    return alike >= 0.8 * len(rows)

@@ -41,7 +41,7 @@ class OutOfMemory(UserError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown X"."""
+    """Return the sentence that follows "unknown X"."""
     names = sorted(known)
     nearest = difflib.get_close_matches(word, names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(names)}."

@@ -7,12 +7,12 @@ import xxhash
 
 
 def key_of(text: str | bytes) -> int:
-    """A text's identity, as a non-negative int64."""
+    """Return a text's identity, as a non-negative int64."""
     return xxhash.xxh3_64_intdigest(text.encode() if isinstance(text, str) else text) >> 1
 
 
 def keys_of(texts: Sequence[str]) -> np.ndarray:
-    """`key_of` for many short texts."""
+    """Return `key_of` each of many short texts."""
     hashes = map(xxhash.xxh3_64_intdigest, map(str.encode, texts))
     return (np.fromiter(hashes, np.uint64, len(texts)) >> 1).view(np.int64)
 
@@ -22,12 +22,12 @@ def digest_of(*parts: object) -> str:
 
 
 def seeded_rng(*path: int | str) -> np.random.Generator:
-    """A generator that depends only on a path such as (seed, "order", epoch)."""
+    """Return a generator that depends only on a path such as (seed, "order", epoch)."""
     return np.random.default_rng(key_of("/".join(map(str, path))))
 
 
 def isin_sorted(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """`np.isin` by binary search, in an array that is sorted already."""
+    """Do what `np.isin` does by binary search, in an array that is sorted already."""
     if not len(ordered):
         return np.zeros(len(values), bool)
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
@@ -46,7 +46,7 @@ class KeySet:
         return found
 
     def add(self, keys: np.ndarray) -> np.ndarray:
-        """Adds sorted keys, and returns those that were new."""
+        """Add sorted keys, and return those that were new."""
         merged = keys = keys[~self.has(keys)]
         while self._runs and len(self._runs[-1]) <= 2 * len(merged):
             merged = np.sort(np.concatenate([self._runs.pop(), merged]))

@@ -184,18 +184,13 @@ class JobCode(Code):
     )
 
 
-def grouped(notices: Iterable[Notice]) -> list[list[Notice]]:
-    """Group the notices that say the same thing, in order, with one for each subject."""
+def said_once(notices: Iterable[Notice], noun: str = "text") -> list[str]:
+    """Return one message for each thing that the notices say, however many subjects it has."""
     groups: dict[Hashable, dict[str | None, Notice]] = {}
     for notice in notices:
         groups.setdefault(notice.key, {}).setdefault(notice.subject, notice)
-    return [list(group.values()) for group in groups.values()]
-
-
-def said_once(notices: Iterable[Notice], noun: str = "text") -> list[str]:
-    """Return one message for each thing that the notices say, however many subjects it has."""
     messages = []
-    for first, *others in grouped(notices):
+    for first, *others in map(dict.values, groups.values()):
         names = [each.subject for each in others if each.subject is not None]
         if len(names) > _MOST_NAMED:
             rest = counted(len(names) - _MOST_NAMED + 1, f"other {noun}")

@@ -8,7 +8,7 @@ from raypan import __version__
 
 
 def render(template: str, **values: Any) -> str:
-    """`core/card.md` is `card.md` in the `templates` folder of `raypan.core`.
+    """Render a template, such as `core/card.md` for `card.md` in `raypan/core/templates`.
 
     A file's name may hold bytes that are not text: each becomes a question mark.
     """

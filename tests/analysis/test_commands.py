@@ -236,6 +236,9 @@ def none_of(*names):
     assert not (found := set(names) & set(sys.modules)), found
 parse(["ui"])
 none_of("numpy", "pydantic", "pyarrow")
+assert not main(["compare", "-m", sys.argv[1], "a.txt", "b.txt"])
+none_of("jinja2", "raypan.analysis.grouping", "raypan.analysis.segmentation")
+none_of("raypan.reports.comparison_pages", "raypan.tasks.style_change")
 assert not main(["compare", "-m", sys.argv[1], "a.txt", "b.txt", "--html", "a.html"])
 none_of("pandas", "scipy", "sklearn", "matplotlib")
 assert not main(["segment", "-m", sys.argv[2], "a.txt"])

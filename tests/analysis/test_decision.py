@@ -9,9 +9,8 @@ from raypan.analysis.comparison import combined, of_scored_pair
 from raypan.analysis.verdicts import ErrorRates, KnownText, Outcomes, support_in_words
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
-from raypan.reports import spread
-from raypan.reports.comparison_view import comparison_text
-from raypan.reports.formatting import ratio
+from raypan.reports.comparison_pages import spread_of_population, spread_of_probabilities
+from raypan.reports.comparison_view import answer_text, ratio
 from raypan.storage.uri import Uri
 from tests import corpora, trained
 from tests.trained import noted
@@ -57,7 +56,7 @@ def test_a_verdict_takes_odds_of_three_to_one_and_agrees_with_the_probability(
     assert found.probability == candidate.texts[0].probability == pytest.approx(probability)
     assert (found.probability == 0.5) == (found.verdict == "undecided")
     assert found.log10_lr == math.log10(odds)
-    assert "Verbal scale: ENFSI Guideline" in comparison_text(found)
+    assert "Verbal scale: ENFSI Guideline" in answer_text(found)
 
 
 def test_odds_that_are_too_weak_are_not_rounded_up_to_three():
@@ -94,19 +93,19 @@ def test_a_populations_errors_follow_the_rule_for_verdicts():
     predictor = verifier(population={"authors": 7, **scores})
     rates = ErrorRates.of(predictor.metadata.population)
     assert rates == ErrorRates(7, Outcomes(5, 2, 2, 1, 0.2), Outcomes(4, 2, 1, 1, 0.25))
-    bars = spread.of_population(predictor)
+    bars = spread_of_population(predictor)
     assert (sum(bars.same), sum(bars.different), bars.different[0], bars.reach) == (5, 4, 1, 6)
     assert [bars.place(each) for each in (-9, 0, 3)] == [0, 50, 75]
-    assert ErrorRates.of(None) is spread.of_population(verifier()) is None
+    assert ErrorRates.of(None) is spread_of_population(verifier()) is None
 
 
 def test_the_scores_of_a_calibration_are_shown_only_where_they_apply():
     found = replace(answer(100), warnings=[])
-    assert "calibrated on" in spread.of_probabilities(verifier(), found).source
+    assert "calibrated on" in spread_of_probabilities(verifier(), found).source
     assert (
-        spread.of_probabilities(verifier(adaptation={"model": "m", "share": 0, "texts": 9}), found)
+        spread_of_probabilities(verifier(adaptation={"model": "m", "share": 0, "texts": 9}), found)
         is None
     )
-    assert spread.of_probabilities(verifier(), replace(found, warnings=["a is unlike"])) is None
+    assert spread_of_probabilities(verifier(), replace(found, warnings=["a is unlike"])) is None
     several = replace(found, candidates=found.candidates * 2)
-    assert spread.of_probabilities(verifier(), several) is None
+    assert spread_of_probabilities(verifier(), several) is None

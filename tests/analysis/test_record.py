@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import raypan as package
-from raypan.analysis.logged_warnings import logged_warnings
+from raypan.analysis.questions import logged_warnings
 from raypan.core.predictor import Predictor
 from raypan.storage.uri import Uri
 from tests import corpora, trained

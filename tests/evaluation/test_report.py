@@ -8,7 +8,7 @@ from raypan.core.scores import Scores, sigmoid
 from raypan.corpus.records import table_of
 from raypan.evaluation import bootstrap
 from raypan.evaluation.report import paired_test, report, trivial
-from raypan.reports.tables import render
+from raypan.reports.tables import render, table
 from raypan.utils.hashing import seeded_rng
 
 VERIFICATION, STYLE_CHANGE = catalog.task("verification"), catalog.task("style-change")
@@ -123,3 +123,8 @@ def test_the_paired_test_seldom_parts_equal_systems():
             paired_test(VERIFICATION, pairs(labels), *map(scores, two))["auc"]["p_value"] < 0.05
         )
     assert alarms <= 3
+
+
+def test_a_table_spells_out_control_characters_and_keeps_joiners():
+    shown = table(["slice", "labels"], [["\x1b[2Jeasy", "1"], ["Auf\u200clage", "2"]])
+    assert "\\x1b[2Jeasy" in shown and "Auf\u200clage" in shown

@@ -7,6 +7,7 @@ import pytest
 
 import raypan as package
 from raypan.core.catalog import DEFAULT_MODEL
+from raypan.core.predictor import Predictor
 from raypan.corpus.records import Source
 from raypan.corpus.texts import reference
 from raypan.storage.uri import Uri
@@ -122,3 +123,13 @@ def test_the_default_model_is_small_and_holds_no_text():
     assert not any(b" of the " in f.read_bytes() for f in files if f.suffix != ".md")
     about = json.loads((DEFAULT_MODEL / "raypan.json").read_text())["about"]
     assert about["sets"]["test"]["report"]["measures"]["overall"] >= 0.94
+
+
+def test_calibrating_drops_the_error_rates_of_the_earlier_calibration(raypan):
+    trials = {"authors": 3, "same": [1.0], "different": [-1.0]}
+    trained.noted(Predictor.load(Uri.of(trained.verifier())), population=trials).save(Uri.of("old"))
+    own = corpora.write_pairs(Path("own"), 80, range(30, 50), words=300)
+    raypan("calibrate", "-m", "old", "-i", own, "-o", "new", "--local")
+    pair = write("a.txt", PAIR[0]), write("b.txt", PAIR[1])
+    assert "Errors among" in raypan("compare", "-m", "old", *pair).out
+    assert "Errors among" not in raypan("compare", "-m", "new", *pair).out

@@ -3,7 +3,7 @@ from string import Formatter
 
 import pytest
 
-from raypan.utils.notices import Code, TextCode, grouped, said_once
+from raypan.utils.notices import Code, TextCode, said_once
 
 CODES = [code for family in Code.__subclasses__() for code in family]
 
@@ -39,4 +39,4 @@ def test_notices_that_differ_in_subject_and_figures_are_said_once(names, rest):
 
 def test_notices_that_differ_in_words_stay_apart():
     notices = [TextCode.SCREENED(reason=f"repeats {name}") for name in ("1.txt", "2.txt", "1.txt")]
-    assert grouped(notices) == [notices[:1], notices[1:2]]
+    assert said_once(notices) == ["repeats 1.txt", "repeats 2.txt"]

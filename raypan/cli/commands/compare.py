@@ -28,9 +28,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from raypan.analysis import comparison
     from raypan.analysis.inputs import is_collection
     from raypan.cli import output, questions
-    from raypan.reports import comparison_view as view
+    from raypan.reports.comparison_view import answer_text
 
     with questions.asking(arguments) as question:
         page = output.page_file(arguments)
@@ -38,15 +39,10 @@ def run(arguments: Namespace) -> None:
         model = questions.model(arguments)
         if arguments.reference is not None:
             model = model.adapted(arguments.reference, question.inputs)
-        results = question.compare(model, texts, known, arguments.closed)
-        if is_collection(arguments.text):
-            if page:
-                output.write(page, view.comparisons_page(model.predictor, results))
-            questions.show(arguments, results, view.comparisons_text)
-            return
-        result = results.only()
+        results = comparison.ask(question, model, texts, known, arguments.closed)
+        result = results if is_collection(arguments.text) else results.only()
         if page:
-            best = result.candidates[0]
-            pair = texts[result.questioned], known[best.name][best.texts[0].name]
-            output.write(page, view.comparison_page(model.predictor, result, *pair))
-        questions.show(arguments, result, view.comparison_text)
+            from raypan.reports.comparison_pages import answer_page
+
+            output.write(page, answer_page(model.predictor, result, texts, known))
+        questions.show(arguments, result, answer_text)

@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
         grouping.check(model.predictor, len(texts))
         if arguments.reference is not None:
             model = model.adapted(arguments.reference, question.inputs)
-        result = question.group(model, texts)
+        result = grouping.ask(question, model, texts)
         if page:
             output.write(page, view.grouping_page(result, shown(arguments.texts)))
         questions.show(arguments, result, view.grouping_text)

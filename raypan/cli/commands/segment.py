@@ -36,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from raypan import documents
+    from raypan.analysis import segmentation
     from raypan.analysis.inputs import shown
     from raypan.cli import output, questions
     from raypan.reports import segmentation_view as view
@@ -49,7 +50,7 @@ def run(arguments: Namespace) -> None:
         reading = arguments.paragraphs
         if not reading and not has_lines:
             reading = "blank-lines"
-        result = question.segment(model, name, text, reading, arguments.reference, known)
+        result = segmentation.ask(question, model, name, text, reading, arguments.reference, known)
         if page:
             output.write(page, view.document_page(model.predictor, result, has_lines=has_lines))
         questions.show(arguments, result, view.segmentation_text)
