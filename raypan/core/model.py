@@ -105,11 +105,8 @@ class Model(ABC):
     def predict(self, encoded: Any) -> np.ndarray:
         """Return a float64 probability for each pair of neighbouring texts, record after record."""
 
-    def predict_unbanded(self, encoded: Any) -> np.ndarray:
-        """Return the probabilities before `banded`, for a model with a band of its own."""
-        return self.predict(encoded)
-
     def banded(self, values: np.ndarray) -> np.ndarray:
+        """Turn the probabilities inside the model's own band, if it has one, into non-answers."""
         return values
 
     def screen(self, text: str) -> Notice | str | None:
@@ -160,9 +157,6 @@ class Embedder(Model):
     @abstractmethod
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Return a probability for each pair of row numbers."""
-
-    def compare_unbanded(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return self.compare(vectors, pairs)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         """Return the part of each row whose cosines say how alike two texts are."""

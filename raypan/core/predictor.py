@@ -169,10 +169,10 @@ class Predictor:
         if embedder := self.model.embedder():
             is_used = np.bincount(pairs.ravel()) > 0
             vectors = texts.vectors_of(np.flatnonzero(is_used))
-            return embedder.compare_unbanded(vectors, (is_used.cumsum() - 1)[pairs])
+            return embedder.compare(vectors, (is_used.cumsum() - 1)[pairs])
         records = [Record(None, [texts.texts[row] for row in pair]) for pair in pairs.tolist()]
         encoded = map(self.model.encode, chunks(records, _TEXTS_AT_ONCE))
-        return np.concatenate(list(map(self.model.predict_unbanded, encoded)))
+        return np.concatenate(list(map(self.model.predict, encoded)))
 
     def encode(self, records: Sequence[Record]) -> Encoded:
         """Inspect the records' texts, and encode those records that the model can judge."""
@@ -199,7 +199,7 @@ class Predictor:
         if isinstance(self.model, Segmenter):
             return self._with_findings(self.model, encoded)
         is_judged = np.array([reason is None for reason in encoded.reasons])
-        raw = self.model.predict_unbanded(encoded.payload) if is_judged.any() else np.empty(0)
+        raw = self.model.predict(encoded.payload) if is_judged.any() else np.empty(0)
         if not is_judged.all():
             has_value = np.repeat(is_judged, encoded.sizes)
             judged, raw = raw, np.full(len(has_value), NO_ANSWER)
