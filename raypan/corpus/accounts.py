@@ -26,7 +26,7 @@ def build(given: Source | InMemory, builder: CorpusBuilder) -> StoredCorpus:
         if corpus.skipped and not corpus.fragments:
             raise reader.refusal()
         corpus = replace(corpus, read_report=reader.close())
-    return _checked(corpus, None, builder)
+    return without_clashes(corpus, None, builder)
 
 
 def check_columns(*sources: Source) -> None:
@@ -44,16 +44,11 @@ def authors_in(fragments: Iterable[Fragment]) -> set[str]:
 
 
 def without_clashes(
-    corpus: StoredCorpus, authors: Collection[str], builder: CorpusBuilder
-) -> StoredCorpus:
-    """Reject each row that has no author and is named like one of these, as a bad record."""
-    return _checked(corpus, authors, builder) if authors else corpus
-
-
-def _checked(
     corpus: StoredCorpus, authors: Collection[str] | None, builder: CorpusBuilder
 ) -> StoredCorpus:
-    """Without `authors`, they are the corpus's own."""
+    """Reject each row that has no author and is named like one of these, or else of its own."""
+    if authors is not None and not authors:
+        return corpus
     given = list(corpus.fragments), list(corpus.splits), authors
     fragments, rejects = builder.call(_clashes, *given, builder.allowance, len(corpus.rejects))
     return replace(corpus, fragments=fragments, rejects=[*corpus.rejects, *rejects])

@@ -37,6 +37,7 @@ class _FirstPass:
     fragments: list[Fragment] = field(default_factory=list)
     splits: list[InputSplit] = field(default_factory=list)  # Where each fragment came from.
     ids: list[np.ndarray] = field(default_factory=list)  # For each fragment, their hashes.
+    has_ids: bool = False  # Some row of a table has one.
     faults: list[Fault] = field(default_factory=list)
     skipped: list[Reject] = field(default_factory=list)  # They need no allowance.
     stores: list[Store] = field(default_factory=list)  # The texts that are written already.
@@ -71,15 +72,6 @@ class CorpusBuilder:
         """Run a step that reads records where the splits are read."""
         return call(self._mapper, work, *arguments)
 
-    def adopt(self, *stores: Store) -> None:
-        """Add texts that are stored already."""
-        for each in stores:
-            self._stored.add(each.keys)
-        if self._deferred is None:
-            self.store = Store.union([self.store, *stores])
-        else:
-            self._deferred += stores
-
     @contextmanager
     def deferring(self) -> Iterator[None]:
         """Update `store` only once, at the end of a block that builds many inputs."""
@@ -93,28 +85,28 @@ class CorpusBuilder:
         self._calls += 1
         found = self._scan(splits, allowance)
         fragments, rejects = found.fragments, list[Reject]()
-        if (doubts := _doubts(fragments, found.ids)) or found.faults:
+        if (doubts := _doubts(found)) or found.faults:
             given = fragments, found.splits, found.faults, doubts
             fragments, rejects = self.call(_checked, *given, allowance)
         found.summary.warn()
         copying = Stage(copy_texts, waits_for_storage=not self.folder.is_local)
-        self.adopt(*found.stores, *self._mapper(found.copies, copying))
+        stores = [*found.stores, *self._mapper(found.copies, copying)]
+        for each in stores:
+            self._stored.add(each.keys)
+        if self._deferred is None:
+            self.store = Store.union([self.store, *stores])
+        else:
+            self._deferred += stores
         return StoredCorpus(
             fragments, self.store, rejects=rejects, splits=found.splits, skipped=found.skipped
         )
 
     def _scan(self, splits: Sequence[InputSplit], allowance: int) -> _FirstPass:
-        """It stops at the first fault past the allowance."""
-        names = (f"{self._calls}-{number:06}" for number in range(len(splits)))
-        items = [
-            (
-                split,
-                self.folder / f"records/{name}",
-                self.folder / f"texts/{name}.parquet",
-                allowance,
-            )
-            for split, name in zip(splits, names, strict=True)
-        ]
+        """Make the first pass, and stop at the first fault past the allowance."""
+        items, records, texts = [], self.folder / "records", self.folder / "texts"
+        for number, split in enumerate(splits):
+            name = f"{self._calls}-{number:06}"
+            items.append((split, records / name, texts / f"{name}.parquet", allowance))
         found, rows = _FirstPass(), 0
         progress, seen = Progress("Read input splits", len(items)), KeySet()
         scans = self._mapper(items, Stage(scan, waits_for_storage=not self.folder.is_local))
@@ -122,11 +114,12 @@ class CorpusBuilder:
             found.faults += ((split, position, reason) for position, reason in own.faults)
             if len(found.faults) > allowance:
                 break
-            found.fragments.extend(replace(p, first_row=rows + p.first_row) for p in own.fragments)
+            found.fragments += (replace(f, first_row=rows + f.first_row) for f in own.fragments)
             found.splits.extend([split] * len(own.fragments))
             found.skipped.extend(Reject(split.where(at), why) for at, why in own.skipped)
             found.summary.update(own.summary)
             found.ids += own.ids
+            found.has_ids |= any(map(len, own.ids)) and not getattr(split, "makes_ids", False)
             rows += own.rows
             keys = seen.add(own.keys[~self._stored.has(own.keys)])
             if own.texts and 0 < len(keys) == len(own.keys):
@@ -158,7 +151,7 @@ def _checked(
     doubts: _Doubts | None,
     allowance: int,
 ) -> tuple[list[Fragment], list[Reject]]:
-    """If any record has an id, each must have its own. The first of several keeps it."""
+    """If any row has an id, each must have its own. The first of several keeps it."""
     checked, rejects = list(fragments), rejected(faults, allowance)
     numbers, repeated = doubts or ([], np.empty(0))
     first: dict[str, tuple[InputSplit, int]] = {}
@@ -181,21 +174,19 @@ def _checked(
     return checked, rejects
 
 
-def _doubts(fragments: Sequence[Fragment], hashes: list[np.ndarray]) -> _Doubts | None:
+def _doubts(found: _FirstPass) -> _Doubts | None:
     """Return the fragments that may lack or repeat an id, by number, and the repeated hashes."""
-    if not any(map(len, hashes)):
-        return None
-    repeated = _repeated(hashes)
+    repeated = _repeated(found.ids)
     numbers = [
         number
-        for number, (fragment, own) in enumerate(zip(fragments, hashes, strict=True))
-        if len(own) != fragment.rows or np.isin(repeated, own).any()
+        for number, (fragment, own) in enumerate(zip(found.fragments, found.ids, strict=True))
+        if (found.has_ids and len(own) != fragment.rows) or np.isin(repeated, own).any()
     ]
     return (numbers, repeated) if numbers else None
 
 
 def _repeated(hashes: list[np.ndarray]) -> np.ndarray:
-    """The values that occur twice in some sorted arrays. It copies few of them at a time."""
+    """Return the values that occur twice in some sorted arrays, copying few at a time."""
     passes = 1 + sum(map(len, hashes)) // _IDS_AT_ONCE
     edges = np.array([2**63 * n // passes for n in range(1, passes)], np.int64)
     cut = [np.split(each, np.searchsorted(each, edges)) for each in hashes]

@@ -26,6 +26,7 @@ class Fragment:
 
     @classmethod
     def write(cls, file: Uri, table: pa.Table, first_row: int = 0) -> "Fragment":
+        """Write records as a fragment."""
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink)
         content = sink.getvalue().to_pybytes()

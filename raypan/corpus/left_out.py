@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from raypan.corpus.records import Record
 from raypan.documents.blocks import left_out_notice
 from raypan.utils.notices import Notice, listed, said_once
 
@@ -22,12 +22,12 @@ class Summary:
     shortened: list[str] = field(default_factory=list)  # The files of which some was left out.
     caveats: list[Notice] = field(default_factory=list)
 
-    def add(self, name: str, kept: int, left_out: Mapping[str, int], caveat: Notice | None) -> None:
+    def add(self, name: str, record: Record) -> None:
         """Count one document."""
-        if left_out:
-            self.update(Summary(Counter(left_out), kept, [name]))
-        if caveat:
-            self.caveats.append(caveat.about(name))
+        if record.left_out:
+            self.update(Summary(Counter(record.left_out), sum(map(len, record.texts)), [name]))
+        if record.caveat:
+            self.caveats.append(record.caveat.about(name))
 
     def update(self, other: "Summary") -> None:
         """Count another summary's documents too."""

@@ -1,4 +1,4 @@
-"""A prepared corpus: staged records and texts that are kept, with a manifest written last."""
+"""A prepared corpus: stored records and texts that are kept, with a manifest written last."""
 
 import io
 import re
@@ -53,8 +53,8 @@ def save(prepared: StoredCorpus, folder: Uri, origin: Mapping[str, Any]) -> dict
     def inside(file: Uri) -> str:
         return file.path.removeprefix(f"{folder.path}/")
 
-    def listed(part: Fragment) -> dict[str, Any]:
-        return vars(part) | {"file": inside(part.file), "digest": f"{part.digest:016x}"}
+    def listed(fragment: Fragment) -> dict[str, Any]:
+        return vars(fragment) | {"file": inside(fragment.file), "digest": f"{fragment.digest:016x}"}
 
     index, sink = prepared.store.index, io.BytesIO()
     pq.write_table(pa.table({name: index[name].copy() for name in INDEX.names or ()}), sink)
@@ -78,6 +78,7 @@ def save(prepared: StoredCorpus, folder: Uri, origin: Mapping[str, Any]) -> dict
 
 
 def manifest_at(folder: Uri) -> dict[str, Any] | None:
+    """Return the manifest of a prepared corpus, or None if the folder is not one."""
     file = folder / MANIFEST
     if not (folder.is_folder() and file.exists()):
         return None
@@ -115,7 +116,7 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> StoredCorpus:
             raise UserError(f"{folder / name}: damaged: it is missing, or cut short")
         return folder / name
 
-    def part(file: str, rows: int, digest: str, first_row: int, gaps: list[int]) -> Fragment:
+    def fragment(file: str, rows: int, digest: str, first_row: int, gaps: list[int]) -> Fragment:
         return Fragment(whole(file), rows, int(digest, 16), first_row, tuple(gaps))
 
     content = whole(_INDEX).read()
@@ -126,9 +127,9 @@ def _opened(folder: Uri, manifest: Mapping[str, Any]) -> StoredCorpus:
     for name in table.column_names:
         index[name] = table[name].to_numpy()
     store = Store([whole(*each) for each in manifest["text_files"].items()], index)
-    parts, known = ([part(**each) for each in manifest[key]] for key in ("parts", "known"))
+    problems, known = ([fragment(**each) for each in manifest[key]] for key in ("parts", "known"))
     rejects = [Reject(**each) for each in manifest["rejects"]]
-    return StoredCorpus(parts, store, known, rejects, _read_report(manifest, present))
+    return StoredCorpus(problems, store, known, rejects, _read_report(manifest, present))
 
 
 def _read_report(manifest: Mapping[str, Any], present: Iterable[str]) -> ReadReport:

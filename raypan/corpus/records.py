@@ -81,7 +81,11 @@ class Reject:
 
 
 class InputSplit(Protocol):
-    """The share of an input that one task reads. The same input always gives the same splits."""
+    """The share of an input that one task reads. The same input always gives the same splits.
+
+    One that `is_slow_to_read` is read only once. One that `makes_ids`, as a mailbox does,
+    does not oblige the tables beside it to have ids.
+    """
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
         """Yield each record, or what is wrong with it, after its position in the split.

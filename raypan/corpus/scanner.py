@@ -51,13 +51,12 @@ def scan(item: tuple[InputSplit, Uri, Uri, int]) -> Scan:
 
 
 def _accepted(split: InputSplit, writer: "_Writer", allowance: int) -> Iterator[Record | pa.Table]:
-    """Each record, once the writer has it. It gives up at the first fault past the allowance."""
+    """Yield each record once the writer has it, until the first fault past the allowance."""
     for position, record in split.records():
         if isinstance(record, Record) and sum(map(len, record.texts)) > MAX_RECORD_BYTES:
             record = BadRecord(TOO_LARGE)
         if isinstance(record, Record) and (record.left_out or record.caveat):
-            name, kept = record.id or split.where(position), sum(map(len, record.texts))
-            writer.scan.summary.add(name, kept, record.left_out or {}, record.caveat)
+            writer.scan.summary.add(record.id or split.where(position), record)
         if isinstance(record, Skipped):
             writer.scan.skipped.append((position, str(record)))
         elif isinstance(record, BadRecord):

@@ -1,8 +1,7 @@
 """Values in Parquet files, found by key without reading the rest: texts, or their vectors."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypan.storage.uri import Uri
-from raypan.utils.pipeline import chunks
+from raypan.utils.pipeline import chunks, prefetched
 
 # A row group is the least that one look-up reads.
 _GROUP_BYTES = 2**17
@@ -89,7 +88,10 @@ class Store:
             return list(_rows(self.files[number], self.version, here))
 
         numbers = np.unique(wanted["file"]).tolist()
-        found = map(read_file, numbers) if self.is_local else _at_once(read_file, numbers)
+        if self.is_local:
+            found: Iterator[list[pa.Table]] = map(read_file, numbers)
+        else:
+            found = prefetched(read_file, numbers, _REQUESTS_AT_ONCE)
         table = pa.concat_tables(rows for own in found for rows in own)
         have = table["key"].to_numpy()
         order = np.argsort(have)
@@ -182,8 +184,3 @@ def _opened(file: Uri, version: int) -> tuple[pa.NativeFile | None, pq.FileMetaD
     """A remote file stays open, which holds no connection and saves a HEAD for each look-up."""
     content = file.open()
     return None if file.is_local else content, pq.read_metadata(content)
-
-
-def _at_once(read: Callable[[int], Any], numbers: list[int]) -> list[Any]:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(read, numbers))

@@ -15,6 +15,7 @@ from raypan import documents
 from raypan.corpus import prepared_folder
 from raypan.corpus.left_out import Summary
 from raypan.corpus.reading import authors, columns, fields, text_files, twins
+from raypan.corpus.reading.columns import ID_PAIRS, PAIRS, PAN
 from raypan.corpus.reading.fields import Row, plain_name
 from raypan.corpus.reading.input_splits import Files, Parsed, bundled, parsed
 from raypan.corpus.reading.inventory import Inventory, ReadReport, is_notice, why_unread
@@ -44,9 +45,8 @@ Purpose = Literal["reference", "questioned", "candidates", "accounts"]
 # Files that have been read already.
 Documents = dict[Uri, Document]
 
-_PAIRS, _PAN, _ID_PAIRS = ("text1", "text2"), ("pair",), {"id1", "id2"}
 _SHAPES: Mapping[Purpose, Sequence[Shape]] = {
-    "reference": [_PAIRS, _PAN, ("text",)],
+    "reference": [PAIRS, PAN, ("text",)],
     "questioned": [("text",)],
     "candidates": [("text", "author")],
     "accounts": [("text",)],
@@ -96,7 +96,8 @@ def reference(
         text = each.text
         if are_strings:
             document = plain.read(text.removeprefix("\ufeff"))
-            summary.add(f"reference[{number}]", len(text := document.text), document.left_out, None)
+            text = document.text
+            summary.add(f"reference[{number}]", Record(None, [text], left_out=document.left_out))
         yield text, each.author
     summary.warn()
 
@@ -138,8 +139,8 @@ def split_of(given: InMemory, purpose: Purpose) -> InputSplit:
 class TextReader:
     """Finds the text files, mailboxes and tables of a path, and accounts for its other files.
 
-    A reference takes text files and tables alike. Otherwise one kind may be only notes on the
-    other, so a search leaves out text files beside tables, and a question tables beside text files.
+    A reference takes text files and tables alike. Otherwise one kind may be an export of the other,
+    whose texts would count twice. So a search leaves out the text files, and a question the tables.
     """
 
     def __init__(
@@ -175,10 +176,10 @@ class TextReader:
         self._check_columns()
 
     def input_splits(self) -> list[InputSplit]:
-        """Return the splits for a `CorpusBuilder`."""
+        """Return the splits for a `CorpusBuilder`. Rows come first, since it numbers them."""
         rows = bundled(each for table in self.tables.values() for each in self._rows(table))
         files = text_files.input_splits(self._files, self._parse)
-        return [*files, *self._mailboxes.values(), *rows]
+        return [*rows, *files, *self._mailboxes.values()]
 
     def texts(self) -> Iterator[Text]:
         """Yield the texts, read in this process."""
@@ -243,13 +244,14 @@ class TextReader:
             table.check_header(file)
             inventory.take(name, table.not_read)
             return table
+        are_id_pairs = set(ID_PAIRS) <= set(table.columns)
         if not table.given:
             inventory.skip([name], "is empty")
         elif not inventory.is_one_file:
-            is_usual = "same" in table.columns or set(table.columns) >= _ID_PAIRS
+            is_usual = "same" in table.columns or are_id_pairs
             lack = f"has the columns {listed(table.given)}, and needs {' and '.join(shapes[-1])}"
             inventory.skip([name], lack, is_usual and self._purpose == "reference")
-        elif set(table.columns) >= _ID_PAIRS:
+        elif are_id_pairs:
             raise UserError.of_file(file, "pairs of ids hold no text. Name their table of texts")
         else:
             columns.check(file, self._source.columns, [table])
@@ -299,7 +301,8 @@ def _texts(
                 continue
             if isinstance(record, BadRecord):
                 raise UserError(f"{split.where(position)}: {record}")
-            number += 1
+            if not isinstance(split, Mailbox):
+                number += 1
             id_ = record.id or str(number)
             if purpose != "reference":
                 if earlier := first.get(id_):
@@ -307,8 +310,7 @@ def _texts(
                     raise UserError(f"{split.where(position)}: {cause}")
                 first[id_] = split, position
             if record.left_out or record.caveat:
-                kept = len(record.texts[0])
-                summary.add(split.where(position), kept, record.left_out or {}, record.caveat)
+                summary.add(split.where(position), record)
             for text, author in zip(record.texts, record.authors or (None, None), strict=False):
                 yield Text(text, id_, author, file, path)
     summary.warn()
@@ -339,8 +341,8 @@ def _parse_row(purpose: Purpose, shape: Shape | None, is_mapped: bool, row: Row)
         names = [author and normalize("NFC", author)]
         # The author is the topic too, because `nightly` notices a change of topic.
         return Record(fields.optional_name(row, "id"), [fields.text(row, "text")], names, names)
-    if shape in (_PAIRS, _PAN):
-        pair = fields.two(row, "pair") if shape == _PAN else map(row.get, _PAIRS)
+    if shape in (PAIRS, PAN):
+        pair = fields.two(row, "pair") if shape == PAN else map(row.get, PAIRS)
         return Record(None, list(map(_text_or_blank, pair)))
     record = Record(None, [_text_or_blank(row.get("text"))])
     if purpose == "reference":

@@ -3,9 +3,10 @@
 import codecs
 import io
 import math
+import posixpath
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +20,6 @@ from raypan.utils.errors import BadRecord, UserError
 MAX_RECORD_BYTES = 64 * 2**20
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-COMPRESSIONS = tuple(_CODECS)
 LONGEST_SKIPPED = 256 * 2**20  # Past this, finding where a line ends is not worth the wait.
 _BUFFER = 2**20
 _COUNTED = 2**25
@@ -38,7 +38,23 @@ def is_seekable(uri: Uri, encoding: str) -> bool:
 
 
 def unpacked_name(name: str) -> str:
-    return name.rpartition(".")[0] if name.lower().endswith(COMPRESSIONS) else name
+    return name.rpartition(".")[0] if name.lower().endswith(tuple(_CODECS)) else name
+
+
+def stem(path: str) -> str:
+    """Return a file's name without its folder, its compression or its extension."""
+    return posixpath.splitext(posixpath.basename(unpacked_name(path)))[0]
+
+
+@contextmanager
+def reading(uri: Uri, encoding: str = "utf-8") -> Iterator[None]:
+    """Turn a failure to read or decode a file into a `UserError` that names it."""
+    try:
+        yield
+    except UnicodeError:
+        raise UserError.of_file(uri, _wrong_encoding(encoding)) from None
+    except OSError as error:
+        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def unpacked(uri: Uri) -> pa.NativeFile:
@@ -60,13 +76,9 @@ def first_bytes(uri: Uri, most: int) -> bytes:
 
 def beginning(uri: Uri, encoding: str) -> str:
     """Return enough of a text file to tell what it holds."""
-    try:
+    with reading(uri, encoding):
         start = first_bytes(uri, 2**12)
         return codecs.getincrementaldecoder(encoding)().decode(start).removeprefix("\ufeff")
-    except UnicodeError:
-        raise UserError.of_file(uri, wrong_encoding(encoding)) from None
-    except OSError as error:
-        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def are_alike(first: Uri, second: Uri) -> bool:
@@ -78,7 +90,7 @@ def are_alike(first: Uri, second: Uri) -> bool:
     return False
 
 
-def wrong_encoding(encoding: str) -> str:
+def _wrong_encoding(encoding: str) -> str:
     return (
         f"this is not {encoding.upper()} text. Save it as UTF-8, or name the encoding of all the"
         " input's files with --encoding (in training, data.encoding), such as cp1252 or utf-16-le"
@@ -105,24 +117,22 @@ def decode(content: bytes, encoding: str = "utf-8") -> str:
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
-        raise BadRecord(wrong_encoding(encoding)) from None
+        raise BadRecord(_wrong_encoding(encoding)) from None
 
 
 def decode_file(content: bytes, encoding: str) -> str:
     """Decode a whole file in `encoding`, unless its byte-order mark declares another."""
-    decoder = codecs.getincrementaldecoder(_declared(content) or encoding)()
+    encoding = _declared(content) or encoding
     try:
-        return decoder.decode(content, final=True).removeprefix("\ufeff")
+        return codecs.getincrementaldecoder(encoding)().decode(content, True).removeprefix("\ufeff")
     except UnicodeError:
-        raise BadRecord(wrong_encoding(_declared(content) or encoding)) from None
+        raise BadRecord(_wrong_encoding(encoding)) from None
 
 
 def encoding_of(uri: Uri, encoding: str) -> str:
     """Return the encoding that a file's byte-order mark declares, or else `encoding`."""
-    try:
+    with reading(uri):
         return _declared(first_bytes(uri, len(codecs.BOM_UTF32))) or encoding
-    except OSError as error:
-        raise UserError.of_file(uri, f"cannot be read: {error}") from None
 
 
 def _declared(content: bytes) -> str | None:
@@ -131,22 +141,16 @@ def _declared(content: bytes) -> str | None:
 
 def lines(uri: Uri, encoding: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
     """Yield the lines as UTF-8. One past the size limit is cut just above it."""
-    try:
-        with io.BufferedReader(_open(uri, encoding, start), _BUFFER) as file:
-            position = start - 1 + _skip_line(file, (end or math.inf) - start + 1) if start else 0
-            while (end is None or position < end) and (line := file.readline(MAX_RECORD_BYTES + 1)):
-                yield line
-                position += len(line)
-                if not line.endswith(b"\n"):
-                    position += (skipped := _skip_line(file, LONGEST_SKIPPED))
-                    if skipped >= LONGEST_SKIPPED:
-                        raise UserError.of_file(
-                            uri, f"has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
-                        )
-    except UnicodeError:
-        raise UserError.of_file(uri, wrong_encoding(encoding)) from None
-    except OSError as error:
-        raise UserError.of_file(uri, f"cannot be read: {error}") from None
+    with reading(uri, encoding), io.BufferedReader(_open(uri, encoding, start), _BUFFER) as file:
+        position = start - 1 + _skip_line(file, (end or math.inf) - start + 1) if start else 0
+        while (end is None or position < end) and (line := file.readline(MAX_RECORD_BYTES + 1)):
+            yield line
+            position += len(line)
+            if not line.endswith(b"\n"):
+                position += (skipped := _skip_line(file, LONGEST_SKIPPED))
+                if skipped >= LONGEST_SKIPPED:
+                    cause = f"has a line of over {LONGEST_SKIPPED >> 20} MiB: {TOO_LARGE}"
+                    raise UserError.of_file(uri, cause)
 
 
 def lines_before(uri: Uri, start: int) -> int:

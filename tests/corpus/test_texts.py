@@ -88,6 +88,32 @@ def test_every_form_gives_the_same_texts_and_authors(purpose):
 
 
 @pytest.mark.parametrize("purpose", PURPOSES)
+def test_an_export_beside_its_text_files_counts_twice_only_in_a_reference(purpose, caplog):
+    for row in ROWS:
+        trees.write(f"in/{row['author']}/{row['id']}.txt", row["text"].encode())
+    table("in/export.jsonl", ROWS)
+    assert len(read("in", purpose)) == len(ROWS) * (2 if purpose == "reference" else 1)
+    if purpose == "accounts":
+        assert len(built("in").read_report.not_read) == len(ROWS)
+    elif purpose != "reference":
+        assert "export.jsonl is a table beside text files" in caplog.text
+
+
+def test_rows_keep_their_numbers_and_their_checks_beside_a_mailbox():
+    table("in/b.jsonl", [{"text": "Two."}, {"text": "Three."}])
+    mbox("in/a.mbox", [{"id": "m", "author": "ann@example.org", "text": "One."}])
+    expected = {"a.mbox/m": "One.", "1": "Two.", "2": "Three."}
+    assert Inputs().to_group("in", 10) == expected
+    assert {each.id: each.texts[0] for each in built("in").load().read()} == expected
+    table("in/b.jsonl", [{"id": "x", "text": "Two."}, {"text": "Three."}])
+    with pytest.raises(UserError, match=r'b\.jsonl:2: "id" is missing'):
+        built("in")
+    table("in/b.jsonl", [{"id": "a.mbox/m", "text": "One."}])
+    with pytest.raises(UserError, match=r"the id 'a\.mbox/m' is repeated"):
+        built("in")
+
+
+@pytest.mark.parametrize("purpose", PURPOSES)
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
@@ -138,7 +164,8 @@ def test_python_objects_give_what_a_table_gives():
     for row in ROWS:
         by_author.setdefault(row["author"], []).append(row["text"])
     expected = sorted((row["text"], row["author"]) for row in ROWS)
-    for given in frame, pa.table(frame), by_author, frame.set_index("author")["text"]:
+    series = (frame.set_index(levels)["text"] for levels in ("author", ["id", "author"]))
+    for given in frame, pa.table(frame), by_author, *series:
         assert sorted(texts.reference(given)) == expected
         stored = built(InMemory.of(given, "new")).load().read()
         assert sorted((each.texts[0], each.authors[0]) for each in stored) == expected
@@ -152,7 +179,6 @@ def test_python_objects_give_what_a_table_gives():
         (pd.DataFrame({"text": ["a", "b"], "author": ["x", None]}), 'known, row 2: "author"'),
         (pd.DataFrame({"text": ["a"], "writer": ["x"]}), "needs text, author"),
         (pd.DataFrame({"text": ["a"], "author": np.float32([2**25])}), "digits"),
-        (pd.Series(["a"], pd.Index(np.float32([2**25]), name="author")), "digits"),
         ({2.0**60: "a"}, "digits"),
         ([], "known: holds no texts"),
     ],
@@ -160,6 +186,18 @@ def test_python_objects_give_what_a_table_gives():
 def test_candidates_in_memory_are_never_merged(given, message):
     with pytest.raises(UserError, match=message):
         Inputs().candidates_in_memory(given)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "category"])
+@pytest.mark.parametrize("levels", ["author", ["work", "author"]])
+def test_a_narrow_float_index_never_merges_authors(dtype, levels):
+    frame = pd.DataFrame({"text": ["a", "b"], "work": 1, "author": np.float32([2**24, 2**24 + 1])})
+    frame = frame.astype({"author": dtype}).set_index(levels)
+    for given in frame, frame["text"]:
+        with pytest.raises(UserError, match="lost digits"):
+            Inputs().candidates_in_memory(given)
+        with pytest.raises(UserError, match="lost digits"):
+            list(texts.reference(given))
 
 
 def test_a_mailbox_is_a_candidate_for_each_sender(caplog):

@@ -35,7 +35,7 @@ def opened(book):
 
 
 def rows_of(table):
-    return {number: row for piece in table.slices for number, row in piece.rows()}
+    return {number: row for each in table.slices for number, row in each.rows()}
 
 
 def test_a_merged_cell_counts_in_each_of_its_rows(book):
@@ -94,12 +94,19 @@ def test_hidden_sheets_are_named_and_not_read(book):
         (date(2024, 1, 2), "d mmm yy", "2024-01-02"),
         (date(2024, 1, 2), 14, "2024-01-02"),
         (datetime(2024, 1, 2, 3, 4, 5), "[$-409]m/d/yy h:mm", "2024-01-02 03:04:05"),
+        (date(2024, 1, 2), "yyyy\\-mm\\-dd", "2024-01-02"),
+        (1, '"TRUE";"TRUE";"FALSE"', "1"),
         (time(3, 4), "h:mm", "03:04:00"),
     ],
 )
 def test_a_number_is_read_as_it_shows(book, value, code, expected):
     book.worksheets()[0].write("A2", value, book.add_format({"num_format": code}))
     assert rows_of(opened(book))[2]["id"] == expected
+
+
+def test_a_text_in_several_fonts_is_one_text(book):
+    book.worksheets()[0].write_rich_string("C2", "One ", book.add_format({"bold": True}), "word.")
+    assert rows_of(opened(book))[2]["text"] == "One word."
 
 
 @settings(deadline=None, derandomize=True, max_examples=40)
@@ -141,7 +148,7 @@ resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for file in map(Uri.of, sys.argv[1:]):
     try:
         table = open_table(file, [("text",)], Source(file))
-        print(sum(1 for piece in table.slices for _ in piece.rows()), *table.not_read)
+        print(sum(1 for each in table.slices for _ in each.rows()), *table.not_read)
     except UserError as error:
         print(str(error).partition(": ")[2])
 """

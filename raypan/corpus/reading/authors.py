@@ -11,7 +11,8 @@ from unicodedata import normalize
 from raypan import documents
 from raypan.corpus import own_files
 from raypan.corpus.reading.inventory import Inventory, is_notice
-from raypan.storage import archives, lines
+from raypan.storage import archives
+from raypan.storage.lines import stem
 from raypan.storage.uri import Uri
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,7 @@ def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authors
         return own
     inside = {name: name.removeprefix(own.above) for name in others if name.startswith(own.above)}
     if own.is_by_name:
-        named = {name: _AUTHOR_TITLE.fullmatch(_stem(path)) for name, path in inside.items()}
+        named = {name: _AUTHOR_TITLE.fullmatch(stem(path)) for name, path in inside.items()}
         added = {name: match[1] for name, match in named.items() if match}
     else:
         added = _by_folder(inside)
@@ -105,7 +106,7 @@ def authorship(names: Sequence[str], may_be_one_author: bool = False) -> Authors
 
 
 def _authorship(names: Sequence[str], may_be_one_author: bool) -> Authorship:
-    """Finds the authors, descending through folders that hold all the texts."""
+    """Find the authors, descending through folders that hold all the texts."""
     plain = Authorship(_by_folder({name: name for name in names}))
     texts, above = [name for name in names if not is_notice(name)], ""
     while True:
@@ -127,18 +128,14 @@ def _by_folder(paths: dict[str, str]) -> dict[str, str]:
 
 
 def _by_name(names: list[str], may_be_one_author: bool) -> dict[str, str]:
-    """Authors from `Author_Title` names. `essay_1.txt` and `letter_2.txt` may be by one author."""
-    found = {name: match for name in names if (match := _AUTHOR_TITLE.fullmatch(_stem(name)))}
+    """Read `Author_Title` names. `essay_1.txt` and `letter_2.txt` may be by one author."""
+    found = {name: match for name in names if (match := _AUTHOR_TITLE.fullmatch(stem(name)))}
     authors = _unified({name: match[1] for name, match in found.items()})
     if may_be_one_author:
         is_likely = len(found) == len(names) and all(map(_is_author_and_title, found.values()))
     else:
         is_likely = 2 * len(found) > len(names)
     return authors if is_likely and len(set(authors.values())) > 1 else {}
-
-
-def _stem(name: str) -> str:
-    return posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0]
 
 
 def _is_author_and_title(match: re.Match[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The check of a user's `--column` flags, which every reader of tables makes."""
+"""The columns that raypan reads, and the check of a user's `--column` flags against them."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -7,10 +7,11 @@ from raypan.corpus.reading.fields import plain_name
 from raypan.corpus.reading.tables import Table, listed
 from raypan.utils.errors import UserError, suggestion
 
+PAN, PAIRS, ID_PAIRS = ("pair",), ("text1", "text2"), ("id1", "id2")
 TOPICS = "topics", "topic1", "topic2", "fandoms", "fandom1", "fandom2"
 LABELS = "id", "same", "authors", "author1", "author2"
 _OF_TEXTS = "text", "author", "work", "topic", "fandom"
-ALL = {*_OF_TEXTS, "pair", "text1", "text2", "id1", "id2", *TOPICS, *LABELS}
+ALL = {*_OF_TEXTS, *PAN, *PAIRS, *ID_PAIRS, *TOPICS, *LABELS}
 
 
 def check(

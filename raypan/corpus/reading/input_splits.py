@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,11 +18,13 @@ _MOST_FILES, _MOST_BYTES = 256, 4 * 2**20
 _REQUESTS_AT_ONCE = 32
 _POSITIONS = 2**40  # Each split of a bundle gets a range of this many positions.
 
+T = TypeVar("T")
+
 
 def parsed(
-    items: Iterable[tuple[int, Any]], parse: Callable[[Any], Record]
-) -> Iterator[tuple[int, Record | BadRecord]]:
-    """Yield each position with its record, or with what is wrong with it."""
+    items: Iterable[tuple[int, Any]], parse: Callable[[Any], T]
+) -> Iterator[tuple[int, T | BadRecord]]:
+    """Yield each position with its parsed item, or with what is wrong with it."""
     for position, item in items:
         try:
             yield position, item if isinstance(item, BadRecord) else parse(item)

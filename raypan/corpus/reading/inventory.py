@@ -198,7 +198,7 @@ class Inventory:
             self._skip_by_name()
 
     def _skip_copies(self) -> None:
-        """Skips a compressed file whose uncompressed copy is here too."""
+        """Skip a compressed file whose uncompressed copy is here too."""
         for name, file in list(self.files.items()):
             for twin in _unpacked_names(name):
                 if twin in self.files and lines.are_alike(file, self.files[twin]):

@@ -81,9 +81,9 @@ def sheets(uri: Uri) -> dict[str, "Worksheet"]:
 
 @lru_cache(maxsize=2)
 def _array(uri: Uri, version: Entry, encoding: str) -> list[Any]:
-    advice = "Save it as JSONL, with one object on each line"
+    content = _content(uri, "Save it as JSONL, with one object on each line")
     try:
-        return list(json.loads(lines.decode(_content(uri, advice), encoding)))
+        return list(json.loads(lines.decode(content, encoding)))
     except json.JSONDecodeError as error:
         raise UserError(f"{uri}:{error.lineno}: not valid JSON: {error.msg}") from None
     except (BadRecord, RecursionError, ValueError) as error:
@@ -101,12 +101,9 @@ def _sheets(uri: Uri, version: Entry) -> dict[str, "Worksheet"]:
 
 
 def _content(uri: Uri, advice: str) -> bytes:
-    try:
+    with lines.reading(uri):
         content = lines.first_bytes(uri, MOST_BYTES + 1)
-    except OSError as error:
-        raise UserError.of_file(uri, f"cannot be read: {error}") from None
     if len(content) > MOST_BYTES:
-        raise UserError.of_file(
-            uri, f"is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}"
-        )
+        cause = f"is larger than the limit of {MOST_BYTES >> 20} MiB. {advice}"
+        raise UserError.of_file(uri, cause)
     return content

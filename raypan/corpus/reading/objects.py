@@ -32,10 +32,10 @@ class InMemory:
         """Convert a string, a list, texts by author, or a frame."""
         if is_frame(given):
             return cls.of_frame(given, name)
-        if not _is_by_author(given):
+        if (by_author := _by_author(given)) is None:
             return cls(name, [{"text": text} for text in strings(given)], is_list=True)
         rows: list[Row] = []
-        for author, own in _items(given):
+        for author, own in by_author:
             if not (texts := strings(own)):
                 raise UserError(f"{name}: {author!r} has no texts. Give at least one {name} text")
             rows += ({"author": author, "text": text} for text in texts)
@@ -46,9 +46,10 @@ class InMemory:
         """Convert as `of` does. A list may also hold pairs, and an author may have no texts."""
         if is_frame(given):
             return cls.of_frame(given, name, columns)
+        by_author = _by_author(given)
         rows = [
             {"author": author, "text": text}
-            for author, own in (_items(given) if _is_by_author(given) else [(None, given)])
+            for author, own in ([(None, given)] if by_author is None else by_author)
             for item in as_list(own)
             for text in strings(item)
         ]
@@ -146,13 +147,15 @@ def _items(given: Any) -> list[tuple[object, Any]]:
     return list(zip(_labels(given.keys()), (value for _, value in given.items()), strict=True))
 
 
-def _is_by_author(given: Any) -> bool:
-    """A Series is, unless its index holds row numbers or dates."""
-    index = getattr(given, "index", None)
-    if index is None or not hasattr(index, "inferred_type"):
-        return isinstance(given, Mapping)
-    holds_names = index.inferred_type in ("string", "categorical")
-    return holds_names or plain_name(str(index.name)) == "author"
+def _by_author(given: Any) -> list[tuple[object, Any]] | None:
+    """Return each author with their texts, or None for a list or a Series by row number or date."""
+    index: Any = getattr(given, "index", None)
+    if not hasattr(index, "inferred_type"):
+        return _items(given) if isinstance(given, Mapping) else None
+    for level, label in enumerate(index.names):
+        if plain_name(str(label)) == "author":
+            return _items(given.set_axis(index.get_level_values(level)))
+    return _items(given) if index.inferred_type in ("string", "categorical") else None
 
 
 def _from_arrow(table: pa.Table) -> "pd.DataFrame":

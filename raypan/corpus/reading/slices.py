@@ -1,4 +1,4 @@
-"""Parts of a table in JSONL, CSV or TSV, read as rows or as blocks of columns."""
+"""Slices of a table in JSONL, CSV or TSV, read as rows or as blocks of columns."""
 
 import csv
 import json
@@ -37,7 +37,7 @@ class RowBatch:
 
 @dataclass(frozen=True)
 class Slice(ABC):
-    """A part of a table that one process reads, with raypan's names for the columns."""
+    """The share of a table that one process reads, with raypan's names for the columns."""
 
     uri: Uri
     encoding: str
@@ -196,14 +196,14 @@ class Delimited(Slice):
         return False
 
     def _is_only_unclosed(self, taken: list[str]) -> bool:
-        """Whether one more quotation mark would make these lines a valid row."""
+        """Return whether one more quotation mark would make these lines a valid row."""
         options: Any = {"delimiter": self.separator, "skipinitialspace": self.spaced}
         with suppress(csv.Error):
             return bool(list(csv.reader([*taken, '"'], strict=True, **options)))
         return False
 
     def _are_rows(self, taken: list[str], last: int) -> bool:
-        """Whether the lines that quotation marks make one row are each a row by themselves."""
+        """Return whether the lines that quotation marks make one row are each a row alone."""
         if len(taken) < 2:
             return False
         tabs = len(self.header) - 1

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading import loaded_tables, parquet
 from raypan.corpus.reading.fields import Row, plain_name, renaming, renaming_for, repeated, shown
-from raypan.corpus.reading.input_splits import Parsed
+from raypan.corpus.reading.input_splits import Parsed, parsed
 from raypan.corpus.reading.slices import Delimited, JsonLines, Slice
 from raypan.corpus.records import Record, Source
 from raypan.storage import archives, lines
@@ -38,37 +38,34 @@ class Table:
     columns: Sequence[str] = ()  # By raypan's names.
     slices: Sequence[Slice] = ()
     given: Sequence[str] = ()  # The columns as the file names them.
-    not_read: Mapping[str, str] = field(default_factory=dict)  # Why, for each part of a workbook.
+    not_read: Mapping[str, str] = field(default_factory=dict)  # Why, for each sheet or row.
 
     def input_splits(self, parse: Callable[[Row], Record]) -> list[Parsed]:
-        return [Parsed(part, parse) for part in self.slices]
+        return [Parsed(each, parse) for each in self.slices]
 
     def parsed(self, parse: Callable[[Row], T]) -> Iterator[tuple[T, Slice, int]]:
         """Parse a small table in this process, and yield each row's value, slice and position."""
-        for part in self.slices:
-            for position, row in part.rows():
-                try:
-                    if isinstance(row, BadRecord):
-                        raise row
-                    yield parse(row), part, position
-                except BadRecord as error:
-                    raise UserError(f"{part.where(position)}: {error}") from None
+        for each in self.slices:
+            for position, value in parsed(each.rows(), parse):
+                if isinstance(value, BadRecord):
+                    raise UserError(f"{each.where(position)}: {value}")
+                yield value, each, position
 
     def read(self, parse: Callable[[Row], tuple[str, Any]]) -> dict[str, tuple[Any, Slice, int]]:
         """Return what `parsed` yields by each row's id, which may not be repeated."""
         found: dict[str, tuple[Any, Slice, int]] = {}
-        for (id_, value), part, position in self.parsed(parse):
+        for (id_, value), each, position in self.parsed(parse):
             if id_ in found:
                 _, earlier, line = found[id_]
                 cause = f"the id {id_!r} is repeated from {earlier.where(line)}"
-                raise UserError(f"{part.where(position)}: {cause}")
-            found[id_] = value, part, position
+                raise UserError(f"{each.where(position)}: {cause}")
+            found[id_] = value, each, position
         return found
 
     def warn_of_unread(self, uri: Uri) -> None:
-        """Log the parts that are not read, for a caller that has no inventory to list them in."""
-        for part, why in self.not_read.items():
-            log.warning(f"{uri}: not read: {part} {why}")
+        """Log the sheets and rows that are not read, for a caller that has no inventory."""
+        for where, why in self.not_read.items():
+            log.warning(f"{uri}: not read: {where} {why}")
 
     def mismatch(self, shapes: Sequence[Shape]) -> str:
         wanted = "; or ".join(", ".join(shape) for shape in shapes)
@@ -118,12 +115,13 @@ def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
 
 def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
     """Open several files as one table. The first that is not empty decides its shape."""
-    parts: list[Table] = []
+    tables: list[Table] = []
     for file in files:
-        if (part := open_table(file, [parts[0].shape or ()] if parts else shapes, source)).shape:
-            parts.append(part)
-    slices = [each for part in parts for each in part.slices]
-    return replace(parts[0], slices=slices) if parts else Table()
+        table = open_table(file, [tables[0].shape or ()] if tables else shapes, source)
+        if table.shape:
+            tables.append(table)
+    slices = [each for table in tables for each in table.slices]
+    return replace(tables[0], slices=slices) if tables else Table()
 
 
 class _Header(NamedTuple):
@@ -179,13 +177,11 @@ def _open_jsonl(file: Slice, shapes: Sequence[Shape]) -> Table:
 
 
 def _open_json(file: Slice, shapes: Sequence[Shape]) -> Table:
-    """An array of objects, or JSONL under another name, as Spark writes it."""
+    """Open an array of objects, or JSONL under another name, as Spark writes it."""
     start = lines.beginning(file.uri, file.encoding).lstrip()
-    if not start.startswith("["):
-        if start.partition("\n")[0].strip() == "{" or start[:1] not in "{":
-            raise NotATable.of_file(file.uri, "is JSON, but not an array of objects")
+    if start[:1] in "{" and start.partition("\n")[0].strip() != "{":
         return _open_jsonl(file, shapes)
-    if start[1:].lstrip()[:1] not in "{]":
+    if not start.startswith("[") or start[1:].lstrip()[:1] not in "{]":
         raise NotATable.of_file(file.uri, "is JSON, but not an array of objects")
     array = loaded_tables.JsonArray(file.uri, file.encoding, file.renamed)
     header = _header_of_objects(array, shapes)
@@ -221,9 +217,8 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
     )
     not_read = {f"sheet {name}": "is hidden" for name, each in sheets.items() if each.is_hidden}
     if not_read and not found:
-        raise UserError.of_file(
-            file.uri, "only its hidden sheets can hold a table. Unhide the one to read"
-        )
+        cause = "only its hidden sheets can hold a table. Unhide the one to read"
+        raise UserError.of_file(file.uri, cause)
     slices: list[Slice] = []
     for name, table in found.items():
         if table.shape == best.shape:
@@ -236,10 +231,8 @@ def _open_workbook(file: Slice, shapes: Sequence[Shape]) -> Table:
 
 def _open_sheet(file: Slice, name: str, shapes: Sequence[Shape]) -> Table:
     """The header is the first row that has the columns of a shape."""
-    first = Table()
-    for number, cells in islice(
-        loaded_tables.sheets(file.uri)[name].rows.items(), _ROWS_ABOVE_HEADER
-    ):
+    first, rows = Table(), loaded_tables.sheets(file.uri)[name].rows
+    for number, cells in islice(rows.items(), _ROWS_ABOVE_HEADER):
         named = {column: str(cell) for column, cell in cells.items() if str(cell).strip()}
         header = _header_of_cells(file, list(named.values()), shapes)
         if header.shape:

@@ -36,7 +36,7 @@ class Mailbox:
     encoding: str
     prefix: str = ""  # Of the ids, since two mailboxes may hold one message.
     needs_sender: bool = False
-    is_slow_to_read = True
+    is_slow_to_read = makes_ids = True
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
         try:
@@ -46,10 +46,8 @@ class Mailbox:
                 elif self.needs_sender and not message.sender:
                     yield number, Skipped("has no sender")
                 else:
-                    yield (
-                        number,
-                        record_of(self.prefix + message.id, message.document, message.sender),
-                    )
+                    id_ = self.prefix + message.id
+                    yield number, record_of(id_, message.document, message.sender)
         except BadRecord as error:
             yield 0, Skipped(*error.args)
 

@@ -1,6 +1,5 @@
 """Files of one name that hold one text, such as an essay and the PDF that was made from it."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -8,11 +7,11 @@ import regex
 
 from raypan import documents
 from raypan.corpus.reading.inventory import Inventory
-from raypan.storage import lines
+from raypan.storage.lines import stem
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
 
-REASON = "has the same text as a file of its name in another format"
+_REASON = "has the same text as a file of its name in another format"
 _WORD = regex.compile(r"\p{Han}|\w+")
 _RUN = 5  # Words.
 
@@ -23,7 +22,7 @@ def skip(
     """Skip all but one file of each text. Two copies would look like two works by one author."""
     namesakes = defaultdict(list)
     for name in sorted(names, key=documents.rank):
-        namesakes[authors.get(name), _stem(name)].append(name)
+        namesakes[authors.get(name), stem(name).lower()].append(name)
     for group in namesakes.values():
         if len(set(map(documents.rank, group))) < 2:
             continue
@@ -31,7 +30,7 @@ def skip(
         for name in group:
             rank, text = documents.rank(name), _text(inventory.files[name], encoding)
             if any(rank != own and _are_one_text(text, other) for own, other in kept):
-                inventory.skip([name], REASON, is_usual=True)
+                inventory.skip([name], _REASON, is_usual=True)
             else:
                 kept.append((rank, text))
 
@@ -41,13 +40,9 @@ def is_same(one: Uri, other: Uri, encoding: str) -> bool:
     if one.real == other.real:
         return True
     is_one_format = documents.rank(one.name) == documents.rank(other.name)
-    if is_one_format or _stem(one.name) != _stem(other.name):
+    if is_one_format or stem(one.name).lower() != stem(other.name).lower():
         return False
     return _are_one_text(_text(one, encoding), _text(other, encoding))
-
-
-def _stem(name: str) -> str:
-    return posixpath.splitext(posixpath.basename(lines.unpacked_name(name)))[0].lower()
 
 
 def _are_one_text(one: str, other: str) -> bool:

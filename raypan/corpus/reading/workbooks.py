@@ -33,6 +33,7 @@ _DATES = (*range(14, 23), *range(27, 37), 45, 47, *range(50, 59))
 _BUILT_IN = {str(number): "d" for number in _DATES} | {"46": "[h]"}
 # In a number format: text that is shown as it is, or a colour, a locale or padding.
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)|([-+() $])|[_*].|\[(?![hmsHMS]+\]|[<>=])[^]]*\]')
+_OF_TIME, _DIGITS = re.compile("[dmyhs]"), re.compile("#*0+")
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
@@ -123,7 +124,7 @@ class _Reader:
         merged: dict[int, list[MergedRange]] = {}
         number = 0
         for element in self._elements(part, "row", "mergeCell"):
-            if element.tag.endswith("row"):
+            if _name(element.tag) == "row":
                 number = int(element.get("r") or number + 1)
                 if cells := dict(self._cells(element)):
                     rows.setdefault(number, {}).update(cells)
@@ -138,13 +139,15 @@ class _Reader:
 
     def _cells(self, row: Any) -> Iterator[tuple[int, Cell]]:
         column = -1
-        for cell in row.iterchildren("{*}c"):
+        for cell in row:
+            if _name(cell.tag) != "c":
+                continue
             column = _column(name.rstrip("0123456789")) if (name := cell.get("r")) else column + 1
             if len(cell) and (value := self._value(cell)):
                 yield column, value
 
     def _value(self, cell: Any) -> Cell:
-        parts = {each.tag.rpartition("}")[2]: each for each in cell.iterchildren("{*}*")}
+        parts = {_name(each.tag): each for each in cell}
         kind, value = cell.get("t", "n"), parts["v"].text if "v" in parts else None
         if "is" in parts:
             return _text(parts["is"])
@@ -175,6 +178,12 @@ class _Reader:
 
 
 @lru_cache(maxsize=1024)
+def _name(tag: object) -> str:
+    """Strip a tag's namespace. For each cell, this is much faster than lxml's matching of tags."""
+    return str(tag).rpartition("}")[2]
+
+
+@lru_cache(maxsize=1024)
 def _column(letters: str) -> int:
     if not re.fullmatch("[A-Z]{1,3}", letters):
         raise ValueError(f"there is no column {letters!r}")
@@ -183,7 +192,9 @@ def _column(letters: str) -> int:
 
 def _text(string: Any) -> str:
     """Join the runs of a string, without its phonetic guides."""
-    runs = (each for each in string.iter("{*}t") if not each.getparent().tag.endswith("rPh"))
+    if len(string) == 1 and _name((only := string[0]).tag) == "t":
+        return _unescaped(only.text or "")
+    runs = (each for each in string.iter("{*}t") if _name(each.getparent().tag) != "rPh")
     return _unescaped("".join(each.text or "" for each in runs))
 
 
@@ -191,12 +202,18 @@ def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text).replace("\r\n", "\n")
 
 
+@lru_cache(maxsize=1024)
+def _symbols(code: str) -> str:
+    """Return a number format's part for positive numbers, without its fixed text."""
+    return _LITERAL.sub("", code).partition(";")[0].lower()
+
+
 def _shown(number: float, code: str, epoch: datetime) -> str:
     """Spell a number in full, but a date in ISO form and an id as its format shows it."""
     if not abs(number) < _EXACT:
         return f"{number:.14E}"
-    symbols = _LITERAL.sub("", code).partition(";")[0].lower() if code else ""
-    if re.search("[dmyhs]", symbols) and 0 <= number < 2_900_000:
+    symbols = _symbols(code)
+    if _OF_TIME.search(symbols) and 0 <= number < 2_900_000:
         span = timedelta(milliseconds=round(number * 86_400_000))
         moment = epoch + span
         if re.search(r"\[[hms]", symbols):
@@ -206,7 +223,7 @@ def _shown(number: float, code: str, epoch: datetime) -> str:
         return str(moment.date() if moment.time() == time() else moment)
     if not number.is_integer():
         return str(number)
-    if number >= 0 and re.fullmatch("#*0+", symbols):
+    if number >= 0 and _DIGITS.fullmatch(symbols):
         return _padded(int(number), code.partition(";")[0])
     return str(int(number))
 

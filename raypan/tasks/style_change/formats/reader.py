@@ -85,7 +85,7 @@ def _one_problem(source: Source, inventory: Inventory) -> list[Problem]:
 
 
 def _chosen(source: Source, options: list[str]) -> str:
-    """The one of a level's folders that is in the requested split."""
+    """Return the one of a level's folders that is in the requested split."""
     names = {each: each.rpartition("/")[2] for each in options}
     split = source.split
     chosen = [

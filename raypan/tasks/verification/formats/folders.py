@@ -58,7 +58,7 @@ def find(inventory: Inventory, source: Source) -> list[TextFile]:
     lack = "is in no author's folder"
     if found.is_by_name:
         lack = "has no author before a `_` in its name"
-    for name in (name for name in names if name not in found.authors):
+    for name in set(names) - found.authors.keys():
         inventory.skip([name], lack, is_usual=is_notice(name))
     return texts
 

@@ -5,10 +5,12 @@ A table's columns say what it holds. Its name says only which other table it bel
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from raypan.corpus.reading import split_names
+from raypan.corpus.reading.columns import ID_PAIRS, PAIRS, PAN
 from raypan.corpus.reading.inventory import Inventory, why_unread
 from raypan.corpus.reading.tables import (
     FORMATS,
@@ -24,9 +26,6 @@ from raypan.storage import lines
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 
-PAN = ("pair",)
-PAIRS = ("text1", "text2")
-ID_PAIRS = ("id1", "id2")
 AUTHORED = ("text", "author")
 TEXTS = ("id", "text")
 TRUTH = ("id", "same")
@@ -69,11 +68,11 @@ class Layout:
 
     main: list[FoundTable]
     inspected: list[FoundTable]
-    _by_stem: dict[tuple[str, str], FoundTable] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        for each in self.inspected:
-            self._by_stem.setdefault((posixpath.dirname(each.name), each.stem), each)
+    @cached_property
+    def _by_stem(self) -> dict[tuple[str, str], FoundTable]:
+        """Of tables that share a folder and a stem, the first counts."""
+        return {(posixpath.dirname(each.name), each.stem): each for each in self.inspected[::-1]}
 
     @property
     def has_pairs(self) -> bool:
@@ -155,14 +154,9 @@ def nothing_in(inventory: Inventory, layout: Layout, purpose: Purpose) -> UserEr
 
 def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[FoundTable]:
     if not inventory.is_one_file:
-        names = list(filter(format_of, inventory.files))
-        drafts = [name for name in names if "/_" in f"/{name}"]
+        drafts = [name for name in inventory.files if format_of(name) and "/_" in f"/{name}"]
         inventory.skip(drafts, "has `_` at the start of its name or its folder's, as drafts do")
-        return [
-            _inspect(name, inventory.files[name], source)
-            for name in names
-            if name in inventory.files
-        ]
+        return [_inspect(n, file, source) for n, file in inventory.files.items() if format_of(n)]
     found = _inspect(source.uri.name, source.uri, source)
     if not format_of(found.name) or source.files is not None:
         return [found]
@@ -179,7 +173,7 @@ def _tables(inventory: Inventory, source: Source, purpose: Purpose) -> list[Foun
 
 
 def _inspect(name: str, file: Uri, source: Source) -> FoundTable:
-    shapes = _shapes_of_pairs(source)
+    shapes = (ID_PAIRS, PAIRS, PAN) if source.texts else _OF_PAIRS
     try:
         table = inspect_table(file, shapes, source)
         if table.shape or not table.given:
@@ -192,12 +186,8 @@ def _inspect(name: str, file: Uri, source: Source) -> FoundTable:
         return FoundTable(name, file, Table(), error)
 
 
-def _shapes_of_pairs(source: Source) -> Sequence[Shape]:
-    return (ID_PAIRS, PAIRS, PAN) if source.texts else _OF_PAIRS
-
-
 def _with_labelled_copies(tables: list[FoundTable], pairs: list[FoundTable]) -> list[FoundTable]:
-    """Treats a truth file as labels, even if it repeats the columns of its pairs."""
+    """Treat a truth file as labels, even if it repeats the columns of its pairs."""
     folder = posixpath.dirname
     wanted = {(folder(e.name), s) for e in pairs for s in _truth_stems(e.stem) if s != e.stem}
     copies = {e.name for e in pairs if e.has_labels and (folder(e.name), e.stem) in wanted}
@@ -208,13 +198,13 @@ def _with_labelled_copies(tables: list[FoundTable], pairs: list[FoundTable]) -> 
 
 
 def _in_split(inventory: Inventory, source: Source, tables: list[FoundTable]) -> list[FoundTable]:
+    split = source.split
+    if not split or (source.is_split_implied and any(map(_is_pan_file, tables))):
+        return tables
     paths = _below_common_folder([each.name for each in tables])
-    split = source.split or ""
     chosen = [
         each for each, path in zip(tables, paths, strict=True) if split_names.fits(path, split)
     ]
-    if not split or (source.is_split_implied and any(map(_is_pan_file, tables))):
-        return tables
     if not chosen:
         if not split_names.fits(tables[0].name, split):
             split_names.check_absent_split(source, [each.name for each in tables])
@@ -229,7 +219,7 @@ def _in_split(inventory: Inventory, source: Source, tables: list[FoundTable]) ->
 
 
 def _of_one_set(inventory: Inventory, source: Source, tables: list[FoundTable]) -> list[FoundTable]:
-    """Tables are parts of one input, unless their names say that they are different sets."""
+    """Tables are one input, unless their names say that they are different sets."""
     of_sets = {each.name: split_names.sets_in(each.name) for each in tables}
     if len(set(of_sets.values())) < 2:
         return tables
@@ -257,7 +247,7 @@ def _one_truth(source: Source, tables: list[FoundTable]) -> list[FoundTable]:
 
 
 def _why_skipped(found: FoundTable) -> tuple[str, bool]:
-    """Why a table is not read, and whether that is usual."""
+    """Return why a table is not read, and whether that is usual."""
     shape = found.table.shape
     if found.fault:
         return why_unread(found.fault), False
@@ -273,7 +263,7 @@ def _why_skipped(found: FoundTable) -> tuple[str, bool]:
 
 
 def _is_broken(found: FoundTable) -> bool:
-    """Whether an unreadable table may hold pairs. Labels and texts fail later, if needed."""
+    """Return whether an unreadable table may hold pairs. Labels and texts fail when needed."""
     is_aside = found.stem == "texts" or found.stem.endswith("truth")
     return bool(found.fault) and not isinstance(found.fault, NotATable) and not is_aside
 

@@ -13,6 +13,7 @@ from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading import columns, fields
+from raypan.corpus.reading.columns import ID_PAIRS, PAIRS, PAN
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.input_splits import Sliced, bundled
 from raypan.corpus.reading.inventory import Inventory
@@ -25,11 +26,8 @@ from raypan.tasks.verification.formats import folders, layout
 from raypan.tasks.verification.formats.id_pairs import IdPairs
 from raypan.tasks.verification.formats.layout import (
     AUTHORED,
-    ID_PAIRS,
     LABELS,
     NOT_A_TABLE,
-    PAIRS,
-    PAN,
     TEXTS,
     TRUTH,
     FoundTable,
@@ -85,9 +83,8 @@ class _Tables:
     def authored(self, builder: CorpusBuilder, tables: Sequence[FoundTable]) -> StoredCorpus:
         layout.take(self.inventory, tables)
         self._check([each.table for each in tables])
-        known = builder.build(
-            bundled(p for each in tables for p in each.table.input_splits(parse_authored))
-        )
+        splits = (split for each in tables for split in each.table.input_splits(_parse_authored))
+        known = builder.build(bundled(splits))
         return StoredCorpus([], builder.store, known.fragments)
 
     def pairs(self, builder: CorpusBuilder) -> StoredCorpus:
@@ -95,7 +92,7 @@ class _Tables:
         truths = self._truths() if labelled else []
         places = {each.name: self._texts_of(each) for each in main if each.table.shape == ID_PAIRS}
         self._check([*(each.table for each in main), *chain(*self._texts.values())])
-        truth = read_truth(truths, self.source)
+        truth = _read_truth(truths, self.source)
         texts = {place: _stored_texts(place, each, builder) for place, each in self._texts.items()}
         splits: list[Sliced] = []
         for each in main:
@@ -150,14 +147,13 @@ class _Tables:
                 layout.take(self.inventory, [beside])
                 self._texts[place] = [open_table(place, [TEXTS], self.source)]
         else:
-            raise UserError(
-                f"{pairs.file}: pairs of ids need their texts: add --texts (or data.texts)"
-            )
+            cause = "pairs of ids need their texts: add --texts (or data.texts)"
+            raise UserError(f"{pairs.file}: {cause}")
         return place
 
 
 def _authors_texts(inventory: Inventory, found: Layout, source: Source) -> list[TextFile]:
-    """The text files by author, unless a table in the folder lists texts and authors."""
+    """Return the text files by author, unless a table in the folder lists texts and authors."""
     if inventory.is_one_file or any(each.table.shape == AUTHORED for each in found.inspected):
         return []
     return folders.find(inventory, source)
@@ -183,15 +179,14 @@ def parse_pair(row: Row, labelled: bool = False) -> Record:
     return record
 
 
-def parse_authored(row: Row) -> Record:
-    """Return the record of a row of `text` and `author`."""
+def _parse_authored(row: Row) -> Record:
     topic = fields.optional_tag(row, "topic") or fields.optional_tag(row, "fandom")
     author, work = fields.name(row, "author"), fields.optional_tag(row, "work")
     return Record(None, [fields.text(row, "text")], [topic], [author], [work], [])
 
 
 def _two_names(row: Row, stem: str) -> list[str | None] | None:
-    """From PAN's list `fandoms`, or from the columns `fandom1` and `fandom2`."""
+    """Read PAN's list `fandoms`, or the columns `fandom1` and `fandom2`."""
     given = isinstance(row.get(f"{stem}s"), list)
     values = fields.two(row, f"{stem}s") if given else [row.get(f"{stem}1"), row.get(f"{stem}2")]
     read = fields.as_name if stem == "author" else fields.as_tag
@@ -218,7 +213,7 @@ def _stored_texts(place: Uri, tables: list[Table], builder: CorpusBuilder) -> tu
     return tuple(builder.build_shared(place, splits).fragments)
 
 
-def read_truth(files: Sequence[Uri], source: Source) -> Truth:
+def _read_truth(files: Sequence[Uri], source: Source) -> Truth:
     """Read tables of labels, by the pairs' ids or else their numbers."""
     table = open_tables(files, LABELS, source)
     numbers = count(1)
@@ -243,7 +238,7 @@ def truth_records(source: Source) -> pa.Table:
         tables = list({(own := found.truth_of(each) or each).name: own for each in tables}.values())
     layout.take(inventory, tables)
     columns.check(source.uri, source.columns, (e.table for e in found.inspected), columns.LABELS)
-    truth = read_truth([each.file for each in tables], source)
+    truth = _read_truth([each.file for each in tables], source)
     layout.skip_the_rest(inventory, found)
     inventory.close(NOT_A_TABLE).warn(source.uri)
     return table_of(
@@ -255,7 +250,7 @@ def truth_records(source: Source) -> pa.Table:
 
 
 def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fragment]:
-    """Gives its label to each record that came without one."""
+    """Give its label to each record that came without one."""
     fragments = []
     for fragment, split in zip(built.fragments, built.splits, strict=True):
         table, found = fragment.read(), []
@@ -268,9 +263,7 @@ def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fr
         for name, values in added.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
-        fragments.append(
-            replace(Fragment.write(fragment.file, table), first_row=fragment.first_row)
-        )
+        fragments.append(Fragment.write(fragment.file, table, fragment.first_row))
     if truth:
         id_, (_, rows_, line) = next(iter(truth.items()))
         log.warning(
