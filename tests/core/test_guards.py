@@ -91,7 +91,7 @@ def test_a_papers_model_stays_as_published():
     pairs = [[f"{a} {NOTICE}".lower(), f"{b} {NOTICE}"] for a, b in strangers()]
     predictor = load("tetragram").uncalibrated()
     published = predictor.model.predict(predictor.model.encode([Record(None, p) for p in pairs]))
-    assert score(predictor, pairs).values.tolist() == published.tolist()
+    assert score(predictor, pairs).values.tolist() == predictor.model.banded(published).tolist()
 
 
 @pytest.mark.parametrize("name", ["stylometric", "tetragram", "compression"])
