@@ -8,7 +8,6 @@ from raypan.core.catalog import DEFAULT_SEGMENTER
 from raypan.core.defaults import default_segmenter, default_verifier
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.storage.uri import Uri
-from raypan.tracking import location
 from raypan.utils.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -25,6 +24,7 @@ def load_model(name: str | None, tracking_uri: str | None = None) -> tuple[Predi
         return _SHIPPED[name](), name
     if not name.startswith(("models:/", "runs:/")):
         return Predictor.load(Uri.of(name)), str(Uri.of(name))
+    from raypan.tracking import location
     from raypan.tracking.registry import download
 
     uri = location.resolve(tracking_uri)
