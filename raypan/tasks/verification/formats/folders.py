@@ -19,10 +19,10 @@ from raypan.corpus.reading.text_files import TextFile
 from raypan.corpus.records import Record, Reject, Source, flat, table_of
 from raypan.corpus.scanner import FRAGMENT_ROWS
 from raypan.storage.listing import printable
+from raypan.tasks.verification.sampling import MOST_TO_PAIR
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.pipeline import chunks
 
-MOST_TO_PAIR = 2000
 _OF_DOCUMENTS = re.compile(r"(?is)problem-.+\.txt(\.gz)?|truth-problem-.+\.json")
 
 
