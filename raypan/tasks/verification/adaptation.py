@@ -58,9 +58,10 @@ def adapted(predictor: Predictor, texts: Sequence[str], authors: Sequence[str | 
 
 def among(predictor: Predictor, texts: Sequence[str]) -> Predictor | None:
     """Return a model whose reference is the repaired texts at hand, if they are enough."""
-    texts = [text[:READ] for text in sorted(set(texts), key=key_of)]
+    texts = [text[:READ] for text in sorted(set(texts), key=key_of)[: 2 * MOST_TEXTS]]
+    texts = [texts[row] for row in passages.distinct(map(passages.sketch, texts))]
     screen = Screen.fit(texts[:MOST_TEXTS], _SETTINGS.shortest)
-    texts = [text for text in texts[: 2 * MOST_TEXTS] if not screen.refusal(text)][:MOST_TEXTS]
+    texts = [text for text in texts if not screen.refusal(text)][:MOST_TEXTS]
     if len(texts) < novelty.FEWEST_TEXTS:
         return None
     return _fitted(predictor, texts, None, screen, np.empty(0, np.uint64))

@@ -147,3 +147,9 @@ def test_near_copies_count_once_and_a_shared_notice_makes_none():
     assert adapted(default(), copies).metadata.adaptation.texts == 12
     noticed = [f"{text} {greek(998, 0)} {greek(999, 0)}" for text in texts]
     assert adapted(default(), noticed).metadata.adaptation.texts == 12
+
+
+def test_near_copies_among_the_texts_at_hand_count_once_too():
+    texts = [greek(writer, 0) for writer in range(6)]
+    drafts = [f"Draft. {text}" for text in texts[:3]]
+    assert TASK.adapt_among(default(), texts + drafts).metadata.adaptation.texts == 6
