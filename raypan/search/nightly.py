@@ -135,9 +135,7 @@ class _SearchBatch(Batch):
         is_first, kept = super().publish(header), self.job.vectors
         if is_first and (used := self.known_folder):
             with suppress(OSError):  # A run that lost may still be writing there.
-                model = used.parent.name
-                stale = ownership.named(kept, MODEL_WORK) + ownership.named(kept, _KNOWN, model)
-                ownership.remove(kept, set(stale) - {model, f"{model}/{used.name}"})
+                _remove_others(kept, used)
         return is_first
 
     def _read_known(self, source: Source, stamp: str) -> dict[Fragment, str]:
@@ -155,3 +153,12 @@ def _write(matches: Matches, origin: Mapping[str, object], folder: Uri) -> dict[
     formats.write_parquet(tables, _SCHEMA, folder / "answers")
     matches.write_left_out(folder / "unused")
     return matches.figures
+
+
+def _remove_others(kept: Uri, used: Uri) -> None:
+    """Remove the vectors of other models and known tables, first what says that they are whole."""
+    models = set(ownership.named(kept, MODEL_WORK))
+    tables = {name for model in models for name in ownership.named(kept, _KNOWN, model)}
+    tables.discard(f"{used.parent.name}/{used.name}")
+    ownership.remove(kept, [f"{name}/{_FINISHED}" for name in tables])
+    ownership.remove(kept, tables | (models - {used.parent.name}))

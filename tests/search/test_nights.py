@@ -11,6 +11,7 @@ import pytest
 
 from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
+from raypan.search import nightly
 from raypan.storage.uri import Uri
 from tests import corpora, killing
 from tests.search import accounts
@@ -146,3 +147,17 @@ def test_a_search_is_kept_apart_from_scores_and_from_its_known_accounts(command,
     scoring = [*command[:3], *command[5:-2]]
     assert "holds answers for search" in raypan(*scoring, status=1).err
     assert "needs --known" in raypan(*scoring, "--top", 1, status=1).err
+
+
+def test_vectors_are_no_longer_called_whole_once_their_removal_begins(tmp_path, monkeypatch):
+    kept, remove, removed = Uri.of(tmp_path), Uri.remove, []
+    used, *others = (
+        kept / f"model-{model * 16}/known-{table * 16}" for model, table in ("00", "01", "10")
+    )
+    for folder, name in product([used, *others], ["accounts.json", "shard"]):
+        (folder / name).write(b"{}")
+    monkeypatch.setattr(Uri, "remove", lambda self: (removed.append(self), remove(self)))
+    nightly._remove_others(kept, used)
+    assert set(removed[:2]) == {folder / "accounts.json" for folder in others}
+    assert kept.files(True) == [f"model-{'0' * 16}/{used.name}/{name}" for name in used.files()]
+    assert len(used.files()) == 2
