@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from raypan.core import catalog
 from raypan.core.model import Runtime
+from raypan.nn.batching import concatenated
 from raypan.nn.encoders import flash
 from raypan.nn.model import NeuralModel
 from raypan.utils.hashing import seeded_rng
@@ -82,6 +83,8 @@ def loss_on_cuda(model, batch, dtype, is_training):
         with torch.autocast("cuda", dtype), torch.set_grad_enabled(is_training):
             batch = {name: on_cuda(each) for name, each in batch.items()}
             outputs = network(batch)
+        if not model.has_additive_loss:  # As gradient caching joins its micro-batches.
+            outputs = concatenated(outputs.split(2))
         return model.loss(outputs, batch, lambda rows: rows)
 
 

@@ -8,6 +8,7 @@ One actor draws the samples for all workers. The rest runs on the node of the wo
 import copy
 import gc
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -187,7 +188,9 @@ class MakeExamples:
 
     def __init__(self, model: Any, store: Any, cache: Any, seed: int, link: DriverLink) -> None:
         # Ray Data would restart it for ever, even on a text that kills it. train.retries counts.
-        if ray.get_runtime_context().was_current_actor_reconstructed:
+        with warnings.catch_warnings(action="ignore"):  # Ray's own use of a deprecated name.
+            is_restarted = ray.get_runtime_context().was_current_actor_reconstructed
+        if is_restarted:
             raise RuntimeError("a process of the data loader died")
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Each actor has one core.
         WarningForwarder(link)

@@ -92,6 +92,9 @@ def _filesystem(place: Uri) -> FileSystem:
 
 def train_loop_per_worker(config: dict[str, Any]) -> events.Finished | None:
     """Train from the last whole checkpoint. The first worker returns the result, unless stopped."""
+    # Ray Train logs each report, with its pickled events, outside its own loggers.
+    logging.getLogger().setLevel(logging.WARNING)
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
     job, spec, link = ray.get(config["job"]), config["spec"], config["link"]
     resources.use_threads(spec.threads)
     WarningForwarder(link)
