@@ -61,7 +61,7 @@ def test_an_item_outlives_its_actor(cluster, caplog, tmp_path):
 
 
 def test_deaths_without_progress_end_the_job(cluster, monkeypatch, tmp_path):
-    monkeypatch.setattr(data, "_TRIES_IN_VAIN", 1)
+    monkeypatch.setattr(data, "_MOST_FAILURES", 1)
     stage = Stage(probes.die_unless_it_exists, stateful=True)
     with pytest.raises(UserError, match="workers keep dying"):
         list(RayMapper(actors=1)([tmp_path / "absent"], stage))

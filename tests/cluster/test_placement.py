@@ -84,6 +84,7 @@ def test_with_no_cpu_node_it_asks_for_one_and_nothing_lands_on_the_head(
     log = raypan("prepare", "-i", documents, "-o", "prepared").err
     assert "Asking the autoscaler for 1 CPU(s)" in log
     read = [path for path in opened if "problem-" in path or "/prepared/" in path]
+    read = [path for path in read if not path.endswith("/.owner")]
     assert read == [f"{documents}/truth-problem-1.json"]  # Its keys show which year's format it is.
     for count in 1, 8:
         assert autoscaler.head not in set(RayMapper()(range(count), Stage(probes.node)))

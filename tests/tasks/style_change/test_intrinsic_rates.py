@@ -25,7 +25,7 @@ def predictor_for(name, has_reference):
     return adapted_to(alone, [(each, None) for each in reference]) if has_reference else alone
 
 
-@pytest.mark.parametrize("has_reference", [False, True])
+@pytest.mark.parametrize("has_reference", [False, pytest.param(True, marks=pytest.mark.deployment)])
 @pytest.mark.parametrize("name", ["mail", "blogs"])
 def test_one_authors_joined_pieces_keep_the_stated_rate(name, has_reference):
     documents = posts(120) if name == "blogs" else splices.singles(genre(name), 120)
@@ -50,7 +50,11 @@ def share_mixed(predictor, documents):
 
 @pytest.mark.parametrize(
     ("name", "has_reference", "least"),
-    [("fanfic-en", False, 0.85), ("fanfic-en", True, 0.85), ("essays-nl", True, 0.75)],
+    [
+        pytest.param("fanfic-en", False, 0.85, marks=pytest.mark.deployment),
+        pytest.param("fanfic-en", True, 0.85, marks=pytest.mark.deployment),
+        ("essays-nl", True, 0.75),
+    ],
 )
 def test_two_authors_of_prose_are_found_and_one_is_left_alone(name, has_reference, least):
     predictor, kind = predictor_for(name, has_reference), genre(name)

@@ -35,7 +35,7 @@ def staged(place, folder, allowance=0):
     return catalog.task("style-change").stage(Source(place), builder, True)
 
 
-def test_each_file_takes_one_request(bucket, s3, tmp_path):
+def test_each_file_is_fetched_once(bucket, s3, tmp_path):
     documents = corpora.write_documents(tmp_path / "documents", 40)
     uploaded(documents, bucket)
     with delayed(s3, 0) as counting:
@@ -45,13 +45,13 @@ def test_each_file_takes_one_request(bucket, s3, tmp_path):
         before = counting.requests()
         builder = CorpusBuilder(Uri.of(tmp_path / "there"))
         builder.build(splits)
-        assert counting.requests() - before == {"GET": 80}
+        assert counting.requests() - before == {"HEAD": 80, "GET": 80}
     here = staged(Uri.of(documents), tmp_path / "here").load()
     assert staged(Uri.of(bucket), tmp_path / "again").load().read() == here.read()
 
 
 def test_a_text_in_several_pieces_is_stored_once(bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_FILES_IN_A_PIECE", 1)
+    monkeypatch.setattr(reader, "_FILES_IN_A_SPLIT", 1)
     (folder := tmp_path / "documents").mkdir()
     for number, text in enumerate([b"one\ntwo", b"two\nthree", b"three\none", b"\xe9\n."], 1):
         (folder / f"problem-{number}.txt.gz").write_bytes(gzip.compress(text))
@@ -74,7 +74,7 @@ def test_a_second_pass_can_be_repeated(bucket, tmp_path):
     assert scanner.copy_texts(item).texts(found.keys[:2]) == first
 
 
-def test_large_and_missing_files_are_left_to_pyarrow(bucket, tmp_path):
+def test_a_large_file_is_read_and_a_missing_one_is_named(bucket, tmp_path):
     place, text = Uri.of(bucket), "long " * 2**18
     (place / "problem-1.txt").write(f"{text}\nshort".encode())
     (place / "truth-problem-1.json").write(b'{"changes": [0]}')

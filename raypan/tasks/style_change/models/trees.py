@@ -24,7 +24,7 @@ from raypan.tasks.style_change.trees.context import Boundaries
 from raypan.tasks.style_change.trees.counts import Counts
 from raypan.tasks.style_change.trees.cues import Cues
 from raypan.tasks.style_change.trees.features import Features
-from raypan.tasks.style_change.trees.spaces import Spaces
+from raypan.tasks.style_change.trees.spaces import Paragraphs, Spaces
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 
@@ -67,16 +67,22 @@ class Trees(Ensemble):
         boundaries = Boundaries([len(each.texts) for each in records])
         folds = _folds(boundaries, labels, job.seed)
         counts = Counts.of([text for each in records for text in each.texts])
-        spaces = Spaces.fit(counts, boundaries.left, labels, job.seed)
-        paragraphs, learned = spaces.embed(counts), Features()
+        chosen, found = Spaces.of_marks(counts, boundaries.left, labels), Features()
+        marks = chosen.count_marks(counts)
+
+        def fitted_to(rows: np.ndarray | slice) -> tuple[Spaces, Cues, Paragraphs]:
+            spaces = chosen.with_words(counts, boundaries.left[rows], labels[rows], job.seed)
+            paragraphs = spaces.embed(counts, marks)
+            return spaces, Cues.fit(paragraphs, boundaries.left[rows], labels[rows]), paragraphs
+
         for held in folds:
-            cues = Cues.fit(paragraphs, boundaries.left[~held], labels[~held])
-            for name, columns in features.learned(cues, paragraphs, boundaries).items():
-                learned.setdefault(name, columns)[held] = columns[held]
+            for name, columns in features.of(boundaries, *fitted_to(~held)[1:]).items():
+                found.setdefault(name, columns)[held] = columns[held]
+        spaces, cues, _ = fitted_to(slice(None))
         odds = [logit(job.score(member, corpus)) for member in members]
         weights, intercept = fit_logistic(np.transpose(odds), labels) if odds else ((), 0)
         blend = [*weights, intercept]
-        found = features.unlearned(paragraphs, boundaries) | learned | _of_members(odds, boundaries)
+        found |= _of_members(odds, boundaries)
         start = _blended(odds, blend, len(labels))
         boosters, unseen = _boost(settings, features.table(found), labels, start, folds, job.seed)
         calibration = catalog.task(_TASK).calibrate(labels, unseen, Calibrate(enabled=True))
@@ -85,7 +91,7 @@ class Trees(Ensemble):
             **packed(members),
             MARKS: as_json(spaces.marks),
             SPACES: save(dict(spaces.arrays)),
-            CUES: save(dict(Cues.fit(paragraphs, boundaries.left, labels).arrays)),
+            CUES: save(dict(cues.arrays)),
             TREES: as_json(fitted),
         }
 
@@ -97,8 +103,7 @@ class Trees(Ensemble):
         if not len(boundaries.left):
             return boundaries, {}, []
         paragraphs = self._spaces.embed(Counts.of([p for each in records for p in each.texts]))
-        found = features.unlearned(paragraphs, boundaries)
-        found |= features.learned(self._cues, paragraphs, boundaries)
+        found = features.of(boundaries, self._cues, paragraphs)
         return boundaries, found, [member.encode(records) for member in self.members]
 
     def predict(self, encoded: tuple[Boundaries, Features, list[Encoded]]) -> np.ndarray:

@@ -24,8 +24,8 @@ _MEANINGS = {
 _HABIT = "habit "
 
 
-def unlearned(paragraphs: Paragraphs, boundaries: Boundaries) -> Features:
-    """Return the features that do not depend on `Cues`."""
+def of(boundaries: Boundaries, cues: Cues, paragraphs: Paragraphs) -> Features:
+    """Return the features of these boundaries."""
     found = {name: boundaries.similarities(each) for name, each in paragraphs.vectors.items()}
     before, after = paragraphs.habits[boundaries.left], paragraphs.habits[boundaries.left + 1]
     contrasts = np.stack([abs(before - after), np.minimum(before, after)], axis=2)
@@ -34,13 +34,10 @@ def unlearned(paragraphs: Paragraphs, boundaries: Boundaries) -> Features:
     shared = paragraphs.rarities[boundaries.left].minimum(paragraphs.rarities[boundaries.left + 1])
     rarest = shared.max(axis=1).toarray(), shared.power(4).sum(1)
     found["rarest"] = np.hstack([boundaries.around(each.ravel()) for each in rarest])
-    return found | {"position": boundaries.position()}
-
-
-def learned(cues: Cues, paragraphs: Paragraphs, boundaries: Boundaries) -> Features:
     odds = cues.odds(paragraphs, boundaries.left)
-    found = {name: boundaries.around(each) for name, each in odds.items()}
-    return found | {"axes": boundaries.similarities(cues.project(paragraphs.dense))}
+    found |= {name: boundaries.around(each) for name, each in odds.items()}
+    found["axes"] = boundaries.similarities(cues.project(paragraphs.dense))
+    return found | {"position": boundaries.position()}
 
 
 def table(features: Features) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Self
@@ -36,34 +36,39 @@ class Spaces:
     arrays: Mapping[str, np.ndarray]
 
     @classmethod
-    def fit(cls, counts: Counts, left: np.ndarray, labels: np.ndarray, seed: int) -> Self:
-        """Fit to paragraphs, where `left` has the row before each labelled boundary."""
+    def of_marks(cls, counts: Counts, left: np.ndarray, labels: np.ndarray) -> Self:
+        """Choose the marks and habits, where `left` has the row before each labelled boundary."""
         uses = Counter(chain.from_iterable(map(dict.fromkeys, counts.marks)))
-        marks = [mark for mark, count in uses.most_common(_MARKS) if count >= _FEWEST_USES]
-        marks = marks or [" "]
+        marks = [mark for mark, count in uses.most_common(_MARKS) if count >= _FEWEST_USES] or [" "]
         found = cls(marks, {}).count_marks(counts)
-        arrays = {name: _idf(each) for name, each in (counts.hashed | {"marks": found}).items()}
-        arrays["habits"] = _telling(found.sign(), left, labels)
+        arrays = {"marks": _idf(found), "habits": _telling(found.sign(), left, labels)}
         habits = _habits(counts, found, arrays["habits"])
-        arrays["centre"], arrays["spread"] = habits.mean(0), habits.std(0) + 1e-3
+        return cls(marks, arrays | {"centre": habits.mean(0), "spread": habits.std(0) + 1e-3})
+
+    def with_words(self, counts: Counts, left: np.ndarray, labels: np.ndarray, seed: int) -> Self:
+        """Fit the rarities and subjects of words to the paragraphs beside these boundaries.
+
+        They fit those paragraphs better than any others, so the trees train on others.
+        """
+        rows = np.union1d(left, left + 1)
+        arrays = {name: _idf(each[rows]) for name, each in counts.hashed.items()}
         # One author's neighbouring paragraphs have one subject, and show more of it together.
-        opens_run = np.ones(len(habits), bool)
-        opens_run[left[labels == 0] + 1] = False
-        runs = np.cumsum(opens_run) - 1
-        joining = sparse.csr_array((np.ones(len(runs), np.float32), (runs, np.arange(len(runs)))))
-        columns = arrays["subject_words"] = np.argsort(arrays["words"], stable=True)[
-            :_SUBJECT_WORDS
-        ]
+        runs = np.cumsum(~np.isin(rows, left[labels == 0] + 1)) - 1
+        shape = runs[-1] + 1, len(counts.marks)
+        joining = sparse.csr_array((np.ones(len(rows), np.float32), (runs, rows)), shape)
+        columns = np.argsort(arrays["words"], stable=True)[:_SUBJECT_WORDS]
         words = _weighted(joining @ counts.hashed["words"], arrays["words"])[:, columns]
-        axes = randomized_svd(words, _DETAILS, n_iter=3, random_state=seed % 2**32)[2]
-        return cls(marks, arrays | {"subjects": np.ascontiguousarray(axes.T, np.float16)})
+        axes = randomized_svd(words, _DETAILS, n_iter=2, random_state=seed % 2**32)[2]
+        arrays |= {"subject_words": columns, "subjects": np.ascontiguousarray(axes.T, np.float16)}
+        return replace(self, arrays={**self.arrays, **arrays})
 
     @property
     def habit_names(self) -> list[str]:
         return [self.marks[number] for number in self.arrays["habits"]]
 
-    def embed(self, counts: Counts) -> Paragraphs:
-        arrays, found = self.arrays, self.count_marks(counts)
+    def embed(self, counts: Counts, marks: sparse.csr_array | None = None) -> Paragraphs:
+        """Return the paragraphs' vectors. `marks` are their counted marks, if the caller has them."""
+        arrays, found = self.arrays, self.count_marks(counts) if marks is None else marks
         vectors = {name: _weighted(each, arrays[name]) for name, each in counts.hashed.items()}
         subjects = vectors["words"][:, arrays["subject_words"]] @ self._subjects
         vectors["details"], vectors["subjects"] = map(
