@@ -41,9 +41,9 @@ class TreesSettings(ModelSettings):
     `data.train` must be documents that the members did not train on."""
     trees: Count = 1500
     """The most trees in each of the five folds. Boosting stops when they no longer help."""
-    learning_rate: float = Field(0.06, gt=0, le=1)
+    learning_rate: float = Field(0.08, gt=0, le=1)
     """The share of each tree's correction that is kept."""
-    leaves: int = Field(24, ge=2)
+    leaves: int = Field(12, ge=2)
     """The most leaves of a tree."""
     sample: Count = 20_000
     """The most documents to fit on. The seed determines the sample."""

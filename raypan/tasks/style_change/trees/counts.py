@@ -17,7 +17,7 @@ SIZES = 4
 OPENS, ENDS, SHAPE = "opens with ", "ends with ", "shape "  # No token has a space.
 
 _LONGEST = 5000  # Characters of a paragraph. A longer one loses its middle.
-_NGRAM = 4
+_NGRAM, _STEM = 4, 5
 _TOKEN = regex.compile(r"\w+(?:['\u2019]\w+)?|\S")
 _RUN = re.compile(r"(?<=a)a+|(?<=AA)A+|(?<=0)0+")
 
@@ -54,6 +54,7 @@ class Counts:
             "phrases": sparse.csr_array(
                 hasher.transform(map(" ".join, pairwise(w)) for w in words)
             ),
+            "stems": sparse.csr_array(hasher.transform([t[:_STEM] for t in w] for w in words)),
             "letters": _ngrams([text.lower() for text in texts]),
         }
         given = [(len(p), len(w), len(set(w))) for p, w in zip(paragraphs, words, strict=True)]

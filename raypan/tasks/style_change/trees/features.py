@@ -12,8 +12,8 @@ from raypan.tasks.style_change.trees.spaces import Paragraphs
 Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
 
 _MEANINGS = {
-    "the words that they share": ("words", "phrases", "letters", "rarest"),
-    "their subject": ("subjects", "fields", "details"),
+    "the words that they share": ("words", "stems", "phrases", "letters", "rarest"),
+    "their subject": ("subjects", "fields", "details", "novelty"),
     "their common words": ("common",),
     "their habits together": ("shapes", "habits", "axes", "agreement"),
     "how they open and end": ("sides",),
@@ -31,6 +31,9 @@ def of(boundaries: Boundaries, cues: Cues, paragraphs: Paragraphs) -> Features:
     contrasts = np.stack([abs(before - after), np.minimum(before, after)], axis=2)
     found |= {f"{_HABIT}{n}": contrasts[:, n] for n in range(SIZES, before.shape[1])}
     found["sizes"] = np.c_[before[:, :SIZES], after[:, :SIZES], abs(before - after)[:, :SIZES]]
+    found["novelty"] = np.c_[
+        paragraphs.novelty[boundaries.left], paragraphs.novelty[boundaries.left + 1]
+    ]
     shared = paragraphs.rarities[boundaries.left].minimum(paragraphs.rarities[boundaries.left + 1])
     rarest = shared.max(axis=1).toarray(), shared.power(4).sum(1)
     found["rarest"] = np.hstack([boundaries.around(each.ravel()) for each in rarest])

@@ -15,7 +15,8 @@ from sklearn.utils.extmath import randomized_svd
 from raypan.tasks.style_change.trees.counts import BUCKETS, SHAPE, Counts
 
 _MARKS, _COMMON, _HABITS = 4000, 300, 48
-_SUBJECT_WORDS, _SUBJECTS, _DETAILS = 15_000, 150, 400
+_SUBJECT_WORDS = 15_000
+_SUBJECTS = {"fields": 30, "subjects": 150, "details": 500}  # The axes of each space.
 _FEWEST_USES = 3
 
 
@@ -26,6 +27,7 @@ class Paragraphs:
     vectors: dict[str, Any]  # Sparse or dense, of unit length, by the name of their space.
     marks: sparse.csr_array  # Which of the known marks it has.
     rarities: sparse.csr_array  # How rare each of its words is.
+    novelty: np.ndarray  # How much of it the subjects explain, and how rare its words are.
     habits: np.ndarray  # Its sizes, and the rates of the marks that follow an author best.
     dense: np.ndarray  # What `Cues` projects.
 
@@ -56,10 +58,11 @@ class Spaces:
         runs = np.cumsum(~np.isin(rows, left[labels == 0] + 1)) - 1
         shape = runs[-1] + 1, len(counts.marks)
         joining = sparse.csr_array((np.ones(len(rows), np.float32), (runs, rows)), shape)
-        columns = np.argsort(arrays["words"], stable=True)[:_SUBJECT_WORDS]
-        words = _weighted(joining @ counts.hashed["words"], arrays["words"])[:, columns]
-        axes = randomized_svd(words, _DETAILS, n_iter=2, random_state=seed % 2**32)[2]
+        columns = np.argsort(arrays["stems"], stable=True)[:_SUBJECT_WORDS]
+        words = _weighted(joining @ counts.hashed["stems"], arrays["stems"])[:, columns]
+        axes = randomized_svd(words, _SUBJECTS["details"], n_iter=2, random_state=seed % 2**32)[2]
         arrays |= {"subject_words": columns, "subjects": np.ascontiguousarray(axes.T, np.float16)}
+        arrays["mean_subject"] = np.asarray(axes @ words.mean(0), np.float32)
         return replace(self, arrays={**self.arrays, **arrays})
 
     @property
@@ -70,11 +73,9 @@ class Spaces:
         """Return the paragraphs' vectors. `marks` are their counted marks, if the caller has them."""
         arrays, found = self.arrays, self.count_marks(counts) if marks is None else marks
         vectors = {name: _weighted(each, arrays[name]) for name, each in counts.hashed.items()}
-        subjects = vectors["words"][:, arrays["subject_words"]] @ self._subjects
-        vectors["details"], vectors["subjects"] = map(
-            normalize, (subjects, subjects[:, :_SUBJECTS])
-        )
-        vectors["fields"] = normalize(subjects[:, min(1, subjects.shape[1] - 1) : _SUBJECTS // 5])
+        subjects = vectors["stems"][:, arrays["subject_words"]] @ self._subjects
+        subjects -= arrays["mean_subject"]
+        vectors |= {name: normalize(subjects[:, :count]) for name, count in _SUBJECTS.items()}
         for name, columns in self._columns.items():
             vectors[name] = _weighted(found[:, columns], arrays["marks"][columns])
         habits = _habits(counts, found, arrays["habits"])
@@ -84,7 +85,8 @@ class Spaces:
         dense = np.hstack([vectors["habits"], vectors["subjects"], *styles])
         rarities = counts.hashed["words"].copy()
         rarities.data = arrays["words"][rarities.indices].astype(np.float32)
-        return Paragraphs(vectors, found.sign(), rarities, habits, dense)
+        novelty = np.c_[np.linalg.norm(subjects, axis=1), np.sqrt(rarities.power(2).sum(1))]
+        return Paragraphs(vectors, found.sign(), rarities, novelty, habits, dense)
 
     def count_marks(self, counts: Counts) -> sparse.csr_array:
         numbers = self._numbers
