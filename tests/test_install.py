@@ -131,7 +131,9 @@ def test_both_ways_install_every_file_of_the_package_and_the_recipes(from_wheel,
         assert files(each.packages / "raypan") == files(CHECKOUT / "raypan") | recipes
 
 
-@pytest.mark.parametrize("how", ["from_wheel", "from_git"])
+@pytest.mark.parametrize(
+    "how", ["from_wheel", pytest.param("from_git", marks=pytest.mark.deployment)]
+)
 def test_the_commands_work_outside_the_checkout(how, request):
     installed = request.getfixturevalue(how)
     code = "import importlib.util as u, raypan; print(raypan.__file__, u.find_spec('pytest'))"

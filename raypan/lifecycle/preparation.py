@@ -43,5 +43,5 @@ def prepare(
             raise UserError(f"{source.uri}: holds no {task.unit}")
         lock.check()
         manifest = prepared_folder.save(prepared, out, origin | {"labelled": labelled})
-        output.close()
+        output.withdraw([PREPARING])
     return manifest

@@ -53,7 +53,8 @@ def result(folder):
 
     def content(file):
         if file.suffix == ".json":
-            return sorted(json.loads(file.read_bytes()))
+            found = json.loads(file.read_bytes())
+            return sorted(found) if isinstance(found, dict) else found
         if file.suffix == ".parquet":
             return pq.read_table(file).shape
         if file.suffix == ".html":

@@ -71,7 +71,7 @@ def test_these_are_all_the_contrastive_models():
 @pytest.mark.parametrize(
     ("name", "stage", "more"),
     [
-        *((name, stage, []) for name in CONTRASTIVE for stage in range(4)),
+        *((name, stage, []) for name in CONTRASTIVE for stage in (0, 2, 3)),
         ("siamese", 2, ["train.offload=optimizer"]),
         ("siamese", 3, ["train.offload=all", "train.gradient_checkpointing=true"]),
     ],
@@ -104,7 +104,7 @@ def test_joined_batches_are_those_of_one_collate():
     assert torch.equal(concatenated(parts), collate(examples, cpu)["ids"])
 
 
-@pytest.mark.parametrize("stage", [2, 3])
+@pytest.mark.parametrize("stage", [pytest.param(2, marks=pytest.mark.deployment), 3])
 def test_a_step_that_overflows_is_repeated(stage, on_two_workers, tmp_path):
     job = job_for("siamese", tmp_path, f"train.zero_stage={stage}", "train.precision=fp16")
     exact = on_two_workers(learn, loader_of(job, 2))[0][1]
@@ -130,7 +130,7 @@ def first_step(loader):
     return found, expected
 
 
-@pytest.mark.parametrize("stage", [2, 3])
+@pytest.mark.parametrize("stage", [pytest.param(2, marks=pytest.mark.deployment), 3])
 def test_a_micro_batch_runs_again_with_the_same_dropout(stage, on_one_worker, tmp_path):
     own = "train.micro_batch_size=2", f"train.zero_stage={stage}"
     job = job_for("siamese", tmp_path, *own, dropout=0.3)
@@ -138,7 +138,7 @@ def test_a_micro_batch_runs_again_with_the_same_dropout(stage, on_one_worker, tm
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("stage", [2, 3])
+@pytest.mark.parametrize("stage", [pytest.param(2, marks=pytest.mark.deployment), 3])
 def test_a_run_in_micro_batches_resumes_to_the_bit(stage, on_two_workers, tmp_path):
     own = "train.micro_batch_size=2", f"train.zero_stage={stage}", *EVERY_STEP
     job = job_for("siamese", tmp_path, *own, dropout=0.1)

@@ -70,7 +70,7 @@ class Spaces:
         return [self.marks[number] for number in self.arrays["habits"]]
 
     def embed(self, counts: Counts, marks: sparse.csr_array | None = None) -> Paragraphs:
-        """Return the paragraphs' vectors. `marks` are their counted marks, if the caller has them."""
+        """Return the paragraphs' vectors. `marks` are their counted marks, if those are known."""
         arrays, found = self.arrays, self.count_marks(counts) if marks is None else marks
         vectors = {name: _weighted(each, arrays[name]) for name, each in counts.hashed.items()}
         subjects = vectors["stems"][:, arrays["subject_words"]] @ self._subjects
