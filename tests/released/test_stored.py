@@ -11,10 +11,7 @@ import safetensors.numpy
 import raypan as raypan_package
 from raypan.config import recipes
 from raypan.core import catalog
-from raypan.storage.uri import Uri
 from raypan.training.output import results
-from raypan.training.output.checkpoints import Checkpoints
-from raypan.training.state import TrainerState
 from tests import corpora
 
 MODEL = "-m", "models/stylometric"
@@ -94,13 +91,6 @@ def test_a_finished_run_is_still_finished_under_newer_defaults():
     assert released not in results.digests(settings("model.shortest=500"))
 
 
-def test_a_checkpoint_is_whole_and_its_state_loads(expected):
-    saved = Checkpoints(Uri.of("unfinished")).latest()
-    saved.check()
-    assert TrainerState.load(saved).step == 2 and saved.tensors("weights")
-
-
-@pytest.mark.deployment
 def test_a_checkpoint_resumes_to_the_released_weights(expected, raypan, cluster):
     raypan("train", *expected["siamese settings"], "output=unfinished")
     assert json.loads(Path("unfinished/metrics.json").read_text())["resumed_from"] == 2
