@@ -29,7 +29,7 @@ def prepare(
             raise UserError(f"{out}: holds a corpus from other or changed input. Name a new folder")
         if OWNER in out.children():  # The job was killed at its very end.
             with locked(out):
-                output.close()
+                output.withdraw(output.owned().keys() & {PREPARING})
         return manifest
     output.check()
     with locked(out) as lock, where as mapper:

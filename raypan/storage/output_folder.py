@@ -37,9 +37,8 @@ class OutputFolder:
         """Return the files that this command may replace, with its journal."""
         folder, layout = self.folder, self.layout
         found = layout.replaceable(folder) if layout.replaceable else {}
-        journal = (folder / layout.journal).json_object()
-        if journal.keys() == {"files", "checksums"} and isinstance(journal["checksums"], dict):
-            found |= matching(folder, journal["checksums"]) | present(folder, [layout.journal])
+        if (listed := self._journalled()) is not None:
+            found |= matching(folder, listed) | present(folder, [layout.journal])
         return found
 
     def check(self, names: Iterable[str] = ()) -> Checksums:
@@ -80,8 +79,15 @@ class OutputFolder:
 
     def close(self) -> None:
         """Remove the journal, once the result's own manifest lists its files."""
-        if self.layout.journal in self.folder.children():
-            self.withdraw(self.owned().keys() & {self.layout.journal})
+        if self._journalled() is not None:
+            self.withdraw(present(self.folder, [self.layout.journal]))
+
+    def _journalled(self) -> dict[str, Any] | None:
+        """Return the checksums that the journal lists, or None if raypan wrote none there."""
+        journal = (self.folder / self.layout.journal).json_object()
+        if journal.keys() == {"files", "checksums"} and isinstance(journal["checksums"], dict):
+            return journal["checksums"]
+        return None
 
 
 def checksums(files: Mapping[str, Content]) -> Checksums:
