@@ -28,17 +28,19 @@ class OutputInUse(UserError):
 class OutputLock:
     """A job's claim to a folder, which can be sent to its workers. Jobs of one name share it."""
 
-    folder: Uri
-    name: str
+    scratch: Uri  # The job's hidden folder in the output, which every node can reach.
 
     @classmethod
     def for_key(cls, folder: Uri, key: str) -> "OutputLock":
-        return cls(folder, f".job-{key[:12]}")
+        return cls(folder / f".job-{key[:12]}")
 
     @property
-    def scratch(self) -> Uri:
-        """Return the job's hidden folder in the output, which every node can reach."""
-        return self.folder / self.name
+    def folder(self) -> Uri:
+        return self.scratch.parent
+
+    @property
+    def name(self) -> str:
+        return self.scratch.name
 
     def is_free(self) -> bool:
         """Return whether no other job has claimed the folder."""

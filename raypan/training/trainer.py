@@ -38,7 +38,7 @@ class TrainingJob:
 
     def check_lock(self) -> None:
         """Raise if another job has taken the output over."""
-        OutputLock(self.scratch.parent, self.scratch.name).check()
+        OutputLock(self.scratch).check()
 
 
 @dataclass(frozen=True)
