@@ -117,7 +117,7 @@ class Trees(Ensemble):
         meanings = features.meanings(found, self._spaces.habit_names)
         signs = []
         for shares, blended in zip(self._mean(found, pred_contrib=True), start, strict=True):
-            sums = defaultdict(float, {"the member models": blended})
+            sums = defaultdict(float, {features.MEMBERS: blended})
             for meaning, share in zip(meanings, shares[:-1].tolist(), strict=True):
                 sums[meaning] += share
             strongest = sorted(sums, key=lambda each: -abs(sums[each]))[:_SIGNS]

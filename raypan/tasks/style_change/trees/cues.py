@@ -10,7 +10,6 @@ from sklearn.preprocessing import normalize
 
 from raypan.tasks.style_change.trees.spaces import Paragraphs
 
-_PENALTIES = {"sides": 1.0, "agreement": 1.0}  # scikit-learn's C.
 _AXES, _SHRINKAGE = 24, 0.5
 
 
@@ -26,8 +25,8 @@ class Cues:
 
         arrays = {}
         for name, inputs in _inputs(paragraphs, left):
-            model = LogisticRegression(C=_PENALTIES[name], solver="liblinear", dual=True, tol=0.05)
-            model.set_params(random_state=0).fit(inputs, labels)
+            model = LogisticRegression(solver="liblinear", dual=True, tol=0.05, random_state=0)
+            model.fit(inputs, labels)
             arrays[name] = np.r_[model.coef_[0], model.intercept_].astype(np.float32)
         return cls(arrays | _author_axes(paragraphs.dense, left, labels))
 

@@ -11,6 +11,7 @@ from raypan.tasks.style_change.trees.spaces import Paragraphs
 
 Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
 
+MEMBERS = "the member models"
 _MEANINGS = {
     "the words that they share": ("words", "stems", "phrases", "letters", "rarest"),
     "their subject": ("subjects", "fields", "details", "novelty"),
@@ -19,7 +20,7 @@ _MEANINGS = {
     "how they open and end": ("sides",),
     "the place in the document": ("position",),
     "their lengths": ("sizes",),
-    "the member models": ("members",),
+    MEMBERS: ("members",),
 }
 _HABIT = "habit "
 

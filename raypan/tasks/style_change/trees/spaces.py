@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from raypan.tasks.style_change.trees.counts import BUCKETS, SHAPE, Counts
+from raypan.tasks.style_change.trees.counts import SHAPE, Counts
 
 _MARKS, _COMMON, _HABITS = 4000, 300, 48
 _SUBJECT_WORDS = 15_000
@@ -113,7 +113,7 @@ class Spaces:
 
 
 def _idf(counts: sparse.csr_array) -> np.ndarray:
-    uses = np.bincount(counts.indices, minlength=min(counts.shape[1], BUCKETS))
+    uses = np.bincount(counts.indices, minlength=counts.shape[1])
     return np.asarray(np.log((counts.shape[0] + 2) / (uses + 1)), np.float16)
 
 
