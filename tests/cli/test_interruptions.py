@@ -36,12 +36,22 @@ def line(tetragram, store, raypan, tmp_path):
 @pytest.fixture
 def disk(tmp_path):
     (folder := tmp_path / "disk").mkdir()
-    mount = "mount", "-t", "tmpfs", "-o", f"size={_ROOMY}", "tmpfs", folder
-    if subprocess.run(mount, capture_output=True).returncode:
+    try:
+        mount(folder)
+    except subprocess.CalledProcessError:
         pytest.skip("mounting a tmpfs needs root")
-    (folder / "other").write_bytes(b"a")  # A size of 0 would mean no limit.
     yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    unmount(folder)
+
+
+def mount(disk):
+    options = "-t", "tmpfs", "-o", f"size={_ROOMY}"
+    subprocess.run(["mount", *options, "tmpfs", disk], capture_output=True, check=True)
+    (disk / "other").write_bytes(b"a")  # A size of 0 would mean no limit.
+
+
+def unmount(disk):
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def leave_room(disk, size):
@@ -81,7 +91,8 @@ def _check_full_disk(command, line, disk, capsys, drawn):
     whole, pages = result(out), shutil.disk_usage(disk).used // _PAGE - 1
     rooms = {0, pages - 1, *seeded_rng("room", command).integers(pages, size=drawn).tolist()}
     for room in sorted(rooms):
-        shutil.rmtree(out)
+        unmount(disk)  # A deleted file that this process still has open would keep its room.
+        mount(disk)
         leave_room(disk, room * _PAGE)
         capsys.readouterr()
         status, said = main(arguments), capsys.readouterr().err
