@@ -5,9 +5,19 @@ from datetime import date
 
 
 def add_model(parser: ArgumentParser, has_default: bool = False) -> None:
-    what = "a model folder, runs:/ID/model, models:/NAME@ALIAS, or default for raypan's verifier"
+    what = (
+        "a model folder, runs:/ID/model, models:/NAME@ALIAS, hf://OWNER/NAME,"
+        " a sentence-transformers folder, or default for raypan's verifier"
+    )
     parser.add_argument("-m", "--model", required=not has_default, help=what)
+    what = "let a model run the Python code that comes with it"
+    parser.add_argument("--trust-remote-code", action="store_true", help=what)
     add_tracking(parser)
+
+
+def add_keep(parser: ArgumentParser) -> None:
+    what = "a column of the input to copy to the output, or NEW=COLUMN to rename it; repeatable"
+    parser.add_argument("--keep", action="append", default=[], metavar="COLUMN", help=what)
 
 
 def add_reference(parser: ArgumentParser) -> None:

@@ -32,7 +32,9 @@ def asking(arguments: Namespace) -> Iterator[Question]:
 
 def model(arguments: Namespace) -> LoadedModel:
     """Load the model that `-m` names."""
-    return LoadedModel(*load_model(arguments.model, arguments.tracking_uri))
+    return LoadedModel(
+        *load_model(arguments.model, arguments.tracking_uri, arguments.trust_remote_code)
+    )
 
 
 def show(arguments: Namespace, result: Any, in_words: Callable[[Any], str]) -> None:

@@ -48,6 +48,14 @@ class Adaptation(_Stored):
     hash: str | None = None
 
 
+class Parent(_Stored):
+    """The model that training started from."""
+
+    name: str
+    fingerprint: str
+    run: str | None = None
+
+
 class PopulationTrials(_Stored):
     """The log10 likelihood ratios of pairs of reference texts, by one author and by two."""
 
@@ -67,6 +75,8 @@ class ModelMetadata(_Stored):
     profile: DataProfile = Field(default=DataProfile(), alias="reference")
     sets: dict[str, DatasetFacts] = {}
     calibrated_on: str | None = None  # The fingerprint of the labels of `raypan calibrate`.
+    parent: Parent | None = None
+    published: str | None = None  # The encoder that it is or was adapted from, with its commit.
     adaptation: Adaptation | None = None
     population: PopulationTrials | None = None
 

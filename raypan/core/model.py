@@ -11,6 +11,7 @@ import numpy as np
 
 from raypan.config.settings import Compile, ModelSettings, Precision
 from raypan.core.calibration import DOUBTFUL_BAND, Calibration
+from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.text.repairs import repaired
 from raypan.utils.errors import UserError
@@ -19,6 +20,7 @@ from raypan.utils.notices import Notice
 Files = Mapping[str, bytes]
 WEIGHTS = "weights.safetensors"
 ORIGIN = "origin.json"  # The commit of a backbone that came from the Hub.
+REMOTE_CODE = "remote_code"  # The folder, among a model's files, of an encoder with its own code.
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,14 @@ class Model(ABC):
 
     def embedder(self) -> "Embedder | None":
         return None
+
+    def as_parent_of(self, name: str) -> "Model | None":
+        """Return this model as one of that name, for `train.init_from`, or None if it is none."""
+        return self if self.settings.name == name else None
+
+    def inherited_files(self, settings: Any, corpus: Corpus) -> Files:
+        """Return the files, but for the weights, of a model that trains on from this one."""
+        return {name: content for name, content in self.files.items() if name != WEIGHTS}
 
     def on(self, runtime: Runtime) -> Self:
         return type(self)(self.settings, self.files, runtime)

@@ -14,7 +14,7 @@ from raypan.core.calibration import Calibration
 from raypan.core.data_profile import DataProfile
 from raypan.core.guards import Inspection, reason_for
 from raypan.core.metadata import ModelMetadata
-from raypan.core.model import WEIGHTS, Files, Model, Runtime
+from raypan.core.model import REMOTE_CODE, WEIGHTS, Files, Model, Runtime
 from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.core.task import Task
@@ -35,6 +35,18 @@ CARD = "MODEL_CARD.md"
 LAYOUT = Layout(journal=".saving", records=[MANIFEST], alone="the model")
 
 _TEXTS_AT_ONCE = 64
+
+
+class UntrustedCode(UserError):
+    """A model comes with code, and the user has not allowed it to run."""
+
+    @classmethod
+    def of(cls, model: object) -> Self:
+        return cls(
+            f"{model}: comes with its own Python code, which would run with all your rights.",
+            "Read that code, and if you trust it, give --trust-remote-code"
+            " (in Python, trust_remote_code=True)",
+        )
 
 
 class Manifest(BaseModel):
@@ -286,10 +298,11 @@ class Predictor:
         return cls(task, model, manifest.calibration, manifest.about)
 
     @classmethod
-    def load(cls, folder: Uri, stored: bool = False) -> Self:
+    def load(cls, folder: Uri, stored: bool = False, trust_remote_code: bool = False) -> Self:
         """Load a model folder, and check its files.
 
-        With `stored`, the weights are left where they are, to be copied on.
+        With `stored`, the weights are left where they are, to be copied on. Code in the folder, or
+        in a member's, needs `trust_remote_code` each time: nothing that is stored can grant that.
         """
         file = folder.existing() / MANIFEST
         if not file.exists():
@@ -304,6 +317,8 @@ class Predictor:
             for name, checksum in Manifest.model_validate(manifest).files.items():
                 if name.startswith("/") or ".." in name.split("/"):
                     raise UserError(f"{file}: damaged: {name} is outside the model folder")
+                if REMOTE_CODE in name.split("/") and not trust_remote_code:
+                    raise UntrustedCode.of(folder)
                 own = (folder / name).existing()
                 files[name] = StoredFile.at(own) if stored and name == WEIGHTS else own.read()
                 if stored_file.checksum(files[name]) != checksum:

@@ -27,6 +27,7 @@ class AdaptationJob:
     experiment: str = "raypan"
     name: str | None = None
     alias: str | None = "candidate"
+    trust_remote_code: bool = False
 
 
 def adapt(job: AdaptationJob) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def adapt(job: AdaptationJob) -> dict[str, Any]:
     if not (job.out / MANIFEST).exists():  # Or else it may be this very job's, submitted again.
         OutputFolder(job.out, LAYOUT).check()
     job.runtime.check_here()
-    base, version = load_model(job.model, job.tracking_uri)
+    base, version = load_model(job.model, job.tracking_uri, job.trust_remote_code)
     name = job.name or f"{base.task.name}-adapted"
     if is_registered := job.name or location.named(job.tracking_uri):
         location.check_registrable(job.tracking_uri, name, job.alias)

@@ -41,6 +41,7 @@ def run(arguments: Namespace) -> None:
         arguments.experiment,
         arguments.name,
         arguments.alias,
+        arguments.trust_remote_code,
     )
     result = adaptation.adapt(job)
     lines = [f"Adapted to {result['texts']:,} texts", f"Model: {result['model']}"]

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     from raypan.tracking.loader import load_model
 
     source, out = options.source(arguments), Uri.of(arguments.output)
-    predictor = load_model(arguments.model, arguments.tracking_uri)[0]
+    predictor = load_model(arguments.model, arguments.tracking_uri, arguments.trust_remote_code)[0]
     result = recalibrate(
         predictor, source, out, not arguments.no_band, open_mapper(arguments.local)
     )

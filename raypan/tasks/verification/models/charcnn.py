@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -36,6 +37,7 @@ class CharCnnSettings(JointSettings):
     """The number of filters in each convolution."""
     feature_width: Count = 512
     """The size of the vector that represents a text."""
+    fixed_by_parent: ClassVar[tuple[str, ...]] = ("vocabulary",)
 
 
 class SelfAttention(nn.Module):

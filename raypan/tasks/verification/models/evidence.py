@@ -10,8 +10,9 @@ from pydantic import Field
 
 from raypan.config.settings import Count, ModelSettings
 from raypan.core.ensemble import unpacked
-from raypan.core.model import WEIGHTS, Embedder, Feature, Model
+from raypan.core.model import WEIGHTS, Embedder, Feature, Files, Model
 from raypan.core.scores import sigmoid
+from raypan.corpus.corpus import Corpus
 from raypan.tasks.verification.evidence import novelty
 from raypan.tasks.verification.evidence.home import Home
 from raypan.tasks.verification.evidence.network import HOME_TRAITS, LARGEST, Network
@@ -65,6 +66,11 @@ class Evidence(Embedder):
     @cached_property
     def evidence_network(self) -> Network:
         return Network.load(self.files[WEIGHTS])
+
+    def inherited_files(self, settings: Any, corpus: Corpus) -> Files:
+        """Fit a new home, since only the network carries over to another corpus."""
+        files: Files = cast(Any, self.trainable()).start(settings, corpus)[0]
+        return files
 
     def without_weights(self) -> Self:
         """Keep the weights, which say whether a text is like those of its home."""

@@ -1,6 +1,7 @@
 """A window of each text, read together by a Longformer (Ordoñez, Rivera Soto and Chen)."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +26,10 @@ class LongformerSettings(JointSettings, BackboneSettings):
     to CLS. CLS attends to every token."""
     trained_layers: int | None = Field(2, ge=0)
     """How many of the last layers to train. With `null`, all layers and the embeddings train."""
+    fixed_by_parent: ClassVar[tuple[str, ...]] = (
+        *("backbone", "revision", "layers"),
+        *("attention_window", "window_tokens"),
+    )
 
 
 class Network(nn.Module):
