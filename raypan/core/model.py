@@ -65,6 +65,7 @@ class Model(ABC):
     libraries: ClassVar[Sequence[str]] = ()  # Those that serving it needs, and other models do not.
     made_by: ClassVar[str | None] = None  # The command that makes it, if that is not `train`.
     is_guarded: bool = False  # Whether texts are repaired for it. A paper's model reads them as is.
+    is_published: bool = False  # Whether it is someone's encoder, which may measure the subject.
     ignores_case: bool = False
     weighs_evidence: bool = False  # Whether its odds are calibrated, for unfamiliar text too.
     familiar_traits: frozenset[str] = frozenset()  # Those that its files show training to have had.
@@ -171,6 +172,10 @@ class Embedder(Model):
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         """Return the part of each row whose cosines say how alike two texts are."""
         return rows
+
+    def search_vectors(self, rows: np.ndarray) -> np.ndarray:
+        """Return the vectors that a search compacts and stores, which are `vectors` by default."""
+        return self.vectors(rows)
 
     def embedder(self) -> "Embedder | None":
         return self
