@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.corpus import texts
+from raypan.corpus import kept, texts
 from raypan.corpus.builder import CorpusBuilder, Fault, rejected
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
@@ -21,6 +21,7 @@ def build(given: Source | InMemory, builder: CorpusBuilder) -> StoredCorpus:
         corpus = builder.build([texts.split_of(given, "accounts")])
     else:
         reader = texts.TextReader(given, "accounts")
+        kept.warn_of_gaps(given.keep, reader.tables.values())
         corpus = builder.build(reader.input_splits())
         reader.skipped += corpus.skipped
         if corpus.skipped and not corpus.fragments:
@@ -30,11 +31,12 @@ def build(given: Source | InMemory, builder: CorpusBuilder) -> StoredCorpus:
 
 
 def check_columns(*sources: Source) -> None:
-    """Raise for a mapped column that none of the inputs has."""
-    if sources[0].columns:
+    """Raise for a mapped or a kept column that none of the inputs has."""
+    if (first := sources[0]).columns or first.keep:
         readers = [texts.TextReader(each, "accounts") for each in sources]
-        tables = (table for each in readers for table in each.tables.values())
-        columns.check(sources[0].uri, sources[0].columns, tables)
+        tables = [table for each in readers for table in each.tables.values()]
+        columns.check(first.uri, first.columns, tables)
+        kept.check_columns(first.uri, first.keep, tables)
 
 
 def authors_in(fragments: Iterable[Fragment]) -> set[str]:

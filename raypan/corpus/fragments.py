@@ -1,4 +1,4 @@
-"""Parquet files of records, with a key in place of each text."""
+"""Parquet files of records, with a key in place of each text, and any kept columns."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from raypan.corpus.reading.kept_cells import KEPT
 from raypan.corpus.records import SCHEMA
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -35,7 +36,7 @@ class Fragment:
 
     def only(self, kept: np.ndarray) -> "Fragment":
         """Write a fragment of the rows in this mask. Rows without an id keep their numbers."""
-        table = self.as_given().filter(kept)
+        table = self.with_kept(self.as_given()).filter(kept)
         written = Fragment.write(self.file.parent / f"kept-{self.file.name}", table)
         if not table["id"].null_count:
             return written
@@ -57,10 +58,35 @@ class Fragment:
 
     def as_given(self) -> pa.Table:
         """Read the records as they were written, after checking the checksum."""
+        return self._opened().read(SCHEMA.names, use_threads=False).cast(SCHEMA)
+
+    def kept(self) -> pa.Table:
+        """Read the user's columns as they are stored. `corpus.kept` gives them their types."""
+        table = self._kept()
+        fields = [each.with_name(each.name.removeprefix(KEPT)) for each in table.schema]
+        return pa.table(table.columns, schema=pa.schema(fields))
+
+    def with_kept(self, records: pa.Table) -> pa.Table:
+        """Add the user's columns to a table of this fragment's records, to write them again."""
+        return beside(records, self._kept())
+
+    def _kept(self) -> pa.Table:
+        file = self._opened()
+        names = [name for name in file.schema_arrow.names if name.startswith(KEPT)]
+        return file.read(names, use_threads=False)
+
+    def _opened(self) -> pq.ParquetFile:
         content = self.file.read()
         if key_of(content) != self.digest:
             raise UserError(f"{self.file}: damaged: it does not match its checksum")
-        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).cast(SCHEMA)
+        return pq.ParquetFile(pa.BufferReader(content))
+
+
+def beside(table: pa.Table, more: pa.Table) -> pa.Table:
+    """Return a table with another's columns after its own."""
+    for field, column in zip(more.schema, more.columns, strict=True):
+        table = table.append_column(field, column)
+    return table
 
 
 def joined(fragments: Iterable[Fragment]) -> pa.Table:

@@ -62,6 +62,7 @@ class Source:
     files: Sequence[str] | None = None  # Of a folder of documents: read these alone.
     is_split_implied: bool = False  # By the input's role, as `data.validation`, and not by a flag.
     pan_year: int | None = None  # Whose style-change format it is in.
+    keep: Mapping[str, str] = field(default_factory=dict)  # Columns, by their names in the output.
 
     def stamp(self, labels: bool = False) -> str:
         """Return a hash that changes when any file does, or the way to read them."""
@@ -69,7 +70,8 @@ class Source:
         truths = (self.uri.parent / name for name in beside if "truth" in name.lower())
         reading = self.encoding, sorted(self.columns.items()), self.split, self.files
         year = [self.pan_year] if self.pan_year else []
-        return digest_of(stamp(self.uri, self.texts, *truths), reading, *year)
+        keep = [list(self.keep.items())] if self.keep else []
+        return digest_of(stamp(self.uri, self.texts, *truths), reading, *year, *keep)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class InputSplit(Protocol):
     """The share of an input that one task reads. The same input always gives the same splits.
 
     One that `is_slow_to_read` is read only once. One that `makes_ids`, as a mailbox does,
-    does not oblige the tables beside it to have ids.
+    does not oblige the tables beside it to have ids. One that has columns to `keep` yields them
+    from `kept()`, in the batches that `kept_cells` describes.
     """
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:

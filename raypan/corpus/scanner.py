@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.fragments import Fragment
+from raypan.corpus.fragments import Fragment, beside
 from raypan.corpus.left_out import Summary
+from raypan.corpus.reading.kept_cells import Cursor
 from raypan.corpus.records import SCHEMA, InputSplit, Record, Skipped, flat
 from raypan.corpus.store import Store, write_texts
 from raypan.storage.lines import MAX_RECORD_BYTES, TOO_LARGE
@@ -41,7 +42,7 @@ class Scan:
 def scan(item: tuple[InputSplit, Uri, Uri, int]) -> Scan:
     """Write a split's records, and its texts too if a second pass would be slow."""
     split, stem, texts, allowance = item
-    writer = _Writer(stem)
+    writer = _Writer(split, stem)
     records = _accepted(split, writer, allowance)
     if getattr(split, "is_slow_to_read", False):
         writer.scan.texts = write_texts(texts, _distinct_texts(records))
@@ -79,8 +80,9 @@ def _distinct_texts(records: Iterable[object]) -> Iterator[tuple[int, str]]:
 
 
 class _Writer:
-    def __init__(self, stem: Uri) -> None:
-        self.scan, self._stem = Scan(), stem
+    def __init__(self, split: Any, stem: Uri) -> None:
+        self.scan, self._split, self._stem = Scan(), split, stem
+        self._kept = Cursor(split.kept()) if getattr(split, "keep", None) else None
         self._rows: list[tuple[Any, ...]] = []
         self._tables: list[pa.Table] = []
         self._gaps: list[int] = []
@@ -110,6 +112,10 @@ class _Writer:
         self._gather()
         if self._count:
             table = pa.concat_tables(self._tables).combine_chunks()
+            if self._kept:
+                if (kept := self._kept.take(table["line"].to_numpy())) is None:
+                    raise _changed(self._split)
+                table = beside(table, kept)
             file = self._stem.parent / f"{self._stem.name}-{len(scan.fragments):05}.parquet"
             scan.fragments.append(
                 replace(Fragment.write(file, table, scan.rows), gaps=tuple(self._gaps))
@@ -152,4 +158,8 @@ def _read_again(split: InputSplit, keys: np.ndarray) -> Iterator[tuple[int, str]
             yield key, text
             if not wanted:
                 return
-    raise UserError(f"{split.where(1)}: the input changed while it was being read")
+    raise _changed(split)
+
+
+def _changed(split: InputSplit) -> UserError:
+    return UserError(f"{split.where(1)}: the input changed while it was being read")

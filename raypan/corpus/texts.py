@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+import pyarrow as pa
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
 
@@ -177,7 +178,8 @@ class TextReader:
 
     def input_splits(self) -> list[InputSplit]:
         """Return the splits for a `CorpusBuilder`. Rows come first, since it numbers them."""
-        rows = bundled(each for table in self.tables.values() for each in self._rows(table))
+        slices = (each for table in self.tables.values() for each in self._rows(table))
+        rows = bundled(slices, self._source.keep)
         files = text_files.input_splits(self._files, self._parse)
         return [*rows, *files, *self._mailboxes.values()]
 
@@ -280,6 +282,13 @@ class _Rows:
 
     given: InMemory
     parse: Callable[[Row], Record]
+
+    @property
+    def keep(self) -> bool:
+        return self.given.kept is not None
+
+    def kept(self) -> list[pa.Table]:
+        return [self.given.kept]
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord]]:
         return parsed(enumerate(self.given.rows, 1), self.parse)

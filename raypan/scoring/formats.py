@@ -1,6 +1,8 @@
 """Answers, matches, vectors and rejects as files."""
 
+import base64
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from itertools import islice
@@ -12,6 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from raypan.core.task import Task
+from raypan.corpus.reading import column_types
 from raypan.corpus.reading.fields import FORMULA
 from raypan.corpus.records import Reject, Source
 from raypan.storage.uri import Uri
@@ -20,6 +23,11 @@ Format = Literal["pan", "parquet", "csv"]
 
 _ROWS_IN_A_GROUP, _BYTES_IN_A_GROUP = 2**17, 2**26
 _LINES_AT_ONCE = 2**14
+_EXACT_IN_A_FLOAT = 2**53
+_PLAIN_IN_CSV = (
+    *(pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean),
+    *(pa.types.is_date, pa.types.is_timestamp),
+)
 
 
 def names(task: Task, form: str) -> list[str]:
@@ -28,12 +36,12 @@ def names(task: Task, form: str) -> list[str]:
 
 
 def write(
-    task: Task, tables: Iterable[pa.Table], folder: Uri, form: str, source: Source | None = None
+    task: Task, tables: Iterable[pa.Table], folder: Uri, form: str, source: Source | None = None, kept: Iterable[pa.Field] = (),
 ) -> list[str]:
-    """Write a task's answers in this format, and return the files' names."""
+    """Write a task's answers and the `kept` columns after them, and return the files' names."""
     if form == "pan":
         return task.write_pan(tables, folder, source)
-    file, schema = folder / f"answers.{form}", task.answer_schema
+    file, schema = folder / f"answers.{form}", pa.schema([*task.answer_schema, *kept])
     if form == "csv":
         tables, schema = map(task.flattened, tables), task.flattened(schema.empty_table()).schema
     write_tables(tables, schema, file)
@@ -49,7 +57,11 @@ def write_tables(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> No
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     with file.writing() as sink, pq.ParquetWriter(sink, schema) as writer:
         group, rows, size = list[pa.Table](), 0, 0
+        gapped, large = set[str](), set[str]()
         for table in _selected(tables, schema):
+            integers = [each.name for each in schema if pa.types.is_integer(each.type)]
+            gapped.update(name for name in integers if table[name].null_count)
+            large.update(name for name in integers if _is_large(table[name]))
             group.append(table)
             rows, size = rows + len(table), size + table.nbytes
             if rows >= _ROWS_IN_A_GROUP or size >= _BYTES_IN_A_GROUP:
@@ -57,6 +69,26 @@ def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> N
                 group, rows, size = [], 0, 0
         if group:
             writer.write_table(pa.concat_tables(group))
+        if gapped & large:
+            writer.add_key_value_metadata(_for_pandas(schema, gapped & large))
+
+
+def _is_large(numbers: pa.ChunkedArray) -> bool:
+    return any(abs(each or 0) > _EXACT_IN_A_FLOAT for each in pc.min_max(numbers).as_py().values())
+
+
+def _for_pandas(schema: pa.Schema, names: set[str]) -> dict[str, str]:
+    """pandas reads integers beside a null as floats, and so rounds long ids, unless it is told."""
+    dtypes = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
+    columns = [
+        {"name": each.name, "field_name": each.name, "metadata": None}
+        | {"pandas_type": str(each.type), "numpy_type": dtypes[each.type]}
+        for each in schema
+        if each.name in names
+    ]
+    told = {"pandas": json.dumps({"index_columns": [], "column_indexes": [], "columns": columns})}
+    stored = base64.b64encode(schema.with_metadata(told).serialize()).decode()
+    return told | {"ARROW:schema": stored}
 
 
 def write_rejects(rejects: Iterable[Reject], file: Uri) -> None:
@@ -75,16 +107,22 @@ def _write_jsonl(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> No
         batch for each in _selected(tables, schema) for batch in each.to_batches(_LINES_AT_ONCE)
     )
     rows = (row for batch in batches for row in batch.to_pylist())
-    write_lines(({k: v for k, v in row.items() if v or k != "reason"} for row in rows), file)
+    plain = column_types.for_json
+    write_lines(({k: plain(v) for k, v in r.items() if v or k != "reason"} for r in rows), file)
 
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
     """Text is quoted, and gets an apostrophe where a spreadsheet would take it for a formula."""
+    names = [re.sub(f"^({FORMULA})", r"'\1", name) for name in schema.names]
+
+    def cells(table: pa.Table) -> pa.Table:
+        return pa.table(list(map(_inert, table.columns)), names=names)
+
     with file.writing() as sink:
         sink.write("\ufeff".encode())  # Excel takes a file without one for a legacy encoding.
-        with pyarrow.csv.CSVWriter(sink, schema) as writer:
+        with pyarrow.csv.CSVWriter(sink, cells(schema.empty_table()).schema) as writer:
             for table in _selected(tables, schema):
-                writer.write_table(pa.table(list(map(_inert, table.columns)), schema=schema))
+                writer.write_table(cells(table))
 
 
 def _selected(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
@@ -92,5 +130,6 @@ def _selected(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Tabl
 
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    is_text = column.type == pa.string()
-    return pc.replace_substring_regex(column, f"^({FORMULA})", r"'\1") if is_text else column
+    if any(is_kind(column.type) for is_kind in _PLAIN_IN_CSV):
+        return column
+    return pc.replace_substring_regex(column_types.as_text(column), f"^({FORMULA})", r"'\1")

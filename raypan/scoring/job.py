@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pyarrow as pa
+
 from raypan.core.task import Task
+from raypan.corpus import kept, prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.reading.inventory import names_in
@@ -32,26 +35,39 @@ class ScoreJob(RestartableJob[Answers]):
         super().__init__(session, {"input": session.options.source})
         self.task = session.predictor.task
         self.kind, self.unit = self.task.name, self.task.unit
+        kept.check_names(self.options.source.keep, self.task.answer_schema.names)
 
     def read(self, source: Source, builder: CorpusBuilder) -> StoredCorpus:
         return self.task.stage(source, builder, False)
 
     def check(self, corpus: StoredCorpus) -> None:
+        source = self.options.source
+        if source.keep and prepared_folder.manifest_at(source.uri):
+            call(self.session.mapper, kept.check_prepared, source, corpus.fragments)
         if self.options.form == "pan":
             call(self.session.mapper, _check_pan_files, self.output, self.task, corpus)
 
     def compute(self, corpora: Corpora) -> Answers:
-        return self.session.scorer.score_shards(corpora["input"], self.output.work)
+        corpus, keep = corpora["input"], self.options.source.keep
+        answers = self.session.scorer.score_shards(corpus, self.output.work)
+        if not keep:
+            return answers
+        found = call(self.session.mapper, kept.schema, corpus.fragments)
+        kinds = dict(zip(found.names, found.types, strict=True))
+        return answers.with_kept(pa.schema({name: kinds.get(name, pa.null()) for name in keep}))
 
     @staticmethod
     def write(result: Answers, options: JobOptions, folder: Uri) -> Written:
         counts = Counter(unjudged=0, doubted=0)
         tables = (table for _, table in result.read(counts))
-        files = formats.write(result.task, tables, folder, options.form, options.source)
+        files = formats.write(result.task, tables, folder, options.form, options.source, result.kept)
         return files, {**counts, "resumed": result.resumed}
 
     def file_names(self) -> list[str]:
         return formats.names(self.task, self.options.form)
+
+    def settings(self) -> Manifest:
+        return super().settings() | {"keep": list(self.options.source.keep) or None}
 
     def stamps(self) -> Manifest:
         return {"stamp": self.options.source.stamp(), "names": names_in(self.options.source.uri)}

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 from raypan.core.model import Model
 from raypan.core.scores import TOO_CLOSE, UNFAMILIAR, Scores
 from raypan.core.task import Task
+from raypan.corpus import kept
 from raypan.corpus.corpus import StoredCorpus
-from raypan.corpus.fragments import Fragment
+from raypan.corpus.fragments import Fragment, beside
 from raypan.scoring.work_files import read_table, write_table
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -74,6 +76,11 @@ class Answers:
 
     task: Task
     shards: Sequence[Shard]
+    kept: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The user's columns to add.
+
+    def with_kept(self, schema: pa.Schema) -> Self:
+        """Return the answers with these kept columns of the input after their own."""
+        return replace(self, kept=schema)
 
     @property
     def resumed(self) -> int:
@@ -84,12 +91,14 @@ class Answers:
         """Yield each shard with its answers, and count those that are "doubted" or "unjudged"."""
         ahead = min(max(_ROWS_AHEAD // max(map(len, self.shards), default=1), 1), _FILES_AT_ONCE)
         tables = prefetched(Shard.read_answers, self.shards, ahead)
+        kept_of = lru_cache(maxsize=1)(partial(kept.read, schema=self.kept))
         for shard, table in zip(self.shards, tables, strict=True):
             counts["doubted"] += int((table.schema.metadata or {}).get(_DOUBTED, 0))
             if "reason" in table.column_names:
                 was_judged = pc.is_in(table["reason"], pa.array([None, TOO_CLOSE, UNFAMILIAR]))
                 counts["unjudged"] += len(table) - (pc.sum(was_judged).as_py() or 0)
-            yield shard, table.cast(self.task.answer_schema)
+            own = kept_of(shard.fragment)[shard.start : shard.stop]
+            yield shard, beside(table.cast(self.task.answer_schema), own)
 
 
 def cut(corpus: StoredCorpus, model: Model, folder: Uri) -> list[Shard]:

@@ -10,6 +10,7 @@ PURPOSE = "store a corpus as Parquet, with each distinct text once"
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_input(parser, "a PAN folder or file, a table, or a folder for each author")
     flags.add_output(parser, "a new folder")
+    flags.add_keep(parser)
     flags.add_local(parser)
     flags.add_waiting(parser)
 

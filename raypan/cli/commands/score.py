@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     flags.add_output(parser, "the answers' folder")
     parser.add_argument("--format", choices=["pan", "parquet", "csv"], default="pan")
+    flags.add_keep(parser)
     flags.add_reference(parser)
     flags.add_scoring(parser)
 

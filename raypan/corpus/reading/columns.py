@@ -1,9 +1,8 @@
 """The columns that raypan reads, and the check of a user's `--column` flags against them."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 
-from raypan.corpus.reading.fields import plain_name
+from raypan.corpus.reading.fields import plain_name, words
 from raypan.corpus.reading.tables import Table, listed
 from raypan.utils.errors import UserError, suggestion
 
@@ -27,11 +26,6 @@ def check(
         flag = f"--column {ours}={theirs}"
         if plain_name(ours) not in known:
             raise UserError(f"{flag}: raypan reads no column {ours}. {suggestion(ours, known)}")
-        if plain_name(ours) in wanted and _words(theirs) not in map(_words, names):
+        if plain_name(ours) in wanted and words(theirs) not in map(words, names):
             found = f"the columns are {listed(names)}" if names else "no table is read from it"
             raise UserError(f"{place}: {flag}, but {found}")
-
-
-def _words(name: str) -> list[str]:
-    """`Pair ID` names the column `pair_id`, and `pairid` does not."""
-    return re.findall(r"[^\s_-]+", name.casefold())

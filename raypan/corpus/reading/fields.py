@@ -186,6 +186,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
+def words(name: str) -> list[str]:
+    """Return a column's words: `Pair ID` names the column `pair_id`, and `pairid` does not."""
+    return re.findall(r"[^\s_-]+", name.casefold())
+
+
 def renaming(columns: Mapping[str, str]) -> dict[str, str]:
     """Return raypan's name for each column that `--column` maps."""
     return {plain_name(theirs): plain_name(ours) for ours, theirs in columns.items()}

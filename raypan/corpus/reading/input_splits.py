@@ -1,13 +1,15 @@
 """The kinds of `InputSplit`: a slice of a table, some text files, and a bundle of small splits."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypan.corpus.reading import kept_cells
 from raypan.corpus.reading.fields import Row
+from raypan.corpus.reading.kept_cells import Keep
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.records import SCHEMA, InputSplit, Record
 from raypan.storage.archives import Member
@@ -81,9 +83,15 @@ class Sliced(InputSplit, Protocol):
 
 @dataclass(frozen=True)
 class Bundle:
-    """Small tables as one split. Alone, each would cost a task and two files."""
+    """Tables as one split, with any kept columns. Alone, a small one costs a task and two files."""
 
-    splits: Sequence[InputSplit]
+    splits: Sequence[Sliced]
+    keep: Keep = field(default_factory=dict)
+
+    def kept(self) -> Iterator[pa.Table]:
+        for number, split in enumerate(self.splits):
+            for batch in kept_cells.batches(split.slice, self.keep):
+                yield batch.set_column(0, "line", pc.add(batch["line"], number * _POSITIONS))
 
     def records(self) -> Iterator[tuple[int, Record | BadRecord | pa.Table]]:
         for number, split in enumerate(self.splits):
@@ -99,7 +107,7 @@ class Bundle:
         return self.splits[number].where(own)
 
 
-def bundled(splits: Iterable[Sliced]) -> list[InputSplit]:
+def bundled(splits: Iterable[Sliced], keep: Keep | None = None) -> list[InputSplit]:
     """Group small splits, keeping their order. Slices of one file are never grouped."""
     groups: list[list[Sliced]] = []
     total = 0
@@ -113,4 +121,4 @@ def bundled(splits: Iterable[Sliced]) -> list[InputSplit]:
         else:
             groups.append([split])
             total = size
-    return [Bundle(group) if group[1:] else group[0] for group in groups]
+    return [Bundle(group, keep or {}) if keep or group[1:] else group[0] for group in groups]

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from raypan.corpus.reading.fields import Unusable, row_of, shown
 from raypan.corpus.reading.slices import Rows, Slice
@@ -22,6 +22,8 @@ _COVERED = Unusable("a part of a merged cell that begins in another column")
 
 @dataclass(frozen=True)
 class JsonArray(Slice):
+    is_json = True
+
     def rows(self) -> Rows:
         for number, item in enumerate(_array(self.uri, self.uri.entry(), self.encoding), 1):
             if isinstance(item, dict) and item:
@@ -56,6 +58,9 @@ class Sheet(Slice):
             filled = {column: value for column, (last, value) in merged.items() if number <= last}
             row = (filled.get(column) or cells.get(column, "") for column in self.header)
             yield number, row_of(names, row)
+
+    def unmapped(self) -> Self:
+        return replace(self, header=dict(zip(self.header, self.given, strict=True)))
 
     def stray_rows(self) -> list[int]:
         """Return the rows below the header that are filled only outside the table's columns."""

@@ -1,13 +1,13 @@
 """Python objects as the rows of a table: strings, lists, dictionaries, Series and data frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from raypan.corpus.reading import fields
+from raypan.corpus.reading import column_types, fields, kept_cells
 from raypan.corpus.reading.fields import Row, plain_name
 from raypan.corpus.reading.parquet import cells_of, range_indexes
 from raypan.utils.errors import BadRecord, UserError
@@ -26,12 +26,13 @@ class InMemory:
     columns: Sequence[str] = ("text",)  # By raypan's names.
     is_list: bool = False  # It names neither ids nor authors.
     is_frame: bool = False
+    kept: pa.Table | None = None  # A frame's kept columns, as one batch of `kept_cells`.
 
     @classmethod
-    def of(cls, given: Any, name: str) -> Self:
-        """Convert a string, a list, texts by author, or a frame."""
+    def of(cls, given: Any, name: str, keep: Mapping[str, str] | None = None) -> Self:
+        """Convert a string, a list, texts by author, or a frame with those of `keep` that it has."""
         if is_frame(given):
-            return cls.of_frame(given, name)
+            return replace(cls.of_frame(given, name), kept=_kept(given, keep) if keep else None)
         if (by_author := _by_author(given)) is None:
             return cls(name, [{"text": text} for text in strings(given)], is_list=True)
         rows: list[Row] = []
@@ -118,6 +119,33 @@ def frame_rows(
     names = _our_names(given, columns)
     cells = zip(*(map(plain, _cells(each)) for each in series), strict=True)
     return given, frame.index, [fields.row_of(names, each) for each in cells]
+
+
+def _kept(frame: Any, keep: Mapping[str, str]) -> pa.Table:
+    import pandas as pd
+
+    columns: dict[str, Any]
+    if isinstance(frame, pd.DataFrame):
+        levels = {str(n): frame.index.get_level_values(n) for n in frame.index.names if n}
+        columns = levels | {str(name): column for name, column in frame.items()}
+    else:
+        frame = pa.table(frame)
+        columns = dict(zip(frame.column_names, frame.columns, strict=True))
+    found = {"line": np.arange(1, len(frame) + 1)}
+    for name, column in keep.items():
+        if own := kept_cells.named(column, columns):
+            found[kept_cells.KEPT + name] = column_types.decoded(_in_arrow(columns[own]))
+    return pa.table(found)
+
+
+def _in_arrow(column: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    if column.dtype == object:
+        return column_types.of_values([None if pd.isna(x) is True else x for x in column])
+    return pa.array(column)
 
 
 def _our_names(given: Sequence[str], columns: Mapping[str, str] | None) -> list[str]:

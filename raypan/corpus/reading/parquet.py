@@ -1,7 +1,7 @@
 """Parquet tables, with the columns that pandas and Hive keep outside a file's own."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -39,12 +39,29 @@ class RowGroup(Slice):
     def blocks(self) -> Iterator[RowBatch]:
         return self._blocks(2**15)
 
+    def stored(self, names: Collection[str]) -> Iterator[tuple[range, dict[str, pa.Array]]]:
+        """Yield batches of those of these columns that the file holds, with their positions."""
+        extra = {name: each for name, each in self.extra.items() if name in names}
+        if _LOST in extra.values():
+            raise UserError.of_file(self.uri, f"a column cannot be kept: it is {_LOST}")
+        for positions, batch in self._batches(2**15, sorted(set(names) - extra.keys())):
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for name, each in extra.items():
+                if isinstance(each, range):
+                    columns[name] = pa.array(each[positions.start - 1 : positions.stop - 1])
+            yield positions, columns
+
     def _blocks(self, size: int) -> Iterator[RowBatch]:
+        return (self._block(*each) for each in self._batches(size))
+
+    def _batches(
+        self, size: int, columns: list[str] | None = None
+    ) -> Iterator[tuple[range, pa.RecordBatch]]:
         first = self.rows_before + 1
         try:
             with self.uri.open() as file:
-                for batch in pq.ParquetFile(file).iter_batches(size, list(self.groups)):
-                    yield self._block(range(first, first + len(batch)), batch)
+                for batch in pq.ParquetFile(file).iter_batches(size, list(self.groups), columns):
+                    yield range(first, first + len(batch)), batch
                     first += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise UserError(f"{self.where(first)}: cannot be read: {first_line(error)}") from None
@@ -66,12 +83,18 @@ class RowGroup(Slice):
         return f"{self.uri}: row {position}"
 
 
-def extra_columns(uri: Uri, schema: pa.Schema, rows: int) -> ExtraColumns:
-    """Return the columns from the folders `NAME=VALUE` above a file, and from its pandas index."""
-    found: dict[str, range | str | Unusable | None] = {}
+def partition_values(uri: Uri) -> dict[str, str | None]:
+    """Return the columns from the folders `NAME=VALUE` above a file."""
+    found: dict[str, str | None] = {}
     for folder in takewhile(lambda name: "=" in name, reversed(uri.path.split("/")[:-1])):
         name, _, value = printable(folder).partition("=")
         found.setdefault(unquote(name), None if value == _HIVE_NULL else unquote(value))
+    return found
+
+
+def extra_columns(uri: Uri, schema: pa.Schema, rows: int) -> ExtraColumns:
+    """Return the columns from a file's folders, and from its pandas index."""
+    found: dict[str, range | str | Unusable | None] = {**partition_values(uri)}
     for name, numbers in range_indexes(schema).items():
         found[name] = numbers if len(numbers) == rows else _LOST
     own = set(map(plain_name, schema.names))

@@ -5,9 +5,9 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,7 +42,9 @@ class Slice(ABC):
     uri: Uri
     encoding: str
     renamed: Mapping[str, str]
-    keeps_names: bool = field(default=False, kw_only=True)  # Unmapped, for messages.
+    keeps_names: bool = field(default=False, kw_only=True)  # Unmapped.
+    given: Sequence[str] = field(default=(), kw_only=True)  # The header, as the file has it.
+    is_json: ClassVar[bool] = False  # Its cells have types, and each row names its own columns.
 
     @abstractmethod
     def rows(self) -> Rows: ...
@@ -54,6 +56,10 @@ class Slice(ABC):
     def where(self, position: int) -> str:
         return f"{self.uri}:{position}"
 
+    def unmapped(self) -> Self:
+        """Return the slice with the file's own names for the columns."""
+        return replace(self, keeps_names=True)
+
     def column(self, name: str) -> str:
         return name if self.keeps_names else our_name(name, self.renamed)
 
@@ -62,6 +68,7 @@ class Slice(ABC):
 class JsonLines(Slice):
     start: int = 0
     end: int | None = None
+    is_json = True
 
     def rows(self) -> Rows:
         return self._rows(self._lines())
@@ -138,6 +145,9 @@ class Delimited(Slice):
                 unified = (pc.replace_substring(each, "\r\n", "\n") for each in arrays)
                 columns = dict(zip(self.header, unified, strict=True))
             yield RowBatch(positions, zip(positions, map(self._row, some), strict=True), columns)
+
+    def unmapped(self) -> Self:
+        return replace(self, header=self.given)
 
     def _cells(self) -> Iterator[tuple[int, list[str], int]]:
         csv.field_size_limit(MAX_RECORD_BYTES)

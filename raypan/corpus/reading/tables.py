@@ -131,7 +131,8 @@ class _Header(NamedTuple):
     shape: Shape | None
 
     def table(self, slices: Sequence[Slice]) -> Table:
-        return Table(self.shape, self.columns, slices if self.shape else [], self.given)
+        named = [replace(each, given=self.given) for each in slices if self.shape]
+        return Table(self.shape, self.columns, named, self.given)
 
     @property
     def common(self) -> tuple[Uri, str, Mapping[str, str]]:
@@ -155,7 +156,7 @@ def _header_of_cells(file: Slice, cells: list[str], shapes: Sequence[Shape]) -> 
 def _header_of_objects(file: Slice, shapes: Sequence[Shape]) -> _Header:
     """Any of the first objects may lack a field, or be broken."""
     given, broken = dict[str, str](), None
-    for position, row in islice(replace(file, keeps_names=True).rows(), _ROWS_ABOVE_HEADER):
+    for position, row in islice(file.unmapped().rows(), _ROWS_ABOVE_HEADER):
         if isinstance(row, BadRecord):
             broken = broken or f"{file.where(position)}: {row}"
             continue

@@ -19,6 +19,7 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.segmenter import DocumentScores, Segmenter
 from raypan.corpus import prepared_folder
+from raypan.corpus import kept
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.holdout import hold_out_records
@@ -83,6 +84,7 @@ class StyleChange(AdaptableTask):
         return [reason if scripts.is_foreign(text, seen) else None for text in texts]
 
     def stage(self, source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCorpus:
+        kept.check_columns(source.uri, source.keep, [])
         inventory = Inventory(source.uri, source.files)
         if not labelled and folders.holds_documents(inventory.files):
             return folders.prepare(source, inventory, builder)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.core.scores import NO_ANSWER, logit
-from raypan.corpus.reading import fields
+from raypan.corpus.reading import column_types, fields
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.tables import open_table
 from raypan.corpus.records import Source
@@ -25,15 +25,24 @@ SCHEMA = pa.schema(
 
 
 def write(answers: Iterable[pa.Table], out: Uri) -> list[str]:
-    """Write the answers into a folder, and return the name of their file."""
+    """Write the answers and any columns after them into a folder, and return the file's name."""
     with (out / FILE).writing() as file:
         for table in answers:
             id_, value, reason = (column.combine_chunks() for column in table.columns[:3])
             number = pc.replace_substring_regex(value.cast(pa.string()), "^([01])$", r"\1.0")
             why = _joined(', "reason": ', _quoted(reason)).fill_null("")
-            lines = _joined('{"id": ', _quoted(id_), ', "value": ', number, why, "}\n")
+            kept = _members(table.drop_columns(SCHEMA.names))
+            lines = _joined('{"id": ', _quoted(id_), ', "value": ', number, why, kept, "}\n")
             file.write("".join(lines.to_pylist()).encode())
     return [FILE]
+
+
+def _members(table: pa.Table) -> pa.Array | str:
+    """Spell each row as further members of a JSON object."""
+    if not table.num_columns:
+        return ""
+    rows = map(column_types.for_json, table.to_pylist())
+    return pa.array([f", {json.dumps(row)[1:-1]}" for row in rows], pa.string())
 
 
 def _joined(*parts: pa.Array | str) -> pa.Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from raypan.corpus import kept
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
@@ -58,12 +59,16 @@ def prepare(source: Source, builder: CorpusBuilder, labelled: bool) -> StoredCor
     found = layout.locate(inventory, source, purpose)
     if not found.main:
         if texts := _authors_texts(inventory, found, source):
+            kept.check_columns(source.uri, source.keep, [])
             return folders.prepare(source, inventory, texts, builder, labelled)
         if _is_empty(inventory, found):
             layout.skip_the_rest(inventory, found)
             return StoredCorpus([], builder.store, read_report=inventory.close(NOT_A_TABLE))
         raise layout.nothing_in(inventory, found, purpose)
     layout.take(inventory, found.main)
+    tables = [each.table for each in found.main]
+    kept.check_columns(source.uri, source.keep, tables if found.has_pairs else [])
+    kept.warn_of_gaps(source.keep, tables)
     reader = _Tables(source, inventory, found, purpose)
     corpus = reader.pairs(builder) if found.has_pairs else reader.authored(builder, found.main)
     layout.skip_the_rest(inventory, found)
@@ -102,7 +107,7 @@ class _Tables:
                 splits += (IdPairs(rows, own, label) for rows in each.table.slices)
             else:
                 splits += each.table.input_splits(partial(parse_pair, labelled=inline))
-        built = builder.build(bundled(splits))
+        built = builder.build(bundled(splits, self.source.keep))
         fragments = _join(built, truth, truths[0], main[0].file) if truths else built.fragments
         beside = (self.found.beside(each, "texts") for each in (main if labelled else ()))
         known = {e.name: e for e in beside if e and (e.fault or e.table.shape == AUTHORED)}
@@ -263,7 +268,7 @@ def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fr
         for name, values in added.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
-        fragments.append(Fragment.write(fragment.file, table, fragment.first_row))
+        fragments.append(Fragment.write(fragment.file, fragment.with_kept(table), fragment.first_row))
     if truth:
         id_, (_, rows_, line) = next(iter(truth.items()))
         log.warning(

@@ -1,0 +1,127 @@
+"""The user's own columns, which `--keep` carries from the rows of an input to those of a result."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from raypan.corpus.fragments import Fragment
+from raypan.corpus.reading import column_types, kept_cells
+from raypan.corpus.reading.kept_cells import Keep
+from raypan.corpus.reading.tables import Table, listed
+from raypan.corpus.records import Source
+from raypan.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def parse(given: str | Iterable[str]) -> dict[str, str]:
+    """Return each column by its name in the output, from `COLUMN` or `NEW=COLUMN`."""
+    keep: dict[str, str] = {}
+    for each in [given] if isinstance(given, str) else given:
+        name, column = each.split("=", 1) if "=" in each else (each, each)
+        if not (name.strip() and column.strip()):
+            raise UserError(f"--keep needs COLUMN or NEW=COLUMN, not {each!r}")
+        if keep.get(name) != column:
+            check_names({name: column}, keep)
+        keep[name] = column
+    return keep
+
+
+def check_names(keep: Keep, taken: Iterable[str]) -> None:
+    """Refuse a kept column that is named like one of the output's own. SQL ignores case."""
+    names = {name.casefold(): name for name in taken}
+    for name, column in keep.items():
+        if other := names.get(name.casefold()):
+            raise UserError(
+                f"{_flag(name, column)}: the output has a column {other} already."
+                f" Rename yours, as in --keep my_{name}={column}"
+            )
+
+
+def check_columns(place: object, keep: Keep, tables: Sequence[Table]) -> None:
+    """Raise unless each kept column is in one of the tables. The others give nulls for it."""
+    for name, column in keep.items():
+        if any(table.given.count(column) > 1 for table in tables):
+            raise UserError(f"{place}: {_flag(name, column)}, but two columns have that name")
+        if not any(_has(table, column) for table in tables):
+            given = dict.fromkeys(name for table in tables for name in table.given)
+            found = f"the columns are {listed(given)}" if given else "no table is read from it"
+            hint = ". Give one --keep for each column" if given and "," in column else ""
+            raise UserError(f"{place}: {_flag(name, column)}, but {found}{hint}")
+
+
+def warn_of_gaps(keep: Keep, tables: Iterable[Table]) -> None:
+    """Name the tables of one input that lack a kept column which others of them have."""
+    filled = [table for table in tables if table.slices]
+    for column in keep.values() if filled[1:] else ():
+        lacking = [table.slices[0].uri for table in filled if not _has(table, column)]
+        if 0 < len(lacking) < len(filled):
+            log.warning(
+                f"{lacking[0]}: has no column {column}, so its rows get nulls there"
+                f" (tables without it: {len(lacking):,} of {len(filled):,})"
+            )
+
+
+def check_prepared(source: Source, fragments: Iterable[Fragment]) -> None:
+    """Raise unless a prepared corpus holds each kept column, under its name in the output."""
+    stored = schema(fragments).names
+    for name, column in source.keep.items():
+        if name != column or name not in stored:
+            found = f"only {listed(stored)}" if stored else "none of your columns"
+            raise UserError(
+                f"{source.uri}: {_flag(name, column)}, but this prepared corpus has {found}."
+                " Give that flag to `raypan prepare`, and then the output's name to this command"
+            )
+
+
+def schema(fragments: Iterable[Fragment]) -> pa.Schema:
+    """Return the kept columns that these fragments have, each with a type that fits all of it."""
+    fragments, kinds = list(fragments), dict[str, list[pa.DataType]]()
+    for table in map(Fragment.kept, fragments):
+        for field, column in zip(table.schema, table.columns, strict=True):
+            kinds.setdefault(field.name, []).append(column_types.typed(field, column).type)
+    choices = {name: column_types.choices(own) for name, own in kinds.items()}
+    mixed = {name for name, own in kinds.items() if len(set(own) - {pa.null()}) > 1}
+    for table in map(Fragment.kept, fragments if mixed else ()):
+        for name in mixed.intersection(table.column_names):
+            own = table.field(name), table[name]
+            choices[name] = [k for k in choices[name] if column_types.converted(*own, k) is not None]
+    return pa.schema({name: kinds[0] for name, kinds in choices.items()})
+
+
+def read(fragment: Fragment, schema: pa.Schema) -> pa.Table:
+    """Return these kept columns of a fragment, with a row for each of its records."""
+    return _cast(fragment.kept(), schema, fragment.rows) if schema else pa.table({})
+
+
+def cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return these columns of a table in these types, with nulls for one that it lacks."""
+    return _cast(table, schema, len(table))
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    """Join tables whose columns or types may differ, without changing a value."""
+    return kept_cells.concat(tables)
+
+
+def _cast(table: pa.Table, schema: pa.Schema, rows: int) -> pa.Table:
+    columns = []
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        column = pa.nulls(rows, kind)
+        if name in table.column_names:
+            own = table.field(name), table[name]
+            if (column := column_types.converted(*own, kind)) is None:
+                found = column_types.typed(*own).type
+                raise UserError(f"--keep {name}: it has been {kind}, and these values are {found}")
+        columns.append(column)
+    return pa.table(columns, schema=schema)
+
+
+def _has(table: Table, column: str) -> bool:
+    is_given = kept_cells.named(column, table.given)
+    return bool(is_given) or any(kept_cells.has(each, column) for each in table.slices)
+
+
+def _flag(name: str, column: str) -> str:
+    return f"--keep {column}" if name == column else f"--keep {name}={column}"
