@@ -12,13 +12,14 @@ from raypan.core.calibration import Calibration
 from raypan.core.data_profile import DataProfile
 from raypan.core.model import Model
 from raypan.core.scores import Scores
-from raypan.corpus import prepared_folder
+from raypan.corpus import kept, prepared_folder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Record, Source, sizes
 from raypan.storage.uri import Uri
+from raypan.utils.errors import UserError
 
 if TYPE_CHECKING:
     from raypan.corpus.builder import CorpusBuilder
@@ -148,6 +149,17 @@ class Task(ABC):
         """Read records with their labels. No text is read, so their keys mean nothing."""
         found = prepared_folder.find(source.uri, self.name, labelled=True)
         return self.read_labels(source) if found is None else joined(found.fragments)
+
+    def read_kept(self, source: Source, ids: Sequence[str]) -> pa.Table:
+        """Read the columns of `source.keep`, with a row for each of these labelled records."""
+        if (found := prepared_folder.find(source.uri, self.name, labelled=True)) is None:
+            return self.kept_of_labels(source, ids)
+        kept.check_prepared(source, found.fragments)
+        return kept.stored_by_id(found.fragments, source.keep, ids)
+
+    def kept_of_labels(self, source: Source, ids: Sequence[str]) -> pa.Table:
+        """Read the kept columns in one of the task's own formats."""
+        raise UserError(f"{source.uri}: the {self.unit} of {self.name} have no columns")
 
     @abstractmethod
     def read_labels(self, source: Source) -> pa.Table:

@@ -1,13 +1,18 @@
 """The user's own columns, which `--keep` carries from the rows of an input to those of a result."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading import column_types, kept_cells
-from raypan.corpus.reading.kept_cells import Keep
+from raypan.corpus.reading.kept_cells import KEPT, Keep
+from raypan.corpus.reading.fields import optional_name
 from raypan.corpus.reading.tables import Table, listed
 from raypan.corpus.records import Source
 from raypan.utils.errors import UserError
@@ -103,6 +108,43 @@ def cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """Join tables whose columns or types may differ, without changing a value."""
     return kept_cells.concat(tables)
+
+
+def by_id(tables: Sequence[Table], keep: Keep, ids: Sequence[str]) -> pa.Table:
+    """Read the kept columns of tables in this process, with a row for each of these ids.
+
+    A row without an id has its number. The first row of an id counts, and no row gives nulls.
+    """
+    names, parts = list[str](), []
+    for table in tables:
+        found = list(table.parsed(partial(optional_name, name="id")))
+        names += [id_ or str(number) for number, (id_, _, _) in enumerate(found, len(names) + 1)]
+        for each in table.slices:
+            if lines := [position for _, own, position in found if own is each]:
+                rows = kept_cells.Cursor(kept_cells.batches(each, keep)).take(np.array(lines))
+                if rows is None:
+                    raise UserError.of_file(each.uri, "changed while it was being read")
+                parts.append(rows.append_column("line", pa.array(lines)))
+    joined = concat(parts)
+    columns = {
+        name: column_types.typed(joined.field(KEPT + name), joined[KEPT + name])
+        for name in keep
+        if KEPT + name in joined.column_names
+    }
+    return _take(columns, names, ids)
+
+
+def stored_by_id(fragments: Sequence[Fragment], keep: Keep, ids: Sequence[str]) -> pa.Table:
+    """Return what `by_id` does, from stored records."""
+    wanted = pa.schema(each for each in schema(fragments) if each.name in keep)
+    table = pa.concat_tables(read(each, wanted) for each in fragments)
+    names = [id_ for each in fragments for id_ in each.read()["id"].to_pylist()]
+    return _take(dict(zip(wanted.names, table.columns, strict=True)), names, ids)
+
+
+def _take(columns: Mapping[str, Any], names: Sequence[str], ids: Sequence[str]) -> pa.Table:
+    rows = pc.index_in(pa.array(ids, pa.string()), pa.array(names, pa.string()))
+    return pa.table({name: column.take(rows) for name, column in columns.items()})
 
 
 def _cast(table: pa.Table, schema: pa.Schema, rows: int) -> pa.Table:

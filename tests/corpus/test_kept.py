@@ -16,6 +16,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from raypan.core import catalog
 from raypan.corpus import accounts, kept, scanner
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.reading import kept_cells
@@ -167,7 +168,7 @@ def test_frames_and_their_indexes_keep_their_types(tmp_path):
 @pytest.mark.parametrize(
     ("keep", "message"),
     [
-        (["mien"], "--keep mien, but the columns are 'text, mine, twice, twice'"),
+        (["mien"], "--keep mien, but the columns are 'text, mine, twice'"),
         (["text,mine"], "Give one --keep for each column"),
         (["twice"], "two columns have that name"),
         (["a=text", "A=mine"], "the output has a column a already"),
@@ -203,3 +204,16 @@ def test_values_stay_with_their_rows_around_rejects(rows, is_parquet):
                 Path(folder, f"{part}.jsonl").write_text("\n\n".join(map(json.dumps, some)))
         found = stored(Path(folder), "n", allowance=len(rows)).to_pylist()
     assert found == [{"row": f"r{n}", "n": n} for n in dict.fromkeys(n for n, ok in rows if ok)]
+
+
+def test_labelled_pairs_find_their_columns_in_either_table(raypan, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    (folder / "pairs.csv").write_text("id,text1,text2,year\na,One.,Two.,1999\nb,Six.,Ten.,2001\n")
+    (folder / "truth.csv").write_text("id,same,genre\nb,1,mail\na,0,blog\n")
+    task, keep = catalog.task("verification"), kept.parse(["year", "genre"])
+    for place in folder, folder / "pairs.csv", folder / "truth.csv":
+        found = task.read_kept(Source(Uri.of(place), keep=keep), ["a", "b"])
+        assert found.to_pydict() == {"year": [1999, 2001], "genre": ["blog", "mail"]}
+    raypan("prepare", "-i", folder, "-o", "prepared", "--local", "--keep", "year")
+    source = Source(Uri.of(tmp_path / "prepared"), keep={"year": "year"})
+    assert task.read_kept(source, ["b", "a"]).to_pydict() == {"year": [2001, 1999]}

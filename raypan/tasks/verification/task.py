@@ -180,6 +180,11 @@ class Verification(AdaptableTask):
 
         return reader.truth_records(source)
 
+    def kept_of_labels(self, source: Source, ids: Sequence[str]) -> pa.Table:
+        from raypan.tasks.verification.formats import reader
+
+        return reader.kept_of_labels(source, ids)
+
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
         values, ratios = answers.read(file, records["id"].to_pylist())
         return Scores(values, [None] * len(records), log10_lr=ratios)

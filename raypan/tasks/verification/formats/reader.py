@@ -254,6 +254,24 @@ def truth_records(source: Source) -> pa.Table:
     )
 
 
+def kept_of_labels(source: Source, ids: Sequence[str]) -> pa.Table:
+    """Return the kept columns of these pairs, each from the labels' table or else the pairs'."""
+    found = layout.locate(Inventory(source.uri), source, "measuring")
+    if found.has_pairs:
+        pairs = found.main
+        labels = list({own.name: own for each in pairs if (own := found.truth_of(each))}.values())
+    else:
+        labels, beside = found.main, layout.locate(Inventory(source.uri), source, "scoring")
+        pairs = beside.main
+    kept.check_columns(source.uri, source.keep, [each.table for each in (*labels, *pairs)])
+    columns: dict[str, pa.ChunkedArray] = {}
+    for some in labels, pairs:
+        if some and (rest := {n: c for n, c in source.keep.items() if n not in columns}):
+            table = kept.by_id([each.table for each in some], rest, ids)
+            columns |= dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table({name: columns.get(name, pa.nulls(len(ids))) for name in source.keep})
+
+
 def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fragment]:
     """Give its label to each record that came without one."""
     fragments = []
