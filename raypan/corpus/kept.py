@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading import column_types, kept_cells
-from raypan.corpus.reading.kept_cells import KEPT, Keep
 from raypan.corpus.reading.fields import optional_name
+from raypan.corpus.reading.kept_cells import KEPT, Keep
 from raypan.corpus.reading.tables import Table, listed
 from raypan.corpus.records import Source
 from raypan.utils.errors import UserError
@@ -91,7 +91,9 @@ def schema(fragments: Iterable[Fragment]) -> pa.Schema:
     for table in map(Fragment.kept, fragments if mixed else ()):
         for name in mixed.intersection(table.column_names):
             own = table.field(name), table[name]
-            choices[name] = [k for k in choices[name] if column_types.converted(*own, k) is not None]
+            choices[name] = [
+                k for k in choices[name] if column_types.converted(*own, k) is not None
+            ]
     return pa.schema({name: kinds[0] for name, kinds in choices.items()})
 
 

@@ -8,9 +8,10 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-import pyarrow as pa
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
+
+import pyarrow as pa
 
 from raypan import documents
 from raypan.corpus import prepared_folder

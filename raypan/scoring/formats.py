@@ -36,7 +36,12 @@ def names(task: Task, form: str) -> list[str]:
 
 
 def write(
-    task: Task, tables: Iterable[pa.Table], folder: Uri, form: str, source: Source | None = None, kept: Iterable[pa.Field] = (),
+    task: Task,
+    tables: Iterable[pa.Table],
+    folder: Uri,
+    form: str,
+    source: Source | None = None,
+    kept: Iterable[pa.Field] = (),
 ) -> list[str]:
     """Write a task's answers and the `kept` columns after them, and return the files' names."""
     if form == "pan":

@@ -60,7 +60,9 @@ class ScoreJob(RestartableJob[Answers]):
     def write(result: Answers, options: JobOptions, folder: Uri) -> Written:
         counts = Counter(unjudged=0, doubted=0)
         tables = (table for _, table in result.read(counts))
-        files = formats.write(result.task, tables, folder, options.form, options.source, result.kept)
+        files = formats.write(
+            result.task, tables, folder, options.form, options.source, result.kept
+        )
         return files, {**counts, "resumed": result.resumed}
 
     def file_names(self) -> list[str]:

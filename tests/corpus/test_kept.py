@@ -34,7 +34,9 @@ def stored(given, *keep, allowance=0, **options):
         given = Source(Uri.of(given), keep=kept.parse(keep), **options)
         accounts.check_columns(given)
     with tempfile.TemporaryDirectory() as work:
-        fragments = accounts.build(given, CorpusBuilder(Uri.of(work), allowance=allowance)).fragments
+        fragments = accounts.build(
+            given, CorpusBuilder(Uri.of(work), allowance=allowance)
+        ).fragments
         schema = kept.schema(fragments)
         return pa.concat_tables(
             kept.read(each, schema).add_column(0, "row", each.read()["id"]) for each in fragments
@@ -79,7 +81,11 @@ def test_parquet_types_stay(tmp_path):
         (["TRUE", "false"], pa.bool_(), [True, False]),
         (["2026-01-05"], pa.date32(), [date(2026, 1, 5)]),
         (["2026-01-05 10:30:00"], pa.timestamp("us"), [datetime(2026, 1, 5, 10, 30)]),
-        (["2026-01-05T10:30Z"], pa.timestamp("us", "UTC"), [datetime(2026, 1, 5, 10, 30, 0, 0, UTC)]),
+        (
+            ["2026-01-05T10:30Z"],
+            pa.timestamp("us", "UTC"),
+            [datetime(2026, 1, 5, 10, 30, 0, 0, UTC)],
+        ),
         *(
             (cells, pa.string(), cells)
             for cells in (
@@ -190,7 +196,9 @@ def test_a_value_that_does_not_fit_an_earlier_type_is_refused():
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.lists(st.tuples(st.integers(0, 12), st.booleans()), min_size=1, max_size=20), st.booleans())
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.booleans()), min_size=1, max_size=20), st.booleans()
+)
 def test_values_stay_with_their_rows_around_rejects(rows, is_parquet):
     rows = [(99, True), *rows]
     records = [{"id": f"r{n}", "text": "Words." if ok else None, "n": n} for n, ok in rows]

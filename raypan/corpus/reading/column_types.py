@@ -17,7 +17,7 @@ from raypan.text.characters import without_surrogates
 
 # Marks the text of a format that has no types. It stays text until the whole column is known.
 _UNTYPED = {b"untyped": b"true"}
-_NULLS = pa.array(["", "NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None", "<NA>"])
+_NULLS = "", "NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None", "<NA>"
 _DATE, _TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
 _SPELLINGS = {
     r"0|-?[1-9]\d*": (pa.int64(), pa.uint64()),
@@ -140,7 +140,7 @@ def _spelled(value: Any) -> str | None:
 def _without_markers(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Among numbers or dates, `NULL` and its like stand for no value."""
     cells = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.is_in(cells, _NULLS), None, cells)
+    return pc.if_else(pc.is_in(cells, pa.array(_NULLS)), None, cells)
 
 
 def _has_too_many_digits(cells: pa.ChunkedArray) -> bool:

@@ -50,7 +50,7 @@ def batches(table: Slice, keep: Keep) -> Iterator[pa.Table]:
         for name, column in keep.items():
             if KEPT + name not in batch.column_names and (folder := named(column, folders)):
                 cells = pa.repeat(pa.scalar(folders[folder], pa.string()), len(batch))
-                batch = batch.append_column(column_types.untyped(KEPT + name), cells)  # noqa: PLW2901
+                batch = batch.append_column(column_types.untyped(KEPT + name), cells)
         yield batch
 
 
@@ -65,7 +65,10 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
             field, cast = filled[0], [column.cast(filled[0].type) for _, column in parts]
         else:
             for kind in column_types.choices(column_types.typed(*each).type for each in parts):
-                field, cast = pa.field(name, kind), [column_types.converted(*p, kind) for p in parts]
+                field, cast = (
+                    pa.field(name, kind),
+                    [column_types.converted(*p, kind) for p in parts],
+                )
                 if all(each is not None for each in cast):
                     break
         fields.append(field)

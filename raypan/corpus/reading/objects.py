@@ -30,7 +30,7 @@ class InMemory:
 
     @classmethod
     def of(cls, given: Any, name: str, keep: Mapping[str, str] | None = None) -> Self:
-        """Convert a string, a list, texts by author, or a frame with those of `keep` that it has."""
+        """Convert a string, a list, texts by author, or a frame with any columns to `keep`."""
         if is_frame(given):
             return replace(cls.of_frame(given, name), kept=_kept(given, keep) if keep else None)
         if (by_author := _by_author(given)) is None:

@@ -18,8 +18,7 @@ from raypan.core.model import Model
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.core.segmenter import DocumentScores, Segmenter
-from raypan.corpus import prepared_folder
-from raypan.corpus import kept
+from raypan.corpus import kept, prepared_folder
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.holdout import hold_out_records

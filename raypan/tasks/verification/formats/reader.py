@@ -286,7 +286,9 @@ def _join(built: StoredCorpus, truth: Truth, labels: Uri, pairs: Uri) -> list[Fr
         for name, values in added.items():
             column = pa.array(values, SCHEMA.field(name).type)
             table = table.set_column(SCHEMA.get_field_index(name), name, column)
-        fragments.append(Fragment.write(fragment.file, fragment.with_kept(table), fragment.first_row))
+        fragments.append(
+            Fragment.write(fragment.file, fragment.with_kept(table), fragment.first_row)
+        )
     if truth:
         id_, (_, rows_, line) = next(iter(truth.items()))
         log.warning(
