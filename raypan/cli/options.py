@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from raypan.config.recipes import parse_overrides
 from raypan.config.settings import known_encoding
 from raypan.core.model import Runtime
+from raypan.corpus import kept
 from raypan.corpus.records import Source
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -30,6 +31,7 @@ def job(arguments: Namespace, form: str) -> "JobOptions":
         arguments.max_rejects,
         reference(arguments),
         arguments.wait_seconds,
+        arguments.trust_remote_code,
     )
 
 
@@ -54,6 +56,7 @@ def source(arguments: Namespace) -> Source:
         texts,
         *reading,
         pan_year=vars(arguments).get("pan_year"),
+        keep=kept.parse(vars(arguments).get("keep", ())),
     )
 
 

@@ -39,6 +39,7 @@ class JobOptions:
     max_rejects: int = 0
     reference: Source | None = None
     wait_seconds: float | None = None  # For an autoscaler's nodes.
+    trust_remote_code: bool = False
 
 
 class Session(ExitStack):
@@ -111,7 +112,8 @@ class Session(ExitStack):
 
     @cached_property
     def _loaded(self) -> tuple[Predictor, str]:
-        return load_model(self.options.model, self.options.tracking_uri)
+        options = self.options
+        return load_model(options.model, options.tracking_uri, options.trust_remote_code)
 
     def _placed(self, predictor: Predictor) -> Predictor:
         """Give the model the runtime of the processes that will run it."""

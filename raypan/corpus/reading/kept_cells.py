@@ -104,9 +104,9 @@ def _nulls(name: str, table: pa.Table) -> tuple[pa.Field, pa.ChunkedArray]:
 def _of_parquet(table: parquet.RowGroup, keep: Keep) -> Iterator[pa.Table]:
     found = {name: own for name, column in keep.items() if (own := named(column, table.given))}
     for positions, columns in table.stored(set(found.values())):
-        own = {KEPT + name: columns[column] for name, column in found.items() if column in columns}
+        some = {KEPT + name: columns[column] for name, column in found.items() if column in columns}
         lines = np.arange(positions.start, positions.stop)
-        yield pa.table({"line": lines} | {n: column_types.decoded(c) for n, c in own.items()})
+        yield pa.table({"line": lines} | {n: column_types.decoded(c) for n, c in some.items()})
 
 
 def _of_rows(table: Slice, keep: Keep) -> Iterator[pa.Table]:
