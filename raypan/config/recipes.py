@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 from raypan.config.settings import ModelSettings, Settings
 from raypan.storage.uri import Uri
@@ -25,6 +25,7 @@ _SECTIONS = {
     for name, field in Settings.model_fields.items()
     if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
 }
+_IN_EVERY_RUN = {"task", "model", "data", "output", "overwrite", "seed", "train", "tracking"}
 
 
 def shipped(sweeps: bool = False) -> dict[str, Path]:
@@ -42,7 +43,7 @@ def purpose(file: Path) -> str:
 def locate(name: str, known: Mapping[str, Path], what: str = "recipe") -> Uri:
     if name in known:
         return Uri.of(known[name])
-    if name.endswith((".yaml", ".yml")):
+    if name.endswith((".yaml", ".yml", ".json")):
         return Uri.of(name).existing()
     namesakes = [each for each in known if each.endswith(f"/{name}")]
     nearest = suggestion(namesakes[0] if namesakes else name, known)
@@ -51,7 +52,7 @@ def locate(name: str, known: Mapping[str, Path], what: str = "recipe") -> Uri:
 
 def read_yaml(file: Uri) -> Tree:
     try:
-        tree = yaml.safe_load(file.read())
+        tree = file.read_json() if file.name.endswith(".json") else yaml.safe_load(file.read())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{file}:{line}: not valid YAML: {error.problem}") from None
@@ -91,7 +92,13 @@ def parse_overrides(assignments: Sequence[str]) -> Tree:
 
 def read(recipe: str, overrides: Mapping[str, Any]) -> Tree:
     """Return a recipe with its overrides, checked only for a task and a model's name."""
-    tree = _nest(_read(locate(recipe, shipped())) | flatten(overrides))
+    file, given = locate(recipe, shipped()), flatten(overrides)
+    flat = _read(file) | given
+    if flat.get("train.init_from"):
+        flat = _read(file, has_parent=True) | given
+    if is_of_a_run(file):
+        flat = _for_repeating(file, flat, given)
+    tree = _nest(flat)
     if "task" not in tree or not isinstance(tree.get("model"), dict) or "name" not in tree["model"]:
         raise UserError(f"{recipe}: a recipe needs task and model.name, or extends")
     return tree
@@ -99,7 +106,10 @@ def read(recipe: str, overrides: Mapping[str, Any]) -> Tree:
 
 def as_settings(tree: Tree, of_model: type[ModelSettings]) -> Settings:
     keys = {*_keys(Settings), *(f"model.{key}" for key in _keys(of_model))}
-    model = checked(of_model, tree["model"], keys, "model.")
+    if isinstance(tree.get("train"), dict) and tree["train"].get("init_from"):
+        model = _partly(of_model, tree["model"], keys)
+    else:
+        model = checked(of_model, tree["model"], keys, "model.")
     settings: Settings = checked(Settings, {"data": {}} | tree | {"model": model}, keys)
     return settings
 
@@ -120,24 +130,54 @@ def checked(kind: type[BaseModel], tree: Tree, keys: set[str], prefix: str = "")
     raise UserError(f"{key}{given}: {cause[0].lower()}{cause[1:]}")
 
 
-def _read(file: Uri, children: tuple[Uri, ...] = ()) -> Tree:
+def is_of_a_run(file: Uri) -> bool:
+    """Return whether a file is the settings.json that a run wrote, or a copy of one."""
+    return file.name.endswith(".json") and file.json_object().keys() >= _IN_EVERY_RUN
+
+
+def _for_repeating(file: Uri, flat: Tree, given: Tree) -> Tree:
+    """Send the repetition to another folder than the run's, and keep the backbone's commit."""
+    output, stored = given.get("output"), file.json_object()["output"]
+    runs = [file.parent] if (file.parent / "model").exists() else []
+    if output and (Uri.of(output).real in [each.real for each in runs] or output == stored):
+        raise UserError(f"output={output}: it holds the run that is repeated. Name another folder")
+    flat = flat | {"output": output, "overwrite": given.get("overwrite", False) if output else False}
+    commit = (file.parent / "model" / "origin.json").json_object().get("commit")
+    is_fetched = "model.backbone" in flat and not flat.get("train.init_from")
+    if commit and is_fetched and not given.keys() & {"model.backbone", "model.revision"}:
+        flat["model.revision"] = commit
+    return flat
+
+
+def _partly(kind: type[ModelSettings], tree: Tree, keys: set[str]) -> ModelSettings:
+    """Check the keys that are given, and require none: a parent will supply the others."""
+    required = {name: field for name, field in kind.model_fields.items() if field.is_required()}
+    optional: Tree = {name: (field.rebuild_annotation(), None) for name, field in required.items()}
+    found = checked(create_model(kind.__name__, __base__=kind, **optional), tree, keys, "model.")
+    return kind.model_construct(**{name: getattr(found, name) for name in found.model_fields_set})
+
+
+def _read(file: Uri, children: tuple[Uri, ...] = (), has_parent: bool = False) -> Tree:
+    """With `has_parent`, a shipped recipe gives only the model's name, and the parent the rest."""
     if file in children:
         raise UserError(f"{file}: the recipe extends itself")
     tree = read_yaml(file)
     parent = tree.pop("extends", None)
     tree = {key: value for key, value in tree.items() if value is not None or key not in _SECTIONS}
+    if has_parent and Uri.of(CONF).holds(file) and "model" in tree:
+        tree["model"] = {key: value for key, value in tree["model"].items() if key == "name"}
     if parent is None:
         return flatten(tree)
     beside = file.parent / str(parent)
     beside = replace(beside, path=posixpath.normpath(beside.path))
     base = beside if beside.exists() else locate(str(parent), shipped())
-    return _read(base, (*children, file)) | flatten(tree)
+    return _read(base, (*children, file), has_parent) | flatten(tree)
 
 
 def _nest(flat: Tree) -> Tree:
     tree: Tree = {}
     for key, value in flat.items():
-        *path, last = key.split(".")
+        *path, last = key.split(".", 2 if key.startswith("tracking.tags.") else -1)
         branch = tree
         for name in path:
             branch = branch.setdefault(name, {})

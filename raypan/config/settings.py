@@ -2,9 +2,20 @@
 
 import codecs
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SerializeAsAny, model_validator
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    model_validator,
+)
 
 from raypan.storage.uri import Uri
 from raypan.utils.redaction import remember
@@ -31,6 +42,23 @@ def _checked_name(name: str) -> str:
     return name
 
 
+def _checked_tags(given: Any) -> dict[str, str]:
+    """A tag's value may be a number, a date or a truth value, and `null` drops the tag."""
+    if isinstance(given, str):
+        with suppress(yaml.YAMLError):
+            given = yaml.load(given, yaml.BaseLoader)
+    if not isinstance(given, Mapping | None):
+        raise ValueError("give each tag as tracking.tags.NAME=VALUE")
+    tags = {key: value for key, value in (given or {}).items() if value is not None}
+    for key in tags:
+        if key.startswith("raypan.") or not re.fullmatch(r"\w[\w.: -]{0,249}", key.replace("/", "")):
+            raise ValueError(
+                f"{key!r} cannot be a tag. A name has letters, digits, spaces and _-./:, and"
+                " those that begin with raypan. are taken"
+            )
+    return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in tags.items()}
+
+
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Compile = Literal["auto", "always", "never"]
 Device = Literal["auto", "cpu", "gpu"]
@@ -53,6 +81,8 @@ class ModelSettings(Section):
     name: str
     """Which of the task's models this is."""
     former_defaults: ClassVar[dict[str, Any]] = {}  # Those of raypan 0.1.0 that have changed.
+    # Keys that shape the model's files, so that `train.init_from` cannot change them.
+    fixed_by_parent: ClassVar[tuple[str, ...]] = ()
 
     def as_formerly(self) -> Self:
         """Return the settings that the same recipe gave in that release."""
@@ -98,6 +128,10 @@ class Data(Section):
 
 
 class Train(Section):
+    init_from: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """A trained model of the recipe's kind to start from: a folder, a URI or `models:/…`. The run
+    takes its weights, its tokenizer or vocabulary, and each `model` key that you do not set. The
+    optimizer and the calibration are new."""
     workers: Count | None = None
     """The number of training workers. The default is one for each GPU, or one on CPUs."""
     threads: Count | None = None
@@ -197,6 +231,11 @@ class Tracking(Section):
     folder."""
     experiment: Name = "raypan"
     """The MLflow experiment that the run belongs to."""
+    run_name: Name | None = None
+    """The run's name in MLflow. The default is TASK/MODEL. In a sweep, each cell's own name follows
+    it."""
+    tags: Annotated[dict[str, str], BeforeValidator(_checked_tags)] = {}
+    """Your own tags for the MLflow run, as in `tracking.tags.team=forensics`."""
     name: Annotated[str, Field(pattern=r"^[^/:@]+$")] | None = None
     """The name under which to register the model. The default is TASK-MODEL, such as
     `style-change-nli`."""

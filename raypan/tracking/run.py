@@ -105,8 +105,9 @@ class Run:
     def params(self, values: Mapping[str, Any]) -> None:
         self._outbox.put(("params", {_name(key): _value(each) for key, each in values.items()}))
 
-    def tags(self, values: Mapping[str, Any]) -> None:
-        self._outbox.put(("tags", {f"raypan.{key}": _value(each) for key, each in values.items()}))
+    def tags(self, values: Mapping[str, Any], prefix: str = "raypan.") -> None:
+        if values:
+            self._outbox.put(("tags", {prefix + key: _value(each) for key, each in values.items()}))
 
     def metrics(
         self,
@@ -125,9 +126,9 @@ class Run:
         about = {"name": name, "digest": digest[:32], "uri": _value(place), "rows": rows}
         self._outbox.put(("dataset", about | {"context": context}))
 
-    def uses(self, predictor: Predictor) -> None:
+    def uses(self, predictor: Predictor, tag: str = "model") -> None:
         """Link the run to the model that training logged, if that is in this store."""
-        self.tags({"model": (fingerprint := predictor.fingerprint())})
+        self.tags({tag: (fingerprint := predictor.fingerprint())})
         if made_by := predictor.metadata.run:
             self._outbox.put(("model", {"run": made_by, "fingerprint": fingerprint}))
 

@@ -35,9 +35,12 @@ def write_model(
     data: Mapping[str, str],
     fitted: FitResult,
     folder: Uri,
-    run: str,
+    origin: Mapping[str, Any],
 ) -> tuple[Predictor, dict[str, Any]]:
-    """Calibrate and write the model, and return it with its metrics."""
+    """Calibrate and write the model, and return it with its metrics.
+
+    `origin` has the metadata that the job knows: the run, the settings' digest and any parent.
+    """
     task, shown = fitted.predictor.task, results.shown(settings)
     model = fitted.predictor.model
     calibration, scores = _calibrate(settings, task, sets, fitted.raw)
@@ -58,7 +61,7 @@ def write_model(
         if name != "calibration"
     }
     status = _status(task, sets, fitted, scores["validation"], reports["validation"])
-    about = {"run": run, "status": status, "settings": results.digest(settings), "data": data}
+    about = {**origin, "status": status, "data": data}
     measures = reports["validation"]["measures"]
     whole = ModelMetadata.model_validate(about).replace(validation=measures, profile=profile)
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)

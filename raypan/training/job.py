@@ -5,7 +5,7 @@ import logging
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raypan.cluster import session
 from raypan.cluster.data import RayMapper
@@ -34,15 +34,18 @@ from raypan.training.output.unfinished import UnfinishedRun
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
 
+if TYPE_CHECKING:
+    from raypan.training.parent import Parent
+
 log = logging.getLogger(__name__)
 
 _CONTEXTS = {"train": "training", "test": "testing"}  # As MLflow's pages know them.
 
 
-def train(settings: Settings, name: str | None = None, parent: str | None = None) -> dict[str, Any]:
+def train(settings: Settings, cell: str | None = None, sweep: str | None = None) -> dict[str, Any]:
     """Run a job, and return what it writes to metrics.json.
 
-    `name` and `parent` are those of the MLflow run.
+    In a sweep, `cell` is the job's name, and `sweep` the id of the MLflow run above its own.
     """
     settings.data.check()
     tracking = settings.tracking
@@ -57,24 +60,43 @@ def train(settings: Settings, name: str | None = None, parent: str | None = None
         results.check_writable(folder, settings)
     if not earlier:
         results.check_free(folder, settings)
+    parent = _load_parent(settings, earlier)
+    if done and parent:
+        results.check_parent(folder, done, parent.facts())
+    name = " / ".join(filter(None, [tracking.run_name, cell]))
+    name = name or f"{settings.task}/{settings.model.name}"
     with ExitStack() as stack:
         lock = stack.enter_context(locked(folder))
         ownership.remove(folder, ownership.named(folder, ownership.DRAFT, results.MODEL))
-        job = _Job(settings, name or f"{settings.task}/{settings.model.name}", parent, lock, stack)
+        job = _Job(settings, parent, name, sweep, lock, stack)
         return job.repeat(done) if done else job.train(earlier)
+
+
+def _load_parent(settings: Settings, earlier: UnfinishedRun | None) -> "Parent | None":
+    if not settings.train.init_from:
+        return None
+    from raypan.training.parent import Parent  # It needs torch, which a classical model does not.
+
+    return Parent.load(settings, earlier.pinned_parent(settings) if earlier else None)
 
 
 @dataclass(frozen=True)
 class _Job:
-    settings: Settings
+    settings: Settings  # As the user gave them. They say whether two jobs are one run.
+    parent: "Parent | None"
     name: str
-    parent: str | None
+    sweep: str | None
     lock: OutputLock
     stack: ExitStack
 
     @property
     def folder(self) -> Uri:
         return self.lock.folder
+
+    @property
+    def resolved(self) -> Settings:
+        """Return the settings with all that the parent supplies."""
+        return self.parent.settings if self.parent else self.settings
 
     @property
     def mapper(self) -> RayMapper:
@@ -90,13 +112,20 @@ class _Job:
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
         sets, data = self._read()
-        start = sets.train, settings.seed, self.lock.scratch / "first" / WEIGHTS
-        wanted = earlier.pinned(settings) if earlier else settings.model
-        model = kind.untrained(wanted, *start) if is_neural else None
+        first, model, parent = self.lock.scratch / "first" / WEIGHTS, None, None
+        if self.parent:
+            log.info(f"Starting from {self.parent.name}")
+            self.parent.warn(data)
+            model, parent = self.parent.child(sets.train, first), self.parent.facts()
+        elif is_neural:
+            wanted = earlier.pinned(settings) if earlier else settings.model
+            model = kind.untrained(wanted, sets.train, settings.seed, first)
         described = model.without_weights().files if model else {}
         files = checksums(described)
         if earlier:
-            changes = results.changed_data(earlier.data, data) or earlier.changed_files(files)
+            changes = results.changed_data(earlier.data, data)
+            changes += results.changed_parent(earlier.parent, parent)
+            changes = changes or earlier.changed_files(files)
             earlier = earlier if earlier.allows(folder, settings, changes) else None
         if not earlier:
             results.check_free(folder, settings, data)
@@ -105,8 +134,11 @@ class _Job:
         run = run or self._open(earlier.run if earlier else None)
         if commit := json.loads(described.get(ORIGIN, "{}")).get("commit"):
             run.tags({"backbone.commit": commit})
+        if self.parent and parent:
+            run.uses(self.parent.predictor, "parent.model")
+            run.tags({f"parent.{key}": parent[key] for key in ("name", "run") if parent[key]})
         shown = results.shown(settings)
-        UnfinishedRun(run.id, shown, data, settings.overwrite, files, commit).write(folder)
+        UnfinishedRun(run.id, shown, data, settings.overwrite, files, commit, parent).write(folder)
         metrics = results.metrics_in(folder)
         made_by = [metrics.get(key) for key in ("run", "settings", "data")]
         if earlier and made_by == [earlier.run, results.digest(settings), data]:
@@ -115,7 +147,11 @@ class _Job:
         else:
             fitted = self._fit(kind, model, sets, data, run)
             self.lock.check()
-            predictor, metrics = export.write_model(settings, sets, data, fitted, folder, run.id)
+            origin: dict[str, Any] = {"run": run.id, "settings": results.digest(settings)}
+            origin |= {"parent": parent} if parent else {}
+            predictor, metrics = export.write_model(
+                self.resolved, sets, data, fitted, folder, origin
+            )
             metrics["seconds"] = round(time.monotonic() - started, 1)
         metrics = export.publish(settings, predictor, metrics, folder, run)
         if metrics["version"]:  # Until it is registered, a run is unfinished.
@@ -140,16 +176,17 @@ class _Job:
             with suppress(UserError):  # The store may be another one now.
                 run = Run.reopen(tracking.uri, id_, folder)
         run = self.stack.enter_context(run or self._start())
-        run.params(flatten(results.shown(self.settings)) | {"output": folder})
+        run.params(flatten(results.shown(self.resolved)) | {"output": folder})
+        run.tags(tracking.tags, prefix="")
         return run
 
     def _start(self) -> Run:
         """A sweep is a job in progress, so its cells start even while MLflow is down."""
         uri, experiment = self.settings.tracking.uri, self.settings.tracking.experiment
         try:
-            return Run.start(uri, experiment, self.name, "train", self.parent, self.folder)
+            return Run.start(uri, experiment, self.name, "train", self.sweep, self.folder)
         except Unreachable:
-            if not self.parent:
+            if not self.sweep:
                 raise
             return Run.untracked(uri)
 
@@ -160,7 +197,7 @@ class _Job:
     def _fit(
         self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run
     ) -> FitResult:
-        settings, scratch = self.settings, self.lock.scratch
+        settings, scratch = self.resolved, self.lock.scratch
         run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
         for name, corpus in sets.named().items():
             origin = name if name in data else "train"

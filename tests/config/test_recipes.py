@@ -1,9 +1,12 @@
+import json
 import re
+from pathlib import Path
 
 import pytest
 
 from raypan.config import recipes
 from raypan.core import catalog
+from raypan.training.output import results
 from raypan.utils.errors import UserError
 
 SHIPPED = recipes.shipped()
@@ -122,3 +125,53 @@ def test_a_section_left_empty_changes_nothing(tmp_path):
         f"extends: {TETRAGRAM}\nmodel:\ndata:\ntrain:\n  # epochs: 2"
     )
     assert load(tmp_path / "mine.yaml") == load(TETRAGRAM)
+
+
+def stored(folder, settings):
+    (folder / "model").mkdir(parents=True)
+    (folder / "settings.json").write_text(json.dumps(results.shown(settings)))
+    return folder / "settings.json"
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_runs_settings_repeat_it_in_another_folder(name, tmp_path):
+    needed = ["model.members=[one, two]"] if name == "style-change/average" else []
+    own = "tracking.tags.a.b=\U0001f600", "train.learning_rate=1e-5", *needed
+    file = stored(tmp_path, load(name, *own, f"output={tmp_path}", "overwrite=true"))
+    assert catalog.load_recipe(str(file)) == load(name, *own)
+    assert not load(file, "overwrite=true").overwrite
+    assert load(file, "output=other", "seed=3") == load(name, *own, "output=other", "seed=3")
+
+
+def test_a_repetition_never_goes_into_the_runs_folder(tmp_path):
+    file = stored(tmp_path / "run", load(TETRAGRAM, "output=first"))
+    (tmp_path / "link").symlink_to(file.parent)
+    for output in "first", file.parent, tmp_path / "link", f"file://{file.parent}/":
+        with pytest.raises(UserError, match="holds the run that is repeated"):
+            load(file, f"output={output}", "overwrite=true")
+
+
+def test_a_repetition_keeps_the_backbones_commit(tmp_path):
+    file = stored(tmp_path, load("style-change/nli"))
+    (tmp_path / "model" / "origin.json").write_text('{"commit": "abc"}')
+    assert load(file).model.revision == "abc"
+    assert load(file, "model.backbone=other").model.revision is None
+
+
+def test_a_released_runs_settings_still_load(tmp_path):
+    note = Path(__file__).parents[1] / "released/format-1/unfinished/unfinished.json"
+    released = json.loads(note.read_text())["settings"]
+    (tmp_path / "settings.json").write_text(json.dumps(released))
+    again = catalog.load_recipe(str(tmp_path / "settings.json"))
+    assert not results.changed_settings(released, again)
+
+
+def test_tags_are_text_however_they_are_given(tmp_path):
+    recipe = tmp_path / "mine.yaml"
+    recipe.write_text(f"extends: {TETRAGRAM}\ntracking: {{tags: {{a: 2026-01-31, b: true, c: 1}}}}")
+    tags = load(recipe, "tracking.tags.c=null", "tracking.tags.a.x=007").tracking.tags
+    assert tags == {"a": "2026-01-31", "b": "true", "a.x": "007"}
+    assert load(TETRAGRAM, "tracking.tags={a: 007}").tracking.tags == {"a": "007"}
+    for wrong in "tracking.tags=a", "tracking.tags.raypan.job=a", "tracking.tags.a?=b":
+        with pytest.raises(UserError, match=r"^tracking\.tags"):
+            load(TETRAGRAM, wrong)

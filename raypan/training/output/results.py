@@ -40,7 +40,10 @@ def folder_for(output: str | None, name: str) -> Uri:
 
 def shown(settings: Settings) -> dict[str, Any]:
     """Return the settings, without the secrets that their URIs may hold."""
-    return dict(cleaned(settings.model_dump(mode="json")))
+    tree = settings.model_dump(mode="json", exclude={"model"})
+    # Until a parent is loaded, the model has only the keys that the user set.
+    model = settings.model.model_dump(mode="json", exclude_unset=bool(settings.train.init_from))
+    return dict(cleaned({"task": settings.task, "model": model} | tree))
 
 
 def digest(settings: Settings) -> str:
@@ -74,6 +77,11 @@ def changed_data(before: Mapping[str, str], data: Mapping[str, str]) -> list[str
     return [f"data.{name} has other content" for name in names]
 
 
+def changed_parent(before: Mapping[str, Any] | None, parent: Mapping[str, Any] | None) -> list[str]:
+    old, new = (each and each["fingerprint"] for each in (before, parent))
+    return ["train.init_from holds another model"] if old != new else []
+
+
 def metrics_in(folder: Uri) -> dict[str, Any]:
     return (folder / METRICS).json_object()
 
@@ -88,8 +96,8 @@ def check_writable(folder: Uri, settings: Settings) -> None:
     """Refuse anything but raypan's own results where a run writes, even with `overwrite`."""
     model, data = folder / MODEL, settings.data
     models = getattr(settings.model, "backbone", None), *getattr(settings.model, "members", ())
-    given = data.train, data.validation, data.test, data.texts, *models
-    inputs = [Uri.of(each) for each in given if isinstance(each, str)]
+    given = data.train, data.validation, data.test, data.texts, settings.train.init_from, *models
+    inputs = [Uri.of(each) for each in given if isinstance(each, str) and each[:5] != "hf://"]
     ownership.check_apart(model, inputs)
     for each in model, folder / checkpoints.FOLDER:
         ownership.check_folder(each)
@@ -106,13 +114,28 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
     made = ModelMetadata.model_validate((model / MANIFEST).json_object().get("about", {}))
     if made.settings not in digests(settings):
         known = folder / SETTINGS
-        changes = changed_settings(known.read_json(), settings) if known.exists() else []
+        before = known.read_json() if known.exists() else shown(settings)
+        unset = type(settings.model).model_fields.keys() - settings.model.model_fields_set
+        inherited = [f"model.{key}" for key in unset if settings.train.init_from]
+        changes = changed_settings(before, settings, inherited)
     elif not (changes := changed_data(made.data, data or made.data)):
         return
     raise UserError(
         f"{model} holds a model from other settings or data: {'; '.join(changes) or 'unknown'}.",
         "Choose another output, or add overwrite=true",
     )
+
+
+def check_parent(folder: Uri, metrics: Mapping[str, Any], parent: Mapping[str, Any]) -> None:
+    """Refuse to call a run finished if its `train.init_from` names another model now.
+
+    The run's own model does not count, since the parent's alias may have moved to it.
+    """
+    if changed_parent(metrics["parent"], parent) and parent["run"] != metrics["run"]:
+        raise UserError(
+            f"{folder / MODEL} holds a model from another parent: train.init_from has changed.",
+            "Choose another output, or add overwrite=true",
+        )
 
 
 def replace_results(folder: Uri, files: Mapping[str, Content]) -> None:

@@ -29,6 +29,7 @@ class UnfinishedRun:
     overwrites: bool
     files: Mapping[str, str] = field(default_factory=dict)  # Checksums of the tokenizer and so on.
     commit: str | None = None  # The backbone's, on the Hub.
+    parent: Mapping[str, Any] | None = None  # The exact name and fingerprint of train.init_from.
 
     @classmethod
     def read(cls, folder: Uri) -> Self | None:
@@ -59,6 +60,10 @@ class UnfinishedRun:
     def changed_files(self, files: Mapping[str, str]) -> list[str]:
         changed = [name for name, value in self.files.items() if files.get(name) != value]
         return [f"the model's {name} has other content" for name in changed]
+
+    def pinned_parent(self, settings: Settings) -> str | None:
+        """Return the exact name of the model that the run began from, if these settings go on."""
+        return self.parent["name"] if self.parent and not self.changed_settings(settings) else None
 
     def allows(self, folder: Uri, settings: Settings, changes: list[str]) -> bool:
         """Return whether the job goes on. Raise if a fresh start would lose checkpoints unasked."""

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 
 import ray
@@ -19,6 +20,7 @@ from raypan.storage import ownership
 from raypan.storage.lock import locked
 from raypan.storage.uri import Uri
 from raypan.tracking import location
+from raypan.tracking.loader import load_model
 from raypan.tracking.run import Run
 from raypan.training.datasets import read_datasets
 from raypan.training.output import results
@@ -77,8 +79,9 @@ def run_sweep(sweep: Sweep) -> list[summary.Row]:
 def _of_the_same_data(
     cells: Sequence[Cell], finished: Mapping[str, Metrics], scratch: Uri
 ) -> dict[str, Metrics]:
-    """Keep the results whose data still has the content that it had in their training."""
+    """Keep the results whose data and parent have the content that they had in training."""
     fingerprints: dict[tuple[str, str, int], dict[str, str] | None] = {}
+    fingerprint_of = cache(lambda name, store: load_model(name, store)[0].fingerprint())
     kept = {}
     for cell in (cell for cell in cells if cell.name in finished):
         settings, metrics = cell.settings, finished[cell.name]
@@ -87,7 +90,11 @@ def _of_the_same_data(
             fingerprints[key] = _fingerprints(settings, scratch)
         if (data := fingerprints[key]) is None:
             continue
-        if changes := results.changed_data(metrics["data"], data):
+        changes = results.changed_data(metrics["data"], data)
+        if name := settings.train.init_from:
+            parent = {"fingerprint": fingerprint_of(name, settings.tracking.uri)}
+            changes += results.changed_parent(metrics["parent"], parent)
+        if changes:
             log.info(f"{cell.name} is out of date: {'; '.join(changes)}")
         else:
             kept[cell.name] = metrics
@@ -107,8 +114,10 @@ def _parent(sweep: Sweep) -> Run:
     if state.exists():
         with suppress(UserError):  # The store may be another one now.
             return Run.reopen(tracking.uri, state.read_json()["run"], sweep.output)
-    name = f"sweep {sweep.name}"
-    return Run.start(tracking.uri, tracking.experiment, name, "sweep", keep=sweep.output)
+    name = tracking.run_name or f"sweep {sweep.name}"
+    run = Run.start(tracking.uri, tracking.experiment, name, "sweep", keep=sweep.output)
+    run.tags(tracking.tags, prefix="")
+    return run
 
 
 def _run(cells: Sequence[Cell], parent: str) -> Iterator[tuple[Cell, Metrics | str]]:
