@@ -2,15 +2,19 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from raypan.cluster.mappers import open_mapper
-from raypan.core.metrics import gives_one_answer
+from raypan.core.metrics import auc, cllr, gives_one_answer
 from raypan.core.predictor import Predictor
+from raypan.core.scores import Scores
+from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.records import Source
 from raypan.scoring.scorer import Scorer
@@ -19,10 +23,13 @@ from raypan.tracking import location
 from raypan.tracking.loader import load_model
 from raypan.tracking.registry import Alias
 from raypan.tracking.run import Run
-from raypan.utils.errors import UserError
+from raypan.utils.errors import UserError, suggestion
 from raypan.utils.pipeline import Mapper, map_locally
 
 log = logging.getLogger(__name__)
+
+_RANKING = "auc_unbanded"  # Of the likelihood ratios, which a band of non-answers does not flatten.
+_COSTS = ("cllr",)
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Promotion:
     holder: str | None  # Before the decision.
     measures: dict[str, dict[str, float]] = field(default_factory=dict)
     data: str | None = None
+    measure: str | None = None  # The one that decided.
 
 
 def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
@@ -46,26 +54,50 @@ def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
 
 
 def promote(
-    model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str
+    model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str, measure: str | None = None
 ) -> Promotion:
     """Measure a model and the alias's holder as `evaluate` does, and move the alias if no worse."""
     holder = alias.holder()
     candidate, exact = load_model(model, alias.uri)
     held = alias.version(holder) if holder else None
+    known = _measures(candidate.task, np.arange(2), Scores(np.array([0.25, 0.75]), ()))
+    if measure and measure not in known:
+        raise UserError(
+            f"--measure: {candidate.task.name} has no {measure!r}. {suggestion(measure, known)}"
+        )
     if exact == held:
         return Promotion("unchanged", "it holds the alias already", str(alias), exact, held)
     models = {"candidate": candidate} | ({"holder": load_model(held, alias.uri)[0]} if held else {})
+    measure = measure or default_measure(list(models.values()))
     with Run.start(alias.uri, experiment, f"promote {alias}", "promote") as run:
         run.params({"alias": alias, "candidate": exact, "holder": held, "input": source.uri})
+        run.params({"measure": measure})
+        run.uses(candidate)
         status = candidate.metadata.status
         verdict = Promotion("refused", f"its training ended as {status}", str(alias), exact, held)
         if status == "ok":
             with _mapper_and_scratch(local, scratch) as (mapper, folder):
-                verdict = _compare(verdict, models, source, mapper, folder)
+                verdict = _compare(verdict, models, measure, source, mapper, folder)
         if verdict.decision == "promoted":
-            earlier = [*alias.earlier(holder), holder] if holder else []
-            alias.move(holder, exact.rpartition("/")[2], earlier, run.id)
+            alias.give(holder, exact.rpartition("/")[2], run.id)
         return _recorded(verdict, run)
+
+
+def default_measure(models: Sequence[Predictor]) -> str:
+    """Return the measure that judges these models fairly.
+
+    PAN's `overall` rewards a lucky threshold or band, and can prefer a model that ranks far worse.
+    Cllr judges both the ranking and the odds, so it is for models whose odds are meant as such,
+    and for one model under two calibrations. For other verifiers only the ranking counts.
+    """
+    first = models[0]
+    if not first.task.gives_ratios:
+        return first.task.headline
+    is_one_model = len(models) > 1 and all(
+        (each.model.settings, each.model.files) == (first.model.settings, first.model.files)
+        for each in models
+    )
+    return "cllr" if is_one_model or all(each.is_calibrated for each in models) else _RANKING
 
 
 def roll_back(alias: Alias, experiment: str) -> Promotion:
@@ -82,7 +114,7 @@ def roll_back(alias: Alias, experiment: str) -> Promotion:
 
 
 def _compare(
-    verdict: Promotion, models: dict[str, Predictor], source: Source, mapper: Mapper, scratch: Uri
+    verdict: Promotion, models: dict[str, Predictor], measure: str, source: Source, mapper: Mapper, scratch: Uri
 ) -> Promotion:
     task = models["candidate"].task
     if any(each.task.name != task.name for each in models.values()):
@@ -100,21 +132,36 @@ def _compare(
     scores = {
         role: Scorer(each, mapper).score_corpus(corpus, scratch) for role, each in models.items()
     }
-    measures = {role: task.measures(labels, each) for role, each in scores.items()}
+    measures = {role: _measures(task, labels, each) for role, each in scores.items()}
     for role, each in models.items():
         if each.metadata.data.get("train") == data:
             log.warning(f"the {role} trained on this data, which flatters it")
-    ours = measures["candidate"][task.headline]
+    ours = measures["candidate"][measure]
     if gives_one_answer(labels, scores["candidate"]):
         passes, reason = False, "it has collapsed: it gives one answer on this data"
     elif "holder" in measures:
-        theirs = measures["holder"][task.headline]
-        passes = ours >= theirs
-        reason = f"{task.headline} {ours:.4f} against {theirs:.4f} for {verdict.holder}"
+        theirs = measures["holder"][measure]
+        passes = ours <= theirs if measure in _COSTS else ours >= theirs
+        reason = f"{measure} {ours:.4f} against {theirs:.4f} for {verdict.holder}"
+        reason += ", where lower is better" if measure in _COSTS else ""
     else:
-        passes, reason = True, f"{task.headline} {ours:.4f}, and the alias had no holder"
+        passes, reason = True, f"{measure} {ours:.4f}, and the alias had no holder"
+    if passes and task.gives_ratios:
+        if not models["candidate"].is_calibrated:
+            log.warning("the candidate is not calibrated, so its scores are not probabilities")
+        elif measures["candidate"]["cllr"] > 1:
+            log.warning("the candidate's odds mislead on this data. `raypan calibrate` refits them")
     decision: Literal["promoted", "refused"] = "promoted" if passes else "refused"
-    return replace(verdict, decision=decision, reason=reason, measures=measures, data=data)
+    figures: dict[str, Any] = {"measures": measures, "measure": measure, "data": data}
+    return replace(verdict, decision=decision, reason=reason, **figures)
+
+
+def _measures(task: Task, labels: np.ndarray, scores: Scores) -> dict[str, float]:
+    found = task.measures(labels, scores)
+    if not task.gives_ratios:
+        return found
+    ratios = scores.likelihood_ratios()
+    return found | {"cllr": cllr(labels, ratios), _RANKING: auc(labels, ratios)}
 
 
 def _recorded(verdict: Promotion, run: Run) -> Promotion:

@@ -100,6 +100,15 @@ def logged_model(client: MlflowClient, run: str, fingerprint: str) -> LoggedMode
     return None
 
 
+def logged_beside(client: MlflowClient, run: str, fingerprint: str) -> LoggedModel | None:
+    """Return the model as any run of this run's experiment logged it, such as `register`'s."""
+    with ignore_refusal():
+        experiment = client.get_run(run).info.experiment_id
+        found = client.search_logged_models([experiment], f"tags.`{FINGERPRINT}` = '{fingerprint}'")
+        return next((model for model in found if model.status == "READY"), None)
+    return None
+
+
 @contextmanager
 def ignore_refusal() -> Iterator[None]:
     """Skip a block that asks for what is missing, or hidden from this user."""

@@ -14,7 +14,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, M
 from mlflow.exceptions import MlflowException
 
 from raypan.storage.uri import Uri
-from raypan.tracking.client import connect, logged_model, reopen_run
+from raypan.tracking.client import connect, logged_beside, logged_model, reopen_run
 from raypan.tracking.location import KEPT
 from raypan.utils.errors import UserError, first_line
 from raypan.utils.redaction import masked, redacted
@@ -244,7 +244,9 @@ def _send(client: MlflowClient, run: str, kind: str, content: Any) -> None:
         case "dataset":
             client.log_inputs(run, datasets=[_dataset(**content)])
         case "model":
-            if (model := logged_model(client, **content)) and not _uses_model(client, run):
+            model = logged_model(client, **content) if content["run"] else None
+            model = model or logged_beside(client, run, content["fingerprint"])
+            if model and not _uses_model(client, run):
                 client.log_inputs(run, models=[LoggedModelInput(model.model_id)])
         case "file":
             client.log_text(run, content["text"], content["name"])

@@ -34,6 +34,7 @@ from raypan.utils.redaction import masked
 log = logging.getLogger(__name__)
 
 _ARTIFACT = "model"
+_STATUS = "raypan.status"
 _MOST_REMEMBERED = 100
 _PAGE = 100
 
@@ -50,7 +51,23 @@ def register(
 
     After a failure it warns and returns None. The run gets the `measures` either way.
     """
-    cause, tags, model_id = "MLflow takes no results", {"raypan.status": status}, None
+    try:
+        return f"models:/{name}/{add_version(run, predictor, name, status, measures or {}, alias)}"
+    except UserError as error:
+        log.warning(f"the model is written, but {error}. The same command registers it")
+        return None
+
+
+def add_version(
+    run: Run,
+    predictor: Predictor,
+    name: str,
+    status: str,
+    measures: Mapping[str, float],
+    alias: str | None = None,
+) -> str:
+    """Log the model in its run as a version of `name`, and return the version's number."""
+    cause, tags, model_id = "MLflow takes no results", {_STATUS: status}, None
     try:
         check_registrable(run.uri, name, alias)
         if run.flush():
@@ -58,12 +75,26 @@ def register(
             model = logged_model(run.client, run.id, tags[FINGERPRINT])
             model = model or _log(run, predictor, tags)
             version, model_id = _register(run, model, name, alias, tags), model.model_id
-            return f"models:/{name}/{version}"
+            return version
     except Exception as error:  # Each store and artifact store has errors of its own.
         cause = masked(first_line(error))
     finally:
-        run.metrics(measures or {}, model_id=model_id)
-    log.warning(f"the model is written, but not registered: {cause}. The same command registers it")
+        run.metrics(measures, model_id=model_id)
+    raise UserError(f"not registered: {cause}")
+
+
+def version_of(uri: str, name: str, predictor: Predictor) -> str | None:
+    """Return the number of the newest version of `name` that is this model, if there is one."""
+    wanted = {FINGERPRINT: predictor.fingerprint(), _STATUS: predictor.metadata.status}
+    query = f"tags.`{FINGERPRINT}` = '{wanted[FINGERPRINT]}'"
+    query = f"name = '{name}'" if uses_unity_catalog(uri) else query
+    with exclusive(uri) as client:
+        found = _search(client, query) if _exists(client, name) else ()
+        numbers = [int(e.version) for e in found if (e.name, e.status) == (name, "READY")]
+        for number in map(str, sorted(numbers, reverse=True)):
+            tags = client.get_model_version(name, number).tags
+            if all(tags.get(_tag_key(uri, key)) == value for key, value in wanted.items()):
+                return number
     return None
 
 
@@ -225,6 +256,11 @@ class Alias:
         with exclusive(self.uri) as client:
             tags = client.get_model_version(self.model, holder).tags
         return list(tags.get(_tag_key(self.uri, self._tag), "").split())
+
+    def give(self, holder: str | None, to: str, run: str) -> None:
+        """Move the alias on to a version, and remember its holder for a rollback."""
+        if holder != to:
+            self.move(holder, to, [*self.earlier(holder), holder] if holder else [], run)
 
     def move(self, holder: str | None, to: str, earlier: list[str], run: str) -> None:
         """Move the alias. MLflow has no conditional write, so the holder is checked just before."""

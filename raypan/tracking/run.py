@@ -127,10 +127,9 @@ class Run:
         self._outbox.put(("dataset", about | {"context": context}))
 
     def uses(self, predictor: Predictor, tag: str = "model") -> None:
-        """Link the run to the model that training logged, if that is in this store."""
+        """Link the run to the model as it was logged, if that is in this store."""
         self.tags({tag: (fingerprint := predictor.fingerprint())})
-        if made_by := predictor.metadata.run:
-            self._outbox.put(("model", {"run": made_by, "fingerprint": fingerprint}))
+        self._outbox.put(("model", {"run": predictor.metadata.run, "fingerprint": fingerprint}))
 
     def describe(self, markdown: str) -> None:
         self._outbox.put(("tags", {"mlflow.note.content": _value(markdown)}))

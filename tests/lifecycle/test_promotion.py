@@ -9,9 +9,10 @@ from raypan.core.calibration import Calibration
 from raypan.core.predictor import Predictor
 from raypan.lifecycle import promotion
 from raypan.storage.uri import Uri
+from raypan.tracking.loader import load_model
 from raypan.tracking.registry import register
 from raypan.tracking.run import Run
-from tests import corpora, trees
+from tests import corpora, fitting, trees
 from tests.trained import noted
 
 pytestmark = pytest.mark.slow
@@ -99,8 +100,53 @@ def test_its_figures_on_a_folder_of_authors_are_those_of_evaluate(client, raypan
     verdict = json.loads(raypan("promote", "-m", GOOD, "-i", "in", "--local", "--json").out)
     raypan("score", "-m", GOOD, "-i", "in", "-o", "out", "--local")
     measured = json.loads(raypan("evaluate", "-i", "in", "-a", "out", "--json").out)
-    del measured["cllr"]
-    assert verdict["measures"]["candidate"] == pytest.approx(measured)
+    del measured["cllr"]  # PAN's file lacks the likelihood ratios inside the band.
+    assert {key: verdict["measures"]["candidate"][key] for key in measured} == pytest.approx(measured)
+
+
+def test_the_default_never_prefers_a_model_that_ranks_worse(client, promote, raypan, pairs):
+    """The weaker model has a threshold that suits the data, and the better one's is far off."""
+    good = load_model(GOOD)[0]
+    corpus = corpora.load("verification", pairs, "staged")
+    weak = fitting.fit("verification/tetragram", corpus, "model.vocabulary=12")
+    fitted = Calibration.platt(corpus.labels, weak.score(corpus.read()).values)
+    replace(weak, calibration=fitted).save(Uri.of("weak"))
+    raypan("register", "-m", "weak", "--name", "m")
+    promote(GOOD)
+    verdict = json.loads(promote("models:/m@candidate", status=3).out)
+    assert verdict["measure"] == "auc_unbanded" and not good.is_calibrated
+    ours, theirs = verdict["measures"].values()
+    assert ours["auc"] < theirs["auc"]
+
+
+def test_a_calibrated_model_is_registered_once_and_becomes_champion(client, promote, raypan, pairs):
+    promote(GOOD)
+    raypan("calibrate", "-m", GOOD, "-i", pairs, "-o", "calibrated", "--local")
+    for _ in range(2):
+        printed = raypan("register", "-m", "calibrated", "--name", "m").out
+        assert printed == "Registered: models:/m/5 and models:/m@candidate\n"
+    verdict = json.loads(promote("models:/m@candidate").out)
+    assert (verdict["measure"], champion(client)) == ("cllr", "models:/m/5")
+    stored = Predictor.load(Uri.of("calibrated"))
+    assert load_model("models:/m@champion")[0].manifest() == stored.manifest()
+    (run,) = client.search_runs(["1"], "params.candidate = 'models:/m/5'")
+    (used,) = client.get_run(run.info.run_id).inputs.model_inputs
+    assert client.get_logged_model(used.model_id).tags["raypan.model"] == stored.fingerprint()
+    assert "where lower is better" in promote(GOOD, status=3).out
+    line = raypan("promote", "-m", POOR, "-i", pairs, "--local", "--measure", "c@1", status=3).out
+    assert ": c@1 0." in line
+
+
+def test_an_alias_that_register_moves_rolls_back_and_a_failed_model_gets_none(client, raypan):
+    for model in POOR, GOOD:
+        raypan("register", "-m", model, "--name", "m", "--alias", "champion")
+    assert champion(client) == TWIN
+    raypan("promote", "-m", "models:/m", "--rollback")
+    assert champion(client) == POOR
+    failed = json.loads(raypan("register", "-m", COLLAPSED, "--name", "m", "--json").out)
+    assert (failed["version"], failed["alias"]) == (COLLAPSED, None)
+    for wrong in ["--name", "a/b"], ["--name", "m", "--alias", "latest"]:
+        assert len(raypan("register", "-m", GOOD, *wrong, status=1).err.splitlines()) == 1
 
 
 def test_it_scores_on_ray(cluster, client, raypan, pairs):
@@ -114,6 +160,7 @@ def test_it_scores_on_ray(cluster, client, raypan, pairs):
         ("-m folder -i .", "only a registered model"),
         ("-m models:/other@candidate -i .", "not found"),
         ("-m models:/m/1 -i . --alias v2", "does not take 'v2'"),
+        ("-m models:/m/1 -i . --measure Cllr", "Did you mean cllr?"),
         ("-m models:/m/1 --rollback", "takes -m models:/m,"),
     ],
 )

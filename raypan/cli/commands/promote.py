@@ -19,6 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--alias", default="champion", help="the alias to move; by default champion"
     )
     flags.add_input(parser, "labelled data that neither model trained on", required=False)
+    parser.add_argument(
+        "--measure",
+        metavar="NAME",
+        help="what decides, such as auc or overall; by default cllr for calibrated verifiers,"
+        " auc_unbanded for other verifiers, and f1_score for style change",
+    )
     parser.add_argument("--rollback", action="store_true", help="undo the last promotion")
     flags.add_local(parser)
     parser.add_argument("--scratch", help="a folder that all the nodes share, to score on them")
@@ -32,6 +38,8 @@ def run(arguments: Namespace) -> int:
 
     if arguments.rollback == bool(arguments.input):
         raise UserError("give either -i with labelled data, or --rollback")
+    if arguments.rollback and arguments.measure:
+        raise UserError("--rollback measures nothing, so it takes no --measure")
     from raypan.lifecycle import promotion
 
     alias = promotion.alias_of(arguments.model, arguments.alias, arguments.tracking_uri)
@@ -42,7 +50,9 @@ def run(arguments: Namespace) -> int:
     else:
         where = arguments.local, Uri.of(arguments.scratch) if arguments.scratch else None
         source = options.source(arguments)
-        verdict = promotion.promote(arguments.model, alias, source, *where, arguments.experiment)
+        verdict = promotion.promote(
+            arguments.model, alias, source, *where, arguments.experiment, arguments.measure
+        )
     line = f"{verdict.decision.capitalize()}: {verdict.candidate} as {alias}: {verdict.reason}"
     print(json.dumps(asdict(verdict)) if arguments.json else line)
     return REFUSED if verdict.decision == "refused" else 0
