@@ -141,7 +141,10 @@ def _for_repeating(file: Uri, flat: Tree, given: Tree) -> Tree:
     runs = [file.parent] if (file.parent / "model").exists() else []
     if output and (Uri.of(output).real in [each.real for each in runs] or output == stored):
         raise UserError(f"output={output}: it holds the run that is repeated. Name another folder")
-    flat = flat | {"output": output, "overwrite": given.get("overwrite", False) if output else False}
+    flat = flat | {
+        "output": output,
+        "overwrite": given.get("overwrite", False) if output else False,
+    }
     commit = (file.parent / "model" / "origin.json").json_object().get("commit")
     is_fetched = "model.backbone" in flat and not flat.get("train.init_from")
     if commit and is_fetched and not given.keys() & {"model.backbone", "model.revision"}:

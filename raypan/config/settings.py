@@ -51,7 +51,9 @@ def _checked_tags(given: Any) -> dict[str, str]:
         raise ValueError("give each tag as tracking.tags.NAME=VALUE")
     tags = {key: value for key, value in (given or {}).items() if value is not None}
     for key in tags:
-        if key.startswith("raypan.") or not re.fullmatch(r"\w[\w.: -]{0,249}", key.replace("/", "")):
+        if key.startswith("raypan.") or not re.fullmatch(
+            r"\w[\w.: -]{0,249}", key.replace("/", "")
+        ):
             raise ValueError(
                 f"{key!r} cannot be a tag. A name has letters, digits, spaces and _-./:, and"
                 " those that begin with raypan. are taken"

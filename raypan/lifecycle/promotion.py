@@ -54,11 +54,18 @@ def alias_of(model: str, name: str, tracking_uri: str | None) -> Alias:
 
 
 def promote(
-    model: str, alias: Alias, source: Source, local: bool, scratch: Uri | None, experiment: str, measure: str | None = None
+    model: str,
+    alias: Alias,
+    source: Source,
+    local: bool,
+    scratch: Uri | None,
+    experiment: str,
+    measure: str | None = None,
+    trust_remote_code: bool = False,
 ) -> Promotion:
     """Measure a model and the alias's holder as `evaluate` does, and move the alias if no worse."""
     holder = alias.holder()
-    candidate, exact = load_model(model, alias.uri)
+    candidate, exact = load_model(model, alias.uri, trust_remote_code)
     held = alias.version(holder) if holder else None
     known = _measures(candidate.task, np.arange(2), Scores(np.array([0.25, 0.75]), ()))
     if measure and measure not in known:
@@ -67,7 +74,9 @@ def promote(
         )
     if exact == held:
         return Promotion("unchanged", "it holds the alias already", str(alias), exact, held)
-    models = {"candidate": candidate} | ({"holder": load_model(held, alias.uri)[0]} if held else {})
+    models = {"candidate": candidate}
+    if held:
+        models["holder"] = load_model(held, alias.uri, trust_remote_code)[0]
     measure = measure or default_measure(list(models.values()))
     with Run.start(alias.uri, experiment, f"promote {alias}", "promote") as run:
         run.params({"alias": alias, "candidate": exact, "holder": held, "input": source.uri})
@@ -114,7 +123,12 @@ def roll_back(alias: Alias, experiment: str) -> Promotion:
 
 
 def _compare(
-    verdict: Promotion, models: dict[str, Predictor], measure: str, source: Source, mapper: Mapper, scratch: Uri
+    verdict: Promotion,
+    models: dict[str, Predictor],
+    measure: str,
+    source: Source,
+    mapper: Mapper,
+    scratch: Uri,
 ) -> Promotion:
     task = models["candidate"].task
     if any(each.task.name != task.name for each in models.values()):

@@ -15,7 +15,12 @@ log = logging.getLogger(__name__)
 
 
 def register_model(
-    model: str, name: str, alias: str | None, tracking_uri: str | None, experiment: str
+    model: str,
+    name: str,
+    alias: str | None,
+    tracking_uri: str | None,
+    experiment: str,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Make a model a version of `name`, and return the names that it then has.
 
@@ -26,7 +31,7 @@ def register_model(
     uri, wanted = location.resolve(tracking_uri), "candidate" if alias is None else alias
     location.check_registrable(uri, name, wanted)
     pointer = Alias(uri, name, wanted) if wanted else None
-    predictor, exact = load_model(model, tracking_uri)
+    predictor, exact = load_model(model, tracking_uri, trust_remote_code)
     about = predictor.metadata
     if about.status != "ok" and alias is None:
         log.warning(f"its training ended as {about.status}, so it gets no alias unless --alias")
@@ -48,7 +53,7 @@ def register_model(
 
 def _measures(predictor: Predictor) -> dict[str, float]:
     """Return the figures that its folder records, but none from before a recalibration."""
-    sets, found = predictor.metadata.sets, {}
+    sets, found = predictor.metadata.sets, dict[str, float]()
     for name in ["recalibration"] if "recalibration" in sets else sets:
         if report := sets[name].report:
             beside = {key: report[key] for key in ("ece", "cllr") if key in report}

@@ -5,6 +5,8 @@ import logging
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from raypan.cluster import session
@@ -60,24 +62,23 @@ def train(settings: Settings, cell: str | None = None, sweep: str | None = None)
         results.check_writable(folder, settings)
     if not earlier:
         results.check_free(folder, settings)
-    parent = _load_parent(settings, earlier)
-    if done and parent:
-        results.check_parent(folder, done, parent.facts())
     name = " / ".join(filter(None, [tracking.run_name, cell]))
     name = name or f"{settings.task}/{settings.model.name}"
     with ExitStack() as stack:
+        parent = _load_parent(settings, earlier, stack) if settings.train.init_from else None
+        if done and parent:
+            results.check_parent(folder, done, parent.facts())
         lock = stack.enter_context(locked(folder))
         ownership.remove(folder, ownership.named(folder, ownership.DRAFT, results.MODEL))
         job = _Job(settings, parent, name, sweep, lock, stack)
         return job.repeat(done) if done else job.train(earlier)
 
 
-def _load_parent(settings: Settings, earlier: UnfinishedRun | None) -> "Parent | None":
-    if not settings.train.init_from:
-        return None
+def _load_parent(settings: Settings, earlier: UnfinishedRun | None, stack: ExitStack) -> "Parent":
     from raypan.training.parent import Parent  # It needs torch, which a classical model does not.
 
-    return Parent.load(settings, earlier.pinned_parent(settings) if earlier else None)
+    downloads = Path(stack.enter_context(TemporaryDirectory(prefix="raypan-")))
+    return Parent.load(settings, earlier.pinned_parent(settings) if earlier else None, downloads)
 
 
 @dataclass(frozen=True)

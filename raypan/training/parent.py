@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -12,7 +13,7 @@ from raypan.config import recipes
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.model import WEIGHTS, Model
-from raypan.core.predictor import Predictor
+from raypan.core.predictor import Predictor, UntrustedCode
 from raypan.corpus.corpus import Corpus
 from raypan.nn import tensor_files
 from raypan.nn.model import NeuralModel
@@ -38,8 +39,13 @@ class Parent:
     settings: Settings  # The run's, with all of the model's keys and the parent's exact name.
 
     @classmethod
-    def load(cls, settings: Settings, pinned: str | None = None) -> Self:
-        """Load the parent, or the exact version that an unfinished run began on, and check it."""
+    def load(
+        cls, settings: Settings, pinned: str | None = None, keep_in: Path | None = None
+    ) -> Self:
+        """Load the parent, or the exact version that an unfinished run began on, and check it.
+
+        With `keep_in`, a folder for downloads, its weights are not read into memory.
+        """
         given, name = str(settings.train.init_from), settings.model.name
         subject = f"train.init_from={cleaned(given)}"
         if not issubclass(catalog.model(settings.task, name).trainable(), NeuralModel):
@@ -48,7 +54,9 @@ class Parent:
             )
         try:
             wanted = pinned if pinned and given.startswith(_MOVABLE) else given
-            predictor, exact = load_model(wanted, settings.tracking.uri)
+            predictor, exact = load_model(wanted, settings.tracking.uri, keep_in=keep_in)
+        except UntrustedCode:
+            raise UserError(f"{subject}: it has its own code, which training never runs") from None
         except UserError as error:
             raise UserError(f"train.init_from: {error.args[0]}", *error.args[1:]) from None
         catalog.check_task(predictor.task.name, settings.task, subject)

@@ -101,7 +101,9 @@ def test_its_figures_on_a_folder_of_authors_are_those_of_evaluate(client, raypan
     raypan("score", "-m", GOOD, "-i", "in", "-o", "out", "--local")
     measured = json.loads(raypan("evaluate", "-i", "in", "-a", "out", "--json").out)
     del measured["cllr"]  # PAN's file lacks the likelihood ratios inside the band.
-    assert {key: verdict["measures"]["candidate"][key] for key in measured} == pytest.approx(measured)
+    assert {key: verdict["measures"]["candidate"][key] for key in measured} == pytest.approx(
+        measured
+    )
 
 
 def test_the_default_never_prefers_a_model_that_ranks_worse(client, promote, raypan, pairs):

@@ -144,7 +144,9 @@ def test_keys_that_are_not_used_leave_a_runs_identity_as_released():
     named = load("verification/ngram-net", "tracking.run_name=a", "tracking.tags.b=c")
     assert "init_from" not in results.shown(plain)["train"]
     assert results.digest(plain) == results.digest(named)
-    assert results.digest(plain) != results.digest(load("verification/ngram-net", "train.init_from=a"))
+    assert results.digest(plain) != results.digest(
+        load("verification/ngram-net", "train.init_from=a")
+    )
 
 
 @pytest.mark.slow
@@ -170,7 +172,10 @@ def test_a_run_follows_its_registered_parent_and_repeats(cluster, net, raypan, m
     replace(parent, calibration=Calibration()).save(Uri.of("other"))
     raypan("register", "-m", "other", "--name", "net")
     raypan(*job)
-    metrics, child = json.loads(Path("out/metrics.json").read_text()), Predictor.load(Uri.of("out/model"))
+    metrics, child = (
+        json.loads(Path("out/metrics.json").read_text()),
+        Predictor.load(Uri.of("out/model")),
+    )
     assert (metrics["resumed_from"], metrics["version"]) == (2, "models:/net/3")
     assert child.metadata.parent.name == "models:/net/1"
     assert child.metadata.parent.fingerprint == parent.fingerprint()
@@ -180,7 +185,9 @@ def test_a_run_follows_its_registered_parent_and_repeats(cluster, net, raypan, m
     client = MlflowClient(*[f"sqlite:///{Path.cwd()}/mlflow.db"] * 2)
     run = client.get_run(metrics["run"])
     assert (run.info.run_name, run.data.tags["team.name"]) == ("March", "forensics")
-    assert run.data.tags["raypan.parent.name"] == run.data.params["train.init_from"] == "models:/net/1"
+    assert (
+        run.data.tags["raypan.parent.name"] == run.data.params["train.init_from"] == "models:/net/1"
+    )
     assert run.data.tags["raypan.parent.run"] == client.get_model_version("net", "1").run_id
     assert "holds this run already" in raypan(*job).err
 

@@ -15,6 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     what = "models:/NAME@ALIAS or models:/NAME/VERSION; with --rollback, models:/NAME"
     parser.add_argument("-m", "--model", required=True, help=what)
     flags.add_tracking(parser)
+    what = "let the two models run the Python code that comes with them"
+    parser.add_argument("--trust-remote-code", action="store_true", help=what)
     parser.add_argument(
         "--alias", default="champion", help="the alias to move; by default champion"
     )
@@ -51,7 +53,13 @@ def run(arguments: Namespace) -> int:
         where = arguments.local, Uri.of(arguments.scratch) if arguments.scratch else None
         source = options.source(arguments)
         verdict = promotion.promote(
-            arguments.model, alias, source, *where, arguments.experiment, arguments.measure
+            arguments.model,
+            alias,
+            source,
+            *where,
+            arguments.experiment,
+            arguments.measure,
+            arguments.trust_remote_code,
         )
     line = f"{verdict.decision.capitalize()}: {verdict.candidate} as {alias}: {verdict.reason}"
     print(json.dumps(asdict(verdict)) if arguments.json else line)

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from raypan.lifecycle.registration import register_model
 
-    where = arguments.tracking_uri, arguments.experiment
+    where = arguments.tracking_uri, arguments.experiment, arguments.trust_remote_code
     result = register_model(arguments.model, arguments.name, arguments.alias, *where)
     names = " and ".join(filter(None, [result["version"], result["alias"]]))
     print(json.dumps(result) if arguments.json else f"Registered: {names}")

@@ -10,7 +10,9 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [-h] [--dry-run] recipe [KEY=VALUE ...]"
-    parser.add_argument("recipe", help="a name such as style-change/nli, a YAML file, or a run's settings.json")
+    parser.add_argument(
+        "recipe", help="a name such as style-change/nli, a YAML file, or a run's settings.json"
+    )
     # With "*", argparse would refuse settings that follow a flag.
     parser.add_argument("settings", nargs="+", metavar="KEY=VALUE", default=[]).required = False
     parser.add_argument(
