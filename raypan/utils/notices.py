@@ -135,6 +135,11 @@ class AnswerCode(Code):
     KNOWN_WITHOUT_REFERENCE = (
         "without --reference, the known texts can only say which of several hands is nearer"
     )
+    ONLY_RANKS = (
+        "this encoder's scores only rank texts by likeness, which may be of subject and not of"
+        " author. For odds, give --reference, or `raypan calibrate` it on labelled pairs"
+    )
+    ENCODER_UNUSED = "the encoder's vectors are not used, and the odds come from n-grams: {cause}"
 
 
 @unique
