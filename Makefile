@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo default-model default-segmenter genres results bench test test-fast test-gpu test-cluster lint docs lock
 
@@ -29,7 +31,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.speed "$(CORPUS)" "$(PAN23)" $(ONLY)
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -m "not deployment"
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder -m "not deployment"
 
 test-fast: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -20,21 +21,32 @@ for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI":
     os.environ.pop(name, None)
 if gpu.DEVICE not in os.environ:  # The other tests are for CPUs, whatever the machine has.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+_PATHS = os.getenv("PYTHONPATH"), str(Path(__file__).with_name("startup"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
+
+
+def group_of(item):
+    """Return the name of the group of tests that shares a process with this one."""
+    if "cluster" in item.fixturenames or item.get_closest_marker("own_ray"):
+        return "ray"
+    return f"gloo-{item.path.stem}" if "on_two_workers" in item.fixturenames else "plain"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One Ray at a time: its tests share a process, and the shared cluster starts last."""
+    """Keep to one Ray at a time, and start the shared cluster after the tests that expect none.
+
+    The gloo tests come last, and go to whichever process is free, so that both end together.
+    """
     for item in items:
         if item.path.parent.name == "deployment":
             item.add_marker("deployment")
         if "cluster" in item.fixturenames:
             item.add_marker("cluster")
-        needs_ray = "cluster" in item.fixturenames or item.get_closest_marker("own_ray")
-        if needs_ray or "on_two_workers" in item.fixturenames:
+        if group_of(item) != "plain":
             item.add_marker("slow")
-        item.add_marker(pytest.mark.xdist_group("ray" if needs_ray else "plain"))
-    items.sort(key=lambda item: "cluster" in item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=lambda item: (group_of(item).startswith("gloo"), "cluster" in item.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)

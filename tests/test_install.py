@@ -107,8 +107,13 @@ def source(tmp_path_factory):
     """A git repository of the working tree."""
     folder = tmp_path_factory.mktemp("source")
     for name in SOURCES:
-        copy = shutil.copytree if (CHECKOUT / name).is_dir() else shutil.copy
-        copy(CHECKOUT / name, folder / name)
+        if (CHECKOUT / name).is_dir():
+            # Other processes write bytecode meanwhile, under names that come and go.
+            shutil.copytree(
+                CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        else:
+            shutil.copy(CHECKOUT / name, folder / name)
     git = "git", "-c", "user.name=tests", "-c", "user.email=tests@localhost"
     for command in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Sources"]:
         run(*git, *command, cwd=folder)
