@@ -150,16 +150,16 @@ class Task(ABC):
         found = prepared_folder.find(source.uri, self.name, labelled=True)
         return self.read_labels(source) if found is None else joined(found.fragments)
 
-    def read_kept(self, source: Source, ids: Sequence[str]) -> pa.Table:
+    def read_kept(self, source: Source, ids: Sequence[str], flag: str = "--keep") -> pa.Table:
         """Read the columns of `source.keep`, with a row for each of these labelled records."""
         if (found := prepared_folder.find(source.uri, self.name, labelled=True)) is None:
-            return self.kept_of_labels(source, ids)
-        kept.check_prepared(source, found.fragments)
+            return self.kept_of_labels(source, ids, flag)
+        kept.check_prepared(source, found.fragments, flag)
         return kept.stored_by_id(found.fragments, source.keep, ids)
 
-    def kept_of_labels(self, source: Source, ids: Sequence[str]) -> pa.Table:
+    def kept_of_labels(self, source: Source, ids: Sequence[str], flag: str) -> pa.Table:
         """Read the kept columns in one of the task's own formats."""
-        raise UserError(f"{source.uri}: the {self.unit} of {self.name} have no columns")
+        raise UserError(f"{source.uri}: {flag} names a column, but {self.unit} have none")
 
     @abstractmethod
     def read_labels(self, source: Source) -> pa.Table:

@@ -14,6 +14,7 @@ import numpy as np
 
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
+from raypan.corpus.ids import MISSING, SeenIds
 from raypan.corpus.left_out import Summary
 from raypan.corpus.records import InputSplit, Reject
 from raypan.corpus.scanner import copy_texts, scan
@@ -58,9 +59,9 @@ class CorpusBuilder:
         self._calls = 0
         self._shared: dict[object, StoredCorpus] = {}
 
-    def build(self, splits: Sequence[InputSplit]) -> StoredCorpus:
-        """Check an input's records, and store them and their texts."""
-        return self._build(splits, self.allowance)
+    def build(self, splits: Sequence[InputSplit], allows_edits: bool = False) -> StoredCorpus:
+        """Check an input's records, and store them and their texts. `SeenIds` defines an edit."""
+        return self._build(splits, self.allowance, allows_edits)
 
     def build_shared(self, name: object, splits: Sequence[InputSplit]) -> StoredCorpus:
         """Store what several inputs refer to. It is read once, and may have no bad record."""
@@ -81,13 +82,13 @@ class CorpusBuilder:
         finally:
             self.store, self._deferred = Store.union([self.store, *deferred]), None
 
-    def _build(self, splits: Sequence[InputSplit], allowance: int) -> StoredCorpus:
+    def _build(self, splits: Sequence[InputSplit], allowance: int, allows_edits: bool = False) -> StoredCorpus:
         self._calls += 1
         found = self._scan(splits, allowance)
         fragments, rejects = found.fragments, list[Reject]()
         if (doubts := _doubts(found)) or found.faults:
             given = fragments, found.splits, found.faults, doubts
-            fragments, rejects = self.call(_checked, *given, allowance)
+            fragments, rejects = self.call(_checked, *given, allowance, SeenIds(allows_edits))
         found.summary.warn()
         copying = Stage(copy_texts, waits_for_storage=not self.folder.is_local)
         stores = [*found.stores, *self._mapper(found.copies, copying)]
@@ -150,25 +151,21 @@ def _checked(
     faults: Sequence[Fault],
     doubts: _Doubts | None,
     allowance: int,
+    seen: SeenIds,
 ) -> tuple[list[Fragment], list[Reject]]:
     """If any row has an id, each must have its own. The first of several keeps it."""
     checked, rejects = list(fragments), rejected(faults, allowance)
     numbers, repeated = doubts or ([], np.empty(0))
-    first: dict[str, tuple[InputSplit, int]] = {}
     for number in numbers:
         table, split = fragments[number].as_given(), splits[number]
         ids, lines = table["id"].fill_null("").to_pylist(), table["line"].to_pylist()
         doubtful = table["id"].is_null().to_numpy() | np.isin(keys_of(ids), repeated)
         kept = np.ones(len(ids), bool)
         for row in np.flatnonzero(doubtful):
-            id_, reason = ids[row], '"id" is missing, and other rows have one'
-            if id_ in first:
-                reason = f"the id {id_!r} is repeated from {first[id_][0].where(first[id_][1])}"
-            elif id_:
-                first[id_] = split, lines[row]
-                continue
-            rejects += rejected([(split, lines[row], reason)], allowance, len(rejects))
-            kept[row] = False
+            author = (table["authors"][row].as_py() or [None])[0]
+            if reason := seen.fault(ids[row], author, split, lines[row]) if ids[row] else MISSING:
+                rejects += rejected([(split, lines[row], reason)], allowance, len(rejects))
+                kept[row] = False
         if not kept.all():
             checked[number] = fragments[number].only(kept)
     return checked, rejects

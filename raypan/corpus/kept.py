@@ -44,16 +44,16 @@ def check_names(keep: Keep, taken: Iterable[str]) -> None:
             )
 
 
-def check_columns(place: object, keep: Keep, tables: Sequence[Table]) -> None:
+def check_columns(place: object, keep: Keep, tables: Sequence[Table], flag: str = "--keep") -> None:
     """Raise unless each kept column is in one of the tables. The others give nulls for it."""
     for name, column in keep.items():
         if any(table.given.count(column) > 1 for table in tables):
-            raise UserError(f"{place}: {_flag(name, column)}, but two columns have that name")
+            raise UserError(f"{place}: {_flag(name, column, flag)}, but two columns have that name")
         if not any(_has(table, column) for table in tables):
             given = dict.fromkeys(name for table in tables for name in table.given)
             found = f"the columns are {listed(given)}" if given else "no table is read from it"
-            hint = ". Give one --keep for each column" if given and "," in column else ""
-            raise UserError(f"{place}: {_flag(name, column)}, but {found}{hint}")
+            hint = f". Give one {flag} for each column" if given and "," in column else ""
+            raise UserError(f"{place}: {_flag(name, column, flag)}, but {found}{hint}")
 
 
 def warn_of_gaps(keep: Keep, tables: Iterable[Table]) -> None:
@@ -68,15 +68,15 @@ def warn_of_gaps(keep: Keep, tables: Iterable[Table]) -> None:
             )
 
 
-def check_prepared(source: Source, fragments: Iterable[Fragment]) -> None:
+def check_prepared(source: Source, fragments: Iterable[Fragment], flag: str = "--keep") -> None:
     """Raise unless a prepared corpus holds each kept column, under its name in the output."""
     stored = schema(fragments).names
     for name, column in source.keep.items():
         if name != column or name not in stored:
             found = f"only {listed(stored)}" if stored else "none of your columns"
             raise UserError(
-                f"{source.uri}: {_flag(name, column)}, but this prepared corpus has {found}."
-                " Give that flag to `raypan prepare`, and then the output's name to this command"
+                f"{source.uri}: {_flag(name, column, flag)}, but this prepared corpus has {found}."
+                f" Prepare it with {_flag(name, column)}, and then give {flag} {name} here"
             )
 
 
@@ -123,17 +123,28 @@ def by_id(tables: Sequence[Table], keep: Keep, ids: Sequence[str]) -> pa.Table:
         names += [id_ or str(number) for number, (id_, _, _) in enumerate(found, len(names) + 1)]
         for each in table.slices:
             if lines := [position for _, own, position in found if own is each]:
-                rows = kept_cells.Cursor(kept_cells.batches(each, keep)).take(np.array(lines))
-                if rows is None:
-                    raise UserError.of_file(each.uri, "changed while it was being read")
-                parts.append(rows.append_column("line", pa.array(lines)))
-    joined = concat(parts)
-    columns = {
-        name: column_types.typed(joined.field(KEPT + name), joined[KEPT + name])
-        for name in keep
-        if KEPT + name in joined.column_names
-    }
-    return _take(columns, names, ids)
+                parts.append(_at(kept_cells.batches(each, keep), lines, each.uri))
+    joined = typed(concat(parts))
+    return _take({n: joined[n] for n in keep if n in joined.column_names}, names, ids)
+
+
+def of_split(split: Any, lines: Sequence[int]) -> pa.Table:
+    """Read the kept cells at these positions of an input split, for `concat` and then `typed`."""
+    if not getattr(split, "keep", None):
+        return pa.table({"line": lines})
+    return _at(split.kept(), lines, split.where(lines[0]))
+
+
+def typed(cells: pa.Table) -> pa.Table:
+    """Return the kept cells of a whole input under their own names, and in their own types."""
+    own = (each for each in cells.schema if each.name.startswith(KEPT))
+    return pa.table({f.name.removeprefix(KEPT): column_types.typed(f, cells[f.name]) for f in own})
+
+
+def _at(batches: Iterable[pa.Table], lines: Sequence[int], place: object) -> pa.Table:
+    if (rows := kept_cells.Cursor(batches).take(np.array(lines))) is None:
+        raise UserError(f"{place}: the input changed while it was being read")
+    return rows.append_column("line", pa.array(lines))
 
 
 def stored_by_id(fragments: Sequence[Fragment], keep: Keep, ids: Sequence[str]) -> pa.Table:
@@ -167,5 +178,5 @@ def _has(table: Table, column: str) -> bool:
     return bool(is_given) or any(kept_cells.has(each, column) for each in table.slices)
 
 
-def _flag(name: str, column: str) -> str:
-    return f"--keep {column}" if name == column else f"--keep {name}={column}"
+def _flag(name: str, column: str, flag: str = "--keep") -> str:
+    return f"{flag} {column}" if name == column else f"{flag} {name}={column}"

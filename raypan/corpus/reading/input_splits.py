@@ -13,6 +13,7 @@ from raypan.corpus.reading.kept_cells import Keep
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.records import SCHEMA, InputSplit, Record
 from raypan.storage.archives import Member
+from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord
 from raypan.utils.pipeline import prefetched
 
@@ -105,6 +106,13 @@ class Bundle:
     def where(self, position: int) -> str:
         number, own = divmod(position, _POSITIONS)
         return self.splits[number].where(own)
+
+
+def file_of(split: InputSplit, position: int) -> Uri | None:
+    """Return the table or the mailbox that holds a split's record."""
+    if isinstance(split, Bundle):
+        return split.splits[position // _POSITIONS].slice.uri
+    return split.slice.uri if isinstance(split, Parsed) else getattr(split, "file", None)
 
 
 def bundled(splits: Iterable[Sliced], keep: Keep | None = None) -> list[InputSplit]:

@@ -180,10 +180,10 @@ class Verification(AdaptableTask):
 
         return reader.truth_records(source)
 
-    def kept_of_labels(self, source: Source, ids: Sequence[str]) -> pa.Table:
+    def kept_of_labels(self, source: Source, ids: Sequence[str], flag: str) -> pa.Table:
         from raypan.tasks.verification.formats import reader
 
-        return reader.kept_of_labels(source, ids)
+        return reader.kept_of_labels(source, ids, flag)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
         values, ratios = answers.read(file, records["id"].to_pylist())

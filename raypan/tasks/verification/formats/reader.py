@@ -254,7 +254,7 @@ def truth_records(source: Source) -> pa.Table:
     )
 
 
-def kept_of_labels(source: Source, ids: Sequence[str]) -> pa.Table:
+def kept_of_labels(source: Source, ids: Sequence[str], flag: str) -> pa.Table:
     """Return the kept columns of these pairs, each from the labels' table or else the pairs'."""
     found = layout.locate(Inventory(source.uri), source, "measuring")
     if found.has_pairs:
@@ -263,7 +263,7 @@ def kept_of_labels(source: Source, ids: Sequence[str]) -> pa.Table:
     else:
         labels, beside = found.main, layout.locate(Inventory(source.uri), source, "scoring")
         pairs = beside.main
-    kept.check_columns(source.uri, source.keep, [each.table for each in (*labels, *pairs)])
+    kept.check_columns(source.uri, source.keep, [each.table for each in (*labels, *pairs)], flag)
     columns: dict[str, pa.ChunkedArray] = {}
     for some in labels, pairs:
         if some and (rest := {n: c for n, c in source.keep.items() if n not in columns}):
