@@ -81,7 +81,9 @@ def _read(splits: Sequence[InputSplit], skipped: list[Reject]) -> tuple[pa.Table
 
 def _checked(found: Sequence[tuple[InputSplit, int, Record]]) -> pa.Table:
     authors = [record.authors[0] if record.authors else None for _, _, record in found]
-    has_ids = any(record.id and not getattr(split, "makes_ids", False) for split, _, record in found)
+    has_ids = any(
+        record.id and not getattr(split, "makes_ids", False) for split, _, record in found
+    )
     names, seen, rows = set(authors), SeenIds(allows_edits=True), list[dict[str, object]]()
     for (split, position, record), author in zip(found, authors, strict=True):
         id_, fault = record.id or str(len(rows) + 1), MISSING if has_ids else None

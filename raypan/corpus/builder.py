@@ -82,7 +82,9 @@ class CorpusBuilder:
         finally:
             self.store, self._deferred = Store.union([self.store, *deferred]), None
 
-    def _build(self, splits: Sequence[InputSplit], allowance: int, allows_edits: bool = False) -> StoredCorpus:
+    def _build(
+        self, splits: Sequence[InputSplit], allowance: int, allows_edits: bool = False
+    ) -> StoredCorpus:
         self._calls += 1
         found = self._scan(splits, allowance)
         fragments, rejects = found.fragments, list[Reject]()

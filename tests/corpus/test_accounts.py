@@ -30,7 +30,10 @@ def in_memory(source, _=None):
 
 def on_storage(source, work):
     corpus = accounts.build(source, CorpusBuilder(Uri.of(work)))
-    rows, schema = pa.concat_tables(f.read() for f in corpus.fragments), kept.schema(corpus.fragments)
+    rows, schema = (
+        pa.concat_tables(f.read() for f in corpus.fragments),
+        kept.schema(corpus.fragments),
+    )
     own = pa.concat_tables(kept.read(each, schema) for each in corpus.fragments)
     texts = corpus.store.texts(flat(rows, "texts"))
     return rows["id"].to_pylist(), flat(rows, "authors").tolist(), texts, own.to_pydict()
