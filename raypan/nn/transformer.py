@@ -24,6 +24,14 @@ class TransformerModel(NeuralModel):
     def usual_tokens(self) -> int:
         """Return about how many tokens the encoder reads for a unit of the runtime's workload."""
 
+    def new_encoder(self) -> backbone.Encoder:
+        """Return the backbone's architecture, with the dropout and frozen layers of the settings."""
+        settings, fast = self.settings, self.runtime.fast
+        encoder = backbone.Encoder(self.files, fast, self.compiles(), settings.backbone_dropout)
+        if settings.trained_layers is not None:
+            encoder.freeze_below(settings.trained_layers)
+        return encoder
+
     def checkpoint_gradients(self, network: nn.Module) -> None:
         encoder: Any = network.get_submodule("encoder")
         encoder.checkpoint_gradients()

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from raypan.nn.encoders import flash, flex
 from raypan.nn.encoders.compilation import Compiler
@@ -13,6 +13,7 @@ from raypan.nn.encoders.packing import Packing
 
 # Queries in a block: a CPU wants to skip all the keys that it can, and a GPU wants few calls.
 _BLOCK_APART, _BLOCK_TOGETHER = 64, 1024
+_TILE = 32  # oneDNN builds a kernel for each shape, so lengths are rounded up to a multiple.
 
 
 class Attention:
@@ -106,5 +107,17 @@ def attend(
 ) -> Tensor:
     """Attend within one group, whose axes are inputs, tokens, heads and features."""
     query, key, value = (each.transpose(1, 2) for each in (query, key, value))
-    attended = scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
+    if query.is_cpu and query.dtype == torch.bfloat16 and query.requires_grad and mask is None:
+        attended = _by_products(query * (scale or query.shape[3] ** -0.5), key, value, dropout)
+    else:
+        attended = scaled_dot_product_attention(query, key, value, mask, dropout, scale=scale)
     return attended.transpose(1, 2).flatten(2)
+
+
+def _by_products(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    """Attend by plain products. On a CPU, torch's bf16 kernel has a far slower backward pass."""
+    queries, keys = query.shape[2], key.shape[2]
+    query, key, value = (pad(x, (0, 0, 0, -x.shape[2] % _TILE)) for x in (query, key, value))
+    unseen = pad(key.new_zeros(keys), (0, -keys % _TILE), value=-torch.inf)
+    weights = (query @ key.mT).add_(unseen).softmax(3)
+    return (torch.dropout(weights, dropout, True) @ value)[:, :, :queries]

@@ -1,6 +1,7 @@
 """A pretrained encoder: fetched once for training, and rebuilt from a model's own files."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from raypan.utils.errors import UserError, first_line
 
 CONFIG = "backbone.json"
 
+_DROPOUT = re.compile(r"(dropout|dropout_prob|pdrop)$")  # How configurations name their rates.
+
 
 class BackboneSettings(ModelSettings):
     backbone: Name
@@ -38,7 +41,18 @@ class BackboneSettings(ModelSettings):
     """How many of the backbone's first layers to keep, to save compute. The default is all."""
 
 
-class AnyBackboneSettings(BackboneSettings):
+class TunedBackboneSettings(BackboneSettings):
+    """Adds the keys of models that fine-tune a whole backbone. Unset ones are not stored."""
+
+    trained_layers: int | None = Field(None, ge=0, exclude_if=lambda value: value is None)
+    """How many of the backbone's last layers to train. The others, which then take a third of the
+    time, and the embeddings are frozen. By default everything trains."""
+    backbone_dropout: float | None = Field(None, ge=0, lt=1, exclude_if=lambda value: value is None)
+    """The dropout rate inside the backbone. The default is the backbone's own. On a CPU, training
+    is much faster with 0."""
+
+
+class AnyBackboneSettings(TunedBackboneSettings):
     """Adds the keys of models that work on a decoder and with LoRA. Unset ones are not stored."""
 
     backbone: Name
@@ -163,12 +177,16 @@ class Encoder(nn.Module):
         "modernbert": ModernBert,
     }
 
-    def __init__(self, files: Files, fast: bool = True, compiled: bool = False) -> None:
+    def __init__(
+        self, files: Files, fast: bool = True, compiled: bool = False, dropout: float | None = None
+    ) -> None:
         from transformers import AutoConfig, AutoModel
         from transformers.initialization import no_init_weights
 
         super().__init__()
         config = AutoConfig.for_model(**json.loads(files[CONFIG]))
+        if dropout is not None:
+            config.update({name: dropout for name in config.to_dict() if _DROPOUT.search(name)})
         with no_init_weights():
             self.backbone = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
         if getattr(config, "relative_attention", False) and config.model_type == "deberta-v2":
@@ -186,6 +204,18 @@ class Encoder(nn.Module):
         self.path: Bert | None = None
         if fast and path and path.supports(config):
             self.path = path(self.backbone, Compiler(compiled))
+
+    def freeze_below(self, trained_layers: int) -> None:
+        """Freeze the embeddings, and all but that many of the last layers."""
+        depth, modules = self.backbone.config.num_hidden_layers, list(self.backbone.modules())
+        lists = (each for each in modules if isinstance(each, nn.ModuleList))
+        layers = next((each for each in lists if len(each) == depth), None)
+        if layers is None:
+            raise UserError("model.trained_layers: this backbone's layers share their weights")
+        frozen = [each for each in modules if isinstance(each, nn.Embedding)]
+        frozen += [self.backbone.embeddings] if hasattr(self.backbone, "embeddings") else []
+        for module in *frozen, *layers[: max(depth - trained_layers, 0)]:
+            module.requires_grad_(False)
 
     def checkpoint_gradients(self) -> None:
         if self.path:

@@ -12,7 +12,7 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, sizes
 from raypan.nn.batching import Batch, Example
-from raypan.nn.encoders.backbone import BackboneSettings, Encoder
+from raypan.nn.encoders.backbone import TunedBackboneSettings
 from raypan.nn.encoders.tokens import inputs
 from raypan.nn.layers import Head
 from raypan.nn.transformer import TransformerModel
@@ -21,7 +21,7 @@ from raypan.nn.transformer import TransformerModel
 _FADING = 0.6
 
 
-class DocumentSettings(BackboneSettings):
+class DocumentSettings(TunedBackboneSettings):
     max_tokens: int = Field(512, ge=16)
     """The number of tokens in a window. It is reduced if the backbone cannot read that many."""
     unit_tokens: int = Field(128, ge=2)
@@ -39,7 +39,7 @@ class Network(nn.Module):
     def __init__(self, model: "Document") -> None:
         super().__init__()
         settings = model.settings
-        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+        self.encoder = model.new_encoder()
         self.head = Head(8 * self.encoder.width, self.encoder.width, nn.GELU(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -13,7 +13,7 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example
-from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.style_change.boundaries import adjacent, as_pairs
@@ -38,7 +38,7 @@ class Network(nn.Module):
         super().__init__()
         settings = model.settings
         self.pooling = settings.pooling
-        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+        self.encoder = model.new_encoder()
         self.head = Head(self.encoder.width, self.encoder.width, nn.Tanh(), settings.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
