@@ -98,6 +98,10 @@ class NeuralModel(Model):
         """Have the network compute its activations again in the backward pass, if it can."""
         log.warning(f"train.gradient_checkpointing does nothing for {self.settings.name}")
 
+    def gains_from_bf16(self) -> bool:
+        """Return whether its products are large enough that a CPU should train it in bf16."""
+        return False
+
     @cached_property
     def device(self) -> torch.device:
         on_gpu = torch.cuda.is_available() if self.runtime.gpu is None else self.runtime.gpu

@@ -13,6 +13,8 @@ from raypan.corpus.corpus import Corpus
 from raypan.nn.encoders import backbone, compilation, int8, lora, onednn, tokens
 from raypan.nn.model import NeuralModel
 
+_LEAST_WIDTH_FOR_BF16 = 512
+
 
 class TransformerModel(NeuralModel):
     @classmethod
@@ -25,7 +27,7 @@ class TransformerModel(NeuralModel):
         """Return about how many tokens the encoder reads for a unit of the runtime's workload."""
 
     def new_encoder(self) -> backbone.Encoder:
-        """Return the backbone's architecture, with the dropout and frozen layers of the settings."""
+        """Return the backbone's architecture, with the settings' dropout and frozen layers."""
         settings, fast = self.settings, self.runtime.fast
         encoder = backbone.Encoder(self.files, fast, self.compiles(), settings.backbone_dropout)
         if settings.trained_layers is not None:
@@ -35,6 +37,9 @@ class TransformerModel(NeuralModel):
     def checkpoint_gradients(self, network: nn.Module) -> None:
         encoder: Any = network.get_submodule("encoder")
         encoder.checkpoint_gradients()
+
+    def gains_from_bf16(self) -> bool:
+        return bool(self.config["hidden_size"] >= _LEAST_WIDTH_FOR_BF16)
 
     def compiles(self) -> bool:
         """Return whether to compile. That follows from the job, so a resumed run decides alike."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+import torch
 import torch.distributed as dist
 
 from raypan.config.settings import Settings
@@ -16,7 +17,7 @@ from raypan.corpus.corpus import Corpus
 from raypan.nn.model import NeuralModel, out_of_memory_as
 from raypan.storage.lock import OutputLock
 from raypan.storage.uri import Uri
-from raypan.training import events, inference
+from raypan.training import distributed, events, inference
 from raypan.training.dataloader import DataShard
 from raypan.training.datasets import Datasets
 from raypan.training.engine import Engine, holding_weights
@@ -88,7 +89,11 @@ class Trainer:
         self.job, self.context, self.checkpoint = job, context, checkpoint
         train, self.batch_sampler = job.settings.train, context.data_shard.batch_sampler
         workload = self.batch_sampler.steps * train.batch_size // self.batch_sampler.workers
-        runtime = Runtime(context.gpu, train.precision, None, train.fast, train.compile, workload)
+        precision = train.precision
+        if precision == "auto" and not context.gpu and job.model.gains_from_bf16():
+            has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16")
+            precision = "bf16" if all(distributed.from_all(has_bf16)) else "fp32"
+        runtime = Runtime(context.gpu, precision, None, train.fast, train.compile, workload)
         self.model = job.model.on(runtime)
         self.state = TrainerState(train.learning_rate)
         if checkpoint:

@@ -39,6 +39,10 @@ class BackboneSettings(ModelSettings):
     """The backbone's branch, tag or commit on the Hub. The default is the branch `main`."""
     layers: Count | None = None
     """How many of the backbone's first layers to keep, to save compute. The default is all."""
+    fixed_by_parent: ClassVar[tuple[str, ...]] = (
+        *("backbone", "revision", "layers"),
+        *("lora_rank", "lora_alpha"),
+    )
 
 
 class TunedBackboneSettings(BackboneSettings):
@@ -108,7 +112,8 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     commit = _commit(name, settings.revision)
-    config = transformers.AutoConfig.from_pretrained(name, revision=commit)
+    source = {"revision": commit, "trust_remote_code": False}  # Or it would ask on the terminal.
+    config = transformers.AutoConfig.from_pretrained(name, **source)
     is_decoder, layers = decoders.is_decoder(config), settings.layers
     if is_decoder and isinstance(settings, AnyBackboneSettings):
         config.use_cache = False
@@ -124,7 +129,7 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
         # Its sparse attention depends on a batch's padding, and ends for good at one short batch.
         config.attention_type = "original_full"
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=commit)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     except TypeError:  # One that is written in Python tries to open None.
         raise ValueError("it has no tokenizer files") from None
     if not tokenizer.is_fast:
@@ -138,7 +143,7 @@ def _load(name: str, settings: BackboneSettings) -> Pretrained:
         decoders.end_each_text(tokenizer)
     # In their own type, the weights stay mapped from their file and take no memory.
     encoder, report = transformers.AutoModel.from_pretrained(
-        name, revision=commit, config=config, dtype="auto", output_loading_info=True
+        name, **source, config=config, dtype="auto", output_loading_info=True
     )
     weights = _without_pooler(encoder).state_dict()
     if missing := weights.keys() & report["missing_keys"]:
@@ -188,7 +193,8 @@ class Encoder(nn.Module):
         if dropout is not None:
             config.update({name: dropout for name in config.to_dict() if _DROPOUT.search(name)})
         with no_init_weights():
-            self.backbone = _without_pooler(AutoModel.from_config(config, dtype=torch.float32))
+            built = AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
+        self.backbone = _without_pooler(built)
         if getattr(config, "relative_attention", False) and config.model_type == "deberta-v2":
             layers = self.backbone.encoder
             layers.get_rel_embedding = partial(_relative_embeddings, layers)

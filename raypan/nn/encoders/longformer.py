@@ -84,11 +84,6 @@ class _Band(Bert):
 class Longformer(Encoder):
     paths: ClassVar[Mapping[str, type[Bert]]] = {"longformer": _Band}
 
-    def freeze_below(self, trained_layers: int) -> None:
-        layers = self.backbone.encoder.layer
-        for part in self.backbone.embeddings, *layers[: max(len(layers) - trained_layers, 0)]:
-            part.requires_grad_(False)
-
     def forward(self, batch: Mapping[str, Tensor], only_cls: bool = True) -> Tensor:
         assert only_cls
         return super().forward(batch, only_cls)
