@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -38,36 +37,62 @@ _RIVAL = 0.25  # The share at which the second candidate fits too.
 _UNLIKELY = 0.05
 
 
-class Attribution:
-    """Attributes repaired texts. A questioned text's answer does not depend on the others."""
+def attribute(
+    predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
+) -> list[tuple[Comparison, list[Notice]]]:
+    """Return each repaired text's answer with its notices. No answer depends on the other texts.
+
+    The known texts may serve as the reference, so a text is judged without its versions among them.
+    """
+    shingles = [passages.unique_shingles(text) for own in known.values() for text in own.values()]
+    by_copies: dict[tuple[int, ...], dict[str, tuple[str, str]]] = {(): {}}
+    for name, text in questioned.items():
+        rest, copies = _without_known(text, shingles)
+        by_copies.setdefault(copies, {})[name] = text, rest
+    answers, trials = {}, None
+    for copies, own in by_copies.items():
+        attribution = _Attribution(predictor, own, known, closed, copies)
+        if not copies:
+            trials = attribution.leave_one_out()
+        answers |= dict(zip(own, attribution.answers(trials), strict=True))
+    return [answers[name] for name in questioned]
+
+
+class _Attribution:
+    """Attributes texts, each given whole and without the known texts' passages.
+
+    The known texts whose rows are in `copies` are versions of them all, and are not read.
+    """
 
     def __init__(
-        self, predictor: Predictor, questioned: Mapping[str, str], known: Known, closed: bool
+        self,
+        predictor: Predictor,
+        questioned: Mapping[str, tuple[str, str]],
+        known: Known,
+        closed: bool,
+        copies: Sequence[int],
     ) -> None:
-        self._candidates, self._closed = list(known), closed
+        self._candidates, self._closed, self._copies = list(known), closed, copies
         entries = [(who, name, text) for who, own in known.items() for name, text in own.items()]
         self._authors = np.repeat(np.arange(len(known)), [len(own) for own in known.values()])
         self._works = np.unique([_work(*each[:2]) for each in entries], return_inverse=True)[1]
         self._names = [*(name for _, name, _ in entries), *questioned]
-        self._given = [*(text for *_, text in entries), *questioned.values()]
+        self._given = [*(text for *_, text in entries), *(text for text, _ in questioned.values())]
         self._count, self._unlikely = len(entries), min(_UNLIKELY, 0.25 / len(known))
 
-        self._texts = cleanup.without_shared(self._given[: self._count], self._authors.tolist())
-        shingles = list(map(passages.unique_shingles, self._given[: self._count]))
-        self._copies: dict[int, list[int]] = {}
-        for row, text in enumerate(questioned.values(), self._count):
-            rest, self._copies[row] = _without_known(text, shingles)
-            self._texts.append(rest)
+        read = ["" if row in copies else text for row, (*_, text) in enumerate(entries)]
+        self._texts = cleanup.without_shared(read, self._authors.tolist())
+        self._texts += [rest for _, rest in questioned.values()]
         self._embedded = EmbeddedTexts(predictor, self._texts, self._count)
         self._languages = list(map(LanguageProfile.of, self._texts))
 
-    def answers(self) -> list[tuple[Comparison, list[Notice]]]:
+    def answers(self, trials: LeaveOneOut | None) -> list[tuple[Comparison, list[Notice]]]:
         """Return each questioned text's answer, with its notices."""
-        return list(map(self._answer, range(self._count, len(self._names))))
+        return [self._answer(row, trials) for row in range(self._count, len(self._names))]
 
-    def _answer(self, row: int) -> tuple[Comparison, list[Notice]]:
+    def _answer(self, row: int, trials: LeaveOneOut | None) -> tuple[Comparison, list[Notice]]:
         name, own_refusal = self._names[row], self._refusal(row)
-        refusals = [self._refusal(each) or self._mismatch(each, row) for each in range(self._count)]
+        refusals = [self._why_unused(each, row) for each in range(self._count)]
         judged = np.flatnonzero([not (own_refusal or refusal) for refusal in refusals])
         texts, ratios = self._weigh(row, judged, refusals)
         *found, outsider = shares(ratios, self._closed).tolist()
@@ -114,7 +139,7 @@ class Attribution:
             best.log10_lr,
             outsider if len(judged) else None,
             self._closed,
-            self._leave_one_out,
+            trials,
         )
         return result, notices
 
@@ -164,19 +189,19 @@ class Attribution:
             return TextCode.TOO_MUCH_SHARED(other="the known texts")
         return refusal
 
-    def _mismatch(self, known: int, row: int) -> Notice | None:
-        if known in self._copies[row]:
+    def _why_unused(self, known: int, row: int) -> Notice | None:
+        if known in self._copies:
             return TextCode.TOO_MUCH_SHARED(other=self._names[row])
-        if self._embedded.refusals[row]:
-            return None
+        if (refusal := self._refusal(known)) or self._embedded.refusals[row]:
+            return refusal
         return self._languages[known].mismatch(self._languages[row], self._names[row])
 
     def _shared(self, rows: Sequence[int]) -> list[Notice]:
         own = ((self._names[row], self._given[row], self._texts[row]) for row in rows)
         return [notice for each in own for notice in cleanup.left_out(*each, "the known texts")]
 
-    @cached_property
-    def _leave_one_out(self) -> LeaveOneOut | None:
+    def leave_one_out(self) -> LeaveOneOut | None:
+        """Return how the known texts fare when each is questioned."""
         rows = np.flatnonzero([not refusal for refusal in self._embedded.refusals[: self._count]])
         authors, works = self._authors[rows], self._works[rows]
         return leave_one_out(self._embedded, rows, authors, works, self._closed)
@@ -188,11 +213,11 @@ def _work(candidate: str, name: str) -> str:
     return f"{candidate}\n{name[len(candidate) + 1 :].split('/')[0] if is_inside else name}"
 
 
-def _without_known(text: str, known: Sequence[np.ndarray]) -> tuple[str, list[int]]:
+def _without_known(text: str, known: Sequence[np.ndarray]) -> tuple[str, tuple[int, ...]]:
     """Return the text without the known texts' passages, and those that are versions of it."""
     own = passages.unique_shingles(text)
     shared = [own[isin_sorted(own, theirs)] for theirs in known]
-    copies = [row for row, each in enumerate(shared) if len(each) > _COPY * len(own)]
+    copies = tuple(row for row, each in enumerate(shared) if len(each) > _COPY * len(own))
     rest = [each for row, each in enumerate(shared) if row not in copies]
     return cleanup.without(text, np.unique(np.concatenate([own[:0], *rest]))), copies
 

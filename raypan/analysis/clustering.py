@@ -10,6 +10,7 @@ from raypan.core.scores import sigmoid
 _LEAD = 0.6  # The lead that a group needs, as a power of the number of texts.
 _FEW = 20  # Fewer texts show too little of the others for weaker odds or a smaller lead to do.
 _MOST_COUNTED = 5  # Texts beyond so many do not strengthen a group: they may share a subject.
+_MOST_CUTS = 60
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,23 @@ def clustered(ratios: np.ndarray) -> tuple[np.ndarray, list[Merge]]:
         if joining > 0 and _is_group(ratios, rows, joining):
             labels[rows] = len(branches)
     return labels, merges
+
+
+def by_likeness(ratios: np.ndarray, similarities: np.ndarray) -> np.ndarray:
+    """Return each text's group, for ratios that only rank: the same tree's clearest cut."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from sklearn.metrics import silhouette_score
+
+    count, pairs = len(ratios), ratios[np.triu_indices(len(ratios), 1)]
+    tree = linkage(pairs.max() - pairs, "average")
+    distances = (1 - similarities).clip(0) * (1 - np.eye(count))
+    sizes = np.unique(np.geomspace(2, count, _MOST_CUTS).round().astype(int))
+    cuts = (fcluster(tree, size, "maxclust") for size in sizes)
+    return max(
+        (labels for labels in cuts if 1 < labels.max() < count),
+        key=lambda labels: silhouette_score(distances, labels, metric="precomputed"),
+        default=np.arange(count),
+    )
 
 
 def _is_group(ratios: np.ndarray, rows: np.ndarray, joining: float) -> bool:

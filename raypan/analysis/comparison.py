@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from raypan.analysis import cleanup
-from raypan.analysis.attribution import Attribution
+from raypan.analysis.attribution import attribute
 from raypan.analysis.provenance import Propositions, prior_basis
 from raypan.analysis.questions import LoadedModel, Question
 from raypan.analysis.verdicts import (
@@ -59,7 +59,7 @@ def compare_each(
     known = {who: own for who, (own, _) in repaired.items()}
     known_repairs = [notice for _, own in repaired.values() for notice in own]
     if len(known) > 1:
-        answers = Attribution(predictor, questioned, known, closed).answers()
+        answers = attribute(predictor, questioned, known, closed)
     else:
         answers = _verify(predictor, questioned, *min(known.items()))
     results, every = [], [*repairs, *known_repairs]

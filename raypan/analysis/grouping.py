@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from raypan.analysis import cleanup
-from raypan.analysis.clustering import Merge, clustered
+from raypan.analysis.clustering import Merge, by_likeness, clustered
 from raypan.analysis.embedded_texts import EmbeddedTexts
 from raypan.analysis.provenance import Propositions, Provenance
 from raypan.analysis.questions import LoadedModel, Question
@@ -23,6 +23,10 @@ MOST_TEXTS = 2000
 _PROBES = 15  # Texts that the others' language is checked against.
 _FEW_TEXTS = 20
 _TOO_FEW = "Undecided: fewer than two different texts can be judged."
+_ONLY_ALIKE = (
+    "Undecided: these groups only show which texts the encoder finds alike. They may share a"
+    " subject, and not an author."
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,8 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
         similarities = embedded.similarities(rows)
         odds = log_ratios(embedded, rows)
         labels, merges = clustered(odds)
+        if embedded.predictor.only_ranks:
+            labels = by_likeness(odds, similarities)
         for own in (np.flatnonzero(labels == label) for label in np.unique(labels)):
             among = odds[np.ix_(own, own)][np.triu_indices(len(own), 1)]
             members = [name for row in rows[own] for name in names[row]]
@@ -105,6 +111,8 @@ def group(predictor: Predictor, texts: Mapping[str, str]) -> Grouping:
     found.sort(key=lambda each: (each[0][0] in unjudged, -len(each[0]), order[each[0][0]]))
     groups, values = [members for members, _ in found], [value for _, value in found]
     summary = _summary(groups, len(unjudged)) if points else _TOO_FEW
+    if points and embedded.predictor.only_ranks:
+        summary = _ONLY_ALIKE
     return Grouping(groups, values, unjudged, summary, said_once(notices), points, merges)
 
 

@@ -20,6 +20,7 @@ from raypan.utils.notices import Notice, TextCode
 REVISION = 2  # Raise it when the guards change scores, so that stored answers are not reused.
 MOST_SHARED = 0.03  # Of the shorter text.
 
+_SHORTEST = 200  # Characters.
 _DISTANCES, _MOST_DOUBT = (1.25, 3.5), 2.5
 _MISFITS, _SUREST_MISFIT = (0, 0.5, 1), 3.4  # A text that more likely than not misfits is strange.
 
@@ -55,6 +56,9 @@ def inspect(model: Model, metadata: ModelMetadata, text: str) -> Inspection:
     sketch, profile = passages.sketch(text), metadata.profile
     if not profile:
         return Inspection(text, sketch=sketch)
+    # No training told it how little text is too little, so its calibration's texts do.
+    if model.is_published and len(text) < (least := min(profile.shortest_usual, _SHORTEST)):
+        return Inspection(text, TextCode.TOO_SHORT(length=len(text), least=least))
     harmless = {*model.familiar_traits, *profile.traits, *(CASES if model.ignores_case else ())}
     if traits := traits_of(text) - harmless:
         farthest = 2 * _DISTANCES[1]

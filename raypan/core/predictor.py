@@ -116,6 +116,11 @@ class Predictor:
         return self.calibration != Calibration()
 
     @property
+    def only_ranks(self) -> bool:
+        """Return whether it is a published encoder whose scores nothing has turned into odds."""
+        return self.model.is_published and not self.is_calibrated
+
+    @property
     def is_guarded(self) -> bool:
         """Return whether its texts are repaired and inspected, and its odds held back."""
         return self.task.is_guarded(self.model, self.is_calibrated)
@@ -127,7 +132,7 @@ class Predictor:
         if self.metadata.status != "ok":
             found.append(AnswerCode.TRAINING_FAILED(status=self.metadata.status))
         if not self.is_calibrated:
-            found.append(AnswerCode.UNCALIBRATED())
+            found.append(AnswerCode.ONLY_RANKS() if self.only_ranks else AnswerCode.UNCALIBRATED())
         return found
 
     @property

@@ -98,6 +98,7 @@ def _fitted(
     name = base.model if base else model.settings.name
     metadata = ModelMetadata(
         adaptation=Adaptation(model=name, share=member.share if member else 0.0, texts=len(texts)),
+        published=predictor.metadata.published,
         profile=data_profile.describe_texts(texts, list(map(len, texts))),
     )
     new = Adapted(_SETTINGS, files, model.runtime)

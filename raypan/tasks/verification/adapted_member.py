@@ -1,5 +1,6 @@
 """Decides whether the vectors of the model that is adapted should count beside the n-grams."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -18,10 +19,18 @@ from raypan.tasks.verification.stylometry.embedding import Int8Matrix, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel
 from raypan.tasks.verification.stylometry.vocabulary import halves_of
 from raypan.text.folding import folded
+from raypan.utils.notices import AnswerCode
+
+log = logging.getLogger(__name__)
 
 _LEAST_READABLE = 0.8  # Of the reference texts.
 _FEWEST_TRIALS, _MOST_TRIALS = 30, 100
 _SHARES = 0.33, 0.6  # Below the first, the vectors cost more time than they are worth.
+_WORSE = "those tell the reference's authors apart better"
+_UNTRIED = (
+    "it may measure only the subject. To test it, the reference needs an author column, and"
+    f" {_FEWEST_TRIALS} authors with two texts each"
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,9 @@ def choose(
     member = Predictor(predictor.task, model, metadata=metadata)
     texts = [text[: reference.lengths[1]] for text in texts]
     if not (share := _share(member, reference, weights, texts, authors)):
+        if model.is_published:
+            is_tried = len(_pairs_by_one_author(texts, authors)) >= _FEWEST_TRIALS
+            log.warning(AnswerCode.ENCODER_UNUSED(cause=_WORSE if is_tried else _UNTRIED))
         return None
     return Member(member, share, _vectors(member, texts))
 
@@ -67,17 +79,16 @@ def _share(
     """Weigh the errors of both in matching two texts of one author.
 
     Without such texts it matches the halves of one text. A model that measures only the subject
-    would pass that test, so it is given only to a model whose own kind of text this is.
+    would pass that test, so it is given only to a model that raypan trained on this kind of text.
     """
     model, is_at_home = member.model, member.metadata.profile.fits(texts)
     if isinstance(model, NgramModel) and not is_at_home:
         return 0.0  # It has only the same n-grams, around the wrong centre.
     if sum(not model.screen(text) for text in texts) < _LEAST_READABLE * len(texts):
         return 0.0
-    own = [np.flatnonzero(authors == name) for name in np.unique(authors)]
-    pairs = [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_MOST_TRIALS]
+    pairs = _pairs_by_one_author(texts, authors)
     if len(pairs) < _FEWEST_TRIALS:
-        if not is_at_home:
+        if model.is_published or not is_at_home:
             return 0.0
         pairs = list(map(halves_of, texts[:_MOST_TRIALS]))
     sides = list(zip(*pairs, strict=True))
@@ -87,6 +98,11 @@ def _share(
     theirs = _error(*unit(vectors - vectors.mean((0, 1))))
     share = ours**2 / (ours**2 + theirs**2)
     return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
+
+
+def _pairs_by_one_author(texts: Sequence[str], authors: np.ndarray) -> list[tuple[str, str]]:
+    own = [np.flatnonzero(authors == name) for name in np.unique(authors)]
+    return [(texts[rows[0]], texts[rows[1]]) for rows in own if len(rows) > 1][:_MOST_TRIALS]
 
 
 def _vectors(member: Predictor, texts: Sequence[str]) -> np.ndarray:

@@ -16,8 +16,10 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example, padded
-from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder, mean_state
+from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder
+from raypan.nn.encoders.pooling import Pooling, PoolingSettings
 from raypan.nn.model import Gather
+from raypan.nn.portable import Portable
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.verification.sampling import (
     AuthoredText,
@@ -29,6 +31,7 @@ from raypan.tasks.verification.sampling import (
 from raypan.tasks.verification.screen import SCREEN, Screen, ScreenedEmbedder
 from raypan.tasks.verification.stylometry.embedding import double_products
 from raypan.text.folding import clean
+from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of, seeded_rng
 
 _RUN = 8  # Samples in a row from one topic, so that a batch has negatives from others too.
@@ -53,10 +56,11 @@ class Network(nn.Module):
     def __init__(self, model: "Siamese") -> None:
         super().__init__()
         self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+        self.pooling = Pooling(model.pooling, self.encoder.width)
 
     def forward(self, batch: Batch) -> Tensor:
         windows = {name: batch[name].flatten(0, -2) for name in ("ids", "mask", "segments")}
-        vectors = nn.functional.normalize(mean_state(self.encoder(windows), windows["mask"]))
+        vectors = self.pooling(self.encoder(windows), windows["mask"])
         return vectors.unflatten(0, batch["ids"].shape[:-1])
 
 
@@ -76,15 +80,28 @@ def in_topic_runs(
     return [pair for run in shuffled(runs, rng) for pair in run]
 
 
+def _screen_file(settings: SiameseSettings, corpus: Corpus) -> Files:
+    PairSampler(known_texts(corpus))  # Refuses data without authors.
+    screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
+    return {SCREEN: screen.model_dump_json().encode()}
+
+
 class Siamese(ScreenedEmbedder, TransformerModel):
     Settings = SiameseSettings
 
     @classmethod
     def start(cls, settings: SiameseSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
-        PairSampler(known_texts(corpus))  # Refuses data without authors before any download.
-        screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
+        screen = _screen_file(settings, corpus)  # Refuses unusable data before any download.
         files, weights = super().start(settings, corpus)
-        return {**files, SCREEN: screen.model_dump_json().encode()}, weights
+        return {**files, **screen}, weights
+
+    def inherited_files(self, settings: SiameseSettings, corpus: Corpus) -> Files:
+        """Fit the screen anew, since the new texts may be shorter or in another script."""
+        return {**super().inherited_files(settings, corpus), **_screen_file(settings, corpus)}
+
+    @cached_property
+    def pooling(self) -> PoolingSettings:
+        return PoolingSettings.of(self.files)
 
     def build(self) -> nn.Module:
         return Network(self)
@@ -98,9 +115,9 @@ class Siamese(ScreenedEmbedder, TransformerModel):
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         assert record.authors and record.authors[0] is not None
-        texts = (clean(self.repair(text)) for text in record.texts)
+        texts = (self._cleaned(self.repair(text)) for text in record.texts)
         windows = [self.tokens.window(text, self._room, rng) for text in texts]
-        first, second = map(self.tokens.single, windows)
+        first, second = map(self._input, windows)
         both = {name: padded([first[name], second[name]]) for name in first}
         return {**both, "author": np.array([key_of(record.authors[0])]), "labels": np.array([1])}
 
@@ -126,12 +143,14 @@ class Siamese(ScreenedEmbedder, TransformerModel):
         return (losses.mean(1, keepdim=True) * weights).sum()
 
     def encode_texts(self, texts: Sequence[str]) -> list[list[Example]]:
-        spread = (self.tokens.spread(clean(t), self._room, self.settings.windows) for t in texts)
-        return [[self.tokens.single(ids) for ids in windows] for windows in spread]
+        room, most = self._room, self.settings.windows
+        spread = (self.tokens.spread(self._cleaned(text), room, most) for text in texts)
+        return [list(map(self._input, windows)) for windows in spread]
 
     def embed(self, encoded: list[list[Example]]) -> np.ndarray:
         rows = iter(self.run([window for windows in encoded for window in windows]))
-        vectors = np.zeros((len(encoded), self.config["hidden_size"]), np.float32)
+        width = self.pooling.dense[-1].width if self.pooling.dense else self.config["hidden_size"]
+        vectors = np.zeros((len(encoded), width), np.float32)
         for vector, windows in zip(vectors, encoded, strict=True):
             total = np.sum([next(rows) for _ in windows], axis=0, dtype=np.float64)
             vector[:] = total / (np.linalg.norm(total) or 1.0)
@@ -140,10 +159,31 @@ class Siamese(ScreenedEmbedder, TransformerModel):
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         return sigmoid(self.settings.scale * (double_products(vectors, pairs) - 0.5))
 
+    def portable(self) -> Portable:
+        most = self.fitting(self.settings.max_tokens)
+        windows = (
+            f"the windows: raypan averages up to {self.settings.windows} over a long text, and the"
+            f" export reads its first {most:,} tokens"
+        )
+        return Portable.of(self, most, [windows], cleans=True)
+
+    def _cleaned(self, text: str) -> str:
+        """Clean a text. A space that ends the prompt belongs to the text's first token."""
+        return f" {clean(text)}" if self.pooling.prompt.endswith(" ") else clean(text)
+
+    def _input(self, window: np.ndarray) -> dict[str, np.ndarray]:
+        return self.tokens.single(np.concatenate([self._prompt, window]))
+
+    @cached_property
+    def _prompt(self) -> np.ndarray:
+        return self.tokens.of([self.pooling.prompt.removesuffix(" ")])[0]
+
     @cached_property
     def _room(self) -> int:
-        around = len(self.tokens.before) + len(self.tokens.after)
-        return self.fitting(self.settings.max_tokens) - around
+        around = len(self.tokens.before) + len(self._prompt) + len(self.tokens.after)
+        if (room := self.fitting(self.settings.max_tokens) - around) < 1:
+            raise UserError(f"model.max_tokens: the encoder's prompt alone takes {around}")
+        return room
 
 
 MODEL = Siamese
