@@ -129,6 +129,16 @@ def test_a_shared_notice_or_a_copy_points_to_nobody(model):
     assert copied.author is None and "too little is left" in copied.warnings[0]
 
 
+@pytest.mark.parametrize("writers", [[0], [0, 1, 2]])
+def test_a_copy_among_the_known_texts_moves_no_ratio(model, writers):
+    """These texts are strange to the model, so several candidates' become its reference."""
+    asked, given = text(0, 9).translate(CIPHER), known(writers, table=CIPHER)
+    plain = model.compare(asked, given)
+    copied = model.compare(asked, given | {"w0": [*given["w0"], asked]})
+    ratios = [[each.log10_lr for each in found.candidates] for found in (plain, copied)]
+    assert all(ratios[0]) and ratios[1] == pytest.approx(ratios[0], abs=1e-9)
+
+
 def test_a_candidate_who_cannot_be_judged_is_not_ruled_out(model):
     found = model.compare(text(7, 9), known([0, 1]) | {"brief": "A note."}, closed=True)
     assert found.author is None and found.candidates[0].name == "brief"
