@@ -16,7 +16,14 @@ from raypan.nn.encoders.published import quietly
 from raypan.nn.export import FORMATS
 from raypan.nn.portable import PLAIN, Exportable, Portable
 from raypan.storage.lock import locked
-from raypan.storage.output_folder import Checksums, Layout, OutputFolder, checksums, matching, present
+from raypan.storage.output_folder import (
+    Checksums,
+    Layout,
+    OutputFolder,
+    checksums,
+    matching,
+    present,
+)
 from raypan.storage.stored_file import Content, StoredFile
 from raypan.storage.uri import Uri, json_bytes
 from raypan.tracking.loader import load_model
@@ -34,7 +41,9 @@ _PROBES = "We’re “late”, again", "No.", "It was - so"  # noqa: RUF001
 
 def _earlier_export(folder: Uri) -> Checksums:
     listed = (folder / MANIFEST).json_object().get("files")
-    return matching(folder, listed) | present(folder, [MANIFEST]) if isinstance(listed, dict) else {}
+    return (
+        matching(folder, listed) | present(folder, [MANIFEST]) if isinstance(listed, dict) else {}
+    )
 
 
 LAYOUT = Layout(".exporting", [MANIFEST], _earlier_export, alone="the export")

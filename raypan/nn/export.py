@@ -51,7 +51,9 @@ def _write_sentence_transformers(parts: Portable, folder: Path) -> None:
         )
     _with_pooler(parts.backbone).save_pretrained(folder)
     _write_tokenizer(parts, deepcopy(parts.tokenizer), folder)
-    chosen = {f"pooling_mode_{key}": mode == parts.pooling.mode for mode, key in _POOLING_KEYS.items()}
+    chosen = {
+        f"pooling_mode_{key}": mode == parts.pooling.mode for mode, key in _POOLING_KEYS.items()
+    }
     width = {"word_embedding_dimension": parts.backbone.config.hidden_size}
     _write_json(folder / "1_Pooling/config.json", width | chosen)
     paths = ["", "1_Pooling"]
@@ -146,7 +148,9 @@ def _run_onnx(parts: Portable, folder: Path, inputs: Inputs) -> np.ndarray:
 def _feed(parts: Portable, tokenizer: Tokenizer, inputs: Inputs) -> dict[str, np.ndarray]:
     encoded = tokenizer.encode_batch(list(inputs))
     columns = zip(*((e.ids, e.attention_mask, e.type_ids) for e in encoded), strict=True)
-    return {name: np.array(each, np.int64) for name, each in zip(parts.inputs, columns, strict=False)}
+    return {
+        name: np.array(each, np.int64) for name, each in zip(parts.inputs, columns, strict=False)
+    }
 
 
 def _with_pooler(backbone: Any) -> Any:

@@ -108,7 +108,9 @@ def _encoder(
         "unknown_token": encoder.unknown_token,
     }
     model = kind.class_for(encoder.files)(kind.Settings.model_validate(own), encoder.files)
-    reading = f", which reads a text's first {encoder.max_tokens:,} tokens" if encoder.max_tokens else ""
+    reading = (
+        f", which reads a text's first {encoder.max_tokens:,} tokens" if encoder.max_tokens else ""
+    )
     log.info(f"Using the encoder {exact}{reading}. It gives odds once it is adapted or calibrated")
     metadata = ModelMetadata(published=masked(exact))
     return Predictor(catalog.task("verification"), model, metadata=metadata), exact

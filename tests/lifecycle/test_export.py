@@ -51,7 +51,9 @@ def own_vectors(name):
 @pytest.mark.parametrize(("kind", "own"), [("roberta", {}), ("llama", {"lora_rank": 2})])
 def test_siamese_gives_the_same_vectors(raypan, tmp_path, form, kind, own):
     model = trained_on("verification/siamese", kind, tmp_path, max_tokens=64, **own)
-    np.testing.assert_allclose(as_its_readme_says(raypan, model, form), own_vectors(model), atol=1e-5)
+    np.testing.assert_allclose(
+        as_its_readme_says(raypan, model, form), own_vectors(model), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("form", ["sentence-transformers", "transformers", ONNX])
@@ -59,7 +61,9 @@ def test_an_encoder_keeps_its_pooling_prompt_and_length(raypan, tmp_path, form):
     dense = [] if form == "transformers" else [(32, 16), (16, 8, False, None)]
     layout = {"pooling": {"pooling_mode": "max"}, "dense": dense, "tokens": 16, **PROMPT}
     published.encoder(model := tmp_path / "encoder", **layout)
-    np.testing.assert_allclose(as_its_readme_says(raypan, model, form), own_vectors(model), atol=1e-5)
+    np.testing.assert_allclose(
+        as_its_readme_says(raypan, model, form), own_vectors(model), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("form", ["transformers", ONNX])
@@ -102,6 +106,8 @@ def test_it_replaces_an_earlier_export_and_nothing_else(raypan, tmp_path):
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.text("ae -.'\"`_*\n\t\x00\x1c\x85\xa0\xad\xb4\xe9\u0301\u200b\u2013\u2014\u2019\u2026\ufb01"))
+@given(
+    st.text("ae -.'\"`_*\n\t\x00\x1c\x85\xa0\xad\xb4\xe9\u0301\u200b\u2013\u2014\u2019\u2026\ufb01")
+)
 def test_the_exported_tokenizer_cleans_as_raypan_does(text):
     assert cleaner().normalize_str(text) == clean(text)

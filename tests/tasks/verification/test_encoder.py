@@ -164,7 +164,9 @@ def test_code_runs_only_with_consent_each_time(folder, tmp_path, monkeypatch, ra
     Path("a.txt").write_text(TEXTS[2])
     published.edit("stored/raypan.json", trust_remote_code=True)
     for name in own, "stored", "adapted":
-        assert "--trust-remote-code" in raypan("compare", "-m", name, "a.txt", "a.txt", status=1).err
+        assert (
+            "--trust-remote-code" in raypan("compare", "-m", name, "a.txt", "a.txt", status=1).err
+        )
     assert not marker.exists()
     flipped = vectors("stored", trust_remote_code=True)[:, ::-1]
     np.testing.assert_allclose(flipped, vectors(folder), atol=1e-5)
@@ -205,7 +207,9 @@ def test_it_gives_no_confident_odds_until_it_is_calibrated(folder, tmp_path, ray
 
 
 def test_a_script_that_the_tokenizer_lacks_gets_no_answer(folder):
-    found = api.load(folder).compare("\u043e\u043d \u0442\u0443\u0442 " * 9, "\u044f \u0442\u0430\u043c " * 9)
+    found = api.load(folder).compare(
+        "\u043e\u043d \u0442\u0443\u0442 " * 9, "\u044f \u0442\u0430\u043c " * 9
+    )
     assert found.log10_lr == 0 and "script" in found.summary
 
 
