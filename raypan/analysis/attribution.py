@@ -49,7 +49,8 @@ def attribute(
     for name, text in questioned.items():
         rest, copies = _without_known(text, shingles)
         by_copies.setdefault(copies, {})[name] = text, rest
-    answers, trials = {}, None
+    answers: dict[str, tuple[Comparison, list[Notice]]] = {}
+    trials = None
     for copies, own in by_copies.items():
         attribution = _Attribution(predictor, own, known, closed, copies)
         if not copies:

@@ -35,7 +35,7 @@ class Repository:
             except (OSError, ValueError) as error:
                 failures.append(error.__cause__ or error)
         raise UserError(
-            f"{name}: no model can be fetched from the Hugging Face Hub: {first_line(failures[-1])}",
+            f"{name}: no model can be fetched from the Hub: {first_line(failures[-1])}",
             "Check the name and the network. A private or gated model needs HF_TOKEN",
         )
 

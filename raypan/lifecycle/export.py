@@ -12,9 +12,9 @@ from raypan import __version__
 from raypan.core.predictor import Predictor
 from raypan.core.scores import logit
 from raypan.corpus.records import Record
-from raypan.nn.encoders.published import quietly
 from raypan.nn.export import FORMATS
 from raypan.nn.portable import PLAIN, Exportable, Portable
+from raypan.nn.published import quietly
 from raypan.storage.lock import locked
 from raypan.storage.output_folder import (
     Checksums,
@@ -125,7 +125,7 @@ def _stays_behind(predictor: Predictor) -> list[str]:
     if predictor.is_guarded:
         found += [
             "the text repairs, such as of HTML, mail quotes and wrong encodings",
-            "the guards, which refuse unusable texts and shared passages, and doubt unfamiliar ones",
+            "the guards, which refuse unusable texts and shared passages, and doubt unusual texts",
         ]
     if predictor.model.embedder():
         return [*found, "the calibration: it gives vectors, and their cosine is no probability"]

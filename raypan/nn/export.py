@@ -17,9 +17,9 @@ from tokenizers import Tokenizer, normalizers
 from torch import nn
 
 from raypan.nn.encoders import tokens
-from raypan.nn.encoders.published import sentence_transformer
 from raypan.nn.model import to_safetensors
 from raypan.nn.portable import Portable, Whole
+from raypan.nn.published import sentence_transformer
 from raypan.utils.errors import UserError
 
 ONNX_FILE = "model.onnx"
@@ -154,7 +154,7 @@ def _feed(parts: Portable, tokenizer: Tokenizer, inputs: Inputs) -> dict[str, np
 
 
 def _with_pooler(backbone: Any) -> Any:
-    """Return the backbone with a pooler that is the identity, where one would be drawn at random."""
+    """Return the backbone with the identity for a pooler, or loading it would draw one."""
     model = transformers.AutoModel.from_config(backbone.config, trust_remote_code=False)
     model.load_state_dict(backbone.state_dict(), strict=False)
     for module in (getattr(model, "pooler", None) or nn.Identity()).modules():

@@ -78,10 +78,13 @@ def _from_files(
             return load(folder), exact
         return _encoder(where, exact + suffix, found, pooling, trust_remote_code)
     if meant := repository.hub_name_like(where):
-        raise UserError(f"{name}: no such folder. For a model on the Hub, give {meant}{suffix}")
+        raise UserError(
+            f"{name}: no such file or folder. For a model on the Hub, give {meant}{suffix}"
+        )
     folder = Uri.of(where)
-    is_encoder = not (folder / MANIFEST).exists() and any(
-        (folder / file).exists() for file in (repository.MODULES, repository.CONFIG)
+    is_encoder = not (folder / MANIFEST).exists() and (
+        (folder / repository.MODULES).exists()
+        or "model_type" in (folder / repository.CONFIG).json_object()
     )
     if not is_encoder:
         return load(Uri.of(name)), str(Uri.of(name))
@@ -96,7 +99,7 @@ def _from_files(
 def _encoder(
     name: str, exact: str, found: Repository, pooling: str | None, trust_remote_code: bool
 ) -> tuple[Predictor, str]:
-    from raypan.nn.encoders import published
+    from raypan.nn import published
 
     encoder = published.read(name, found, pooling, trust_remote_code)
     kind = catalog.model("verification", "encoder")

@@ -143,7 +143,7 @@ def test_a_hub_model_is_pinned_to_its_commit(folder, tmp_path, monkeypatch, rayp
 
 @pytest.mark.parametrize("name", ["some/encoder", "https://huggingface.co/some/encoder"])
 def test_a_hub_name_without_its_scheme_gets_a_hint(name, raypan):
-    with pytest.raises(UserError, match="give hf://some/encoder$"):
+    with pytest.raises(UserError, match=r"give hf://some/encoder$"):
         load_model(name)
     Path("some").mkdir()
     with pytest.raises(UserError) as error:

@@ -12,8 +12,9 @@ import torch
 from raypan.config.settings import Count, ModelSettings
 from raypan.core.model import REMOTE_CODE, Embedder, Files, Model
 from raypan.core.scores import sigmoid
+from raypan.nn import published
 from raypan.nn.batching import Example
-from raypan.nn.encoders import pooling, published
+from raypan.nn.encoders import pooling
 from raypan.nn.portable import Portable
 from raypan.tasks.verification.models.siamese import Siamese, SiameseSettings
 from raypan.tasks.verification.stylometry.embedding import double_products, unit
