@@ -1,6 +1,8 @@
 """Confidence intervals and p-values from a cluster bootstrap over authors or documents."""
 
+import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ Statistic = Callable[[np.ndarray], Figures]  # It takes a weight for each label.
 
 MOST_RESAMPLES, FEWEST_RESAMPLES = 1000, 100
 _LABELS_IN_ALL_RESAMPLES = 20_000_000
+_Z = 1.96  # Standard errors on each side of a 95% interval.
 
 
 def resamples(clusters: np.ndarray) -> Iterator[np.ndarray]:
@@ -50,6 +53,18 @@ class Estimate:
         """Return the 95% percentile interval."""
         return np.quantile(self._spread(name), [0.025, 0.975]).clip(lowest, highest).tolist()
 
+    def share_interval(self, name: str, count: int) -> list[float]:
+        """Return the interval of a share of `count` things, at least as wide as Wilson's.
+
+        A bootstrap has no spread where all of them agree.
+        """
+        share = self.figures[name]
+        centre = count * share + _Z**2 / 2
+        reach = _Z * np.sqrt(count * share * (1 - share) + _Z**2 / 4)
+        wilson = (np.array([centre - reach, centre + reach]) / (count + _Z**2)).clip(0, 1)
+        ends = [share, *self.interval(name), *wilson.tolist()]
+        return [min(ends), max(ends)]
+
     def p_value(self, name: str) -> float:
         """Return the two-sided p-value against a true value of zero."""
         spread = self._spread(name)
@@ -58,5 +73,36 @@ class Estimate:
 
     def _spread(self, name: str) -> np.ndarray:
         """Centre the draws on the estimate, since resampling biases some measures, such as ECE."""
-        values = np.array([draw[name] for draw in self._draws or [self.figures]])
+        drawn = [draw[name] for draw in self._draws if not math.isnan(draw[name])]
+        values = np.array(drawn or [self.figures[name]])
         return np.asarray(self.figures[name] + (values - np.median(values)))
+
+
+def paired(
+    first: Statistic, second: Statistic, labels: np.ndarray, clusters: np.ndarray
+) -> dict[str, Any]:
+    """Compare two systems: give each figure's difference, with its 95% interval and p-value.
+
+    Both are measured on the same resamples, so their shared sampling noise cancels. A figure that
+    is NaN for either is left out.
+    """
+
+    def difference(weights: np.ndarray) -> Figures:
+        theirs = second(weights)
+        return {name: ours - theirs[name] for name, ours in first(weights).items()}
+
+    estimate = Estimate(difference, labels)
+    for weights in resamples(clusters):
+        estimate.add(weights)
+    ours, theirs = (each(np.ones(len(labels))) for each in (first, second))
+    return {
+        name: {
+            "first": ours[name],
+            "second": theirs[name],
+            "difference": value,
+            "interval": estimate.interval(name, *(-np.inf, np.inf) if name == "cllr" else (-1, 1)),
+            "p_value": estimate.p_value(name),
+        }
+        for name, value in estimate.figures.items()
+        if not math.isnan(value)
+    }

@@ -1,8 +1,8 @@
 """`raypan evaluate`: reads files of labels and answers, and computes the measures."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,8 +17,10 @@ from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.fragments import joined
-from raypan.corpus.records import SCHEMA, Source, flat, neighbours, sizes
-from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, worst_mistakes
+from raypan.corpus.records import SCHEMA, Source, flat, neighbours, owners, sizes
+from raypan.evaluation.false_alarms import operating_point
+from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, slices_of, worst_mistakes
+from raypan.evaluation.slices import by_value
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 
@@ -38,6 +40,8 @@ class Evaluation:
     rival: Scores | None = None
     lengths: np.ndarray | None = None
     mistakes: Sequence[Mistake] = ()
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)  # Masks, by the user's columns.
+    false_alarms: float | None = None
 
     def result(self, details: bool = False) -> dict[str, Any]:
         """Return PAN's measures. `details` adds a full `report`, and a rival adds a paired test."""
@@ -45,8 +49,11 @@ class Evaluation:
         result: dict[str, Any] = self.task.measures(labels, self.scores)
         if has_cllr(self.task, labels):
             result["cllr"] = cllr(labels, self.scores.likelihood_ratios())
-        if details:
+        if details := details or bool(self.groups):
             result |= {key: part for key, part in self.report.items() if key != "measures"}
+        elif self.false_alarms:
+            result |= self._operating_point(self.scores, {})
+            del result["slices"]
         if self.paired:
             result["against"] = self.paired
         if "auc" in result and labels.min() == labels.max():
@@ -59,14 +66,35 @@ class Evaluation:
 
     @cached_property
     def paired(self) -> dict[str, Any] | None:
-        return paired_test(self.task, self.records, self.scores, self.rival) if self.rival else None
+        if not self.rival:
+            return None
+        return paired_test(self.task, self.records, self.scores, self.rival, self.false_alarms)
 
     def report_on(self, scores: Scores) -> dict[str, Any]:
-        result = report(self.task, self.records, scores, self.lengths)
+        result = report(self.task, self.records, scores, self.lengths, self.groups)
         if np.isin(scores.values, (0, 1)).all():  # Then ECE is only the error rate.
             for part in result, *result["slices"].values():
                 del part["ece"], part["intervals"]["ece"]
+        masks = {**self.groups, **slices_of(self.task, self.records, self.lengths)}
+        if self.false_alarms:
+            result = _merged(result, self._operating_point(scores, masks))
+        labels = flat(self.records, "labels")
+        for name, part in result["slices"].items():
+            if np.ptp(labels[masks[name]]) == 0:
+                result["slices"][name] = _without_auc(part)
         return result
+
+    def _operating_point(self, scores: Scores, masks: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        assert self.false_alarms
+        labels, clusters = flat(self.records, "labels"), self.task.clusters(self.records)
+        return operating_point(labels, scores.values, clusters, self.false_alarms, masks)
+
+
+def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Join two results, at any depth."""
+    return first | {
+        key: _merged(first[key], part) if key in first else part for key, part in second.items()
+    }
 
 
 def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
@@ -77,15 +105,23 @@ def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool) -> Evaluation:
-    """Read the labels and the answers, and with `with_texts` also the texts, if they are there."""
+def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool, false_alarms: float | None = None) -> Evaluation:
+    """Read the labels and the answers, and with `with_texts` also the texts, if they are there.
+
+    The columns in the truth's `keep` are those to slice by.
+    """
     task = task_of(truth.uri)
+    kept, truth = truth, replace(truth, keep={})
     records = task.read_truth(truth)
     if not len(flat(records, "labels")):
         raise UserError(f"{truth.uri}: holds no labels")
     scores = task.read_answers(answers, records)
     rival = task.read_answers(against, records) if against else None
-    plain = Evaluation(task, records, scores, rival)
+    groups = {}
+    if kept.keep:
+        masks = by_value(task.read_kept(kept, records["id"].to_pylist(), flag="--by"))
+        groups = {name: mask[owners(records)] for name, mask in masks.items()}
+    plain = Evaluation(task, records, scores, rival, groups=groups, false_alarms=false_alarms)
     if not with_texts:
         return plain
     try:

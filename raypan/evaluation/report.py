@@ -1,5 +1,6 @@
 """The parts of a report: measures with intervals and slices, a paired test, the worst mistakes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,7 +13,8 @@ from raypan.core.scores import NO_ANSWER, Scores
 from raypan.core.task import Task
 from raypan.corpus.records import flat, neighbours, owners
 from raypan.corpus.store import Store
-from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, resamples
+from raypan.evaluation.bootstrap import Estimate, Figures, Statistic, paired, resamples
+from raypan.evaluation.false_alarms import recall_at
 
 _LENGTH_EDGES = (0, 100, 300, 1000, 3000, 10000)
 _SHOWN = 5  # Mistakes of each class.
@@ -29,11 +31,14 @@ def has_cllr(task: Task, labels: np.ndarray) -> bool:
 
 
 def report(
-    task: Task, records: pa.Table, scores: Scores, lengths: np.ndarray | None = None
+    task: Task, records: pa.Table, scores: Scores, lengths: np.ndarray | None = None, own: Mapping[str, np.ndarray] | None = None
 ) -> dict[str, Any]:
-    """Return the measures with their intervals, for all labels and for each slice that has any."""
+    """Return the measures with their intervals, for all labels and for each slice that has any.
+
+    `own` has the masks of the user's slices.
+    """
     labels = flat(records, "labels")
-    masks = task.subsets(records) | ({} if lengths is None else _by_length(lengths))
+    masks = {**(own or {}), **slices_of(task, records, lengths)}
     everything = np.argsort(scores.values, kind="stable")  # Sorted values rank faster.
     slices = {name: everything[mask[everything]] for name, mask in masks.items() if mask.any()}
     groups = {"": everything} | slices
@@ -45,32 +50,18 @@ def report(
     return parts.pop("") | {"unanswered": int((scores.values == NO_ANSWER).sum()), "slices": parts}
 
 
-def paired_test(task: Task, records: pa.Table, first: Scores, second: Scores) -> dict[str, Any]:
-    """Compare two systems: give each measure's difference, with its 95% interval and p-value.
-
-    Both systems are measured on the same resamples, so their shared sampling noise cancels.
-    """
+def paired_test(
+    task: Task, records: pa.Table, first: Scores, second: Scores, false_alarms: float | None = None
+) -> dict[str, Any]:
+    """Compare two systems by each measure, and by their recalls at a rate of false alarms."""
     labels = flat(records, "labels")
-    one, other = _statistic(task, labels, first), _statistic(task, labels, second)
+    one, other = (_statistic(task, labels, each, false_alarms) for each in (first, second))
+    return paired(one, other, labels, task.clusters(records))
 
-    def difference(weights: np.ndarray) -> Figures:
-        theirs = other(weights)
-        return {name: ours - theirs[name] for name, ours in one(weights).items()}
 
-    estimate = Estimate(difference, labels)
-    for weights in resamples(task.clusters(records)):
-        estimate.add(weights)
-    ours, theirs = task.measures(labels, first), task.measures(labels, second)
-    return {
-        name: {
-            "first": ours[name],
-            "second": theirs[name],
-            "difference": ours[name] - theirs[name],
-            "interval": estimate.interval(name, lowest=-1),
-            "p_value": estimate.p_value(name),
-        }
-        for name in ours
-    }
+def slices_of(task: Task, records: pa.Table, lengths: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Return the masks of the slices that every report has, as far as they are known."""
+    return task.subsets(records) | ({} if lengths is None else _by_length(lengths))
 
 
 def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
@@ -81,10 +72,17 @@ def _by_length(lengths: np.ndarray) -> dict[str, np.ndarray]:
     return {name: bins == number for number, name in enumerate(names)}
 
 
-def _statistic(task: Task, labels: np.ndarray, scores: Scores) -> Statistic:
+def _statistic(task: Task, labels: np.ndarray, scores: Scores, rate: float | None) -> Statistic:
     order = np.argsort(scores.values, kind="stable")
     labels, scores = labels[order], scores[order]
-    return lambda weights: task.measures(labels, scores, weights[order])
+    ratios = scores.likelihood_ratios() if has_cllr(task, labels) else None
+
+    def figures(weights: np.ndarray) -> Figures:
+        found = task.measures(labels, scores, counts := weights[order])
+        found |= {} if ratios is None else {"cllr": cllr(labels, ratios, counts)}
+        return found | ({"recall": recall_at(labels, scores.values, rate, counts)} if rate else {})
+
+    return figures
 
 
 def _estimate(task: Task, labels: np.ndarray, scores: Scores, rows: np.ndarray) -> Estimate:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _RANKING = "auc_unbanded"  # Of the likelihood ratios, which a band of non-answers does not flatten.
 _COSTS = ("cllr",)
+_NOTABLE = 0.01  # A difference of two AUCs.
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,12 @@ def _compare(
             log.warning("the candidate is not calibrated, so its scores are not probabilities")
         elif measures["candidate"]["cllr"] > 1:
             log.warning("the candidate's odds mislead on this data. `raypan calibrate` refits them")
+        rankings = [each[_RANKING] for each in measures.values()]
+        if rankings[0] < rankings[-1] - _NOTABLE:
+            log.warning(
+                f"the holder ranks pairs better, with an AUC of {rankings[-1]:.3f} against"
+                f" {rankings[0]:.3f}. After `raypan calibrate` it may be the better model"
+            )
     decision: Literal["promoted", "refused"] = "promoted" if passes else "refused"
     figures: dict[str, Any] = {"measures": measures, "measure": measure, "data": data}
     return replace(verdict, decision=decision, reason=reason, **figures)

@@ -10,7 +10,8 @@ from raypan.utils.errors import one_line
 Result = Mapping[str, Any]
 
 _NOT_MEASURES = {"against", "baseline", "count", "intervals", "slices", "unanswered"}
-_EXTRAS = "ece", "cllr", "note"
+_EXTRAS = "ece", "cllr", "note", "false_alarms", "threshold", "recall", "false_alarm_rate"
+_ABOVE = {"recall": "recall", "false_alarm_rate": "false alarms"}
 _HEADLINES = ("overall", "f1_score", "c@1")
 _SEARCH_LABELS = {
     "accounts": "New accounts whose author is known",
@@ -37,6 +38,8 @@ def render(result: Result) -> str:
         if result.get("cllr") is not None:
             measures["cllr"] = result["cllr"]
         blocks = [table(["measure", "value"], [[n, f"{v:.3f}"] for n, v in measures.items()])]
+    if "threshold" in result:
+        blocks.append(_operating_point(result))
     if result.get("slices"):
         blocks.append(_slices(result["slices"], next(n for n in _HEADLINES if n in measures)))
     if result.get("against"):
@@ -56,8 +59,29 @@ def render_search(result: Result) -> str:
         if intervals is not None:
             rows[-1].append("{:.3f} to {:.3f}".format(*intervals[key]) if key in intervals else "")
     if intervals is not None:
-        return table(["measure", "value", "95% interval"], rows)
-    return tabulate(rows, tablefmt="plain", colalign=("left", "right"), disable_numparse=True)
+        blocks = [table(["measure", "value", "95% interval"], rows)]
+    else:
+        aligned = "left", "right"
+        blocks = [tabulate(rows, tablefmt="plain", colalign=aligned, disable_numparse=True)]
+    if slices := result.get("slices"):
+        shown_keys = "recall_at_1", "found", "flagged_strangers"
+        rows = [
+            [name, f"{part['accounts']:,}", f"{part['strangers']:,}"]
+            + [_within(part, key) for key in shown_keys]
+            for name, part in slices.items()
+        ]
+        header = ["slice", "accounts", "strangers", "ranked first", "found", "strangers flagged"]
+        blocks.append(table(header, rows))
+    if mistakes := result.get("mistakes"):
+        rows = [
+            [each["id"], each["candidate"], f"{each['score']:.2f}", ", ".join(each["right"]) or "-"]
+            for each in mistakes
+        ]
+        header = ["account", "wrongly matched with", "score", "right account"]
+        blocks.append(table(header, rows, ["left", "left", "right", "left"]))
+    if result.get("against"):
+        blocks.append(_comparison(result["against"]))
+    return "\n\n".join(blocks)
 
 
 def render_audit(result: Result) -> str:
@@ -98,6 +122,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], aligned: Sequenc
 
 
 def _cells(name: str, measures: Result, part: Result) -> list[str]:
+    if measures[name] is None:
+        return ["-", "one class", ""]
     low, high = part["intervals"][name]
     baseline = f"{part['baseline'][name]:.3f}" if name in part["baseline"] else ""
     return [f"{measures[name]:.3f}", f"{low:.3f} to {high:.3f}", baseline]
@@ -119,11 +145,33 @@ def _detailed(measures: Result, result: Result) -> str:
 
 
 def _slices(slices: Result, headline: str) -> str:
+    above = [key for key in _ABOVE if key in next(iter(slices.values()))]
     rows = [
         [name, f"{part['count']:,}", *_cells(headline, part["measures"], part)]
+        + [_within(part, key) for key in above]
         for name, part in slices.items()
     ]
-    return table(["slice", "labels", headline, "95% interval", "trivial"], rows)
+    header = ["slice", "labels", headline, "95% interval", "trivial"]
+    return table([*header, *(_ABOVE[key] for key in above)], rows)
+
+
+def _within(part: Result, key: str) -> str:
+    if part[key] is None:
+        return "-"
+    return "{:.3f} ({:.3f} to {:.3f})".format(part[key], *part["intervals"][key])
+
+
+def _operating_point(result: Result) -> str:
+    """The last line has the threshold's every digit, since scores may crowd near 1."""
+    rows = [
+        [title, f"{result[key]:.3f}", "{:.3f} to {:.3f}".format(*result["intervals"][key])]
+        for key, title in ({"threshold": "threshold"} | _ABOVE).items()
+    ]
+    title = f"at {100 * result['false_alarms']:g}% false alarms"
+    return (
+        f"{table([title, 'value', '95% interval'], rows)}\n"
+        f"To get these figures, flag each value above {result['threshold']!r}."
+    )
 
 
 def _comparison(against: Result) -> str:

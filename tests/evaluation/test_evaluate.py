@@ -158,6 +158,7 @@ def test_details_of_a_search_give_each_figure_an_interval(raypan, tmp_path):
     line += (corpora.write_jsonl(tmp_path / "matches.jsonl", found),)
     result = json.loads(raypan(*line, "--json", "--details").out)
     intervals = result.pop("intervals")
+    assert result.pop("mistakes") == []
     assert result == json.loads(raypan(*line, "--json").out)
     assert all(low <= result[key] <= high for key, (low, high) in intervals.items())
     assert intervals["recall_at_1"] == pytest.approx([0.4, 0.6], abs=0.015)

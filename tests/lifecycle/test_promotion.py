@@ -3,9 +3,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import safetensors.numpy
 from mlflow import MlflowClient
 
 from raypan.core.calibration import Calibration
+from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
 from raypan.lifecycle import promotion
 from raypan.storage.uri import Uri
@@ -109,16 +111,20 @@ def test_its_figures_on_a_folder_of_authors_are_those_of_evaluate(client, raypan
 def test_the_default_never_prefers_a_model_that_ranks_worse(client, promote, raypan, pairs):
     """The weaker model has a threshold that suits the data, and the better one's is far off."""
     good = load_model(GOOD)[0]
+    weights = safetensors.numpy.load(good.model.files[WEIGHTS])
+    weights["band"] -= 0.1
+    files = {**good.model.files, WEIGHTS: safetensors.numpy.save(weights)}
+    replace(good, model=type(good.model)(good.model.settings, files)).save(Uri.of("good"))
+    raypan("register", "-m", "good", "--name", "m", "--alias", "champion")
     corpus = corpora.load("verification", pairs, "staged")
     weak = fitting.fit("verification/tetragram", corpus, "model.vocabulary=12")
     fitted = Calibration.platt(corpus.labels, weak.score(corpus.read()).values)
     replace(weak, calibration=fitted).save(Uri.of("weak"))
     raypan("register", "-m", "weak", "--name", "m")
-    promote(GOOD)
     verdict = json.loads(promote("models:/m@candidate", status=3).out)
-    assert verdict["measure"] == "auc_unbanded" and not good.is_calibrated
     ours, theirs = verdict["measures"].values()
-    assert ours["auc"] < theirs["auc"]
+    assert ours["overall"] > theirs["overall"] and ours["auc"] < theirs["auc"]
+    assert verdict["measure"] == "auc_unbanded"
 
 
 def test_a_calibrated_model_is_registered_once_and_becomes_champion(client, promote, raypan, pairs):

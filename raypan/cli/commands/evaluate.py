@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from raypan.cli import flags
@@ -18,10 +19,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser, "the truth: a PAN folder or file, a labelled table, or id and candidate"
     )
     parser.add_argument("-a", "--answers", required=True, help="what `score` or `search` wrote")
-    what = "for a search: the share of strangers to flag in counting finds; by default 0.05"
+    what = (
+        "give the threshold that flags this share of the pairs by two authors, and the recall at"
+        " it. For a search it is the share of strangers, by default 0.05"
+    )
     parser.add_argument("--false-alarms", type=flags.share, metavar="RATE", help=what)
     parser.add_argument("--against", metavar="ANSWERS", help="another system's, for a paired test")
-    parser.add_argument("--details", action="store_true", help="add intervals and slices")
+    what = "add intervals, and slices or for a search its worst mistakes"
+    parser.add_argument("--details", action="store_true", help=what)
+    what = "a column of the input to slice by, such as a genre; repeatable"
+    parser.add_argument("--by", action="append", default=[], metavar="COLUMN", help=what)
     flags.add_json(parser)
     flags.add_html(parser)
     what = "an MLflow store, to keep the page in a run; by default MLFLOW_TRACKING_URI, or none"
@@ -38,17 +45,21 @@ def run(arguments: Namespace) -> None:
     from raypan.storage.uri import Uri
 
     truth, file = options.source(arguments), output.page_file(arguments)
-    if found := matches.files_of(Uri.of(arguments.answers)):
-        if file or arguments.against:
-            raise UserError("--html and --against are for scores. `search --html` shows matches")
-        measures = matches.evaluate(truth, found, arguments.false_alarms or 0.05, arguments.details)
+    truth = replace(truth, keep={column: column for column in arguments.by})
+    answers, rate = Uri.of(arguments.answers), arguments.false_alarms
+    against = Uri.of(arguments.against) if arguments.against else None
+    found, rival = matches.files_of(answers), matches.files_of(against) if against else None
+    if against and bool(found) != bool(rival):
+        search, other = (answers, against) if found else (against, answers)
+        raise UserError(f"--against: {search} is a search and {other} is not, so they cannot be compared")
+    if found:
+        if file:
+            raise UserError("--html is for scores. `search --html` shows matches")
+        measures = matches.evaluate(truth, found, rate or 0.05, arguments.details, rival)
         print(json.dumps(measures) if arguments.json else render_search(measures))
         return
-    if arguments.false_alarms:
-        raise UserError(f"--false-alarms is for a search, and {arguments.answers} has no matches")
-    against = Uri.of(arguments.against) if arguments.against else None
     needs_texts = arguments.details or bool(file)
-    evaluation = evaluation_job.evaluate(truth, Uri.of(arguments.answers), against, needs_texts)
+    evaluation = evaluation_job.evaluate(truth, answers, against, needs_texts, rate)
     result = evaluation.result(arguments.details)
     print(json.dumps(result) if arguments.json else render(result))
     if file:
