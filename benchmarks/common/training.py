@@ -1,6 +1,5 @@
 """This module runs raypan's trainer in this process, where a job would run it on Ray."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -59,7 +58,7 @@ def train(recipe: str, overrides: Mapping[str, Any], output: Path) -> Predictor:
     """Train and calibrate a neural recipe, and write `output`/model."""
     settings, told = catalog.load_recipe(recipe, overrides), []
     task = catalog.task(settings.task)
-    os.makedirs(output, exist_ok=True)
+    output.mkdir(parents=True, exist_ok=True)
     with Uri.of(output).scratch() as scratch:
         sets, data = read_datasets(settings, task, CorpusBuilder(scratch))
         if settings.train.init_from:

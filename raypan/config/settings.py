@@ -169,8 +169,9 @@ class Train(Section):
     device: Device = "auto"
     """Where to train. `auto` uses the cluster's GPUs if it has any."""
     precision: Precision = "auto"
-    """The precision of the computation. `auto` is fp32 on CPUs and bf16 on GPUs, or fp16 on those
-    without bf16. The weights and the optimizer state always stay in fp32."""
+    """The precision of the computation. `auto` is bf16 on GPUs, or fp16 on those without bf16. On
+    CPUs it is fp32, or bf16 for a backbone of base size or more if every worker's CPU has
+    instructions for it. The weights and the optimizer state always stay in fp32."""
     fast: bool = True
     """Whether to use raypan's fast encoders. With `false`, transformers' own code runs."""
     compile: Compile = "auto"

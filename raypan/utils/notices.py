@@ -187,21 +187,6 @@ class JobCode(Code):
         "{count:,} accounts are too few to show a rate of {rate:g}, so the threshold is an"
         " extrapolation"
     )
-    RESTARTED = (
-        "{count:#account} had to be embedded again, and {posts:#earlier post} of theirs no longer"
-        " count, because the tables are gone. Put those back in the inbox to restore them"
-    )
-    STALE = (
-        "an earlier version of an edited post still counts for {count:#account}, as a tenth of the"
-        " posts at most, because the tables of the other posts are gone"
-    )
-    FORGOTTEN = "left out {count:#row} of accounts that were forgotten"
-    NEVER_RAISED = (
-        "{file}: {count:#pair} had never been raised, such as {id!r} with {candidate!r}. Check that"
-        " id is the new account, and candidate the known one"
-    )
-    NOT_HELD = "found nothing of {count:#id}, such as {id!r}"
-    NOT_OURS = "{file} holds {id!r}, and was left as it is: {reason}"
 
 
 def said_once(notices: Iterable[Notice], noun: str = "text") -> list[str]:

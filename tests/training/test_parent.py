@@ -188,7 +188,8 @@ def test_a_run_follows_its_registered_parent_and_repeats(cluster, net, raypan, m
     assert (
         run.data.tags["raypan.parent.name"] == run.data.params["train.init_from"] == "models:/net/1"
     )
-    assert run.data.tags["raypan.parent.run"] == client.get_model_version("net", "1").run_id
+    (logged,) = client.get_run(client.get_model_version("net", "1").run_id).outputs.model_outputs
+    assert [each.model_id for each in run.inputs.model_inputs] == [logged.model_id]
     assert "holds this run already" in raypan(*job).err
 
     before = {file: file.read_bytes() for file in Path("out").rglob("*") if file.is_file()}
