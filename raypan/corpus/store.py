@@ -60,6 +60,12 @@ class Store:
         """Return the sorted keys. They are contiguous, or every search would copy them."""
         return np.ascontiguousarray(self.index["key"])
 
+    def has(self, keys: np.ndarray) -> np.ndarray:
+        """Return which of these keys it holds."""
+        if not len(self.keys):
+            return np.zeros(len(keys), bool)
+        return np.asarray(self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys)
+
     def lengths(self, keys: np.ndarray) -> np.ndarray:
         """Return the length of each key's value: for a text, in characters."""
         return self._entries(keys)["length"]

@@ -23,7 +23,6 @@ from raypan.utils.pipeline import Block, chunks, prefetched
 # A long job takes larger batches, so that it has no more of them for the driver to schedule.
 _FEWEST_TEXTS, _MOST_TEXTS, _MANY_BATCHES = 128, 1024, 256
 _FILES_AT_ONCE = 16
-_FLOATS_IN_MEMORY = 2**25
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,6 @@ class Plan:
     @property
     def count(self) -> int:
         return sum(map(len, self.batches))
-
-
-def plan_records(items: Sequence[Rows], store: Store, folder: Uri) -> Plan:
-    """Plan to embed each text of these records once."""
-    is_used = np.zeros(len(store.keys), bool)
-    for block in map(read_records, items):
-        is_used[np.searchsorted(store.keys, pc.unique(pc.list_flatten(block.rows["texts"])))] = True
-    keys = store.keys[is_used]
-    return Plan.of(keys, pa.ListArray.from_arrays(np.arange(len(keys) + 1), keys), store, folder)
 
 
 def read_texts(store: Store, batch: pa.Table) -> Block:
@@ -98,46 +88,3 @@ def write_vectors(folder: Uri, block: Block) -> Store:
     return write_rows(file, rows.add_column(1, "length", pa.array((size // 4).astype(np.int32))))
 
 
-def compare(predictor: Predictor, vectors: Store, block: Block) -> Block:
-    """Score each record from stored vectors, in place of `stages.encode` and `stages.predict`."""
-    return for_each_shard(block, lambda records, _: _scores(predictor, vectors, records))
-
-
-def _scores(predictor: Predictor, vectors: Store, records: pa.Table) -> Scores:
-    pairs, numbers, parts = neighbours(records), [], []
-    for some, keys, places in _tiles(vectors, pairs, np.arange(len(pairs))):
-        numbers.append(some)
-        parts.append(predictor.score_pairs(_embeddings(vectors.take(keys)), places))
-    return concatenated(parts, predictor.calibration.threshold, np.concatenate(numbers).argsort())
-
-
-def _embeddings(rows: pa.Table) -> Embeddings:
-    vectors = [each for each in _arrays(rows["vector"], np.float32) if len(each)]
-    return Embeddings(
-        refusals=rows["fault"].to_pylist(),
-        signs=np.column_stack([rows["strangeness"], rows["fit"]]),
-        sketches=_arrays(rows["sketch"], np.uint64),
-        vectors=np.array(vectors),
-    )
-
-
-def _arrays(column: pa.ChunkedArray, kind: type) -> list[np.ndarray]:
-    return [np.frombuffer(cell.as_buffer(), kind) for cell in column]
-
-
-def _tiles(
-    store: Store, pairs: np.ndarray, some: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield groups of pairs whose vectors fit in memory: their numbers, keys, and rows of those.
-
-    Halving by where a side's vectors are stored keeps the pairs that share vectors together.
-    """
-    coded = pa.array(pairs[some].ravel()).dictionary_encode()
-    keys, places = coded.dictionary.to_numpy(), coded.indices.to_numpy().reshape(-1, 2)
-    if len(some) == 1 or store.lengths(keys).sum() <= _FLOATS_IN_MEMORY:
-        yield some, keys, places
-        return
-    side = max(places.T, key=lambda rows: np.count_nonzero(np.bincount(rows)))
-    order = np.lexsort([keys[side], store.places(keys)[side]])
-    for half in np.array_split(some[order], 2):
-        yield from _tiles(store, pairs, half)

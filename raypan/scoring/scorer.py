@@ -16,7 +16,7 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.store import Store
-from raypan.scoring import embedding, stages
+from raypan.scoring import embedding, pair_plan, pairs, stages
 from raypan.scoring.shards import Answers, cut, grouped
 from raypan.scoring.stages import Rows
 from raypan.storage.uri import Uri
@@ -89,11 +89,8 @@ class Scorer:
     def _score(self, items: Sequence[Rows], store: Store, folder: Uri) -> list[Any]:
         predictor = self.predictor
         if predictor.model.embedder():
-            plan = call(self.mapper, embedding.plan_records, items, store, folder / "vectors")
-            scoring = [
-                Stage(stages.read_records),
-                Stage(partial(embedding.compare, predictor, self.embed(plan, store))),
-            ]
+            stored = self._embed_pairs(items, store, folder)
+            scoring = [Stage(stages.read_records), Stage(partial(pairs.compare, predictor, *stored))]
         else:
             scoring = [
                 read_stage(stages.read_shards, store),
@@ -102,6 +99,22 @@ class Scorer:
             ]
         write = Stage(partial(stages.write_answers, predictor.task))
         return list(self._map(f"Scored {predictor.task.unit}", items, *scoring, write))
+
+    def _embed_pairs(self, items: Sequence[Rows], texts: Store, folder: Uri) -> tuple[Store, Store]:
+        """Store what the folder lacks for these pairs, and return all its vectors and scores."""
+        plan = call(self.mapper, pair_plan.plan, items, texts, folder)
+        if plan.vectors.files or plan.scores.files:
+            log.info(f"Resuming: {sum(map(len, plan.batches)):,} texts are left to embed")
+        written = self._map(
+            "Embedded texts",
+            plan.batches,
+            read_stage(pairs.read_texts, texts),
+            Stage(partial(pairs.encode, self.predictor.without_weights())),
+            model_stage(pairs.embed, self.predictor),
+            Stage(partial(pairs.write_batch, self.predictor, folder)),
+        )
+        vectors, scores = zip((plan.vectors, plan.scores), *written, strict=True)
+        return Store.union(vectors), Store.union(scores)
 
     def _workload(self, corpus: StoredCorpus) -> int:
         """Count the texts that the model embeds, or else the labels that it predicts."""

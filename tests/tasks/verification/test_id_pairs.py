@@ -12,7 +12,7 @@ from raypan.corpus import builder, scanner
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.reading import slices
 from raypan.corpus.records import Source
-from raypan.scoring import embedding
+from raypan.scoring import pairs as pair_stages
 from raypan.scoring.scorer import Scorer
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.formats import id_pairs
@@ -97,7 +97,7 @@ def test_each_text_is_embedded_once_however_few_vectors_fit_in_memory(tmp_path, 
     embed, compare = kind.embed, kind.compare
     monkeypatch.setattr(kind, "embed", lambda self, x: embedded.append(len(x)) or embed(self, x))
     monkeypatch.setattr(kind, "compare", lambda s, x, y: held.append(len(x)) or compare(s, x, y))
-    monkeypatch.setattr(embedding, "_FLOATS_IN_MEMORY", 12 * 100)
+    monkeypatch.setattr(pair_stages, "_FLOATS_IN_MEMORY", 12 * 100)
     scores = Scorer(predictor, map_locally).score_corpus(corpus, Uri.of(tmp_path))
     np.testing.assert_allclose(scores.values, expected, atol=1e-12)
     assert sum(embedded) == len(corpus.keys()) > 12 >= max(held)
