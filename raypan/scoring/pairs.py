@@ -35,6 +35,7 @@ def encode(predictor: Predictor, block: Block) -> Block:
     columns = {
         "key": block.rows["key"],
         "fault": pa.array([each.refusal and each.refusal.words for each in found], pa.string()),
+        "distance": [float(each.distance) for each in found],
         "strangeness": [float(each.strangeness) for each in found],
         "fit": [each.fit for each in found],
         "sketch": pa.array([each.sketch.tobytes() for each in found], pa.large_binary()),
