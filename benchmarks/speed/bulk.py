@@ -1,4 +1,4 @@
-"""These benchmarks simulate a fast GPU, to see whether bulk scoring would keep it busy."""
+"""These benchmarks see whether bulk scoring would keep a fast GPU busy, and what it stores."""
 
 import os
 import shutil
@@ -14,15 +14,21 @@ from benchmarks.speed import inputs, simulated, slow_s3
 from benchmarks.speed.commands import Cost, raypan
 from benchmarks.speed.measure import Bench, Row, ratios
 from raypan.cluster.local import local_cluster
+from raypan.core.defaults import default_verifier
+from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus
-from raypan.corpus.records import SCHEMA
+from raypan.corpus.records import SCHEMA, Source
 from raypan.corpus.store import Store
+from raypan.scoring.scorer import Scorer
+from raypan.storage.uri import Uri
 from raypan.utils.environment import variables
+from raypan.utils.pipeline import map_locally
 from tests import programs
 
 _BACKBONE = "FacebookAI/roberta-base"
 _PAIRS_A_SECOND = 200
 _STORED_PAIRS = 8192
+_SCRATCH_PAIRS = 500
 _SHORT_CHARACTERS = 60
 
 
@@ -71,6 +77,27 @@ def driver(bench: Bench) -> Iterator[Row]:
         yield Row(f"{work}: {what}", "A tenth of them", "At most 2", ratios(above, below), detail)
 
 
+def scratch(bench: Bench) -> Iterator[Row]:
+    """Measure what the default model stores for pairs in which no text recurs."""
+    pairs = inputs.pan_pairs(bench.corpus / "train", bench.work, _SCRATCH_PAIRS, distinct=True)
+    predictor, work = default_verifier(), bench.work / "scratch"
+    shutil.rmtree(work, ignore_errors=True)
+    builder = CorpusBuilder(Uri.of(work / "input"))
+    corpus = predictor.task.stage(Source(Uri.of(pairs)), builder, False)
+    Scorer(predictor, map_locally).score_shards(corpus, Uri.of(work / "model"))
+    texts, scores = (
+        sum(file.stat().st_size for file in (work / name).rglob("*.parquet")) / len(corpus)
+        for name in ("input", "model")
+    )
+    yield Row(
+        "Scoring distinct pairs with the default model: scratch space",
+        "The stored texts alone",
+        "At most 1.1",
+        [1 + scores / texts],
+        f"{texts:,.0f} bytes a pair for the texts, and {scores:,.0f} for all else",
+    )
+
+
 def _model(bench: Bench, seconds_a_pair: float) -> Path:
     nothing, calls = Corpus(SCHEMA.empty_table(), Store.union([])), bench.work / "calls.txt"
     return simulated.save(bench.work / "fixed-time", _BACKBONE, nothing, seconds_a_pair, calls)
@@ -93,4 +120,4 @@ def _score(bench: Bench, model: Path, file: object, out: str) -> Cost:
     return raypan(bench.work, "score", "-m", model, "-i", file, "-o", out, "--device", "gpu")
 
 
-BENCHMARKS = {"bulk-s3": from_s3, "bulk-driver": driver}
+BENCHMARKS = {"bulk-s3": from_s3, "bulk-driver": driver, "bulk-scratch": scratch}

@@ -141,8 +141,8 @@ def split_of(given: InMemory, purpose: Purpose) -> InputSplit:
 class TextReader:
     """Finds the text files, mailboxes and tables of a path, and accounts for its other files.
 
-    A reference takes text files and tables alike. Otherwise one kind may be an export of the other,
-    whose texts would count twice. So a search leaves out the text files, and a question the tables.
+    Beside a table of texts it leaves out the text files, as the reader of pairs does. One kind may
+    be an export of the other, whose texts would count twice.
     """
 
     def __init__(
@@ -166,10 +166,8 @@ class TextReader:
         mailboxes = filter(documents.is_mailbox, self._remaining(names))
         self._mailboxes = {printable(name): self._mailbox(name) for name in mailboxes}
         tables = list(filter(format_of, inventory.files))
-        if purpose in ("questioned", "candidates") and self._remaining(names):
-            inventory.skip(tables, "is a table beside text files")
         self.tables = {printable(n): t for n in self._remaining(tables) if (t := self._table(n))}
-        if purpose == "accounts" and self.tables:
+        if self.tables:
             inventory.skip(self._remaining(names), "is a text file beside tables")
         self._files = self._text_files(self._remaining(names))
         self.skipped: list[Reject] = []  # Files and messages that turn out to have no text.

@@ -3,7 +3,6 @@
 What it embeds is a passage: one text, or for a search several short texts that are joined.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypan.core.predictor import Embeddings, Predictor
-from raypan.core.scores import Scores
-from raypan.corpus.records import flat, neighbours, sizes
+from raypan.core.predictor import Predictor
+from raypan.corpus.records import flat, sizes
 from raypan.corpus.store import Store, write_rows
-from raypan.scoring.stages import Rows, concatenated, for_each_shard, read_records
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import key_of
 from raypan.utils.pipeline import Block, chunks, prefetched
@@ -86,5 +83,3 @@ def write_vectors(folder: Uri, block: Block) -> Store:
     size = pc.add(pc.binary_length(rows["vector"]), pc.binary_length(rows["sketch"])).to_numpy()
     file = folder / f"{key_of(rows['key'].to_numpy().tobytes()):016x}.parquet"
     return write_rows(file, rows.add_column(1, "length", pa.array((size // 4).astype(np.int32))))
-
-

@@ -90,7 +90,10 @@ class Scorer:
         predictor = self.predictor
         if predictor.model.embedder():
             stored = self._embed_pairs(items, store, folder)
-            scoring = [Stage(stages.read_records), Stage(partial(pairs.compare, predictor, *stored))]
+            scoring = [
+                Stage(stages.read_records),
+                Stage(partial(pairs.compare, predictor, *stored)),
+            ]
         else:
             scoring = [
                 read_stage(stages.read_shards, store),

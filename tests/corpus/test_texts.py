@@ -88,15 +88,24 @@ def test_every_form_gives_the_same_texts_and_authors(purpose):
 
 
 @pytest.mark.parametrize("purpose", PURPOSES)
-def test_an_export_beside_its_text_files_counts_twice_only_in_a_reference(purpose, caplog):
+def test_an_export_beside_its_text_files_counts_once(purpose, caplog):
     for row in ROWS:
         trees.write(f"in/{row['author']}/{row['id']}.txt", row["text"].encode())
     table("in/export.jsonl", ROWS)
-    assert len(read("in", purpose)) == len(ROWS) * (2 if purpose == "reference" else 1)
+    assert len(read("in", purpose)) == len(ROWS)
     if purpose == "accounts":
         assert len(built("in").read_report.not_read) == len(ROWS)
-    elif purpose != "reference":
-        assert "export.jsonl is a table beside text files" in caplog.text
+    else:
+        assert "is a text file beside tables" in caplog.text
+
+
+@pytest.mark.parametrize("named", ["cp1252", "shift_jis", "iso2022_jp"])
+def test_a_named_encoding_leaves_the_names_in_a_utf8_table_alone(named):
+    name = "Zoë" if named == "cp1252" else "山田"
+    for own in named, "utf-8":
+        trees.write(f"in/{own}.csv", f"author,text\n{name},Some words.\n".encode(own))
+    found = texts.read(Source(Uri.of("in"), encoding=named), "candidates")
+    assert [each.author for each in found] == [name, name]
 
 
 def test_rows_keep_their_numbers_and_their_checks_beside_a_mailbox():
@@ -110,7 +119,7 @@ def test_rows_keep_their_numbers_and_their_checks_beside_a_mailbox():
         built("in")
     table("in/b.jsonl", [{"id": "a.mbox/m", "text": "One."}])
     with pytest.raises(UserError, match=r"the id 'a\.mbox/m' is repeated"):
-        built("in")
+        Inputs().to_group("in", 10)
 
 
 @pytest.mark.parametrize("purpose", PURPOSES)

@@ -54,7 +54,9 @@ def test_any_pairs_resume_to_the_models_own_scores(predictor, numbers, lost):
             answers = scorer.score_shards(corpus, work)
             rows = [row for _, table in answers.read(Counter()) for row in table.to_pylist()]
             np.testing.assert_allclose([row["value"] for row in rows], expected.values, atol=1e-9)
-            assert all(r["reason"] == why for r, why in zip(rows, expected.reasons, strict=True) if why)
+            assert all(
+                r["reason"] == why for r, why in zip(rows, expected.reasons, strict=True) if why
+            )
             return answers.shards
 
         shards = score()

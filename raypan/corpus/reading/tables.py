@@ -1,5 +1,6 @@
 """Opening a table: finds its format, header and shape, and cuts it into slices."""
 
+import codecs
 import csv
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 SPLIT_BYTES = 32 * 2**20
 FORMATS = "a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file"
 _ROWS_ABOVE_HEADER = 50
+_UTF8_BY_CHANCE = 3
 _SEPARATORS = ",;\t|"
 _LISTS = {"pair"}  # Columns that a table of plain cells cannot have.
 
@@ -108,9 +110,29 @@ def inspect_table(uri: Uri, shapes: Sequence[Shape], source: Source) -> Table:
     if kind is None or (size := uri.entry().size) is None:
         raise UserError.of_file(uri.existing(), f"a table must be {FORMATS}")
     is_binary = kind in ("xlsx", "parquet")
-    encoding = source.encoding if is_binary else lines.encoding_of(uri, source.encoding)
+    encoding = source.encoding if is_binary else _encoding_of(uri, source.encoding)
     file = JsonLines(uri, encoding, renaming(source.columns))
     return _OPENERS[kind](file, shapes) if size else Table()
+
+
+def _encoding_of(uri: Uri, named: str) -> str:
+    """`--encoding` is for the tables that are not UTF-8. It would garble the ids of the others.
+
+    A few Chinese or Japanese characters may be valid UTF-8 by chance, so they prove nothing.
+    """
+    encoding = lines.encoding_of(uri, named)
+    if codecs.lookup(encoding).name.startswith("utf"):
+        return encoding
+    decoder, continuation_bytes = codecs.getincrementaldecoder("utf-8")(), 0
+    with lines.reading(uri), lines.unpacked(uri) as stream:
+        try:
+            while block := stream.read(2**20):
+                continuation_bytes += len(block) - len(decoder.decode(block))
+            decoder.decode(b"", True)
+        except UnicodeError:
+            return encoding
+    by_chance = _UTF8_BY_CHANCE if "山".encode(encoding, "ignore") else 0
+    return "utf-8" if continuation_bytes > by_chance else encoding
 
 
 def open_tables(files: Sequence[Uri], shapes: Sequence[Shape], source: Source) -> Table:
