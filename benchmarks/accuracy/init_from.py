@@ -76,9 +76,14 @@ def measure(data: Path, work: Path, parent: Path, authors: int, seed: int) -> It
             test = task.prepare(Source(Uri.of(data / pairs)), CorpusBuilder(scratch), True).load()
             found = {title: _statistic(each, test, scratch) for title, each in models.items()}
         for title, statistic in found.items():
-            tests = paired(statistic, next(iter(found.values())), test.labels, task.clusters(test.records))
+            tests = paired(
+                statistic, next(iter(found.values())), test.labels, task.clusters(test.records)
+            )
             cells = (
-                [f"{each['first']:.3f}", "{:+.3f} ({:+.3f} to {:+.3f})".format(each["difference"], *each["interval"])]
+                [
+                    f"{each['first']:.3f}",
+                    "{:+.3f} ({:+.3f} to {:+.3f})".format(each["difference"], *each["interval"]),
+                ]
                 for each in tests.values()
             )
             yield [name, title, *(cell for two in cells for cell in two)]
@@ -87,7 +92,10 @@ def measure(data: Path, work: Path, parent: Path, authors: int, seed: int) -> It
 def _statistic(predictor: Predictor, test: Corpus, scratch: Uri) -> Statistic:
     scores = Scorer(predictor, map_locally).score_corpus(test, scratch)
     labels, ratios = np.array(test.labels), scores.likelihood_ratios()
-    return lambda weights: {"auc": auc(labels, ratios, weights), "cllr": cllr(labels, ratios, weights)}
+    return lambda weights: {
+        "auc": auc(labels, ratios, weights),
+        "cllr": cllr(labels, ratios, weights),
+    }
 
 
 def main() -> None:

@@ -19,7 +19,14 @@ from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.fragments import joined
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, owners, sizes
 from raypan.evaluation.false_alarms import operating_point
-from raypan.evaluation.report import Mistake, has_cllr, paired_test, report, slices_of, worst_mistakes
+from raypan.evaluation.report import (
+    Mistake,
+    has_cllr,
+    paired_test,
+    report,
+    slices_of,
+    worst_mistakes,
+)
 from raypan.evaluation.slices import by_value
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -105,7 +112,13 @@ def _without_auc(result: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def evaluate(truth: Source, answers: Uri, against: Uri | None, with_texts: bool, false_alarms: float | None = None) -> Evaluation:
+def evaluate(
+    truth: Source,
+    answers: Uri,
+    against: Uri | None,
+    with_texts: bool,
+    false_alarms: float | None = None,
+) -> Evaluation:
     """Read the labels and the answers, and with `with_texts` also the texts, if they are there.
 
     The columns in the truth's `keep` are those to slice by.

@@ -31,7 +31,11 @@ def has_cllr(task: Task, labels: np.ndarray) -> bool:
 
 
 def report(
-    task: Task, records: pa.Table, scores: Scores, lengths: np.ndarray | None = None, own: Mapping[str, np.ndarray] | None = None
+    task: Task,
+    records: pa.Table,
+    scores: Scores,
+    lengths: np.ndarray | None = None,
+    own: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Any]:
     """Return the measures with their intervals, for all labels and for each slice that has any.
 

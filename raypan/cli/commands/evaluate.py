@@ -51,7 +51,9 @@ def run(arguments: Namespace) -> None:
     found, rival = matches.files_of(answers), matches.files_of(against) if against else None
     if against and bool(found) != bool(rival):
         search, other = (answers, against) if found else (against, answers)
-        raise UserError(f"--against: {search} is a search and {other} is not, so they cannot be compared")
+        raise UserError(
+            f"--against: {search} is a search and {other} is not, so they cannot be compared"
+        )
     if found:
         if file:
             raise UserError("--html is for scores. `search --html` shows matches")
