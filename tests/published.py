@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from raypan.utils.hashing import digest_of
-from tests import backbones, programs
+from tests import backbones, programs, trained
 
 
 def backbone(folder, kind="bert"):
@@ -37,12 +38,19 @@ def encoder(folder, kind="bert", pooling=None, dense=(), tokens=48, **options):
     return model
 
 
+@cache
+def usual_folder():
+    """One encoder for all the tests that only read it."""
+    encoder(folder := trained.verifier().parent / "published")
+    return folder
+
+
 def edit(file, **changes):
     Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | changes))
 
 
 @contextmanager
-def hub(monkeypatch, cache, repositories):
+def hub(monkeypatch, downloads, repositories):
     """Serves `{name: {commit: folder}}`, where a repository's last commit is its branch `main`."""
     from huggingface_hub import constants, hf_api
 
@@ -77,6 +85,6 @@ def hub(monkeypatch, cache, repositories):
         monkeypatch.setattr(constants, "ENDPOINT", f"http://{address}")
         monkeypatch.setattr(hf_api.api, "endpoint", f"http://{address}")
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(downloads))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         yield

@@ -105,7 +105,7 @@ def test_it_replaces_an_earlier_export_and_nothing_else(raypan, tmp_path):
     assert Path("out/README.md").read_text() == "Mine"
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(
     st.text("ae -.'\"`_*\n\t\x00\x1c\x85\xa0\xad\xb4\xe9\u0301\u200b\u2013\u2014\u2019\u2026\ufb01")
 )

@@ -38,9 +38,8 @@ class Own(BertModel):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    published.encoder(where := tmp_path_factory.mktemp("published") / "encoder")
-    return where
+def folder():
+    return published.usual_folder()
 
 
 def unit(vectors):

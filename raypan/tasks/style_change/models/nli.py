@@ -15,6 +15,7 @@ from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example
 from raypan.nn.encoders.backbone import AnyBackboneSettings, mean_state
 from raypan.nn.layers import Head
+from raypan.nn.portable import Portable
 from raypan.nn.transformer import TransformerModel
 from raypan.tasks.style_change.boundaries import adjacent, as_pairs
 from raypan.tasks.style_change.truncation import Truncation, truncate
@@ -70,6 +71,11 @@ class Nli(TransformerModel):
 
     def predict(self, encoded: list[Example]) -> np.ndarray:
         return sigmoid(np.array(self.run(encoded)).reshape(-1))
+
+    def portable(self) -> Portable:
+        cut = "the truncation: of a pair that is too long, raypan keeps the text at the boundary"
+        is_own = self.settings.truncation == "transition"
+        return Portable.of(self, self._room + self.tokens.pair_overhead, [cut] if is_own else [])
 
     def _input(self, first: str, second: str) -> Example:
         method, most = self.settings.truncation, self._most

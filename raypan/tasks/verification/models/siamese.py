@@ -16,7 +16,7 @@ from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record
 from raypan.nn.batching import Batch, Example, padded
-from raypan.nn.encoders.backbone import AnyBackboneSettings, Encoder
+from raypan.nn.encoders.backbone import AnyBackboneSettings
 from raypan.nn.encoders.pooling import Pooling, PoolingSettings
 from raypan.nn.model import Gather
 from raypan.nn.portable import Portable
@@ -55,7 +55,7 @@ class Network(nn.Module):
 
     def __init__(self, model: "Siamese") -> None:
         super().__init__()
-        self.encoder = Encoder(model.files, model.runtime.fast, model.compiles())
+        self.encoder = model.new_encoder()
         self.pooling = Pooling(model.pooling, self.encoder.width)
 
     def forward(self, batch: Batch) -> Tensor:
