@@ -1,45 +1,85 @@
-"""From rows to accounts. This reads names and keys, and neither a text nor a vector.
+"""From rows to accounts, whether the rows hold texts or only the keys of stored ones."""
 
-The model embeds passages. A passage is one text, or several short texts of one account, joined.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from raypan.corpus import kept
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.records import flat
-from raypan.corpus.store import Store
-from raypan.scoring.work_files import write_table
-from raypan.search.accounts import Accounts
-from raypan.storage.uri import Uri
-from raypan.utils.hashing import digest_of, key_of
-
-_SHORT, _JOINED = 500, 2000  # Characters. Shorter texts are joined, into about this many or more.
-
-_Name = tuple[str, str | None]  # An author and None, or a lone row's id and its input's name.
-_Rows = list[tuple[int, int, str]]  # Each text's key, its length and its row's id.
-_MEMBERS = pa.schema(
-    {
-        "number": pa.int64(),
-        "id": pa.string(),
-        "source": pa.string(),
-        "key": pa.int64(),
-        "passages": pa.list_(pa.int64()),
-        "rows": pa.list_(pa.list_(pa.string())),  # For each passage, the ids of its rows.
-    }
-)
+from raypan.search.accounts import NAMES
+from raypan.search.pooling import Posts
+from raypan.search.summaries import KEPT
+from raypan.utils.hashing import digest_of
 
 
 @dataclass(frozen=True)
-class Input:
-    """Stored rows, and the folder for their accounts. Each fragment has the name of its input."""
+class Grouped:
+    """Accounts in the order of their first rows, and their current posts in the same order."""
 
-    fragments: Mapping[Fragment, str]
-    folder: Uri
-    only: Mapping[Fragment, str] | None = None  # The accounts of these rows are all that is wanted.
+    accounts: pa.Table  # `NAMES`, and the kept columns after `KEPT`.
+    posts: pa.Table  # Each one's `id`, `is_numbered` and `text`.
+    edges: np.ndarray  # Where each account's posts begin, and where the last one's end.
+    edited: int  # The rows that a later one has replaced.
+    disagreeing: dict[str, int]  # By kept column, the accounts whose rows have several values.
+
+    @classmethod
+    def of(cls, rows: pa.Table, own: pa.Table) -> Self:
+        """Group rows of `id`, `is_numbered`, `author` and `text`, with their `own` kept columns.
+
+        Of an account's rows with one id, the last replaces the others.
+        """
+        owners, ids = _numbered(pc.coalesce(rows["author"], rows["id"])), _numbered(rows["id"])
+        ids = np.where(rows["is_numbered"].to_numpy(), len(rows) + np.arange(len(rows)), ids)
+        posts = (owners * 2 * len(rows) + ids)[::-1]
+        current = np.sort(len(rows) - 1 - np.unique(posts, return_index=True)[1])
+        order = current[np.argsort(owners[current], kind="stable")]
+        edges = np.r_[0, np.bincount(owners[order]).cumsum()]
+        first = rows.select(["id", "is_numbered", "author"]).take(order[edges[:-1]])
+        is_named = pc.or_(first["author"].is_valid(), pc.invert(first["is_numbered"]))
+        accounts = pa.table([pc.coalesce(first["author"], first["id"]), is_named], schema=NAMES)
+        disagreeing = {}
+        for name, column in zip(own.column_names, own.columns, strict=True):
+            values, disagreeing[name] = _last_values(column.take(order), owners[order])
+            accounts = accounts.append_column(KEPT + name, values)
+        table = rows.select(["id", "is_numbered", "text"]).take(order)
+        return cls(accounts, table, edges, len(rows) - len(order), disagreeing)
+
+    @classmethod
+    def of_fragments(cls, fragments: Sequence[Fragment]) -> Self:
+        """Group stored rows. Each post's `text` is then a key."""
+        schema, rows, own = kept.schema(fragments), [], []
+        for fragment in fragments:
+            given = fragment.as_given()
+            columns = {
+                "id": fragment.numbered(given)["id"],
+                "is_numbered": given["id"].is_null(),
+                "author": pc.list_flatten(given["authors"]),
+                "text": pc.list_flatten(given["texts"]),
+            }
+            rows.append(pa.table(columns))
+            own.append(kept.read(fragment, schema))
+        return cls.of(pa.concat_tables(rows), pa.concat_tables(own))
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """Return what a user should be told of how the rows were grouped."""
+        return {"edited": self.edited, "disagreeing": dict(+Counter(self.disagreeing))}
+
+    def texts(self) -> list[Posts]:
+        """Return each account's texts, after their rows' ids."""
+        posts = list(zip(self.posts["id"].to_pylist(), self.posts["text"].to_pylist(), strict=True))
+        return [posts[start:end] for start, end in zip(self.edges, self.edges[1:], strict=False)]
+
+
+def added(figures: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Add up the figures of several tables."""
+    disagreeing = sum((Counter(each["disagreeing"]) for each in figures), Counter[str]())
+    return {"edited": sum(each["edited"] for each in figures), "disagreeing": dict(disagreeing)}
 
 
 def identity(fragments: Iterable[Fragment]) -> str:
@@ -49,51 +89,18 @@ def identity(fragments: Iterable[Fragment]) -> str:
     )
 
 
-def group(given: Input, store: Store, passages: dict[int, Sequence[int]]) -> Accounts:
-    """Write each shard's members, and add to `passages` the keys of each passage's texts."""
-    sources = {name: source for name, source, _ in _rows(given.only or given.fragments, store)}
-    rows: dict[_Name, _Rows] = {name: [] for name in sources}
-    for name, _, row in _rows(given.fragments, store):
-        if name in rows:
-            rows[name].append(row)
-    accounts, names = Accounts(given.folder, len(rows)), list(rows)
-    for shard in accounts.shards:
-        members = []
-        for number, name in enumerate(names[shard.start : shard.start + shard.size], shard.start):
-            own = _passages(rows.pop(name))
-            passages |= {key: tuple(texts) for key, texts in own.items()}
-            ids = [[id_ for each in texts.values() for id_ in each] for texts in own.values()]
-            cells = number, name[0], sources[name], _key_of(sorted(own)), list(own), ids
-            members.append(dict(zip(_MEMBERS.names, cells, strict=True)))
-        write_table(shard.members, pa.Table.from_pylist(members, _MEMBERS))
-    return accounts
+def _numbered(names: pa.ChunkedArray) -> np.ndarray:
+    """Number the names in the order in which they first appear."""
+    coded = names.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    return np.asarray(coded.indices.to_numpy(), np.int64)
 
 
-def _rows(
-    fragments: Mapping[Fragment, str], store: Store
-) -> Iterator[tuple[_Name, str, tuple[int, int, str]]]:
-    for fragment, source in fragments.items():
-        table = fragment.read()
-        keys, ids = flat(table, "texts"), table["id"].to_pylist()
-        columns = flat(table, "authors"), keys.tolist(), store.lengths(keys).tolist(), ids
-        for author, key, length, id_ in zip(*columns, strict=True):
-            yield (author, None) if author else (id_, source), source, (key, length, id_)
-
-
-def _passages(rows: _Rows) -> dict[int, dict[int, list[str]]]:
-    """By its key, each passage's distinct texts with their rows. The rows' order has no effect."""
-    ids: dict[int, list[str]] = {}
-    for key, _, id_ in sorted(rows):
-        ids.setdefault(key, []).append(id_)
-    short = dict(sorted((key, length + 1) for key, length, _ in rows if length < _SHORT))
-    total, before = sum(short.values()), 0
-    joined: dict[int, list[int]] = {}
-    for key, length in short.items():
-        joined.setdefault(before * max(total // _JOINED, 1) // total, []).append(key)
-        before += length
-    groups = [*([key] for key in ids if key not in short), *joined.values()]
-    return {_key_of(keys): {key: ids[key] for key in keys} for keys in groups}
-
-
-def _key_of(keys: list[int]) -> int:
-    return keys[0] if len(keys) == 1 else key_of(np.array(keys, np.int64).tobytes())
+def _last_values(column: pa.ChunkedArray, owners: np.ndarray) -> tuple[pa.ChunkedArray, int]:
+    """Each owner's last value that is not null, and how many owners have another value too."""
+    filled = np.flatnonzero(~column.is_null(nan_is_null=True).to_numpy())
+    last = np.full(owners[-1] + 1, -1)
+    np.maximum.at(last, owners[filled], filled)
+    earlier = filled[last[owners[filled]] != filled]
+    sides = (column.take(rows).to_pylist() for rows in (earlier, last[owners[earlier]]))
+    differ = np.array([one != other for one, other in zip(*sides, strict=True)], bool)
+    return column.take(pa.array(last, mask=last < 0)), len(np.unique(owners[earlier[differ]]))

@@ -1,88 +1,136 @@
-"""`embed` and `search` in Python. They run the commands' `Searcher` in this process."""
+"""`embed` and `search` in Python. They share the commands' steps, and write no file."""
 
 import logging
 import os
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from raypan.core.predictor import Predictor
-from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus import accounts, kept
+from raypan.corpus.fragments import beside
 from raypan.corpus.reading.objects import InMemory
 from raypan.corpus.records import Source
-from raypan.scoring.scorer import Scorer
-from raypan.search import results
-from raypan.search.passages import embedder_of
-from raypan.search.searcher import Search, Searcher, read_accounts, tables_of
+from raypan.search import grouping, matches, pooling, results, summaries
+from raypan.search.grouping import Grouped
+from raypan.search.known import KnownAccounts
+from raypan.search.searcher import Search, tables_of
 from raypan.storage.uri import Uri
-from raypan.utils.pipeline import map_locally
+from raypan.utils.errors import UserError
+from raypan.utils.notices import JobCode
+from raypan.utils.pipeline import chunks
 
 if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
 
-_ANY_TEXT = "Any text will do, since all the vectors of a model have one length."
+Keep = str | Iterable[str]
+
+_ACCOUNTS_AT_ONCE = 128
 
 
-def embed(predictor: Predictor, texts: Any) -> Any:
+def embed(predictor: Predictor, texts: Any, keep: Keep = ()) -> Any:
     """Return a vector for one text, a matrix for a list, and else a frame of `id` and `vector`.
 
     The row of a text that the model cannot use is NaN.
     """
-    given = _input(texts, "texts")
-    if not (isinstance(given, InMemory) and given.is_list):
-        return _run(predictor, {"input": given}, None)
-    if not given.rows:
-        return np.empty((0, _width(predictor)), np.float32)
-    frame = _run(predictor, {"input": given}, None)
-    width = len(frame["vector"][0]) if len(frame) else _width(predictor)
-    rows = np.full((len(given.rows), width), np.nan, np.float32)
-    for number, vector in zip(frame["id"], frame["vector"], strict=True):
-        rows[int(number) - 1] = vector
-    return rows[0] if isinstance(texts, str) else rows
+    pooling.embedder_of(predictor)
+    kept.check_names(columns := kept.parse(keep), results.VECTORS.names)
+    given = table_of(texts, "texts", columns)
+    if isinstance(given, InMemory) and given.is_list and not columns:
+        rows = pooling.text_vectors(predictor, [str(row["text"]) for row in given.rows])
+        if unusable := [n for n, first in enumerate(rows[:, 0].tolist(), 1) if first != first]:
+            where = f"the rows of NaN, of which the first is row {unusable[0]:,}"
+            log.warning(JobCode.LEFT_OUT(count=len(unusable), where=where))
+        return rows[0] if isinstance(texts, str) else rows
+    (grouped,) = read({"input": given}, columns).values()
+    some = chunks(grouped.texts(), _ACCOUNTS_AT_ONCE)
+    vectors = (pooling.vectors(predictor, pooling.encode(predictor, each, False)) for each in some)
+    table = beside(grouped.accounts, pa.concat_tables(vectors))
+    figures = grouped.figures | {"unjudged": table["vector"].null_count}
+    judged = matches.published(table.filter(table["vector"].is_valid()), results.VECTORS)
+    return frame_of(judged, figures, results.left_out("input", table))
 
 
 def search(
-    predictor: Predictor, new: Any, known: Any, top: int, false_alarms: float
+    predictor: Predictor, new: Any, known: Any, top: int, false_alarms: float, keep: Keep = ()
 ) -> "pd.DataFrame":
     """Return the matches of the new accounts among the known ones, or else among themselves."""
-    others = None if known is None or known is new else _input(known, "known")
-    return _run(predictor, tables_of(_input(new, "new"), others), Search(None, top, false_alarms))
+    pooling.embedder_of(predictor)
+    asked, columns = Search(None, top, false_alarms), kept.parse(keep)
+    matches.check_names(columns)
+    others = None if known is None or known is new else table_of(known, "known", columns)
+    grouped = read(tables_of(table_of(new, "new", columns), others), columns)
+    tables = {role: summarised(predictor, each) for role, each in grouped.items()}
+    among = KnownAccounts(tables.get("known", tables["input"]))
+    figures = grouping.added([each.figures for each in grouped.values()])
+    left_out = [row for role, table in tables.items() for row in results.left_out(role, table)]
+    return searched(among, tables["input"] if "known" in tables else None, asked, figures, left_out)
 
 
-def _input(given: Any, name: str) -> Source | InMemory:
-    """A path must be a `Path`, since a string is a text."""
-    if isinstance(given, os.PathLike):
-        return Source(Uri.of(given).existing())
-    return InMemory.of(given, name)
+def table_of(given: Any, name: str, keep: Mapping[str, str]) -> Source | InMemory:
+    """Return the table that an argument stands for. A string is a text, and a `Path` a path."""
+    if isinstance(given, os.PathLike | Uri):
+        return Source(Uri.of(given).existing(), keep=keep)
+    return InMemory.of(given, name, keep)
 
 
-def _run(
-    predictor: Predictor, tables: dict[str, Source | InMemory], search: Search | None
+def read(tables: Mapping[str, Source | InMemory], keep: Mapping[str, str]) -> dict[str, Grouped]:
+    """Read each table's accounts. Every column to keep must be in at least one of them."""
+    grouped = {}
+    for role, table in tables.items():
+        rows, own = accounts.read(table)
+        if not len(rows):
+            raise UserError(f"{table.uri if isinstance(table, Source) else role}: holds no texts")
+        grouped[role] = Grouped.of(rows, own)
+    for name, column in keep.items():
+        if not any(summaries.KEPT + name in g.accounts.column_names for g in grouped.values()):
+            raise UserError(f"keep: no table has the column {column}")
+    return grouped
+
+
+def summarised(predictor: Predictor, grouped: Grouped) -> pa.Table:
+    """Return the accounts with their summaries."""
+    return beside(grouped.accounts, summaries.summarise(predictor, grouped.texts()))
+
+
+def searched(
+    known: KnownAccounts,
+    new: pa.Table | None,
+    asked: Search,
+    figures: Mapping[str, Any],
+    left_out: list[dict[str, str]],
 ) -> "pd.DataFrame":
-    embedder_of(predictor)
-    with TemporaryDirectory(prefix="raypan-") as path:
-        folder, corpora = Uri.of(path), {}
-        for role, table in tables.items():
-            corpora[role] = read_accounts(table, CorpusBuilder(folder / role))
-            if isinstance(table, Source):
-                corpora[role].read_report.warn(table.uri)
-        searcher = Searcher(Scorer(predictor, map_locally), folder, predictor.model.runtime.gpu)
-        result = searcher.run(corpora, search)
-        frame = pa.concat_tables(result.tables()).select(result.schema.names).to_pandas()
-        frame.attrs["left_out"] = left = list(result.left_out())
-    example = f"row {left[0]['id']!r}, which {left[0]['reason']}" if left else ""
-    frame.attrs["warnings"] = list(map(str, results.notices(result.figures, example)))
-    if search:
-        frame.attrs["threshold"] = result.figures["threshold"]
-    for warning in frame.attrs["warnings"]:
-        log.warning(warning)
+    """Search summarised accounts. `figures` and `left_out` are those of reading them."""
+    table, found = known.search(new, asked.top, asked.false_alarms)
+    results.counted(found, table)
+    frame = frame_of(matches.published(table), {**figures, **found}, left_out)
+    frame.attrs["threshold"] = found["threshold"]
     return frame
 
 
-def _width(predictor: Predictor) -> int:
-    model = embedder_of(predictor)
-    return int(model.vectors(model.embed(model.encode_texts([_ANY_TEXT]))).shape[1])
+def frame_of(
+    table: pa.Table, figures: Mapping[str, Any], left_out: list[dict[str, str]]
+) -> "pd.DataFrame":
+    """Return a result as a frame. Whole numbers beside a null stay whole, so that they join."""
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count:
+            frame[name] = column.to_pandas(integer_object_nulls=True).astype(_nullable(column.type))
+    frame.attrs.update(left_out=left_out, warnings=warn(figures, left_out))
+    return frame
+
+
+def warn(figures: Mapping[str, Any], left_out: list[dict[str, str]]) -> list[str]:
+    """Log the warnings about a result, and return them."""
+    example = f"row {left_out[0]['id']!r}, which {left_out[0]['reason']}" if left_out else ""
+    warnings = list(map(str, results.notices({**figures, "left_out": len(left_out)}, example)))
+    for warning in warnings:
+        log.warning(warning)
+    return warnings
+
+
+def _nullable(kind: pa.DataType) -> str:
+    return f"{'Int' if pa.types.is_signed_integer(kind) else 'UInt'}{kind.bit_width}"

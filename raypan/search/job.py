@@ -1,18 +1,17 @@
 """`raypan search` and `raypan embed` as a restartable job."""
 
-from raypan.corpus import accounts
+from raypan.corpus import accounts, kept
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.reading.inventory import names_in
 from raypan.corpus.records import Source
-from raypan.scoring import formats
 from raypan.scoring.restartable import Corpora, Manifest, RestartableJob, Written
 from raypan.scoring.session import JobOptions, Session
-from raypan.search import results
+from raypan.search import matches, results, searcher
 from raypan.search.grouping import identity
-from raypan.search.passages import embedder_of
+from raypan.search.pooling import embedder_of
 from raypan.search.results import SearchResult
-from raypan.search.searcher import Search, Searcher, read_accounts, tables_of
+from raypan.search.searcher import Search, read_accounts, tables_of
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of
 from raypan.utils.notices import Notice
@@ -31,6 +30,10 @@ class SearchJob(RestartableJob[SearchResult]):
             session, tables_of(session.options.source, search.known if search else None)
         )
         embedder_of(session.predictor)
+        if search:
+            matches.check_names(session.options.source.keep)
+        else:
+            kept.check_names(session.options.source.keep, results.VECTORS.names)
         accounts.check_columns(*self.sources.values())
 
     def read(self, source: Source, builder: CorpusBuilder) -> StoredCorpus:
@@ -38,13 +41,12 @@ class SearchJob(RestartableJob[SearchResult]):
 
     def compute(self, corpora: Corpora) -> SearchResult:
         scorer = self.session.scorer
-        searcher = Searcher(scorer, scorer.folder(self.output.work), self.options.runtime.gpu)
-        return searcher.run(corpora, self.search)
+        return searcher.run(scorer, corpora, self.search, scorer.folder(self.output.work))
 
     @staticmethod
     def write(result: SearchResult, options: JobOptions, folder: Uri) -> Written:
         file = folder / f"{result.name}.{options.form}"
-        formats.write_tables(result.tables(), result.schema, file)
+        result.write(file)
         has_unused = result.write_left_out(folder / LEFT_OUT)
         return [file.name, LEFT_OUT] if has_unused else [file.name], result.figures
 

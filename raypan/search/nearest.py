@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raypan.search.normalisation import Normalised, as_queries
 from raypan.utils.pipeline import chunks
 
 _GROUP = 32
+_FLOATS_AT_ONCE = 2**25  # Of either side, once it is decoded.
 _SCORES_ON_A_CPU, _SCORES_ON_A_GPU = 2**25, 2**28
 
 
@@ -23,6 +25,37 @@ class Best(NamedTuple):
 
     def beside(self, other: "Best") -> "Best":
         return Best(*map(np.hstack, zip(self, other, strict=True)))
+
+
+class Candidates(NamedTuple):
+    """What a search has found for the queries that are judged."""
+
+    queries: np.ndarray  # Their numbers.
+    best: Best  # In order. Minus infinity is no candidate.
+    among: int  # How many accounts each was compared with.
+    are_known: np.ndarray  # Which have the name of an account in the other table.
+
+
+def search(
+    queries: Normalised, known: Normalised, count: int, is_within: bool, device: str | None = None
+) -> Candidates:
+    """Find each query's best candidates, of which it is never one itself.
+
+    Within one table its number tells which account it is, and between two its name.
+    """
+    size, parts = max(_FLOATS_AT_ONCE // (len(known.centre) + 2), 1), []
+    for some in chunks(queries, size):
+        rows, best = as_queries(some.rows()), _none(len(some))
+        for others in chunks(known, size):
+            sides = rows, others.rows(), count + 1
+            scores, places = with_torch(*sides, device) if device else on_cpu(*sides)
+            own, theirs = (each.numbers if is_within else each.names for each in (some, others))
+            scores[(theirs[places] == own[:, None]) & (own[:, None] >= 0)] = -np.inf
+            best = best.beside(Best(scores, others.numbers[places])).top(count)
+        parts.append(best)
+    best = Best(*map(np.concatenate, zip(*parts, strict=True))) if parts else _none(0)
+    are_known = np.zeros(len(queries), bool) if is_within else queries.are_among(known)
+    return Candidates(queries.numbers, best, len(known) - is_within, are_known)
 
 
 def on_cpu(queries: np.ndarray, known: np.ndarray, count: int) -> Best:
@@ -55,6 +88,10 @@ def with_torch(queries: np.ndarray, known: np.ndarray, count: int, device: str) 
         best = (torch.tensor(some, device=device) @ columns).topk(min(count, len(known)))
         found.append(Best(best.values.cpu().numpy(), best.indices.cpu().numpy()))
     return Best(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _none(count: int) -> Best:
+    return Best(np.empty((count, 0), np.float32), np.empty((count, 0), np.int64))
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

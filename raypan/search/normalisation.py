@@ -6,21 +6,76 @@ verification), and each account pays an offset for having close neighbours there
 All of that is folded into the vectors, so that a score is still one inner product.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
-from raypan.search.accounts import unit
+from raypan.search import codes, summaries
+from raypan.search.accounts import name_keys
+from raypan.search.pooling import unit
+from raypan.utils.hashing import isin_sorted
 from raypan.utils.pipeline import chunks
 
 FEWEST_ACCOUNTS = 20  # With fewer, scores are plain cosines, and there is no threshold.
+ENOUGH_KNOWN = 200  # With fewer, the new accounts help to show how different people score.
 
 _SHARPNESS = 3  # Of the soft maximum of an account's scores with the cohort.
 _CEILING = 3.5  # A higher score counts as this in the soft maximum.
 _SAME_PERSON = 6  # Standard deviations. Else one author's many accounts would hide each other.
 _LEAST_SPREAD = 0.5  # Of the cohort's median.
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _IN_CACHE = 256, 64
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """Judged accounts, as their codes and what turns each code into a row for scoring."""
+
+    codes: np.ndarray
+    norms: np.ndarray  # Each one's scale before it is centred, its scale after, and its offset.
+    names: np.ndarray  # From `name_keys`.
+    numbers: np.ndarray  # Their rows among all the accounts.
+    centre: np.ndarray
+
+    @classmethod
+    def of(cls, judged: pa.Table, centre: np.ndarray, norms: np.ndarray, names: np.ndarray) -> Self:
+        return cls(summaries.codes_of(judged), norms, names, np.arange(len(judged)), centre)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first, *others = [each for each in parts if len(each)] or parts[:1]
+        columns = zip(*(each._columns() for each in (first, *others)), strict=True)
+        own, norms, names, numbers = map(np.concatenate, columns)
+        return cls(own, norms, names, numbers, first.centre)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> Self:
+        own, norms, names, numbers = (each[rows] for each in self._columns())
+        return type(self)(own, norms, names, numbers, self.centre)
+
+    def rows(self) -> np.ndarray:
+        """Return rows such that a score is one account's, `as_queries`, times the other's."""
+        rows = np.empty((len(self), len(self.centre) + 2), np.float32)
+        rows[:, -2], rows[:, -1] = -self.norms[:, 2], 1
+        every = rows, self.codes, self.norms
+        for out, some, norms in zip(*(chunks(each, _IN_CACHE) for each in every), strict=True):
+            vectors = codes.decode(some)
+            vectors *= norms[:, :1]
+            vectors -= self.centre
+            np.multiply(vectors, norms[:, 1:2], out=out[:, :-2])
+        return rows
+
+    def are_among(self, others: "Normalised") -> np.ndarray:
+        """Return which of these accounts have the name of one of the others."""
+        named = np.sort(self.names[self.names >= 0])
+        return np.isin(self.names, others.names[isin_sorted(others.names, named)])
+
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.codes, self.norms, self.names, self.numbers
 
 
 @dataclass(frozen=True)
@@ -42,17 +97,33 @@ class Cohort:
         unscaled = cls(centre, centred, keys, np.zeros(len(keys), np.float32))
         return cls(centre, centred, keys, unscaled._spreads(*unscaled._cosines(centred, keys)))
 
-    def normalised(self, vectors: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Return rows such that a score is one account's, `as_queries`, times the other's."""
-        rows = np.zeros((len(vectors), len(self.centre) + 2), np.float32)
-        rows[:, -1] = 1
-        for out, own, some in zip(*(chunks(x, _ROWS_AT_ONCE) for x in (rows, keys, vectors))):  # noqa: B905
-            out[:, :-2] = centred = unit(some - self.centre)
+    @classmethod
+    def among(cls, known: pa.Table, new: pa.Table | None = None) -> Self:
+        """Return the cohort for a sample of known accounts, and one of new accounts."""
+        used = [known] if new is None or len(known) >= ENOUGH_KNOWN else [known, new]
+        if not (used := [each for each in used if len(each)]):
+            return cls.of(np.empty((0, 0), np.float32), np.empty(0, np.int64))
+        vectors = unit(codes.decode(np.concatenate(list(map(summaries.codes_of, used)))))
+        return cls.of(vectors, np.concatenate([each["key"].to_numpy() for each in used]))
+
+    def normalised(self, table: pa.Table) -> Normalised:
+        """Normalise a table's judged accounts."""
+        numbers = np.flatnonzero(summaries.are_judged(table))
+        judged = table if len(numbers) == len(table) else table.take(numbers)
+        norms = np.zeros((len(judged), 3), np.float32)
+        found = Normalised.of(judged, self.centre, norms, name_keys(judged))
+        every = norms, found.codes, judged["key"].to_numpy()
+        for out, some, keys in zip(*(chunks(each, _ROWS_AT_ONCE) for each in every), strict=True):
+            rows = codes.decode(some)
+            out[:, 0] = _inverse_lengths(rows)
+            rows *= out[:, :1]
+            rows -= self.centre
+            out[:, 1] = _inverse_lengths(rows)
             if len(self.keys):
-                scales, offsets = self._scales_and_offsets(centred, own)
-                out[:, :-2] *= scales[:, None]
-                out[:, -2] = -offsets
-        return rows
+                rows *= out[:, 1:2]
+                scales, out[:, 2] = self._scales_and_offsets(rows, keys)
+                out[:, 1] *= scales
+        return replace(found, numbers=numbers)
 
     def _scales_and_offsets(
         self, centred: np.ndarray, keys: np.ndarray
@@ -91,3 +162,7 @@ class Cohort:
 def as_queries(rows: np.ndarray) -> np.ndarray:
     """Swap the last two columns, so that each side's offset meets the other side's 1."""
     return np.concatenate([rows[:, :-2], rows[:, :-3:-1]], 1)
+
+
+def _inverse_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(1 / (np.sqrt(np.vecdot(rows, rows)) + 1e-12))

@@ -153,6 +153,11 @@ def vectors(predictor: Predictor, encoded: Encoded) -> pa.Table:
     return pa.table([totals, left_out], schema=VECTORS)
 
 
+def passages_in(lengths: np.ndarray) -> np.ndarray:
+    """Return about how many passages texts of these lengths count for: at most one each."""
+    return np.where(lengths < _SHORT, lengths / _JOINED, 1)
+
+
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Return the vectors scaled to length 1."""
     return np.asarray(vectors / (np.sqrt(np.vecdot(vectors, vectors))[..., None] + 1e-12))

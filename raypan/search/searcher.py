@@ -1,27 +1,28 @@
-"""From rows to matches: group, embed, pool and search. The mapper says where each step runs."""
+"""From stored rows to matches or vectors. The mapper says where each step runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from raypan.corpus.accounts import build
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.reading.objects import InMemory
 from raypan.corpus.records import Source
-from raypan.corpus.store import Store
-from raypan.scoring.scorer import Scorer, read_stage
-from raypan.scoring.work_files import unwritten
-from raypan.search import passages
-from raypan.search.accounts import Accounts, pool, pool_sample
-from raypan.search.grouping import Input, identity
-from raypan.search.index import Index
-from raypan.search.matches import MatchWriter
-from raypan.search.results import Matches, SearchResult, Vectors
+from raypan.scoring.scorer import Scorer
+from raypan.scoring.work_files import unwritten, write_table
+from raypan.search import embedding, grouping, matches
+from raypan.search.accounts import Accounts
+from raypan.search.results import VECTORS, Matches, SearchResult, Vectors
+from raypan.search.tiled import TiledSearch
+from raypan.search.tiles import Strip
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import Stage, call
+from raypan.utils.pipeline import Mapper, Stage
 
 MOST_CANDIDATES = 1000
 
@@ -53,73 +54,59 @@ def tables_of(new: Table, known: Table | None) -> dict[str, Table]:
     return {"input": new} if known is None else {"input": new, "known": known}
 
 
-def read_accounts(table: Source | InMemory, builder: CorpusBuilder) -> StoredCorpus:
+def read_accounts(table: Source, builder: CorpusBuilder) -> StoredCorpus:
     """Read a table's rows, and refuse a table that has none."""
     corpus = build(table, builder)
-    if isinstance(table, Source) and not len(corpus):
+    if not len(corpus):
         raise UserError(f"{table.uri}: holds no texts")
     return corpus
 
 
-@dataclass(frozen=True)
-class EmbeddedAccounts:
-    accounts: dict[str, Accounts]  # By their table's role: "input", and perhaps "known".
-    vectors: Store  # Of their passages.
-    count: int  # The passages that had no vector yet.
+def run(
+    scorer: Scorer, corpora: Mapping[str, StoredCorpus], search: Search | None, work: Uri
+) -> SearchResult:
+    """Return the matches of the "input" corpus, or without a `search` its vectors.
+
+    `work` is for this model alone, and what it holds already is not made again.
+    """
+    kind, embedded = "summaries" if search else "vectors", {}
+    for role, corpus in corpora.items():
+        folder = work / f"{role}-{kind}-{grouping.identity(corpus.fragments)}"
+        embedded[role] = embedding.embed(scorer, corpus, folder, search is not None)
+    accounts, new = {role: each.accounts for role, each in embedded.items()}, embedded["input"]
+    figures: dict[str, Any] = grouping.added([each.figures for each in embedded.values()])
+    figures["embedded"] = sum(each.count for each in embedded.values())
+    if not search:
+        figures["accounts"] = new.accounts.count
+        return Vectors(accounts, figures, pa.schema([*VECTORS, *new.kept]))
+    known, gpu = embedded.get("known", new), scorer.predictor.model.runtime.gpu
+    folder = work / digest_of(new.accounts.folder.name, known.accounts.folder.name)
+    found = find_matches(scorer.mapper, new.accounts, known.accounts, search, folder, gpu)
+    schema = matches.schema_of(new.kept, known.kept)
+    return replace(found, accounts=accounts, figures=found.figures | figures, schema=schema)
 
 
-@dataclass(frozen=True)
-class Searcher:
-    """Embeds and searches accounts. The vectors that `folder` holds already are not made again."""
+def find_matches(
+    mapper: Mapper,
+    new: Accounts,
+    known: Accounts,
+    search: Search,
+    work: Uri,
+    gpu: bool | None = None,
+) -> Matches:
+    """Find summarised accounts among the known ones. `work` is for these two tables alone."""
+    found = TiledSearch(new, known, work, mapper, gpu).search(search.top, search.false_alarms)
+    judge = matches.Judge(search.top, found.threshold.score, found.far)
+    stem = digest_of(judge)
+    files = [work / f"matches/{stem}-{n}.parquet" for n in range(len(found.strips))]
+    items = unwritten(zip(found.strips, files, strict=True), lambda item: item[1])
+    list(mapper(items, Stage(partial(_write_matches, judge, known))))
+    asked = new.count, known.count, search.top, search.false_alarms
+    return Matches({"input": new}, matches.figures(*asked, found.threshold), matches.SCHEMA, files)
 
-    scorer: Scorer
-    folder: Uri  # For this model alone.
-    gpu: bool | None = None  # For the search itself, whatever the model runs on.
 
-    def run(self, corpora: Mapping[str, StoredCorpus], search: Search | None) -> SearchResult:
-        """Return the matches of the "input" corpus, or without a `search` its vectors."""
-        inputs = {}
-        for role, corpus in corpora.items():
-            folder = self.folder / f"{role}-{identity(corpus.fragments)}"
-            inputs[role] = Input(dict.fromkeys(corpus.fragments, ""), folder)
-        embedded = self.embed(inputs, Store.union(each.store for each in corpora.values()))
-        new = embedded.accounts["input"]
-        if not search:
-            return Vectors(embedded.accounts, {"accounts": new.count, "embedded": embedded.count})
-        return self.search(embedded, embedded.accounts.get("known", new), search, self.folder)
-
-    def embed(self, inputs: Mapping[str, Input], texts: Store) -> EmbeddedAccounts:
-        """Group each input's rows into accounts, and give each account a vector."""
-        mapper = self.scorer.mapper
-        accounts, plan = call(mapper, passages.plan, inputs, texts, self.folder / "passages")
-        scorer = self.scorer.with_workload(len(texts.keys))
-        vectors = scorer.embed(plan, texts, passages.encode, passages.embed)
-        missing = unwritten(shard for each in accounts.values() for shard in each.shards)
-        list(mapper(missing, read_stage(pool, vectors)))
-        return EmbeddedAccounts(accounts, vectors, plan.count)
-
-    def search(
-        self, embedded: EmbeddedAccounts, known: Accounts, search: Search, work: Uri
-    ) -> Matches:
-        """Find the input's accounts among the known ones. `work` is for this model's searches."""
-        mapper, new = self.scorer.mapper, embedded.accounts["input"]
-        for accounts in new, known:
-            if not accounts.sample.file.exists():
-                call(mapper, pool_sample, embedded.vectors, accounts)
-        folder = work / digest_of(new.folder.name, known.folder.name)
-        found = Index(new, known, folder, mapper, self.gpu).search(search.top, search.false_alarms)
-        stem = digest_of(search.top, found.threshold)
-        files = [folder / f"matches/{stem}-{n}.parquet" for n in range(len(found.strips))]
-        items = unwritten(zip(found.strips, files, strict=True), lambda item: item[1])
-        writer = MatchWriter(new, known, embedded.vectors, search.top, found.threshold)
-        list(mapper(items, Stage(writer.write_matches)))
-        figures = {
-            "accounts": new.count,
-            "known_accounts": known.count,
-            "top": search.top,
-            "false_alarms": search.false_alarms,
-            "threshold": found.threshold,
-            "evidence": found.evidence,
-            "embedded": embedded.count,
-        }
-        return Matches(embedded.accounts, figures, files)
+def _write_matches(judge: matches.Judge, known: Accounts, item: tuple[Strip, Uri]) -> None:
+    strip, file = item
+    own = pa.concat_tables(each.read() for each in strip.queries)
+    start, take = strip.queries[0].shards[0].start, partial(known.take, without=["code"])
+    write_table(file, judge.matches(own, start, strip.candidates(), take))

@@ -42,7 +42,7 @@ _NOTHING = dict.fromkeys(SCHEMA.names, 0) | {"code": None, "sketch": b"", "marks
 
 def model_key(predictor: Predictor) -> str:
     """Return a key that is the same for the models whose summaries can be compared."""
-    return digest_of(predictor.fingerprint(), REVISION)
+    return digest_of(predictor.uncalibrated().fingerprint(), predictor.is_guarded, REVISION)
 
 
 def summarise(

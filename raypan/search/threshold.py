@@ -6,10 +6,14 @@ two-groups model, 2004) gives the first part, however many accounts truly have a
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import NormalDist
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+
+from raypan.search import accounts
+from raypan.search.normalisation import ENOUGH_KNOWN
 
 DEPTH = 32  # How many of each query's best scores the fit needs.
 
@@ -19,6 +23,7 @@ _SCORES_FOR_A_QUERY, _MOST_OF_THE_PAIRS = 8, 0.15  # The tail that is fitted.
 _CURVATURE_PRIOR = 0.07  # Its standard deviation.
 _CROWD, _CROWD_MARGIN = 8, 2  # So many candidates score this far above the usual for their rank.
 _LAST_EVIDENCE = 5  # Beyond the last few scores, the tail is taken to thin out no faster.
+_OUTNUMBERED = 100  # Queries add nothing to this many times as many probes.
 
 
 @dataclass(frozen=True)
@@ -55,15 +60,43 @@ class Tail:
         size = min(_SCORES_FOR_A_QUERY * self.queries, _MOST_OF_THE_PAIRS * self.pairs)
         first = np.flatnonzero(self.counts[::-1].cumsum()[::-1] >= size)[-1]
         first = min(first, len(_EDGES) // 2)
-        above = np.logaddexp.accumulate(_different_people(self.counts[first:])[::-1])[::-1]
+        expected = _different_people(tuple(self.counts[first:].tolist()))
+        above = np.logaddexp.accumulate(expected[::-1])[::-1]
         allowed = np.log(-np.expm1(np.log1p(-rate) / candidates) * self.pairs)
         return float(np.interp(-allowed, -above, _EDGES[first:]))
 
 
-def _different_people(counts: np.ndarray) -> np.ndarray:
+class Threshold(NamedTuple):
+    """The score above which a pair is a match."""
+
+    score: float | None = None  # None where the accounts are too few to set one.
+    evidence: int = 0  # The queries that it rests on.
+
+    @classmethod
+    def of(cls, queries: Tail, probes: Tail, candidates: int, rate: float) -> "Threshold":
+        """Set it from the scores of a search's queries, and those of the `probed` samples."""
+        every = probes if probes.queries >= _OUTNUMBERED * queries.queries else queries + probes
+        if not every.pairs:
+            return cls()
+        return cls(round(every.threshold(candidates, rate), 4), every.queries)
+
+
+def probed(known: int, new: int, is_within: bool) -> list[str]:
+    """Return the sides whose samples, of these sizes, are searched among their own side too.
+
+    That gives a threshold more scores where the new accounts have too few of their own.
+    """
+    if is_within or new >= accounts.SAMPLE:
+        return []
+    return ["known", "new"] if new and known < ENOUGH_KNOWN else ["known"]
+
+
+@lru_cache(maxsize=8)
+def _different_people(bins: tuple[int, ...]) -> np.ndarray:
     """The log of the number of such pairs that each bin can be expected to have."""
     from scipy.optimize import minimize
 
+    counts = np.array(bins)
     heights = (np.arange(len(counts)) + 0.5) * _STEP
     terms = np.stack([np.ones(len(counts)), -heights, -(heights**2)])
 
