@@ -8,6 +8,7 @@ from raypan.utils.logs import Escaper
 __all__ = [
     "Comparison",
     "Grouping",
+    "Index",
     "Segmentation",
     "TrainedModel",
     "UserError",

@@ -1,9 +1,11 @@
 from raypan.api import Comparison, Grouping, Segmentation, TrainedModel, adapt, load, score, train
+from raypan.search.index import Index
 from raypan.utils.errors import UserError
 
 __all__ = [
     "Comparison",
     "Grouping",
+    "Index",
     "Segmentation",
     "TrainedModel",
     "UserError",

@@ -17,12 +17,16 @@ from raypan.core import catalog, dataframes
 from raypan.core.adaptation import Reference
 from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
+from raypan.corpus import kept
 from raypan.corpus import texts as text_reader
 from raypan.corpus.reading.fields import as_text
 from raypan.corpus.reading.objects import as_list, is_frame
 from raypan.corpus.records import Record, Source
 from raypan.lifecycle import adaptation
 from raypan.scoring.formats import Format
+from raypan.search import in_memory
+from raypan.search.in_memory import Keep
+from raypan.search.index import Index, is_stored
 from raypan.storage.uri import Uri
 from raypan.text import prose
 from raypan.tracking.loader import load_model
@@ -111,25 +115,41 @@ class TrainedModel:
         with self._asking("group()") as question:
             return grouping.ask(question, self._model, question.inputs.to_group(texts, MOST_TEXTS))
 
-    def embed(self, texts: Any) -> Any:
+    def embed(self, texts: Any, *, keep: Keep = ()) -> Any:
         """Return vectors, as `raypan embed` does: one for a text, and a matrix for a list.
 
-        Texts by account, a data frame or a `pathlib.Path` give a frame of `id` and `vector`.
+        Texts by account, a data frame or a `pathlib.Path` give a frame of `id` and `vector`, with
+        the columns that `keep` names.
         """
-        from raypan.search import in_memory
-
-        return in_memory.embed(self._predictor, texts)
+        return in_memory.embed(self._predictor, texts, keep)
 
     def search(
-        self, new: Any, known: Any = None, top: int = 10, false_alarms: float = 0.05
+        self,
+        new: Any,
+        known: Any = None,
+        top: int = 10,
+        false_alarms: float = 0.05,
+        *,
+        keep: Keep = (),
     ) -> "pd.DataFrame":
         """Match new accounts to known ones, as `raypan search` does.
 
-        Both are what `embed` takes. Without `known`, it looks for duplicates.
+        Both are what `embed` takes. Without `known`, it looks for duplicates. To search the same
+        known accounts more than once, make an `index` of them.
         """
-        from raypan.search import in_memory
+        if isinstance(known, os.PathLike) and is_stored(Uri.of(known)):
+            known = self.index(known)
+        if isinstance(known, Index):
+            known.check_model(self._predictor)
+            return known.search(new, top, false_alarms, keep=keep)
+        return in_memory.search(self._predictor, new, known, top, false_alarms, keep)
 
-        return in_memory.search(self._predictor, new, known, top, false_alarms)
+    def index(self, known: Any = None, *, keep: Keep = ()) -> Index:
+        """Embed known accounts once, for an index to `search`, `add` to, `remove` from and `save`.
+
+        `known` is what `embed` takes, or the path of a saved index or of a nightly search's output.
+        """
+        return Index.of(self._predictor, known, keep)
 
     def adapt(self, texts: Texts) -> "TrainedModel":
         """Return a model adapted to these texts: a path, a list, texts by author, or a frame."""
@@ -177,15 +197,17 @@ def load(
     device: Device = "auto",
     precision: Precision = "auto",
     tracking_uri: Path | None = None,
+    trust_remote_code: bool = False,
 ) -> TrainedModel:
-    """Load a model folder, `runs:/ID/model` or `models:/NAME@ALIAS`. A folder needs no network.
+    """Load a model folder, `runs:/ID/model`, `models:/NAME@ALIAS` or `hf://OWNER/NAME`.
 
-    Without one, it is the default verifier, which comes with raypan. `intrinsic` is the
-    style-change model that needs no training.
+    A folder, which may also be a sentence-transformers one, needs no network. Without a model, it
+    is the default verifier, which comes with raypan. `intrinsic` is the style-change model that
+    needs no training.
     """
     runtime = _runtime(device, precision)
     runtime.check_here()
-    predictor, source = load_model(_plain(model), _plain(tracking_uri))
+    predictor, source = load_model(_plain(model), _plain(tracking_uri), trust_remote_code)
     return TrainedModel(predictor.on(runtime), source)
 
 
@@ -226,6 +248,7 @@ def adapt(
     experiment: str = "raypan",
     name: str | None = None,
     alias: str | None = "candidate",
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Adapt and save a model, as `raypan adapt` does. `raypan.load` takes the result's "model".
 
@@ -238,7 +261,8 @@ def adapt(
         reference = Source(Uri.of(input).existing(), None, _encoding(encoding), columns or {})
     runtime = _runtime(device, precision)
     tracking = _plain(tracking_uri), experiment, name, alias
-    job = adaptation.AdaptationJob(_plain(model), reference, Uri.of(output), runtime, *tracking)
+    given = _plain(model), reference, Uri.of(output), runtime
+    job = adaptation.AdaptationJob(*given, *tracking, trust_remote_code=trust_remote_code)
     return adaptation.adapt(job)
 
 
@@ -263,6 +287,8 @@ def score(
     reference: Path | None = None,
     wait_seconds: float | None = None,
     pan_year: int | None = None,
+    keep: Keep = (),
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Score in bulk, as `raypan score` does, on Ray or `local`, and return the job's manifest."""
     from raypan.scoring import job
@@ -278,7 +304,9 @@ def score(
     reading = encoding, columns or {}, split
     scoring = JobOptions(
         model=_plain(model),
-        source=Source(Uri.of(input).existing(), stored, *reading, pan_year=pan_year),
+        source=Source(
+            Uri.of(input).existing(), stored, *reading, pan_year=pan_year, keep=kept.parse(keep)
+        ),
         out=Uri.of(output),
         form=format,
         local=local,
@@ -289,6 +317,7 @@ def score(
         max_rejects=max_rejects,
         reference=Source(Uri.of(reference).existing(), None, encoding) if reference else None,
         wait_seconds=wait_seconds,
+        trust_remote_code=trust_remote_code,
     )
     return job.score(scoring)
 

@@ -1,31 +1,40 @@
-"""This benchmark times a search among accounts beside FAISS."""
+"""These benchmarks time a search among accounts: in bulk beside FAISS, and in an index."""
 
 import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed.measure import Bench, Row, ratios
-from raypan.scoring.work_files import read_arrays, write_arrays
-from raypan.search.accounts import Accounts, unit
-from raypan.search.index import Index
-from raypan.search.normalisation import as_queries
+import raypan
+from benchmarks.speed.inputs import texts_of
+from benchmarks.speed.measure import Bench, Row, ratios, seconds
+from raypan.scoring.work_files import read_arrays
+from raypan.search import codes
+from raypan.search.accounts import SHARD_SIZE, SUMMARISED, Accounts
+from raypan.search.normalisation import Normalised, as_queries
+from raypan.search.pooling import unit
+from raypan.search.tiled import TiledSearch
+from raypan.search.tiles import Section
 from raypan.storage.uri import Uri
-from raypan.utils.hashing import seeded_rng
-from raypan.utils.pipeline import Stage, map_locally
+from raypan.utils.hashing import keys_of, seeded_rng
+from raypan.utils.pipeline import Stage, chunks, map_locally
 
+_INDEXED, _CALLS, _CHARACTERS = 100_000, 20, 600
 _KNOWN, _QUERIES, _WIDTH, _TOP, _RATE = 1_000_000, 10_000, 256, 10, 0.05
 
 
 def speed(bench: Bench, known: int = _KNOWN, queries: int = _QUERIES) -> Iterator[Row]:
     """Measure the search's CPU time beside FAISS's, on one thread each.
 
-    raypan reads its shards from disk and writes its tiles. FAISS is handed the same normalised
+    raypan reads and decodes its shards, and writes its tiles. FAISS is handed the same normalised
     vectors in memory, and only its search is timed.
     """
     sides = [_random(Uri.of(bench.work) / f"vectors-{n}", n) for n in (queries, known)]
@@ -40,43 +49,76 @@ def speed(bench: Bench, known: int = _KNOWN, queries: int = _QUERIES) -> Iterato
     )
 
 
+def one_account(bench: Bench, known: int = _INDEXED) -> Iterator[Row]:
+    """Time `index.search` of the default model on one thread, from four texts to their frame."""
+    model, folder = raypan.load(), bench.work / f"index-{known}"
+    prose = " ".join(each["text"] for each in texts_of(bench.corpus / "train"))
+
+    def drawn(name: str, count: int, size: int) -> list[str]:
+        starts = seeded_rng(name).choice(len(prose) - size, count, replace=False)
+        return [prose[start : start + size] for start in starts]
+
+    if not folder.exists():
+        model.index(drawn("known", known, _CHARACTERS)).save(folder)
+    index, texts = model.index(folder), drawn("new", 4 * _CALLS, 1500)
+    with threadpool_limits(1):
+        calls = [seconds(partial(index.search, {"new": own})) for own in chunks(texts, 4)]
+    size = sum(file.stat().st_size for file in folder.iterdir()) / len(index)
+    detail = f"{1000 * median(calls):.0f} ms. The saved index has {size:,.0f} bytes an account"
+    what = f"Searching one account in an index of {len(index):,}, calls a second"
+    yield Row(what, "100 ms", "1", [0.1 / each for each in calls], detail)
+
+
 def _turn(new: Accounts, known: Accounts, work: Path) -> tuple[float, float, float, int]:
     """The seconds of FAISS, of raypan, and of its search alone; and the accounts that agree."""
     import faiss
 
     faiss.omp_set_num_threads(1)
-    seconds = Counter[str]()
+    spent = Counter[str]()
 
     def mapper(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         started, results = time.process_time(), list(map_locally(items, *stages))
-        seconds[stages[0].name] += time.process_time() - started
+        spent[stages[0].name] += time.process_time() - started
         return iter(results)
 
     shutil.rmtree(work, ignore_errors=True)
     started = time.process_time()
-    strips = Index(new, known, Uri.of(work), mapper, gpu=False).search(_TOP, _RATE).strips
+    strips = TiledSearch(new, known, Uri.of(work), mapper, gpu=False).search(_TOP, _RATE).strips
     whole, flat = time.process_time() - started, faiss.IndexFlatIP(_WIDTH + 2)
-    for shard in (shard for tile in strips[0].tiles for shard in tile.known):
-        flat.add(read_arrays(shard.file)["vectors"])
-    shards = (shard for each in strips for shard in each.queries)
-    asked = as_queries(np.concatenate([read_arrays(each.file)["vectors"] for each in shards]))
+    for section in (section for tile in strips[0].tiles for section in tile.known):
+        flat.add(_rows(section))
+    asked = as_queries(np.concatenate([_rows(own) for each in strips for own in each.queries]))
     started, wanted = time.process_time(), flat.search(asked, _TOP)[1]
     theirs = time.process_time() - started
-    found = np.concatenate([each.best()[1].numbers[:, :_TOP] for each in strips])
+    found = np.concatenate([each.candidates().best.numbers[:, :_TOP] for each in strips])
     same = int((np.sort(found) == np.sort(wanted)).all(1).sum())
-    return theirs, whole, whole - seconds["normalise"], same
+    return theirs, whole, whole - spent["normalise"], same
+
+
+def summarised(vectors: np.ndarray, ids: Sequence[str]) -> pa.Table:
+    """Return accounts that have these vectors, and no passages in common."""
+    same = {"is_named": True, "length": 1, "weight": 1, "distance": 0, "characters": 1, "least": 0}
+    own = codes.encode(vectors)
+    keys = keys_of([code.tobytes().hex() for code in own])
+    rows = [
+        same | {"id": id_, "code": code.tobytes(), "key": key, "sketch": b"", "marks": b""}
+        for id_, code, key in zip(ids, own, keys, strict=True)
+    ]
+    return pa.Table.from_pylist(rows, SUMMARISED)
+
+
+def _rows(section: Section) -> np.ndarray:
+    return Normalised(**read_arrays(section.file)).rows()
 
 
 def _random(folder: Uri, count: int) -> Accounts:
-    accounts = Accounts(folder, count)
-    for shard in (each for each in accounts.with_sample if not each.file.exists()):
-        rng, numbers = (
-            seeded_rng("vectors", count, shard.start),
-            shard.start + np.arange(len(shard)),
-        )
-        vectors = unit(rng.standard_normal((len(shard), _WIDTH), np.float32))
-        write_arrays(shard.file, {"vectors": vectors, "numbers": numbers, "keys": numbers + count})
-    return accounts
+    def shard(start: int) -> pa.Table:
+        numbers = range(start, min(start + SHARD_SIZE, count))
+        rng = seeded_rng("vectors", count, start)
+        vectors = unit(rng.standard_normal((len(numbers), _WIDTH), np.float32))
+        return summarised(vectors, [f"{count}-{number}" for number in numbers])
+
+    return Accounts.open(folder) or Accounts.write(folder, map(shard, range(0, count, SHARD_SIZE)))
 
 
-BENCHMARKS = {"search": speed}
+BENCHMARKS = {"search": speed, "index": one_account}

@@ -2,7 +2,7 @@
 
 import heapq
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -38,7 +38,8 @@ class Excerpt:
 
         Each has its id, its parts, of which every second is shared, and whether it is cut.
         """
-        theirs = np.sort(np.concatenate([passages.shingles(text)[0] for _, text in other.texts]))
+        hashes = (passages.shingles(text)[0] for _, text in other.texts)
+        theirs = np.sort(np.concatenate([np.empty(0, np.uint64), *hashes]))
         found = [
             (id_, _parts(text[:_MOST_CHARACTERS], theirs), len(text) > _MOST_CHARACTERS)
             for id_, text in self.texts
@@ -64,23 +65,44 @@ def page(
     return call(mapper, _render, file, manifest, corpora[0], corpora[-1])
 
 
-def _render(file: Uri, manifest: dict[str, Any], new: StoredCorpus, known: StoredCorpus) -> str:
-    sections = _strongest(file, is_within="known" not in manifest)
+def render_page(
+    rows: Iterable[Match],
+    manifest: Mapping[str, Any],
+    excerpts: Callable[[str, set[str]], Mapping[str, Excerpt]],
+    file_name: str,
+) -> str:
+    """Render the strongest of these rows.
+
+    `excerpts` takes a role, "input" or "known", and some names. It may leave out an account whose
+    texts are gone.
+    """
+    sections = _strongest(rows, is_within="known" not in manifest)
     pairs = [pair for each in sections.values() for pair in each]
+
+    def side(role: str, names: set[str]) -> dict[str, Excerpt]:
+        return {name: Excerpt(name, 0, []) for name in names} | dict(excerpts(role, names))
+
     return render(
         "reports/matches.html",
         manifest=manifest,
         sections=sections,
-        new=_excerpts(new, {each.id for each in pairs}),
-        known=_excerpts(known, {each.candidate or "" for each in pairs}),
-        file=file.name,
+        new=side("input", {each.id for each in pairs}),
+        known=side("known", {each.candidate or "" for each in pairs}),
+        file=file_name,
     )
 
 
-def _strongest(file: Uri, is_within: bool) -> dict[str, list[Match]]:
+def _render(file: Uri, manifest: dict[str, Any], new: StoredCorpus, known: StoredCorpus) -> str:
+    def excerpts(role: str, names: set[str]) -> dict[str, Excerpt]:
+        return excerpts_of(new if role == "input" else known, names)
+
+    return render_page(read_matches(file), manifest, excerpts, file.name)
+
+
+def _strongest(rows: Iterable[Match], is_within: bool) -> dict[str, list[Match]]:
     """Within one table, each pair is found from both of its sides, and is shown once."""
     heaps: dict[str, list[tuple[float, Match]]] = {kind: [] for kind in _MOST_PAIRS}
-    for row in read_matches(file):
+    for row in rows:
         if row.score is not None and (row.match or row.reason or row.rank == 1):
             kind = "match" if row.match else "withheld" if row.reason else "near"
             is_full = len(heaps[kind]) == 2 * _MOST_PAIRS[kind]
@@ -94,16 +116,17 @@ def _strongest(file: Uri, is_within: bool) -> dict[str, list[Match]]:
     return sections
 
 
-def _excerpts(corpus: StoredCorpus, names: set[str]) -> dict[str, Excerpt]:
-    rows: dict[str, list[tuple[str, int]]] = {name: [] for name in names}
+def excerpts_of(corpus: StoredCorpus, names: set[str]) -> dict[str, Excerpt]:
+    """Return those of the named accounts that the corpus has. An edit replaces its post."""
+    rows: dict[str, dict[str, int]] = {}
     for table in (each.read() for each in corpus.fragments):
         columns = table["id"].to_pylist(), flat(table, "authors"), flat(table, "texts").tolist()
         for id_, author, key in zip(*columns, strict=True):
             if (author or id_) in names:
-                rows[author or id_].append((id_, key))
+                rows.setdefault(author or id_, {})[id_] = key
     found = {}
     for name, own in rows.items():
-        ids, keys = zip(*own[:_TEXTS_READ], strict=True)
+        ids, keys = zip(*list(own.items())[:_TEXTS_READ], strict=True)
         texts = [text[: _MOST_CHARACTERS + 1] for text in corpus.store.texts(np.array(keys))]
         found[name] = Excerpt(name, len(own), list(zip(ids, texts, strict=True)))
     return found

@@ -47,9 +47,11 @@ def _jit(function: Callable[..., Any]) -> Any:
         return numba.njit(function, nogil=True)
 
 
-@intrinsic
-def _ones(context: Any, word: Any) -> Any:
+def _count_ones(context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+_ones: Any = intrinsic(_count_ones)  # One instruction, where the processor has it.
 
 
 @_jit

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from raypan.core.predictor import Predictor
+from raypan.core.text_vectors import embedder_of, text_vectors
 from raypan.corpus import accounts, kept
 from raypan.corpus.fragments import beside
 from raypan.corpus.reading.objects import InMemory
@@ -18,7 +19,6 @@ from raypan.search.known import KnownAccounts
 from raypan.search.searcher import Search, tables_of
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.notices import JobCode
 from raypan.utils.pipeline import chunks
 
 if TYPE_CHECKING:
@@ -36,14 +36,12 @@ def embed(predictor: Predictor, texts: Any, keep: Keep = ()) -> Any:
 
     The row of a text that the model cannot use is NaN.
     """
-    pooling.embedder_of(predictor)
+    embedder_of(predictor)
     kept.check_names(columns := kept.parse(keep), results.VECTORS.names)
     given = table_of(texts, "texts", columns)
     if isinstance(given, InMemory) and given.is_list and not columns:
-        rows = pooling.text_vectors(predictor, [str(row["text"]) for row in given.rows])
-        if unusable := [n for n, first in enumerate(rows[:, 0].tolist(), 1) if first != first]:
-            where = f"the rows of NaN, of which the first is row {unusable[0]:,}"
-            log.warning(JobCode.LEFT_OUT(count=len(unusable), where=where))
+        rows, reasons = text_vectors(predictor, [str(row["text"]) for row in given.rows])
+        warn({}, [{"id": str(n), "reason": why} for n, why in enumerate(reasons, 1) if why])
         return rows[0] if isinstance(texts, str) else rows
     (grouped,) = read({"input": given}, columns).values()
     some = chunks(grouped.texts(), _ACCOUNTS_AT_ONCE)
@@ -58,7 +56,7 @@ def search(
     predictor: Predictor, new: Any, known: Any, top: int, false_alarms: float, keep: Keep = ()
 ) -> "pd.DataFrame":
     """Return the matches of the new accounts among the known ones, or else among themselves."""
-    pooling.embedder_of(predictor)
+    embedder_of(predictor)
     asked, columns = Search(None, top, false_alarms), kept.parse(keep)
     matches.check_names(columns)
     others = None if known is None or known is new else table_of(known, "known", columns)

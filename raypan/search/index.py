@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 from unicodedata import normalize
 
@@ -12,16 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypan.core.predictor import Predictor
+from raypan.core.text_vectors import embedder_of
 from raypan.corpus import kept
 from raypan.corpus.fragments import beside
 from raypan.corpus.reading import fields
+from raypan.scoring.nightly import ledger
 from raypan.search import in_memory, index_file, matches, pooling, results, summaries
 from raypan.search.accounts import SUMMARISED
 from raypan.search.grouping import Grouped
 from raypan.search.in_memory import Keep
 from raypan.search.known import MANY, KnownAccounts
 from raypan.search.searcher import Search
-from raypan.search.summaries import KEPT
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import keys_of
@@ -49,7 +51,7 @@ class Index:
     @classmethod
     def of(cls, predictor: Predictor, known: Any, keep: Keep = ()) -> Self:
         """Embed known accounts, or open a saved index or the output of a nightly search."""
-        pooling.embedder_of(predictor)
+        embedder_of(predictor)
         matches.check_names(columns := kept.parse(keep))
         model = summaries.model_key(predictor)
         if isinstance(known, str | os.PathLike):
@@ -79,7 +81,7 @@ class Index:
         return list(self._table["id"].to_pylist())
 
     def search(
-        self, new: Any = None, top: int = 10, false_alarms: float = 0.05, keep: Keep = ()
+        self, new: Any = None, top: int = 10, false_alarms: float = 0.05, *, keep: Keep = ()
     ) -> "pd.DataFrame":
         """Match new accounts to the index's, as `TrainedModel.search` does.
 
@@ -120,6 +122,12 @@ class Index:
         """Write the index into a new folder, or over an earlier one. `model.index` opens it."""
         index_file.write(Uri.of(folder), self._contents)
 
+    def check_model(self, predictor: Predictor) -> None:
+        """Refuse a model whose vectors cannot be compared with the index's."""
+        is_same = predictor is self._predictor
+        if not is_same and summaries.model_key(predictor) != self._contents.model:
+            raise UserError("known: this index was made with another model. Use its own `search`")
+
     @property
     def _table(self) -> pa.Table:
         return self._contents.known.table
@@ -130,12 +138,13 @@ class Index:
         named = pc.if_else(before["is_named"], before["id"], None)
         places = pc.index_in(pc.if_else(table["is_named"], table["id"], None), named, True)
         earlier, texts, hashes = before.take(places), grouped.texts(), _hashes(grouped)
-        grows = np.zeros(len(table), bool)
+        grows, figures = np.zeros(len(table), bool), grouped.figures
         for number in np.flatnonzero(places.is_valid().to_numpy()):
             name, old = table["id"][number].as_py(), earlier["posts"][number].as_py()
+            figures["edited"] += int(_are_edits(old, hashes[number]).sum())
             if (is_new := _new_posts(name, old, hashes[number], texts[number])) is not None:
                 grows[number] = True
-                texts[number] = [texts[number][place] for place in np.flatnonzero(is_new)]
+                texts[number] = list(compress(texts[number], is_new))
                 hashes[number] = np.r_[np.array(old or [], np.int64), hashes[number][is_new]]
         whole, grown = np.flatnonzero(~grows), np.flatnonzero(grows)
         parts = (
@@ -147,7 +156,7 @@ class Index:
         found = pa.concat_tables(parts).take(np.argsort(np.r_[whole, grown]))
         table = beside(_with_values_of(earlier, table), found)
         table = table.append_column("posts", pa.array(hashes, _SCHEMA.field("posts").type))
-        in_memory.warn(grouped.figures, results.left_out("known", table))
+        in_memory.warn(figures, results.left_out("known", table))
         is_kept = np.ones(len(before), bool)
         is_kept[places.drop_null().to_numpy()] = False
         self._replace(is_kept, table.filter(summaries.are_judged(table)))
@@ -163,6 +172,12 @@ class Index:
             known = KnownAccounts(table)
             known.warm_up()
             self._contents = replace(old, known=known, changed=0)
+
+
+def is_stored(place: Uri) -> bool:
+    """Return whether this is a saved index or the output of a nightly job, and not a table."""
+    inside = (place / name for name in (index_file.FILE, ledger.FOLDER))
+    return place.name == index_file.FILE or (place.is_folder() and any(map(Uri.exists, inside)))
 
 
 def _place(given: str | os.PathLike[str]) -> Uri:
@@ -206,19 +221,23 @@ def _hashes(grouped: Grouped) -> list[np.ndarray]:
     return np.split(ids << 32 | texts >> 31, grouped.edges[1:-1])
 
 
+def _are_edits(old: list[int] | None, hashes: np.ndarray) -> np.ndarray:
+    before, ids = np.array(old or [], np.int64), hashes >> 32
+    return np.asarray((ids > 0) & np.isin(ids, before >> 32) & ~np.isin(hashes, before))
+
+
 def _new_posts(
     name: str, old: list[int] | None, hashes: np.ndarray, posts: pooling.Posts
 ) -> np.ndarray | None:
     """Which of an account's posts to add to its summary, or None if they replace all of it."""
     before = np.array(old or [], np.int64)
     has_text = np.isin(hashes % 2**32, before % 2**32)
-    has_id = np.isin(hashes >> 32, before >> 32) & (hashes >> 32 > 0)
     same_id = np.isin(before >> 32, hashes >> 32) & (before >> 32 > 0)
     if old and (same_id | np.isin(before % 2**32, hashes % 2**32)).all():
         return None
-    if (is_edit := has_id & ~np.isin(hashes, before)).any():
+    if (is_edit := _are_edits(old, hashes)).any():
         raise UserError(
-            f"known: row {posts[is_edit.argmax()][0]!r} edits a post of {name!r}, and an index"
+            f"known: row {posts[int(is_edit.argmax())][0]!r} edits a post of {name!r}, and an index"
             " holds no texts. Add all the rows of that account together, or remove it first"
         )
     return ~has_text

@@ -75,7 +75,9 @@ def read(place: Uri) -> Contents | None:
         known = Normalised.of(table, cohort.centre, norms, name_keys(table))
         tail = Tail(**about["tail"] | {"counts": np.array(about["tail"]["counts"])})
         fit = Fit(cohort, known, sample, tail)
-    return Contents(KnownAccounts(table, fit), *map(about.get, ("model", "keep", "rows", "changed")))
+    return Contents(
+        KnownAccounts(table, fit), *map(about.get, ("model", "keep", "rows", "changed"))
+    )
 
 
 def _about(file: Uri) -> Any:
@@ -92,4 +94,6 @@ def _check_free(folder: Uri) -> None:
     for name in folder.children():
         is_index = name == FILE and not (folder / name).is_link() and _about(folder / name)
         if not (is_index or name.startswith(".")):
-            raise UserError(f"{folder}: exists already, with {name}. Name a new folder for the index")
+            raise UserError(
+                f"{folder}: exists already, with {name}. Name a new folder for the index"
+            )

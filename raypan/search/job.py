@@ -1,5 +1,6 @@
 """`raypan search` and `raypan embed` as a restartable job."""
 
+from raypan.core.text_vectors import embedder_of
 from raypan.corpus import accounts, kept
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import StoredCorpus
@@ -9,7 +10,6 @@ from raypan.scoring.restartable import Corpora, Manifest, RestartableJob, Writte
 from raypan.scoring.session import JobOptions, Session
 from raypan.search import matches, results, searcher
 from raypan.search.grouping import identity
-from raypan.search.pooling import embedder_of
 from raypan.search.results import SearchResult
 from raypan.search.searcher import Search, read_accounts, tables_of
 from raypan.storage.uri import Uri

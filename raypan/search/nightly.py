@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from raypan import documents
+from raypan.core.text_vectors import embedder_of
 from raypan.corpus import accounts
 from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment
-from raypan.corpus.reading.inventory import NotRead, names_in
+from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
 from raypan.scoring import formats
 from raypan.scoring.nightly import arrivals
@@ -22,21 +23,18 @@ from raypan.scoring.nightly.job import NightlyJob
 from raypan.scoring.nightly.ledger import FOLDER, Entry, History, Ledger
 from raypan.scoring.output import MODEL_WORK
 from raypan.scoring.session import Session
-from raypan.search import results
-from raypan.search.accounts import Accounts
-from raypan.search.grouping import Input, identity
-from raypan.search.passages import embedder_of
-from raypan.search.results import Matches
-from raypan.search.searcher import Search, Searcher, read_accounts
+from raypan.search import results, searcher
+from raypan.search.matches import SCHEMA
+from raypan.search.results import SearchResult
+from raypan.search.searcher import Search, read_accounts
 from raypan.storage import ownership
 from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
-from raypan.utils.hashing import digest_of
 from raypan.utils.notices import Notice
 from raypan.utils.pipeline import call
 
-_SCHEMA = pa.schema([*Matches.schema, *ORIGIN.items()])
+_SCHEMA = pa.schema([*SCHEMA, *ORIGIN.items()])
 _KNOWN = "known-[0-9a-f]{16}"
 _FINISHED, _LEFT_OUT = "accounts.json", "_left_out"
 
@@ -111,20 +109,14 @@ class _SearchBatch(Batch):
 
     def compute(self, header: Entry, folder: Uri) -> dict[str, Uri]:
         ledger, scorer, source = self.ledger, self.scorer, self.job.known
-        kept, work = scorer.folder(self.job.vectors), scorer.folder(ledger.work)
-        every = self.earlier | self.fragments
-        name = digest_of([(identity(each), [*each.values()]) for each in (every, self.selected)])
-        inputs, stamp = {"input": Input(every, work / f"new-{name}", self.selected)}, source.stamp()
-        self.known_folder = place = kept / f"known-{digest_of(stamp, names_in(source.uri))}"
-        if not (count := (place / _FINISHED).json_object().get("accounts", 0)):
-            inputs["known"] = Input(self._read_known(source, stamp), place)
-        searcher = Searcher(scorer, kept, self.job.options.runtime.gpu)
-        embedded = searcher.embed(inputs, self.builder.store)
-        known = embedded.accounts.get("known", Accounts(place, count))
-        matches = searcher.search(embedded, known, self.job.search, work)
+        known = self._read_known(source, source.stamp())
+        corpora = {
+            role: StoredCorpus(list(fragments), self.builder.store)
+            for role, fragments in {"input": self.selected, "known": known}.items()
+        }
+        matches = searcher.run(scorer, corpora, self.job.search, scorer.folder(ledger.work))
         origin = {"model": printable(header["model_version"]), "batch": ledger.batch}
         self.outcome.search = call(scorer.mapper, _write, matches, origin, folder)
-        (place / _FINISHED).write_json({"accounts": known.count})
         drafts = {ledger.answers_name(header["date"]): folder / "answers"}
         if self.outcome.search["left_out"]:
             drafts[ledger.list_name(_LEFT_OUT, header["date"])] = folder / "unused"
@@ -148,7 +140,7 @@ class _SearchBatch(Batch):
         return dict.fromkeys(corpus.fragments, "")
 
 
-def _write(matches: Matches, origin: Mapping[str, object], folder: Uri) -> dict[str, Any]:
+def _write(matches: SearchResult, origin: Mapping[str, object], folder: Uri) -> dict[str, Any]:
     tables = (with_columns(table, origin) for table in matches.tables())
     formats.write_parquet(tables, _SCHEMA, folder / "answers")
     matches.write_left_out(folder / "unused")

@@ -12,26 +12,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raypan.core import guards
 from raypan.core.guards import Inspection
-from raypan.core.model import Embedder
 from raypan.core.predictor import EncodedTexts, Predictor
+from raypan.core.text_vectors import NO_FEATURES, TEXTS_AT_ONCE, screened, unit_vectors
 from raypan.text.passages import sketch
-from raypan.text.traits import refuse_table
-from raypan.utils.errors import UserError
 from raypan.utils.hashing import key_of
 from raypan.utils.notices import TextCode
 from raypan.utils.pipeline import chunks
 
 Posts = Sequence[tuple[str, str]]  # One account's texts, each after its row's id.
-LEFT_OUT = pa.list_(pa.struct({"id": pa.string(), "reason": pa.string()}))
-VECTORS = pa.schema({"vector": pa.list_(pa.float32()), "left_out": LEFT_OUT})
+LEFT_OUT: pa.DataType = pa.list_(pa.struct({"id": pa.string(), "reason": pa.string()}))
+VECTORS: pa.Schema = pa.schema({"vector": pa.list_(pa.float32()), "left_out": LEFT_OUT})
 
 _SHORT, _JOINED = 500, 2000  # Characters. Shorter texts are joined, into about this many or more.
 _FULL_WEIGHT = 10_000  # Characters. A longer passage counts for no more.
-_TEXTS_AT_ONCE, _BATCHES_AHEAD = 128, 12
-_NO_FEATURES = "has nothing that the model counts"
-_ANY_TEXT = "Any text will do, since all the vectors of a model have one length."
+_BATCHES_AHEAD = 12
 
 
 class Passage(NamedTuple):
@@ -78,35 +73,6 @@ class Encoded:
     is_search: bool
 
 
-def embedder_of(predictor: Predictor) -> Embedder:
-    """Return the model's embedder, or refuse a model that has none."""
-    model = predictor.model
-    if embedder := model.embedder():
-        return embedder
-    raise UserError(
-        f"a {model.settings.name} model reads whole {predictor.task.unit},"
-        " and gives no vector for a text."
-        " Use a verifier that embeds each text alone, such as the default one or ngram-net"
-    )
-
-
-def text_vectors(predictor: Predictor, texts: Sequence[str]) -> np.ndarray:
-    """Return a row of length 1 for each text, which is NaN if the model cannot use the text."""
-    rows = None
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        found = [_screened(predictor, text) for text in texts[start : start + _TEXTS_AT_ONCE]]
-        if usable := [start + place for place, each in enumerate(found) if not each.refusal]:
-            vectors = _unit_vectors(predictor, predictor.encode_texts(found), is_search=False)
-            if rows is None:
-                rows = np.full((len(texts), vectors.shape[1]), np.nan, np.float32)
-            rows[usable] = vectors
-    if rows is None:
-        model = embedder_of(predictor)
-        width = model.vectors(model.embed(model.encode_texts([_ANY_TEXT]))).shape[1]
-        return np.full((len(texts), width), np.nan, np.float32)
-    return rows
-
-
 def encode(
     predictor: Predictor,
     accounts: Sequence[Posts],
@@ -118,7 +84,7 @@ def encode(
     With `keeps_short`, a passage counts although it is too short, since more of them may follow.
     """
     passages = [_passages(posts, keeps_short) for posts in accounts]
-    batches = chunks(list(chain(*passages)), _TEXTS_AT_ONCE)
+    batches = chunks(list(chain(*passages)), TEXTS_AT_ONCE)
     ahead = [_encoded(predictor, each, is_search) for each in batches[:_BATCHES_AHEAD]]
     return Encoded(list(map(len, passages)), ahead, batches[_BATCHES_AHEAD:], is_search)
 
@@ -131,7 +97,7 @@ def pooled(predictor: Predictor, encoded: Encoded) -> Iterator[Pool]:
         pool = Pool()
         for passage, found, vector in islice(rows, size):
             if vector is None or np.isnan(vector[0]):
-                reason = found.refusal.words if found.refusal else _NO_FEATURES
+                reason = found.refusal.words if found.refusal else NO_FEATURES
                 pool.left_out += ({"id": id_, "reason": reason} for id_ in passage.ids)
                 continue
             weight = min(len(found.text), _FULL_WEIGHT) ** 0.5
@@ -185,19 +151,11 @@ def _passages(posts: Posts, may_be_short: bool) -> list[Passage]:
     ]
 
 
-def _screened(predictor: Predictor, text: str) -> Inspection:
-    """Only as much of an inspection as a vector needs."""
-    if not predictor.is_guarded:
-        return predictor.inspect(text)
-    text = predictor.model.repair(text)
-    return Inspection(text, guards.screen(predictor.model, text) or refuse_table(text))
-
-
 def _encoded(predictor: Predictor, passages: list[Passage], is_search: bool) -> _Batch:
     """A search looks for copies whatever the model, so each passage gets a sketch."""
     found, kept = [], []
     for passage in passages:
-        own = predictor.inspect(passage.text) if is_search else _screened(predictor, passage.text)
+        own = predictor.inspect(passage.text) if is_search else screened(predictor, passage.text)
         if passage.may_be_short and own.refusal and own.refusal.code is TextCode.TOO_SHORT:
             passage = passage._replace(least=own.refusal.values["least"])
             own = Inspection(own.text, sketch=sketch(own.text))
@@ -213,17 +171,6 @@ def _rows(
 ) -> Iterator[tuple[Passage, Inspection, np.ndarray | None]]:
     for passages, encoded in batches:
         has_any = encoded.payload is not None
-        following = iter(_unit_vectors(predictor, encoded, is_search)) if has_any else repeat(None)
+        following = iter(unit_vectors(predictor, encoded, is_search)) if has_any else repeat(None)
         for passage, found in zip(passages, encoded.inspections, strict=True):
             yield passage, found, None if found.refusal else next(following)
-
-
-def _unit_vectors(predictor: Predictor, encoded: EncodedTexts, is_search: bool) -> np.ndarray:
-    """A row for each text that is not refused. One of length 0 becomes NaN."""
-    model = embedder_of(predictor)
-    rows = model.embed(encoded.payload)
-    found = np.asarray(model.search_vectors(rows) if is_search else model.vectors(rows), np.float32)
-    lengths = np.sqrt(np.vecdot(found, found))
-    if not np.isfinite(lengths).all():
-        raise UserError("the model gives vectors that are not finite: its training diverged")
-    return np.asarray(found / np.where(lengths > 0, lengths, np.nan)[:, None])

@@ -20,7 +20,7 @@ from raypan.utils.pipeline import chunks
 
 REVISION = 1  # Raise it when summaries can no longer be compared with stored ones.
 KEPT = "kept:"  # Before the name of a user's column in an account's row.
-SCHEMA = pa.schema(
+SCHEMA: pa.Schema = pa.schema(
     {
         "code": pa.large_binary(),  # The direction of its vectors' weighted sum, or null.
         "length": pa.float32(),  # That sum's.

@@ -59,13 +59,13 @@ class Strip:
 
     def candidates(self) -> Candidates:
         """Return the best that any of the tiles has found."""
-        first, found, among, are_known = self.tiles[0], None, 0, False
+        first, found, among, are_known = self.tiles[0], None, 0, np.array(False)
         for arrays in prefetched(read_arrays, (each.file for each in self.tiles), _FILES_AT_ONCE):
             own = Best(arrays["scores"], arrays["numbers"])
             found = (found.beside(own) if found else own).top(first.depth)
             among, are_known = among + int(arrays["known"][0]), are_known | arrays["are_known"]
         assert found
-        return Candidates(arrays["queries"], found, among - first.is_within, np.asarray(are_known))
+        return Candidates(arrays["queries"], found, among - first.is_within, are_known)
 
     def tail(self) -> Tail:
         found = self.candidates()

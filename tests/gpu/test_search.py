@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from raypan.search import nearest
-from raypan.search.accounts import unit
+from raypan.search.pooling import unit
 from raypan.utils.hashing import seeded_rng
 from tests import corpora
 from tests.gpu import DEVICE

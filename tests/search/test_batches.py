@@ -1,5 +1,6 @@
 """No result depends on how rows fall into batches, or on the rows that the model cannot use."""
 
+import json
 from itertools import pairwise
 
 import numpy as np
@@ -7,10 +8,10 @@ import pandas as pd
 import pytest
 
 from raypan import load
+from raypan.core import text_vectors
 from raypan.corpus import scanner
-from raypan.scoring import embedding
-from raypan.search import accounts as pooling
-from raypan.search import index, tiles
+from raypan.search import accounts as shards
+from raypan.search import embedding, pooling, tiles
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from tests import corpora
@@ -37,7 +38,7 @@ def test_a_text_has_one_row_whatever_is_embedded_with_it(seed, model, monkeypatc
     texts = [rng.choice([prose(n, 0, 130), "", " "]) for n in range(8)] + ["", prose(9, 0, 130)]
     whole = model.embed(texts)
     assert np.isnan(whole).all(1).tolist() == [not text.strip() for text in texts]
-    monkeypatch.setattr(embedding, "_FEWEST_TEXTS", seed + 1)
+    monkeypatch.setattr(text_vectors, "TEXTS_AT_ONCE", seed + 1)
     ends = sorted([0, 0, 8, 9, 10, *rng.integers(8, size=2)])
     parts = [model.embed(texts[start:end]) for start, end in pairwise(ends)]
     np.testing.assert_allclose(np.concatenate(parts), whole, atol=1e-6)
@@ -45,24 +46,32 @@ def test_a_text_has_one_row_whatever_is_embedded_with_it(seed, model, monkeypatc
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_batches_shards_and_unusable_accounts_change_no_match(seed, model, monkeypatch):
+def test_batches_shards_and_unusable_accounts_change_no_match(
+    seed, model, tetragram, raypan, tmp_path, monkeypatch
+):
     rng, is_within = seeded_rng("batches", seed), seed == 0
-    for module in pooling, index:
-        monkeypatch.setattr(module, "SAMPLE", 24)
+    monkeypatch.setattr(shards, "SAMPLE", 24)
     new, known = accounts.new(range(26, 32)), accounts.known()
 
-    def search(new, known):
-        tables = [shuffled(new + known, rng)] if is_within else [shuffled(new, rng), known]
-        frame = model.search(tables[0], *(shuffled(each, rng) for each in tables[1:]), top=3)
-        return frame.sort_values(["id", "rank"], ignore_index=True), frame.attrs["threshold"]
+    def tables(new, known):
+        return [shuffled(each, rng) for each in ([new + known] if is_within else [new, known])]
 
-    expected, threshold = search(new, known)
-    monkeypatch.setattr(embedding, "_FEWEST_TEXTS", int(rng.integers(2, 9)))
+    expected = model.search(*tables(new, known), top=3)
+    threshold = expected.attrs["threshold"]
+    expected = expected.sort_values(["id", "rank"], ignore_index=True)
+    monkeypatch.setattr(embedding, "_FEWEST_PASSAGES", int(rng.integers(4, 12)))
+    monkeypatch.setattr(pooling, "TEXTS_AT_ONCE", 3)
+    monkeypatch.setattr(pooling, "_BATCHES_AHEAD", 1)
     monkeypatch.setattr(scanner, "FRAGMENT_ROWS", int(rng.integers(5, 30)))
-    monkeypatch.setattr(tiles, "_MOST_SHARDS", 1 + seed % 2)
-    for module in pooling, tiles:
-        monkeypatch.setattr(module, "SHARD_SIZE", [16, 2, 3, 5][seed])
-    found, same = search(new + unusable("x", 20), known + unusable("y", 12))
+    monkeypatch.setattr(tiles, "_MOST_SECTIONS", 1 + seed % 2)
+    monkeypatch.setattr(shards, "SHARD_SIZE", [16, 4, 7, 11][seed])
+    line = ["search", "-m", tetragram, "-o", "out", "--top", 3, "--format", "parquet", "--json"]
+    given = tables(new + unusable("x", 20), known + unusable("y", 12))
+    for flag, frame in zip(("--input", "--known"), given, strict=False):
+        frame.to_parquet(file := tmp_path / f"{flag[2:]}.parquet")
+        line += flag, file
+    same = json.loads(raypan(*line, "--local").out)["threshold"]
+    found = pd.read_parquet("out/matches.parquet").sort_values(["id", "rank"], ignore_index=True)
     is_judged = found["candidate"].notna()
     assert found["reason"][~is_judged].str.contains("none of its texts").all()
     assert (~is_judged).sum() == (32 if is_within else 20)

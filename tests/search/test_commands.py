@@ -293,7 +293,7 @@ def test_a_kill_at_any_moment_changes_no_result(search, raypan, tetragram, tmp_p
         shutil.rmtree(out, ignore_errors=True)
         if not killing.dies(line, out, change):
             break
-        was_embedded = any(out.glob(".scoring/*/passages/*.parquet"))
+        was_embedded = any(out.glob(".scoring/*/known-*/0*.parquet"))
         assert not (out / "_manifest.json").exists() or (out / "matches.jsonl").exists()
         done = raypan(*line)
         assert corpora.read_jsonl(out / "matches.jsonl") == expected

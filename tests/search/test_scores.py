@@ -1,15 +1,20 @@
 """The search on made-up vectors: its kernel, its normalisation and its threshold."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from raypan.scoring.work_files import write_arrays
-from raypan.search import accounts, nearest, tiles
-from raypan.search.accounts import SAMPLE, Accounts, unit
-from raypan.search.index import Index
+from benchmarks.speed.search import summarised
+from raypan.search import accounts, codes, nearest, tiles
+from raypan.search import known as in_process
+from raypan.search.accounts import Accounts
+from raypan.search.known import KnownAccounts, best_scores
 from raypan.search.normalisation import Cohort, as_queries
+from raypan.search.pooling import unit
+from raypan.search.searcher import Search, find_matches
+from raypan.search.tiled import TiledSearch
 from raypan.storage.uri import Uri
-from raypan.utils.hashing import keys_of, seeded_rng
+from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import map_locally
 
 WIDTH = 96
@@ -22,21 +27,16 @@ def written_by(authors, noise, name):
     return unit(styles + errors).astype(np.float32)
 
 
-def stored(vectors, folder):
-    found, numbers = Accounts(Uri.of(folder), len(vectors)), np.arange(len(vectors))
-    keys = keys_of([row.tobytes().hex() for row in vectors])
-    for shard in found.with_sample:
-        own = numbers[shard.start :][: len(shard)]
-        own = np.argsort(keys)[:SAMPLE] if shard == found.sample else own
-        write_arrays(shard.file, {"vectors": vectors[own], "numbers": own, "keys": keys[own]})
-    return found
+def table(vectors, prefix):
+    return summarised(vectors, [f"{prefix}{n}" for n in range(len(vectors))])
 
 
 def search(folder, new, known=None, rate=0.05):
-    sides = [stored(x, folder / n) for n, x in (("new", new), ("known", known)) if x is not None]
-    found = Index(sides[0], sides[-1], Uri.of(folder / "work"), map_locally).search(10, rate)
-    parts = (each.best()[1] for each in found.strips)
-    return nearest.Best(*map(np.concatenate, zip(*parts, strict=True))), found.threshold
+    given = ((x, n) for n, x in (("new", new), ("known", known)) if x is not None)
+    sides = [Accounts.write(Uri.of(folder / name), [table(x, name)]) for x, name in given]
+    found = TiledSearch(sides[0], sides[-1], Uri.of(folder / "work"), map_locally).search(10, rate)
+    parts = (each.candidates().best for each in found.strips)
+    return nearest.Best(*map(np.concatenate, zip(*parts, strict=True))), found.threshold.score
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -59,9 +59,8 @@ def test_both_kernels_find_exactly_the_largest_products(seed, monkeypatch):
 def test_shards_tiles_and_order_change_no_result(tmp_path, monkeypatch):
     known, new = written_by(np.arange(300), 1, "known"), written_by(np.arange(250, 350), 1, "new")
     whole, threshold = search(tmp_path / "whole", new, known)
-    for module in accounts, tiles:
-        monkeypatch.setattr(module, "SHARD_SIZE", 32)
-    monkeypatch.setattr(tiles, "_MOST_SHARDS", 3)
+    monkeypatch.setattr(accounts, "SHARD_SIZE", 32)
+    monkeypatch.setattr(tiles, "_MOST_SECTIONS", 3)
     cut, same = search(tmp_path / "cut", new[::-1], known[::-1])
     assert len(list((tmp_path / "cut/work/tiles").iterdir())) > 8
     assert (299 - cut.numbers[::-1, :10] == whole.numbers[:, :10]).all()
@@ -70,8 +69,8 @@ def test_shards_tiles_and_order_change_no_result(tmp_path, monkeypatch):
 
 
 def test_a_score_is_the_same_from_either_side():
-    vectors = written_by(np.arange(60), 1, "sides")
-    rows = Cohort.of(vectors[:40], np.arange(40)).normalised(vectors, np.arange(60))
+    every = table(written_by(np.arange(60), 1, "sides"), "a")
+    rows = Cohort.among(every[:40]).normalised(every).rows()
     scores = as_queries(rows) @ rows.T
     assert scores == pytest.approx(scores.T, abs=1e-4)
 
@@ -111,3 +110,62 @@ def test_a_lower_rate_has_a_higher_threshold(tmp_path):
     known, new = written_by(np.arange(300), 1, "known"), written_by(np.arange(250, 350), 1, "new")
     thresholds = [search(tmp_path, new, known, rate)[1] for rate in (0.9, 0.2, 0.01, 1e-4, 1e-9)]
     assert (np.diff(thresholds) > 0).all()
+
+
+@pytest.mark.parametrize("size", [0, 1, 30])
+def test_one_process_gives_what_tiles_do(size, tmp_path, monkeypatch):
+    known = table(written_by(np.arange(150), 1, "known"), "a")
+    new = table(written_by(np.arange(30), 1, "new"), "b")[:size]
+    new = pa.concat_tables([new, known[: size // 10]])
+    sides = [Accounts.write(Uri.of(tmp_path / n), [x]) for n, x in (("new", new), ("known", known))]
+    tiled = find_matches(map_locally, *sides, Search(None, 3), Uri.of(tmp_path / "work"))
+    monkeypatch.setattr(nearest, "_FLOATS_AT_ONCE", 258 * 16)
+    found, figures = KnownAccounts(known).search(new, 3, 0.05)
+    assert figures == tiled.figures | {"threshold": pytest.approx(figures["threshold"], abs=0.01)}
+    assert tiled.figures["threshold"] == pytest.approx(figures["threshold"], abs=0.01)
+    assert [row for each in tiled.tables() for row in each.to_pylist()] == [
+        row | {"score": pytest.approx(row["score"], abs=2e-4)} for row in found.to_pylist()
+    ]
+    assert tiled.figures["also_known"] == size // 10
+    best = best_scores(Cohort.among(known, new), new, known)
+    assert best == pytest.approx(found["score"].to_numpy()[::3], abs=2e-4)
+
+
+@pytest.mark.parametrize("width", [WIDTH, 6400])
+def test_a_shortlist_has_the_best_candidates(width, monkeypatch):
+    rng = seeded_rng("shortlist", width)
+    spread = rng.normal(size=(WIDTH, width)) * rng.uniform(0.2, 2, width // 32).repeat(32)
+    vectors = unit(written_by(np.arange(900) % 896, 1, "listed") @ spread).astype(np.float32)
+    known, new = KnownAccounts(table(vectors[:-4], "a")), table(vectors[-4:], "b")
+    expected = known.search(new, 10, 0.05)
+    monkeypatch.setattr(in_process, "MANY", 300)
+    monkeypatch.setattr(in_process, "_SHORTLIST", 0)
+    found = known.search(new, 10, 0.05)
+    assert found[0]["candidate"] == expected[0]["candidate"] and found[1] == expected[1]
+    assert found[0]["score"].to_numpy() == pytest.approx(expected[0]["score"].to_numpy(), abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("width", "error"), [(1, 1e-8), (384, 1e-8), (2048, 1e-5), (14_025, 0.4), (70_000, 0.5)]
+)
+def test_a_code_is_small_and_keeps_inner_products(width, error):
+    rng = seeded_rng("codes", width)
+    vectors = unit(rng.normal(size=(8, width)) + rng.normal(size=width)).astype(np.float32)
+    own, exact = codes.encode(vectors), codes.rotated(vectors)
+    decoded = codes.decode(own)
+    assert own.shape[1] <= codes.MOST_BYTES and (codes.encode(vectors[3:4]) == own[3]).all()
+    assert ((decoded - exact) ** 2).sum(1).max() < error
+    assert decoded @ exact.T == pytest.approx(vectors @ vectors.T, abs=max(error / 10, 1e-4))
+
+
+@pytest.mark.parametrize(("width", "least"), [(384, 0.9999), (14_025, 0.65)])
+def test_hundreds_of_small_additions_all_count(width, least):
+    rng = seeded_rng("additions", width)
+    first, later = rng.normal(size=(2, width))
+    styles = np.r_[[first] * 20, [later] * 280]
+    posts = codes.rotated(unit(0.3 * styles + rng.normal(size=styles.shape)))
+    code, length = codes.of_rotated(unit(posts[:1]))[0], 1.0
+    for post in posts[1:]:
+        code, length = codes.added(code, length, post)
+    assert unit(codes.decode(code[None])[0]) @ unit(posts.sum(0)) > least
+    assert length == pytest.approx(np.linalg.norm(posts.sum(0)), rel=1 - least)

@@ -31,6 +31,7 @@ def add_accounts(parser: ArgumentParser, what: str) -> None:
     parser.add_argument(
         "--column", action="append", default=[], metavar="OURS=YOURS", help="such as author=user"
     )
+    flags.add_keep(parser)
     parser.set_defaults(split=None, texts=None)
 
 
