@@ -19,7 +19,7 @@ from benchmarks.speed.measure import Bench, Row, ratios, seconds
 from raypan.scoring.work_files import read_arrays
 from raypan.search import codes
 from raypan.search.accounts import SHARD_SIZE, SUMMARISED, Accounts
-from raypan.search.normalisation import Normalised, as_queries
+from raypan.search.normalisation import Normalised
 from raypan.search.pooling import unit
 from raypan.search.tiled import TiledSearch
 from raypan.search.tiles import Section
@@ -84,10 +84,10 @@ def _turn(new: Accounts, known: Accounts, work: Path) -> tuple[float, float, flo
     shutil.rmtree(work, ignore_errors=True)
     started = time.process_time()
     strips = TiledSearch(new, known, Uri.of(work), mapper, gpu=False).search(_TOP, _RATE).strips
-    whole, flat = time.process_time() - started, faiss.IndexFlatIP(_WIDTH + 2)
+    whole, flat = time.process_time() - started, faiss.IndexFlatIP(_WIDTH)
     for section in (section for tile in strips[0].tiles for section in tile.known):
         flat.add(_rows(section))
-    asked = as_queries(np.concatenate([_rows(own) for each in strips for own in each.queries]))
+    asked = np.concatenate([_rows(own) for each in strips for own in each.queries])
     started, wanted = time.process_time(), flat.search(asked, _TOP)[1]
     theirs = time.process_time() - started
     found = np.concatenate([each.candidates().best.numbers[:, :_TOP] for each in strips])

@@ -21,6 +21,7 @@ SAMPLE = 1024
 # `is_named` is false for a row that has only its number, which means nothing in another table.
 NAMES = pa.schema({"id": pa.string(), "is_named": pa.bool_()})
 SUMMARISED = pa.schema([*NAMES, *summaries.SCHEMA])
+ORIGIN = "sampled_from"  # In the sample's file, each account's number among all.
 
 _FILES_AT_ONCE = 8
 _ENDS = "accounts.json"
@@ -105,8 +106,8 @@ class Accounts:
             numbers = np.empty(0, np.int64)
             if self.count:
                 numbers = sampled(pa.concat_tables(self.tables(_FOR_SAMPLING)))
-            write_table(self.sample.file, self.take(numbers))
-        return self.sample.read()
+            write_table(self.sample.file, self.take(numbers).append_column(ORIGIN, [numbers]))
+        return self.sample.read().drop_columns(ORIGIN)
 
 
 def sampled(table: pa.Table) -> np.ndarray:

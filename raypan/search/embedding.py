@@ -15,7 +15,7 @@ from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import Fragment, beside
 from raypan.corpus.records import flat
 from raypan.corpus.store import Store
-from raypan.scoring.scorer import Scorer, model_stage, read_stage
+from raypan.scoring.scorer import Scorer, model_stage
 from raypan.scoring.work_files import read_table, unwritten, write_table
 from raypan.search import pooling, summaries
 from raypan.search.accounts import Accounts, Shard

@@ -117,10 +117,10 @@ def _from_shortlists(queries: Normalised, known: Normalised, depth: int) -> Cand
     """Estimate all scores from the codes' bits, and work out several times as many as it needs."""
     products, parts = import_module("raypan.search.compiled").products, []
     size = min(_SHORTLIST + 3 * depth, len(known))
-    for place, row in enumerate(queries.rows()[:, :-2]):
-        (code,), (before, after, offsets) = codes.of_rotated(unit(row[None])), known.norms.T
+    for place, row in enumerate(queries.rows()):
+        (code,), (before, after) = codes.of_rotated(unit(row[None])), known.norms.T
         own = products(code, known.codes) * np.linalg.norm(row) * before - row @ known.centre
-        shortlist = np.sort(np.argpartition(offsets - after * own, size - 1)[:size])
+        shortlist = np.sort(np.argpartition(-after * own, size - 1)[:size])
         parts.append(nearest.search(queries[[place]], known[shortlist], depth, False).best)
     best = Best(*map(np.concatenate, zip(*parts, strict=True)))
     return Candidates(queries.numbers, best, len(known), queries.are_among(known))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypan.search.normalisation import Normalised, as_queries
+from raypan.search.normalisation import Normalised
 from raypan.utils.pipeline import chunks
 
 _GROUP = 32
@@ -43,9 +43,9 @@ def search(
 
     Within one table its number tells which account it is, and between two its name.
     """
-    size, parts = max(_FLOATS_AT_ONCE // (len(known.centre) + 2), 1), []
+    size, parts = max(_FLOATS_AT_ONCE // max(len(known.centre), 1), 1), []
     for some in chunks(queries, size):
-        rows, best = as_queries(some.rows()), _none(len(some))
+        rows, best = some.rows(), _none(len(some))
         for others in chunks(known, size):
             sides = rows, others.rows(), count + 1
             scores, places = with_torch(*sides, device) if device else on_cpu(*sides)

@@ -141,7 +141,7 @@ class _SearchBatch(Batch):
 
 
 def _write(matches: SearchResult, origin: Mapping[str, object], folder: Uri) -> dict[str, Any]:
-    tables = (with_columns(table, origin) for table in matches.tables())
+    tables = (with_columns(table, {"source": "", **origin}) for table in matches.tables())
     formats.write_parquet(tables, _SCHEMA, folder / "answers")
     matches.write_left_out(folder / "unused")
     return matches.figures

@@ -1,13 +1,14 @@
 """Score normalisation against a cohort, which is a random sample of the accounts.
 
 Some accounts resemble everybody, and some belong to a niche whose members all resemble each other.
-So a cosine is divided by both accounts' spreads among the cohort (S-norm, from speaker
-verification), and each account pays an offset for having close neighbours there (as in CSLS).
-All of that is folded into the vectors, so that a score is still one inner product.
+So a cosine is divided by how near both accounts' nearest neighbours in the cohort are (local
+scaling: Zelnik-Manor and Perona, 2004). That is folded into the vectors, so that a score is still
+one inner product.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +23,7 @@ from raypan.utils.pipeline import chunks
 FEWEST_ACCOUNTS = 20  # With fewer, scores are plain cosines, and there is no threshold.
 ENOUGH_KNOWN = 200  # With fewer, the new accounts help to show how different people score.
 
-_SHARPNESS = 3  # Of the soft maximum of an account's scores with the cohort.
-_CEILING = 3.5  # A higher score counts as this in the soft maximum.
+_NEIGHBOURS = 5
 _SAME_PERSON = 6  # Standard deviations. Else one author's many accounts would hide each other.
 _LEAST_SPREAD = 0.5  # Of the cohort's median.
 _ROWS_AT_ONCE, _IN_CACHE = 256, 64
@@ -34,7 +34,7 @@ class Normalised:
     """Judged accounts, as their codes and what turns each code into a row for scoring."""
 
     codes: np.ndarray
-    norms: np.ndarray  # Each one's scale before it is centred, its scale after, and its offset.
+    norms: np.ndarray  # Each one's scale before it is centred, and its scale after.
     names: np.ndarray  # From `name_keys`.
     numbers: np.ndarray  # Their rows among all the accounts.
     centre: np.ndarray
@@ -58,15 +58,13 @@ class Normalised:
         return type(self)(own, norms, names, numbers, self.centre)
 
     def rows(self) -> np.ndarray:
-        """Return rows such that a score is one account's, `as_queries`, times the other's."""
-        rows = np.empty((len(self), len(self.centre) + 2), np.float32)
-        rows[:, -2], rows[:, -1] = -self.norms[:, 2], 1
+        """Return rows whose inner products are the accounts' scores."""
+        rows = np.empty((len(self), len(self.centre)), np.float32)
         every = rows, self.codes, self.norms
         for out, some, norms in zip(*(chunks(each, _IN_CACHE) for each in every), strict=True):
-            vectors = codes.decode(some)
-            vectors *= norms[:, :1]
-            vectors -= self.centre
-            np.multiply(vectors, norms[:, 1:2], out=out[:, :-2])
+            np.multiply(codes.decode(some), norms[:, :1], out=out)
+            out -= self.centre
+            out *= norms[:, 1:]
         return rows
 
     def are_among(self, others: "Normalised") -> np.ndarray:
@@ -95,7 +93,7 @@ class Cohort:
         centre = vectors[places].mean(0)
         centred = unit(vectors[places] - centre)
         unscaled = cls(centre, centred, keys, np.zeros(len(keys), np.float32))
-        return cls(centre, centred, keys, unscaled._spreads(*unscaled._cosines(centred, keys)))
+        return cls(centre, centred, keys, unscaled._spreads(centred, keys))
 
     @classmethod
     def among(cls, known: pa.Table, new: pa.Table | None = None) -> Self:
@@ -110,7 +108,7 @@ class Cohort:
         """Normalise a table's judged accounts."""
         numbers = np.flatnonzero(summaries.are_judged(table))
         judged = table if len(numbers) == len(table) else table.take(numbers)
-        norms = np.zeros((len(judged), 3), np.float32)
+        norms = np.zeros((len(judged), 2), np.float32)
         found = Normalised.of(judged, self.centre, norms, name_keys(judged))
         every = norms, found.codes, judged["key"].to_numpy()
         for out, some, keys in zip(*(chunks(each, _ROWS_AT_ONCE) for each in every), strict=True):
@@ -120,48 +118,27 @@ class Cohort:
             rows -= self.centre
             out[:, 1] = _inverse_lengths(rows)
             if len(self.keys):
-                rows *= out[:, 1:2]
-                scales, out[:, 2] = self._scales_and_offsets(rows, keys)
-                out[:, 1] *= scales
+                rows *= out[:, 1:]
+                out[:, 1] /= np.sqrt(self._spreads(rows, keys))
         return replace(found, numbers=numbers)
 
-    def _scales_and_offsets(
-        self, centred: np.ndarray, keys: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        scores, counts = self._cosines(centred, keys)
-        scales = self._spreads(scores, counts) ** -0.5
-        scores *= (_SHARPNESS * self.spreads**-0.5)[None]
-        scores *= scales[:, None]
-        means = scores.sum(1) / counts / _SHARPNESS
-        np.exp(np.minimum(scores, _SHARPNESS * _CEILING, out=scores), out=scores)
-        total = np.maximum(scores.sum(1) - (len(self.keys) - counts), 1)  # A cleared cell is now 1.
-        highs = np.log(total / counts) / _SHARPNESS - _SHARPNESS / 2  # Zero for normal scores.
-        return scales, (means + highs) / 2
+    def _spreads(self, centred: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Return the spread of normal scores whose highest would be as high as each account's are.
 
-    def _cosines(self, centred: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With the cohort, and how many of each row count. Cleared are the cells that may be the
-        same person's: the account itself, its nearest neighbour, and any others far above the rest.
+        Cosines that may be the same person's do not count: the account's own, any that are far
+        above the rest, and the highest of the others.
         """
         cosines, places = centred @ self.vectors.T, self.keys.searchsorted(keys)
         is_member = self.keys.take(places, mode="clip") == keys
         cosines[is_member, places[is_member]] = 0
-        cosines[np.arange(len(keys)), cosines.argmax(1)] = 0
-        lower = np.minimum(cosines, 0)  # Such accounts do not widen this half.
-        spreads = np.sqrt(2 * np.vecdot(lower, lower) / len(self.keys))
-        is_outlier = cosines > _SAME_PERSON * spreads[:, None]
-        cosines[is_outlier] = 0
-        counts = len(self.keys) - 1 - is_member - np.count_nonzero(is_outlier, 1)
-        return cosines, counts.clip(1).astype(np.float32)
-
-    def _spreads(self, cosines: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        variances = np.vecdot(cosines, cosines) / counts - (cosines.sum(1) / counts) ** 2
+        lower = np.minimum(cosines, 0)  # One person's accounts do not widen this half.
+        widths = np.sqrt(2 * np.vecdot(lower, lower) / len(self.keys))
+        cosines[cosines > _SAME_PERSON * widths[:, None]] = 0
+        nearest = np.sort(cosines)[:, -_NEIGHBOURS - 1 : -1].mean(1)
+        shares = (np.arange(_NEIGHBOURS) + 1.6) / len(self.keys)  # That lie above each of them.
+        usual = -fmean(map(NormalDist().inv_cdf, shares))
         least = max(_LEAST_SPREAD * float(np.median(self.spreads)), 1e-4)
-        return np.asarray(np.sqrt(np.maximum(variances, least**2)))
-
-
-def as_queries(rows: np.ndarray) -> np.ndarray:
-    """Swap the last two columns, so that each side's offset meets the other side's 1."""
-    return np.concatenate([rows[:, :-2], rows[:, :-3:-1]], 1)
+        return np.asarray(np.maximum(nearest / usual, least))
 
 
 def _inverse_lengths(rows: np.ndarray) -> np.ndarray:

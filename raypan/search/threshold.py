@@ -22,6 +22,7 @@ _EDGES = np.arange(-5, 30, _STEP)
 _SCORES_FOR_A_QUERY, _MOST_OF_THE_PAIRS = 8, 0.15  # The tail that is fitted.
 _CURVATURE_PRIOR = 0.07  # Its standard deviation.
 _CROWD, _CROWD_MARGIN = 8, 2  # So many candidates score this far above the usual for their rank.
+_AIM = 0.8  # Of the rate. Accounts on one subject score a little higher than the fit expects.
 _LAST_EVIDENCE = 5  # Beyond the last few scores, the tail is taken to thin out no faster.
 _OUTNUMBERED = 100  # Queries add nothing to this many times as many probes.
 
@@ -62,7 +63,7 @@ class Tail:
         first = min(first, len(_EDGES) // 2)
         expected = _different_people(tuple(self.counts[first:].tolist()))
         above = np.logaddexp.accumulate(expected[::-1])[::-1]
-        allowed = np.log(-np.expm1(np.log1p(-rate) / candidates) * self.pairs)
+        allowed = np.log(-np.expm1(np.log1p(-_AIM * rate) / candidates) * self.pairs)
         return float(np.interp(-allowed, -above, _EDGES[first:]))
 
 

@@ -81,8 +81,12 @@ def sections(shards: Sequence[Shard], stem: Uri) -> list[Section]:
 
 
 def normalise(cohort: Uri, section: Section) -> None:
-    own = Cohort(**read_arrays(cohort)).normalised(section.read())
-    write_arrays(section.file, vars(own) | {"numbers": own.numbers + section.shards[0].start})
+    table = section.read()
+    own = Cohort(**read_arrays(cohort)).normalised(table)
+    numbers = own.numbers + section.shards[0].start
+    if accounts.ORIGIN in table.column_names:
+        numbers = table[accounts.ORIGIN].to_numpy()
+    write_arrays(section.file, vars(own) | {"numbers": numbers})
 
 
 def cut(

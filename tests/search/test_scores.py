@@ -9,7 +9,7 @@ from raypan.search import accounts, codes, nearest, tiles
 from raypan.search import known as in_process
 from raypan.search.accounts import Accounts
 from raypan.search.known import KnownAccounts, best_scores
-from raypan.search.normalisation import Cohort, as_queries
+from raypan.search.normalisation import Cohort
 from raypan.search.pooling import unit
 from raypan.search.searcher import Search, find_matches
 from raypan.search.tiled import TiledSearch
@@ -68,10 +68,10 @@ def test_shards_tiles_and_order_change_no_result(tmp_path, monkeypatch):
     assert same == pytest.approx(threshold, abs=0.01)
 
 
-def test_a_score_is_the_same_from_either_side():
-    every = table(written_by(np.arange(60), 1, "sides"), "a")
-    rows = Cohort.among(every[:40]).normalised(every).rows()
-    scores = as_queries(rows) @ rows.T
+def test_a_score_is_the_same_from_either_side(tmp_path):
+    best, _ = search(tmp_path, written_by(np.arange(30), 1, "sides"))
+    scores = np.zeros((30, 30))
+    np.put_along_axis(scores, best.numbers, best.scores, 1)
     assert scores == pytest.approx(scores.T, abs=1e-4)
 
 
@@ -112,6 +112,16 @@ def test_a_lower_rate_has_a_higher_threshold(tmp_path):
     assert (np.diff(thresholds) > 0).all()
 
 
+def test_a_community_is_flagged_hardly_more_often_than_other_strangers(tmp_path):
+    """A tenth of the accounts share a manner, of which some have more than others."""
+    rng = seeded_rng("community")
+    styles = rng.normal(size=(3000, 4 * WIDTH))
+    styles[::10] += rng.uniform(0.3, 0.6, (300, 1)) * rng.normal(size=4 * WIDTH)
+    known, new = np.split(unit(styles).astype(np.float32), [600])
+    best, threshold = search(tmp_path, new, known)
+    assert (best.scores[::10, 0] > threshold).mean() < 0.12
+
+
 @pytest.mark.parametrize("size", [0, 1, 30])
 def test_one_process_gives_what_tiles_do(size, tmp_path, monkeypatch):
     known = table(written_by(np.arange(150), 1, "known"), "a")
@@ -119,7 +129,7 @@ def test_one_process_gives_what_tiles_do(size, tmp_path, monkeypatch):
     new = pa.concat_tables([new, known[: size // 10]])
     sides = [Accounts.write(Uri.of(tmp_path / n), [x]) for n, x in (("new", new), ("known", known))]
     tiled = find_matches(map_locally, *sides, Search(None, 3), Uri.of(tmp_path / "work"))
-    monkeypatch.setattr(nearest, "_FLOATS_AT_ONCE", 258 * 16)
+    monkeypatch.setattr(nearest, "_FLOATS_AT_ONCE", 256 * 16)
     found, figures = KnownAccounts(known).search(new, 3, 0.05)
     assert figures == tiled.figures | {"threshold": pytest.approx(figures["threshold"], abs=0.01)}
     assert tiled.figures["threshold"] == pytest.approx(figures["threshold"], abs=0.01)
