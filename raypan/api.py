@@ -56,6 +56,11 @@ class TrainedModel:
         """Return `verification` or `style-change`."""
         return self._predictor.task.name
 
+    @property
+    def predictor(self) -> Predictor:
+        """Return the model with its task and calibration."""
+        return self._predictor
+
     @overload
     def score(self, texts: str, others: str) -> float: ...
     @overload

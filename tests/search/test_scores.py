@@ -113,13 +113,13 @@ def test_a_lower_rate_has_a_higher_threshold(tmp_path):
 
 
 def test_a_community_is_flagged_hardly_more_often_than_other_strangers(tmp_path):
-    """A tenth of the accounts share a manner, of which some have more than others."""
+    """One account in forty shares a manner, of which some have more than others."""
     rng = seeded_rng("community")
     styles = rng.normal(size=(3000, 4 * WIDTH))
-    styles[::10] += rng.uniform(0.3, 0.6, (300, 1)) * rng.normal(size=4 * WIDTH)
+    styles[::40] += rng.uniform(0.4, 0.6, (75, 1)) * rng.normal(size=4 * WIDTH)
     known, new = np.split(unit(styles).astype(np.float32), [600])
     best, threshold = search(tmp_path, new, known)
-    assert (best.scores[::10, 0] > threshold).mean() < 0.12
+    assert (best.scores[::40, 0] > threshold).mean() < 0.1
 
 
 @pytest.mark.parametrize("size", [0, 1, 30])
