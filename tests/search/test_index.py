@@ -162,7 +162,7 @@ def test_kept_columns_edits_and_own_names_in_the_commands(model, tetragram, rayp
         "user_id": pa.int64(),
         "weight": pa.date32(),
         "candidate_user_id": pa.int64(),
-        "candidate_cause": pa.string(),
+        "candidate_cause": pq.read_schema("known.parquet").field("cause").type,
     }
     for row in found.to_pylist():
         assert row["user_id"] == 2**60 + int(row["id"][1:]) and row["id"] != row["candidate"]
