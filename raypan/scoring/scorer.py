@@ -16,12 +16,12 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.store import Store
-from raypan.scoring import embedding, pair_plan, pairs, stages
+from raypan.scoring import pair_plan, pairs, stages
 from raypan.scoring.shards import Answers, cut, grouped
 from raypan.scoring.stages import Rows
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import digest_of
-from raypan.utils.pipeline import Block, Mapper, Stage, call, chunks
+from raypan.utils.pipeline import Mapper, Stage, call, chunks
 from raypan.utils.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -56,26 +56,6 @@ class Scorer:
         tables = [corpus.records.take(rows) for rows in numbers]
         parts = self._score(tables, corpus.store, scratch / "scoring" / uuid.uuid4().hex)
         return stages.concatenated(parts, self.predictor.calibration.threshold)
-
-    def embed(
-        self,
-        plan: embedding.Plan,
-        texts: Store,
-        encode: Callable[[Predictor, Block], Block] = embedding.encode,
-        embed: Callable[[Predictor, Block], Block] = embedding.embed,
-    ) -> Store:
-        """Store the vectors that the plan lacks, and return all that its folder holds."""
-        if stored := len(plan.stored.keys):
-            log.info(f"{stored:,} texts have a vector already, and {plan.count:,} need one")
-        written = self._map(
-            "Embedded texts",
-            plan.batches,
-            read_stage(embedding.read_texts, texts),
-            Stage(partial(encode, self.predictor.without_weights())),
-            model_stage(embed, self.predictor),
-            Stage(partial(embedding.write_vectors, plan.folder)),
-        )
-        return Store.union([plan.stored, *written])
 
     def with_workload(self, workload: int) -> Self:
         """Tell the model the whole job's size, so that a resumed job compiles and rounds alike."""
