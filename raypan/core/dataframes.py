@@ -1,11 +1,16 @@
-"""Scores what is in memory: records, data frames and Arrow tables."""
+"""Scores and embeds what is in memory: records, data frames and Arrow tables."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pyarrow as pa
+
 from raypan.core.predictor import Predictor
 from raypan.core.scores import NO_ANSWER
 from raypan.core.task import Task
+from raypan.core.text_vectors import TextVectors, text_vectors
+from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row, optional_tag
 from raypan.corpus.reading.objects import frame_rows
 from raypan.corpus.reading.tables import listed
@@ -44,7 +49,7 @@ def score_frame(predictor: Predictor, data: Any, is_served: bool = False) -> "pd
             if not is_served or (number == 1 and _lacks_columns(task, row)):
                 raise UserError(f"row {number}: {error}. The columns are {listed(given)}") from None
             id_ = optional_tag(row, "id") if has_ids else str(number)
-            faults[number] = {"id": id_, "value": NO_ANSWER, "reason": str(error), "log10_lr": 0.0}
+            faults[number] = {"id": id_} | _no_answer(error)
         else:
             record.id = record.id if has_ids else str(number)
             records.append(record)
@@ -54,6 +59,41 @@ def score_frame(predictor: Predictor, data: Any, is_served: bool = False) -> "pd
     if faults and "reason" not in names:
         names.append("reason")
     return pd.DataFrame(found, index, names)
+
+
+def answer_table(predictor: Predictor, rows: Sequence[Row]) -> pa.Table:
+    """Return the answers of rows, without ids. A bad row gets a reason, and fails no other."""
+    records, faults = [], {}
+    for number, row in enumerate(rows):
+        try:
+            records.append(predictor.task.parse(row))
+        except BadRecord as error:
+            faults[number] = _no_answer(error)
+    scored, schema = iter(answers(predictor, records)), predictor.task.answer_schema
+    kinds = dict(zip(schema.names, schema.types, strict=True)) | {"reason": pa.string()}
+    found = [faults.get(number) or next(scored) for number in range(len(rows))]
+    return pa.Table.from_pylist(found, pa.schema(kinds)).drop_columns("id")
+
+
+def vectors(predictor: Predictor, cells: Sequence[object]) -> TextVectors:
+    """Return each cell's vector as `raypan embed` gives it, or else NaN and a whole reason."""
+    texts, reasons = dict[int, str](), list[str | None]()
+    for number, cell in enumerate(cells):
+        try:
+            texts[number] = fields.text({"text": cell}, "text")
+            reasons.append(None)
+        except BadRecord as error:
+            reasons.append(str(error))
+    found = text_vectors(predictor, list(texts.values()))
+    rows = np.full((len(cells), found.rows.shape[1]), np.nan, np.float32)
+    rows[list(texts)] = found.rows
+    for number, reason in zip(texts, found.reasons, strict=True):
+        reasons[number] = reason and f"the text {reason}"
+    return TextVectors(rows, reasons)
+
+
+def _no_answer(error: BadRecord) -> dict[str, Any]:
+    return {"value": NO_ANSWER, "reason": str(error), "log10_lr": 0.0}
 
 
 def _lacks_columns(task: Task, row: Row) -> bool:
