@@ -44,6 +44,13 @@ def test_parquet_has_the_inputs_types_and_pandas_keeps_long_ids(score):
     assert pd.read_parquet("out")["user_id"].tolist() == [LONG, pd.NA, -3]
 
 
+def test_ray_gives_the_same_table(cluster, score, raypan, tetragram, mlflow_store):
+    score("--format", "parquet", *KEEP)
+    job = "score", "-m", tetragram, "-i", "in.parquet", "-o", "ray", "--format", "parquet"
+    raypan(*job, *KEEP, "--tracking-uri", mlflow_store)
+    assert pq.read_table("ray") == pq.read_table("out")
+
+
 def test_csv_holds_no_formula(score):
     score("--format", "csv", *KEEP)
     with open("out/answers.csv", encoding="utf-8-sig") as file:

@@ -63,6 +63,7 @@ def test_documents_score_as_in_bulk(raypan, tmp_path):
     batch = pa.table({"text": [next(folder.glob("problem-*")).read_text(), None]})
     for form in FORMATS:
         good, bad = called(BatchScorer("intrinsic"), batch, form).to_pylist()
+        good["score"] = None if good["score"] != good["score"] else good["score"]  # NumPy's null.
         assert [good] == pq.read_table("out").drop_columns("id").to_pylist()
         assert (bad["reason"], bad["changes"]) == ('"text" is missing', None)
 
