@@ -17,7 +17,7 @@ from raypan.text.characters import without_surrogates
 
 # Marks the text of a format that has no types. It stays text until the whole column is known.
 _UNTYPED = {b"untyped": b"true"}
-_NULLS = "", "NULL", "null", "\\N", "NA", "N/A", "#N/A", "NaN", "nan", "None", "<NA>"
+_NULLS = "", "NULL", "null", "\\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>"
 _DATE, _TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
 _SPELLINGS = {
     r"0|-?[1-9]\d*": (pa.int64(), pa.uint64()),
