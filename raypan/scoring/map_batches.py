@@ -142,7 +142,9 @@ class BatchEmbedder(_BatchModel):
         cells = [row["text"] for row in self._rows(batch, ["text"])]
         rows, reasons = dataframes.vectors(self._predictor, cells)
         vectors = pa.ListArray.from_arrays(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel())
-        joined = self._joined(batch, pa.table([vectors, pa.array(reasons, pa.string())], self._added))
+        joined = self._joined(
+            batch, pa.table([vectors, pa.array(reasons, pa.string())], self._added)
+        )
         return joined | {self._added[0]: rows} if isinstance(joined, dict) else joined
 
     def _layout(self) -> tuple[Sequence[str], Sequence[str]]:

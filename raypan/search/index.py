@@ -136,7 +136,9 @@ class Index:
         grouped = in_memory.read({"known": given}, wanted)["known"]
         table, before = _numbered_from(grouped.accounts, self._contents.rows), self._table
         named = pc.if_else(before["is_named"], before["id"], None)
-        places = pc.index_in(pc.if_else(table["is_named"], table["id"], None), named, skip_nulls=True)
+        places = pc.index_in(
+            pc.if_else(table["is_named"], table["id"], None), named, skip_nulls=True
+        )
         earlier, texts, hashes = before.take(places), grouped.texts(), _hashes(grouped)
         grows, figures = np.zeros(len(table), bool), grouped.figures
         for number in np.flatnonzero(places.is_valid().to_numpy()):

@@ -86,13 +86,17 @@ def test_mistakes_are_named(tetragram):
 def test_ray_writes_files_of_one_schema(form, cluster, tetragram, tmp_path):
     import ray
 
-    blocks = [pa.table({"n": [n], "text1": [t], "text2": [t]}) for n, t in enumerate([TEXTS[0], ""])]
+    blocks = [
+        pa.table({"n": [n], "text1": [t], "text2": [t]}) for n, t in enumerate([TEXTS[0], ""])
+    ]
     steps = {"batch_format": form, "batch_size": 1, "num_cpus": 0.25}
     steps |= {"compute": ray.data.ActorPoolStrategy(size=1), "fn_constructor_args": [tetragram]}
     named = {"columns": {"text": "text1"}, "prefix": "first_"}
     data = ray.data.from_arrow(blocks).map_batches(BatchScorer, **steps)
     data.map_batches(BatchEmbedder, fn_constructor_kwargs=named, **steps).write_parquet(tmp_path)
-    assert {pq.read_schema(f).field("first_reason").type for f in tmp_path.iterdir()} == {pa.string()}
+    assert {pq.read_schema(f).field("first_reason").type for f in tmp_path.iterdir()} == {
+        pa.string()
+    }
     rows = pq.read_table(tmp_path).sort_by("n").to_pydict()
     assert rows["value"][1] == 0.5 and rows["first_reason"][0] is None
     assert np.linalg.norm(rows["first_vector"][0]) == pytest.approx(1, abs=1e-5)

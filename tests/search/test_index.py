@@ -97,7 +97,9 @@ def test_a_saved_index_is_small_and_holds_no_text_or_removed_account(tmp_path):
     (file,) = tmp_path.iterdir()
     table = pq.read_table(file)
     assert file.stat().st_size < 4000 * len(table) == 4000 * 23
-    assert "user-7" not in table["id"].to_pylist() and prose(0, 0)[:40] not in str(table.to_pydict())
+    assert "user-7" not in table["id"].to_pylist() and prose(0, 0)[:40] not in str(
+        table.to_pydict()
+    )
 
 
 def test_mistakes_with_an_index_get_one_line(model, tmp_path, caplog):
@@ -178,6 +180,9 @@ def test_kept_columns_edits_and_own_names_in_the_commands(model, tetragram, rayp
     ):
         assert_same(frame, pd.read_parquet("out/matches.parquet"))
     raypan("embed", *line, "-o", "vectors")
-    vectors, expected = pd.read_parquet("vectors/vectors.parquet"), model.embed(given, keep=keep[:2])
+    vectors, expected = (
+        pd.read_parquet("vectors/vectors.parquet"),
+        model.embed(given, keep=keep[:2]),
+    )
     assert_same(vectors.drop(columns="vector"), expected.drop(columns="vector"))
     assert np.stack(vectors["vector"]) == pytest.approx(np.stack(expected["vector"]), abs=1e-6)
