@@ -50,8 +50,8 @@ class _BatchModel:
     ) -> None:
         """Load whatever `raypan.load` does, or take a model that it has loaded.
 
-        `columns` has the batch's names for raypan's columns, as in `{"text": "body"}`. `prefix` goes
-        before the names of the added columns. By default it uses a GPU if Ray has given it one.
+        `columns` has the batch's names for raypan's columns, as in `{"text": "body"}`. `prefix`
+        goes before the added columns' names. By default it uses a GPU if Ray has given it one.
         """
         runtime = runtime_of(device, precision)
         if isinstance(model, Loaded):
@@ -115,7 +115,7 @@ class _BatchModel:
 class BatchScorer(_BatchModel):
     """Adds to each row of a batch the columns that `raypan score` writes, apart from `id`.
 
-    It reads `text1` and `text2`, or for style change `text`. A row without its text gets a `reason`.
+    It reads `text1` and `text2`, or for style change `text`. A bad row gets a `reason`.
     """
 
     def __call__(self, batch: Any) -> Any:
