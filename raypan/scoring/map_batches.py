@@ -59,7 +59,9 @@ class _BatchModel:
             if precision == "auto":
                 runtime = replace(runtime, precision=predictor.model.runtime.precision)
         else:
-            name, store = (each and os.fspath(each) for each in (model, tracking_uri))
+            name, store = (
+                None if each is None else os.fspath(each) for each in (model, tracking_uri)
+            )
             predictor, _ = load_model(name, store, trust_remote_code)
         runtime = _within_reservation(runtime)
         runtime.check_here()

@@ -15,6 +15,7 @@ from raypan.scoring.scorer import Scorer, model_stage
 from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.loader import load_model
+from raypan.utils.notices import AnswerCode
 from raypan.utils.pipeline import Mapper, map_locally
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ class Session(ExitStack):
         """
         base, reference = self._loaded[0], self.options.reference
         if not reference:
+            if base.only_ranks:
+                log.warning(AnswerCode.ONLY_RANKS())
             return base
         stage = model_stage(adapted_to, self._placed(base))
         mapper = self.mapper if stage.wants_gpu else map_locally
