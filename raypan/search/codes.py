@@ -87,6 +87,15 @@ def added(code: np.ndarray, length: float, more: np.ndarray) -> tuple[np.ndarray
     return _packed(levels, bits, reaches)[0], total
 
 
+def bit_planes(row: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return this many planes for each band of a rotated vector, and what each last one weighs."""
+    bands = row.reshape(1, -1, BAND)
+    levels, units = _quantised(bands, np.full(bands.shape[:2], bits))
+    reaches = np.vecdot(bands, bands) / np.maximum(np.vecdot(bands, units), 1e-20)
+    planes = np.packbits(levels[0, :, None] >> np.arange(bits)[::-1, None] & 1, 2)
+    return planes, (reaches[0] / (2**bits - 1)).astype(np.float32)
+
+
 def fields(codes: np.ndarray) -> np.ndarray:
     """View codes as records: each band's `bits` and `reaches`, and all the bands' bit `planes`."""
     return np.ascontiguousarray(codes).view(_layout(int(codes[0, 0])))[:, 0]

@@ -169,11 +169,11 @@ class Index:
         old, table = self._contents, _joined(self._table.filter(is_kept), added)
         changed = old.changed + len(added) + int((~is_kept).sum())
         if min(len(self), len(table)) > MANY and changed <= _MOST_CHANGED * len(table):
-            self._contents = replace(old, known=old.known.changed(is_kept, table), changed=changed)
+            known = old.known.changed(is_kept, table)
         else:
-            known = KnownAccounts(table)
-            known.warm_up()
-            self._contents = replace(old, known=known, changed=0)
+            known, changed = KnownAccounts(table), 0
+        known.warm_up()
+        self._contents = replace(old, known=known, changed=changed)
 
 
 def is_stored(place: Uri) -> bool:

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from raypan.search import codes, matches, nearest, threshold
+from raypan.search import matches, nearest, threshold
 from raypan.search.accounts import sampled
-from raypan.search.nearest import Best, Candidates
 from raypan.search.normalisation import ENOUGH_KNOWN, Cohort, Normalised
-from raypan.search.pooling import unit
 from raypan.search.threshold import DEPTH, Tail, Threshold
+
+if TYPE_CHECKING:
+    from raypan.search.shortlist import Shortlister
 
 MANY = 2048  # Known accounts. Among more, a few queries are scored only with a shortlist.
 
-_FEW_QUERIES, _SHORTLIST = 32, 160
+_FEW_QUERIES = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class Fit:
     def tail(self) -> Tail:
         """Return the best scores of the sample with the other known accounts."""
         return self.stored_tail or _probed(self.known, self.sample)
+
+    @cached_property
+    def shortlister(self) -> "Shortlister":
+        from raypan.search.shortlist import Shortlister  # It loads numba.
+
+        return Shortlister(self.known)
 
 
 class KnownAccounts:
@@ -65,7 +71,8 @@ class KnownAccounts:
             fit = Fit.of(self.table, new.take(sample))
         queries = fit.known if new is None else fit.cohort.normalised(new)
         if new is not None and 0 < len(queries) <= _FEW_QUERIES and len(fit.known) > MANY:
-            found = _from_shortlists(queries, fit.known, max(top, DEPTH))
+            depth = top if threshold.are_outnumbered(len(queries), fit.tail) else max(top, DEPTH)
+            found = fit.shortlister.search(queries, depth)
         else:
             found = nearest.search(queries, fit.known, max(top, DEPTH), new is None)
         limit = Threshold()
@@ -81,7 +88,7 @@ class KnownAccounts:
     def warm_up(self) -> None:
         """Do now what the first search among many accounts would."""
         if len(self.table) > MANY and (fit := self.fit).tail.pairs:
-            _from_shortlists(fit.known[:1], fit.known[:MANY], 1)
+            fit.shortlister.search(fit.known[:1], 1)
 
     def changed(self, is_kept: np.ndarray, table: pa.Table) -> "KnownAccounts":
         """Return judged accounts that are the kept ones and then others, with the same fit.
@@ -111,16 +118,3 @@ def best_scores(cohort: Cohort, queries: pa.Table, known: pa.Table) -> np.ndarra
 def _probed(every: Normalised, sample: np.ndarray) -> Tail:
     found = nearest.search(every[every.numbers.searchsorted(sample)], every, DEPTH, True)
     return Tail.of(found.best.scores, found.among)
-
-
-def _from_shortlists(queries: Normalised, known: Normalised, depth: int) -> Candidates:
-    """Estimate all scores from the codes' bits, and work out several times as many as it needs."""
-    products, parts = import_module("raypan.search.compiled").products, []
-    size = min(_SHORTLIST + 3 * depth, len(known))
-    for place, row in enumerate(queries.rows()):
-        (code,), (before, after) = codes.of_rotated(unit(row[None])), known.norms.T
-        own = products(code, known.codes) * np.linalg.norm(row) * before - row @ known.centre
-        shortlist = np.sort(np.argpartition(-after * own, size - 1)[:size])
-        parts.append(nearest.search(queries[[place]], known[shortlist], depth, False).best)
-    best = Best(*map(np.concatenate, zip(*parts, strict=True)))
-    return Candidates(queries.numbers, best, len(known), queries.are_among(known))

@@ -42,7 +42,7 @@ class Tail:
 
         A query that is one of a crowd, such as a spammer's accounts, would swamp the others.
         """
-        if len(best) and candidates > 2 * _CROWD:
+        if len(best) and candidates > 2 * _CROWD and best.shape[1] >= _CROWD:
             usual = NormalDist().inv_cdf(1 - _CROWD / candidates)
             best = best[best[:, _CROWD - 1] < usual + _CROWD_MARGIN]
         scores = best[:, :DEPTH][np.isfinite(best[:, :DEPTH])]
@@ -76,10 +76,15 @@ class Threshold(NamedTuple):
     @classmethod
     def of(cls, queries: Tail, probes: Tail, candidates: int, rate: float) -> "Threshold":
         """Set it from the scores of a search's queries, and those of the `probed` samples."""
-        every = probes if probes.queries >= _OUTNUMBERED * queries.queries else queries + probes
+        every = probes if are_outnumbered(queries.queries, probes) else queries + probes
         if not every.pairs:
             return cls()
         return cls(round(every.threshold(candidates, rate), 4), every.queries)
+
+
+def are_outnumbered(queries: int, probes: Tail) -> bool:
+    """Return whether the queries are too few for their scores to count beside the probes'."""
+    return probes.queries >= _OUTNUMBERED * queries
 
 
 def probed(known: int, new: int, is_within: bool) -> list[str]:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.speed.search import summarised
-from raypan.search import accounts, codes, nearest, tiles
+from raypan.search import accounts, codes, nearest, shortlist, tiles
 from raypan.search import known as in_process
 from raypan.search.accounts import Accounts
 from raypan.search.known import KnownAccounts, best_scores
@@ -149,7 +149,7 @@ def test_a_shortlist_has_the_best_candidates(width, monkeypatch):
     known, new = KnownAccounts(table(vectors[:-4], "a")), table(vectors[-4:], "b")
     expected = known.search(new, 10, 0.05)
     monkeypatch.setattr(in_process, "MANY", 300)
-    monkeypatch.setattr(in_process, "_SHORTLIST", 0)
+    monkeypatch.setattr(shortlist, "_SAMPLED", 100)
     found = known.search(new, 10, 0.05)
     assert found[0]["candidate"] == expected[0]["candidate"] and found[1] == expected[1]
     assert found[0]["score"].to_numpy() == pytest.approx(expected[0]["score"].to_numpy(), abs=2e-4)
