@@ -6,6 +6,8 @@ from importlib import import_module
 from raypan.utils.logs import Escaper
 
 __all__ = [
+    "BatchEmbedder",
+    "BatchScorer",
     "Comparison",
     "Grouping",
     "Index",

@@ -15,7 +15,6 @@ from raypan.config import recipes
 from raypan.config.settings import Device, known_encoding
 from raypan.core import catalog, dataframes
 from raypan.core.adaptation import Reference
-from raypan.core.model import Runtime
 from raypan.core.predictor import Predictor
 from raypan.corpus import kept
 from raypan.corpus import texts as text_reader
@@ -24,6 +23,9 @@ from raypan.corpus.reading.objects import as_list, is_frame
 from raypan.corpus.records import Record, Source
 from raypan.lifecycle import adaptation
 from raypan.scoring.formats import Format
+from raypan.scoring.map_batches import BatchEmbedder as BatchEmbedder
+from raypan.scoring.map_batches import BatchScorer as BatchScorer
+from raypan.scoring.map_batches import runtime_of
 from raypan.search import in_memory
 from raypan.search.in_memory import Keep
 from raypan.search.index import Index, is_stored
@@ -210,7 +212,7 @@ def load(
     is the default verifier, which comes with raypan. `intrinsic` is the style-change model that
     needs no training.
     """
-    runtime = _runtime(device, precision)
+    runtime = runtime_of(device, precision)
     runtime.check_here()
     predictor, source = load_model(_plain(model), _plain(tracking_uri), trust_remote_code)
     return TrainedModel(predictor.on(runtime), source)
@@ -264,7 +266,7 @@ def adapt(
     reference: Reference = text_reader.reference(input, columns)
     if isinstance(input, str | os.PathLike):
         reference = Source(Uri.of(input).existing(), None, _encoding(encoding), columns or {})
-    runtime = _runtime(device, precision)
+    runtime = runtime_of(device, precision)
     tracking = _plain(tracking_uri), experiment, name, alias
     given = _plain(model), reference, Uri.of(output), runtime
     job = adaptation.AdaptationJob(*given, *tracking, trust_remote_code=trust_remote_code)
@@ -315,7 +317,7 @@ def score(
         out=Uri.of(output),
         form=format,
         local=local,
-        runtime=_runtime(device, precision),
+        runtime=runtime_of(device, precision),
         actors=actors,
         tracking_uri=_plain(tracking_uri),
         experiment=experiment,
@@ -347,12 +349,6 @@ def _pairs(texts: Any, others: Any) -> list[Record]:
             raise UserError(f"the lists must be equally long, not {len(first)} and {len(second)}")
         pairs = list(map(list, zip(first, second, strict=True)))
     return [Record(None, [as_text(text, "text") for text in pair]) for pair in pairs]
-
-
-def _runtime(device: Device, precision: Precision) -> Runtime:
-    _check("device", device, Device)
-    _check("precision", precision, Precision)
-    return Runtime({"auto": None, "cpu": False, "gpu": True}[device], precision)
 
 
 def _check(name: str, value: str, choices: Any) -> None:
