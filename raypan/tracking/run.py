@@ -131,6 +131,14 @@ class Run:
         self.tags({tag: (fingerprint := predictor.fingerprint())})
         self._outbox.put(("model", {"run": predictor.metadata.run, "fingerprint": fingerprint}))
 
+    def starts_from(self, parent: Predictor, name: str) -> None:
+        """Record the model that training began with, and link to its page if it is registered."""
+        self.uses(parent, "parent.model")
+        made_by = parent.metadata.run
+        self.tags({"parent.name": name} | ({"parent.run": made_by} if made_by else {}))
+        if found := re.fullmatch(r"models:/([\w-]+)/(\d+)", name):
+            self.describe(f"It starts from [{name}](#/models/{found[1]}/versions/{found[2]}).")
+
     def describe(self, markdown: str) -> None:
         self._outbox.put(("tags", {"mlflow.note.content": _value(markdown)}))
 

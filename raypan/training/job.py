@@ -135,9 +135,8 @@ class _Job:
         run = run or self._open(earlier.run if earlier else None)
         if commit := json.loads(described.get(ORIGIN, "{}")).get("commit"):
             run.tags({"backbone.commit": commit})
-        if self.parent and parent:
-            run.uses(self.parent.predictor, "parent.model")
-            run.tags({f"parent.{key}": parent[key] for key in ("name", "run") if parent[key]})
+        if self.parent:
+            run.starts_from(self.parent.predictor, self.parent.name)
         shown = results.shown(settings)
         UnfinishedRun(run.id, shown, data, settings.overwrite, files, commit, parent).write(folder)
         metrics = results.metrics_in(folder)
