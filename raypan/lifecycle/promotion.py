@@ -189,6 +189,7 @@ def _recorded(verdict: Promotion, run: Run) -> Promotion:
     for role, measures in verdict.measures.items():
         run.metrics(measures, prefix=f"{role}/")
     run.tags({"decision": verdict.decision, "reason": verdict.reason, "data": verdict.data})
+    run.describe(f"{verdict.decision.capitalize()}: {verdict.candidate}: {verdict.reason}.")
     run.json("promotion.json", asdict(verdict))
     return verdict
 

@@ -15,9 +15,9 @@ from mlflow.types.schema import AnyType, Array, DataType, Object, Property
 
 from raypan.core.catalog import DEFAULT_MODEL, ENTRY_POINTS
 from raypan.core.predictor import Predictor
-from raypan.core.task import Task
 from raypan.storage.uri import Uri
 from raypan.tracking import raypan_loader
+from raypan.tracking.pyfunc import TEXT, VECTOR
 
 # The dependencies that scoring can import. Only a neural model needs the second list.
 _NEEDED = (
@@ -55,19 +55,24 @@ def save(predictor: Predictor, folder: Path, run_id: str, model_id: str) -> None
             data_path=data,
             code_paths=[raypan_loader.__file__, str(code)],
             mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(predictor.task),
+            signature=_signature(predictor),
             input_example=example,
             pip_requirements=sorted(set(_requirements(predictor))),
         )
 
 
-def _signature(task: Task) -> ModelSignature:
+def _signature(predictor: Predictor) -> ModelSignature:
     """Name every column, or MLflow would drop it. None is required: a pair may be one column."""
+    task = predictor.task
     inputs = [ColSpec("string", name, required=False) for name in task.text_columns]
     inputs += [ColSpec(AnyType(), name, required=False) for name in ("id", *task.other_columns)]
     outputs = [
         ColSpec(_type(each.type), each.name, each.name == "id") for each in task.answer_schema
     ]
+    if TEXT not in task.text_columns:  # A model without vectors then says so.
+        inputs.append(ColSpec("string", TEXT, required=False))
+    if predictor.model.embedder():
+        outputs.append(ColSpec(Array(DataType.double), VECTOR, required=False))
     return ModelSignature(Schema(inputs), Schema(outputs))
 
 

@@ -117,9 +117,9 @@ def look(browser, store, run, folder):  # noqa: F811
     expected = {
         "runs": ("experiments/1/runs?workflowType=machine_learning", "March", "register style"),
         "training": (f"experiments/1/runs/{run}", "forensics", "raypan.parent.name", PARENT),
-        "promotion": (f"experiments/1/runs/{runs['promote']}", "promoted", "holder/cllr"),
+        "promotion": (f"experiments/1/runs/{runs['promote']}", "Promoted: ", "holder/cllr"),
         "night": (f"experiments/1/runs/{runs['nightly']}", CHILD),
-        "comparison": (f"experiments/1/runs/{runs['evaluate']}", "recall"),
+        "comparison": (f"experiments/1/runs/{runs['evaluate']}", "difference/cllr"),
         "model": ("models/style", "champion", "Version 2"),
     }
     with pages(folder) as address, browser.new_page(viewport={"width": 1400, "height": 1100}) as page:

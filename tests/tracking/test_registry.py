@@ -7,9 +7,12 @@ from importlib import metadata
 from pathlib import Path
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
 import pytest
+from mlflow.pyfunc import scoring_server
 
+from raypan import api
 from raypan.core import catalog
 from raypan.core.defaults import default_segmenter
 from raypan.core.predictor import Predictor
@@ -93,6 +96,22 @@ def test_so_does_a_style_change_model(mlflow_store, tmp_path):
     whole, lacking = served(downloaded(mlflow_store, version, tmp_path), rows)
     assert len(whole["changes"]) == 1 and whole["reason"] is None
     assert lacking["changes"] is None and lacking["reason"]
+
+
+def test_a_column_of_texts_gets_vectors(verifier, mlflow_store, tmp_path):
+    model = mlflow.pyfunc.load_model(downloaded(mlflow_store, verifier[1], tmp_path))
+    expected = api.load(trained.verifier()).embed(TEXTS)
+    for given in pd.DataFrame({"text": TEXTS}), {"text": TEXTS}:
+        answers = model.predict(given)
+        assert answers["id"].tolist() == ["1", "2"]
+        np.testing.assert_allclose(answers["vector"].tolist(), expected, atol=1e-6)
+    rows = [{"id": n, "text": text} for n, text in enumerate([None, "Too short.", TEXTS[0]])]
+    body, schema = json.dumps({"dataframe_records": rows}), model.metadata.get_input_schema()
+    answer = scoring_server.invocations(body, "application/json", model, schema).response
+    lacking, short, whole = json.loads(answer, parse_constant=pytest.fail)["predictions"]
+    assert lacking["vector"] is short["vector"] is whole["reason"] is None
+    assert "missing" in lacking["reason"] and "too short" in short["reason"]
+    assert whole["id"] == "2" and whole["vector"] == pytest.approx(expected[0], abs=1e-6)
 
 
 def test_a_signature_leaves_each_form_of_input_working(verifier, mlflow_store, tmp_path):

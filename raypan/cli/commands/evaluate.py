@@ -86,7 +86,11 @@ def _track(
     name = f"evaluate {evaluation.task.name}"
     with Run.start(arguments.tracking_uri, arguments.experiment, name, "evaluate") as run:
         run.params(names)
-        figures = evaluation.result().items()
-        run.metrics({name: value for name, value in figures if isinstance(value, float)})
-        run.json("evaluation.json", evaluation.result(details=True))
+        result = evaluation.result(details=True)
+        run.metrics({name: value for name, value in result.items() if isinstance(value, float)})
+        for measure, test in (result.get("against") or {}).items():
+            if test:
+                both = {f"against/{measure}": test["second"], f"difference/{measure}": test["difference"]}
+                run.metrics(both)
+        run.json("evaluation.json", result)
         run.text("evaluation.html", page)
