@@ -54,7 +54,9 @@ def _rows(given: Any) -> Any:
     if not isinstance(given, pd.DataFrame):
         return given
     if given.columns.empty:
-        raise UserError("the input needs the columns text1 and text2, or for vectors and style change text")
+        raise UserError(
+            "the input needs the columns text1 and text2, or for vectors and style change text"
+        )
     is_folded = len(given) == 1 and all(isinstance(cell, list) for cell in given.iloc[0])
     return pd.DataFrame(given.iloc[0].to_dict()) if is_folded and "pair" not in given else given
 

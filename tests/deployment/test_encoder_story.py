@@ -44,7 +44,9 @@ def submit(store):
     with local.local_cluster() as cluster:
 
         def run(*arguments):
-            command = cluster.submit(programs.CHECKOUT, "python", "-m", "raypan", *map(str, arguments))
+            command = cluster.submit(
+                programs.CHECKOUT, "python", "-m", "raypan", *map(str, arguments)
+            )
             environment = os.environ | cluster.environment
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
@@ -122,7 +124,10 @@ def look(browser, store, run, folder):  # noqa: F811
         "comparison": (f"experiments/1/runs/{runs['evaluate']}", "difference/cllr"),
         "model": ("models/style", "champion", "Version 2"),
     }
-    with pages(folder) as address, browser.new_page(viewport={"width": 1400, "height": 1100}) as page:
+    with (
+        pages(folder) as address,
+        browser.new_page(viewport={"width": 1400, "height": 1100}) as page,
+    ):
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.set_default_timeout(120_000)
         for name, (place, *words) in expected.items():

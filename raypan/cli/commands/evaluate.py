@@ -90,7 +90,10 @@ def _track(
         run.metrics({name: value for name, value in result.items() if isinstance(value, float)})
         for measure, test in (result.get("against") or {}).items():
             if test:
-                both = {f"against/{measure}": test["second"], f"difference/{measure}": test["difference"]}
+                both = {
+                    f"against/{measure}": test["second"],
+                    f"difference/{measure}": test["difference"],
+                }
                 run.metrics(both)
         run.json("evaluation.json", result)
         run.text("evaluation.html", page)
