@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from urllib.parse import urljoin
 from urllib.request import urlopen
 
 import numpy as np
@@ -136,7 +137,8 @@ def look(browser, store, run, folder):  # noqa: F811
                 page.get_by_text(word).first.wait_for(state="attached")
             page.screenshot(path=folder / f"{name}.png")
         page.goto(f"{address}/#/experiments/1/runs/{run}")
-        page.get_by_role("link", name=PARENT).click()
+        link = page.get_by_role("link", name=PARENT).get_attribute("href")
+        page.goto(urljoin(page.url, link))
         page.get_by_text("register style").first.wait_for()
         page.screenshot(path=folder / "parent.png")
 

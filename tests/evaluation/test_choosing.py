@@ -23,7 +23,7 @@ def fewer_resamples(monkeypatch):
 
 @pytest.fixture
 def scored(raypan):
-    """Of 20 noes, three are above 0.8. News is told apart, mail is not, and one slice is all yes."""
+    """Of 20 noes, three are above 0.8. News is told apart, mail is not, and the rest is all yes."""
     noes, yeses = [0.95, 0.9, 0.85, *[0.2] * 17], [*[0.99] * 10, *[0.87] * 4, *[0.1] * 6]
     genres = [*["mail"] * 10, *["<b>news"] * 20, *["mail"] * 8, "", ""]
     rows = [{"id": n, "same": n >= 20, "Genre": genre} for n, genre in enumerate(genres)]
