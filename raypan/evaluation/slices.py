@@ -12,7 +12,7 @@ _BLANK = "(empty)"
 
 def by_value(columns: pa.Table) -> dict[str, np.ndarray]:
     """Return a mask of the rows for each value of each column, under a name like `genre=news`."""
-    masks = {}
+    masks: dict[str, np.ndarray] = {}
     for name in columns.column_names:
         cells = [as_tag(cell, name) or _BLANK for cell in columns[name].to_pylist()]
         values = list(dict.fromkeys(cells))
