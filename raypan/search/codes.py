@@ -56,13 +56,8 @@ def decode(codes: np.ndarray) -> np.ndarray:
     rows = np.empty((len(codes), int(codes[0, 0]), BAND), np.float32)
     for out, some in zip(chunks(rows, _ROWS_AT_ONCE), chunks(codes, _ROWS_AT_ONCE), strict=True):
         own = fields(some)
-        bits, planes = own["bits"], own["planes"].reshape(-1, BAND // 8)
-        firsts, flat = _firsts(bits), bits.ravel()
-        levels = np.unpackbits(planes[firsts], 1).astype(np.uint16)
-        for place in range(1, flat.max()):
-            has = slice(None) if place < flat.min() else np.flatnonzero(flat > place)
-            levels[has] = levels[has] * 2 + np.unpackbits(planes[firsts[has] + place], 1)
-        out[:] = _values(levels.reshape(out.shape), bits, own["reaches"].astype(np.float32))
+        levels = _unpacked(own["planes"].reshape(-1, BAND // 8), own["bits"].ravel())
+        out[:] = _values(levels.reshape(out.shape), own["bits"], own["reaches"].astype(np.float32))
     return rows.reshape(len(codes), -1)
 
 
@@ -147,9 +142,18 @@ def _packed(levels: np.ndarray, bits: np.ndarray, reaches: np.ndarray) -> np.nda
     return records.view(np.uint8).reshape(count, -1)
 
 
-def _firsts(bits: np.ndarray) -> np.ndarray:
-    """Each band's first plane, among those of all the codes."""
-    return np.asarray(bits.cumsum(dtype=np.int64) - bits.ravel())
+def _unpacked(planes: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Each band's levels. They grow a byte at a time, eight of them side by side in a word."""
+    firsts, parts = bits.cumsum(dtype=np.int64) - bits, []
+    for start in range(0, bits.max(), 8):
+        words = np.zeros((len(bits), BAND // 8), np.uint64)
+        for place in range(start, min(start + 8, bits.max())):
+            has = slice(None) if place < bits.min() else np.flatnonzero(bits > place)
+            more = np.unpackbits(planes[firsts[has] + place], 1).view(np.uint64)
+            words[has] = words[has] << 1 | more
+        parts.append(words.view(np.uint8))
+    high, *low = parts
+    return high.astype(np.uint16) << bits.clip(8)[:, None] - 8 | low[0] if low else high
 
 
 def _tops(bits: np.ndarray) -> np.ndarray:
