@@ -14,7 +14,7 @@ from benchmarks.speed.measure import Bench
 from raypan.utils.environment import tune_allocators
 
 # Each has BENCHMARKS: by name, a function from a `Bench` to its rows.
-_MODULES = ("bulk", "encoders", "feed", "jobs", "ngrams", "search", "sharding", "tables")
+_MODULES = ("bulk", "encoders", "feed", "jobs", "ngrams", "nightly", "search", "sharding", "tables")
 _HEAD = ["Work", "Against", "Target", "Median (least to most)", "Detail"]
 
 

@@ -27,14 +27,18 @@ class RangeReader(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         start = self._position
         stop = self._size if size < 0 else min(start + size, self._size)
-        if stop <= start:
-            return b""
-        with _blob(*self._place) as blob:
-            content = blob.download_as_bytes(
-                None, start, stop - 1, raw_download=True, checksum=None
-            )
+        content = read_range(*self._place, start, stop)
         self._position += len(content)
-        return bytes(content)
+        return content
+
+
+def read_range(root: str, path: str, start: int, stop: int) -> bytes:
+    """Return an object's bytes from `start` to `stop`."""
+    if stop <= start:
+        return b""
+    with _blob(root, path) as blob:
+        content = blob.download_as_bytes(None, start, stop - 1, raw_download=True, checksum=None)
+    return bytes(content)
 
 
 def create_if_absent(root: str, path: str, content: bytes) -> bool:

@@ -6,10 +6,10 @@ import posixpath
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -20,10 +20,12 @@ from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType, LocalFileSy
 from raypan.storage import gcs, s3
 from raypan.storage.listing import Entry, in_store, on_disk, walk
 from raypan.utils.errors import UserError, disk_full, first_line
+from raypan.utils.pipeline import prefetched
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 _LARGEST_RECORD = 2**30
+_RANGES_AT_ONCE = 16
 _LARGEST_COPY = 5 * 10**9  # That S3 makes in one request.
 
 
@@ -186,6 +188,20 @@ class Uri:
     def read(self) -> bytes:
         with self.stream() as file:
             return bytes(file.read())
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """Return the bytes from each start to its stop. A store gets several requests at once."""
+        if self.store == "gs":
+            read = partial(gcs.read_range, self.root, self.path)
+            return list(prefetched(lambda each: read(*each), ranges, _RANGES_AT_ONCE))
+        with self.open() as file:
+
+            def read_one(span: tuple[int, int]) -> bytes:
+                return bytes(file.read_at(span[1] - span[0], span[0]))
+
+            if self.is_local:
+                return list(map(read_one, ranges))
+            return list(prefetched(read_one, ranges, _RANGES_AT_ONCE))
 
     def read_json(self, content: bytes | None = None) -> Any:
         """Parse the file as JSON, or its `content` if the caller has that."""

@@ -1,6 +1,6 @@
 """Every command that writes, with inputs for it."""
 
-from tests import corpora, trained, trees
+from tests import corpora, published, trained, trees
 
 _WORK = (".scoring/input/mine.csv", ".scoring/withdrawn.json", ".scoring/1/a", ".work-mine/a")
 _ANSWERS = ("_manifest.json", "_rejects.jsonl", "answers.csv", "answers.jsonl", *_WORK)
@@ -29,6 +29,20 @@ COMMANDS = {
         10,
     ),
     "search": ("search -i ACCOUNTS -o OUT --format csv --local", _MATCHES, 6),
+    "nightly-search": (
+        "nightly -m VERIFIER --known KNOWN -i POSTS -o OUT --local --settle 0 --date DATE"
+        " --tracking-uri STORE",
+        ("_current.parquet", "_nightly/state/00000001-mine/a.rows", "_nightly/vectors/a", *_NIGHTS),
+        3,
+    ),
+    "export": (
+        "export -m ENCODER -o OUT --format sentence-transformers",
+        (
+            *("raypan-export.json", "README.md", "config.json", "1_Pooling/config.json"),
+            *(".exporting", ".mine"),
+        ),
+        4,
+    ),
     "embed": ("embed -i ACCOUNTS -o OUT --local", ("vectors.parquet", *_MATCHES[1:]), 4),
     "prepare": ("prepare -i IN -o OUT --local", _CORPUS, 16),
     "calibrate": ("calibrate -m VERIFIER -i IN -o OUT --local", _MODEL, 8),
@@ -65,6 +79,8 @@ def tree(rng, root):
         "DOCUMENTS": documents,
         "TEXT": trees.write(root / "a.txt", "\n\n".join(corpora.prose(n, 0) for n in range(3))),
         "ACCOUNTS": trees.write(root / "p.csv", [{"text": corpora.prose(n, 0)} for n in (1, 2)]),
+        "KNOWN": trees.write(root / "k.csv", [{"text": corpora.prose(n, 1)} for n in (1, 2)]),
+        "POSTS": trees.write(root / "posts/a.csv", [{"text": corpora.prose(1, 2)}]).parent,
         "ANSWERS": trees.write(root / "given/answers.jsonl", answers),
         "GRID": trees.write(root / "grid.yaml", "recipe: style-change/random\nseeds: [0]\n"),
     }
@@ -79,5 +95,6 @@ def tree(rng, root):
 def arguments(command, places, out, verifier, store):
     places = places | {"VERIFIER": verifier, "SEGMENTER": trained.segmenter(), "STORE": store}
     places |= {"OUT": out, "PAGE": out / "page.html", "DATE": "2026-01-01"}
+    places |= {"ENCODER": published.usual_folder()} if command == "export" else {}
     words = (word.rpartition("=") for word in COMMANDS[command][0].split())
     return [f"{key}{mark}{places.get(value, value)}" for key, mark, value in words]

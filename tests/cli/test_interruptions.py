@@ -71,7 +71,8 @@ def result(folder):
             return is_page(Uri.of(file))
         return file.read_text().count("\n") if file.suffix == ".md" else file.read_bytes()
 
-    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    # The files of a nightly search's state are named at random.
+    files = (f for f in Path(folder).rglob("*") if f.is_file() and "_nightly/state/" not in str(f))
     return {file.relative_to(folder): content(file) for file in files}
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 
@@ -27,6 +29,11 @@ def stored(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def tracked(mlflow_store, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_store)
+
+
+@pytest.fixture
 def pairs(stored):
     return [each["pair"] for each in corpora.read_jsonl("test/pairs.jsonl")]
 
@@ -43,7 +50,7 @@ def test_an_adapted_intrinsic_model_keeps_its_evidence(stored, raypan):
     assert_holds(found, {key: stored["segment"][key] for key in keys})
 
 
-def test_a_nightly_search_goes_on(stored, raypan):
+def test_a_nightly_search_goes_on(stored, tracked, raypan):
     first_entry = Path("leads/_nightly/ledger/00000001.json")
     first_entry.write_text(first_entry.read_text().replace("/tmp/example", str(Path.cwd())))
     shutil.copy("tuesday.jsonl", "inbox")
@@ -51,12 +58,35 @@ def test_a_nightly_search_goes_on(stored, raypan):
 
     matches = pyarrow.dataset.dataset("leads", partitioning="hive").to_table().to_pylist()
     for ours, theirs in zip(matches, stored["matches"], strict=True):
-        expected = theirs | {"model": ours["model"]}
-        assert {key: ours[key] for key in theirs} == pytest.approx(expected, abs=1e-3)
+        keys = ["id", "rank", "source", "batch", "date"]  # Scores are normalised otherwise now.
+        keys += ["candidate", "score", "match"] if theirs["batch"] == 1 else []
+        assert [ours[key] for key in keys] == [theirs[key] for key in keys]
     second_entry = json.loads(first_entry.with_name("00000002.json").read_text())
     assert second_entry["model"] == json.loads(first_entry.read_text())["model"]
-    # Each version of raypan embeds for itself, and removes the vectors of the one before.
-    assert len(list(Path("leads/_nightly/vectors").iterdir())) == 1
+    assert not Path("leads/_nightly/vectors").exists() and not list(Path().glob("leads/*/seen/*"))
+
+
+def test_a_nightly_searchs_matches_stay_current_although_their_table_is_gone(
+    stored, tracked, raypan
+):
+    (batch,) = Path("leads").glob("date=*/*.parquet")
+    rows = pq.ParquetFile(batch).read()  # The stored model is too weak to have found a match.
+    pq.write_table(rows.set_column(4, "match", pc.equal(rows["rank"], 1)), batch)
+    Path("inbox/monday.jsonl").unlink()
+    assert "no longer has 1 table" in raypan(*SEARCH, "-o", "leads", "--local").err
+    current = pd.read_parquet("leads/_current.parquet")
+    assert list(map(str, current["first_raised"])) == ["2026-01-05"] * 4
+
+
+def test_a_nightly_search_is_upgraded_with_nothing_new_and_can_then_forget(stored, tracked, raypan):
+    first_entry = Path("leads/_nightly/ledger/00000001.json")
+    first_entry.write_text(first_entry.read_text().replace("/tmp/example", str(Path.cwd())))
+    assert "nightly` command once" in raypan("forget", "-o", "leads", "new-70", status=1).err
+    night = json.loads(raypan(*SEARCH, "-o", "leads", "--local", "--json").out)
+    assert (night["records"], night["seen_accounts"], night["files"]) == (0, 4, [])
+    assert "Removed 1 new account" in raypan("forget", "-o", "leads", "new-70").out
+    assert not [f for f in Path("leads").rglob("*") if f.is_file() and b"new-70" in f.read_bytes()]
+    assert set(pd.read_parquet("leads")["id"]) == {"new-71", "new-72", "new-73"}
 
 
 @pytest.mark.slow

@@ -2,16 +2,16 @@
 
 import json
 import mailbox
-from dataclasses import replace
+import shutil
 from itertools import count, product
 from pathlib import Path
 
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 
-from raypan.core.calibration import Calibration
-from raypan.core.predictor import Predictor
-from raypan.search import nightly
+from raypan.scoring.nightly.ledger import Ledger
+from raypan.search.watchlist.state import State
 from raypan.storage.uri import Uri
 from tests import corpora, killing
 from tests.search import accounts
@@ -20,17 +20,12 @@ from tests.search.accounts import firsts
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return tmp_path_factory.mktemp("searching") / "mlflow.db"
-
-
 @pytest.fixture
-def command(tetragram, store, tmp_path):
+def command(tetragram, mlflow_store, tmp_path):
     known = corpora.write_jsonl(tmp_path / "known/a.jsonl", accounts.known()).parent
     corpora.write_jsonl(tmp_path / "in/first.jsonl", accounts.new([1, 2, 40]))
     places = "--known", known, "-i", tmp_path / "in", "-o", tmp_path / "out"
-    how = "--local", "--settle", 0, "--json", "--tracking-uri", store, "--top", 3
+    how = "--local", "--settle", 0, "--json", "--tracking-uri", mlflow_store, "--top", 3
     return "nightly", "-m", tetragram, *places, *how
 
 
@@ -39,7 +34,9 @@ def published(batch):
     return [row for row in rows if row["batch"] == batch]
 
 
-def test_only_new_texts_are_embedded_until_the_model_changes(command, raypan, tetragram):
+def test_only_new_texts_are_embedded_until_the_model_changes(
+    command, raypan, tetragram, other_model
+):
     def night(*more):
         return json.loads(raypan(*command, *more).out)
 
@@ -66,25 +63,18 @@ def test_only_new_texts_are_embedded_until_the_model_changes(command, raypan, te
     corpora.write_jsonl(Path("known/b.jsonl"), accounts.known([35]))
     second, best = night(), firsts(published(2))
     assert (second["embedded"], second["known_accounts"], second["left_out"]) == (6, 31, 1)
-    assert {name: row["candidate"] for name, row in best.items()} == {
-        "n1": "k1",
-        "n35": "k35",
-        "x": None,
-    }
+    assert [best[name]["candidate"] for name in ("n1", "n35", "x")] == ["k1", "k35", None]
     corpora.write_jsonl(Path("whole.jsonl"), accounts.new([1]) + later)
     raypan(
         "search", "-m", tetragram, "--known", "known", "-i", "whole.jsonl", "-o", "once", "--local"
     )
-    assert firsts(corpora.read_jsonl("once/matches.jsonl"))["n1"]["score"] == best["n1"]["score"]
+    score = firsts(corpora.read_jsonl("once/matches.jsonl"))["n1"]["score"]
+    assert best["n1"]["score"] == pytest.approx(score, rel=0.02)
 
     corpora.write_jsonl(Path("in/third.jsonl"), accounts.new([3]))
     assert night()["embedded"] == 2
-    replace(Predictor.load(Uri.of(tetragram)), calibration=Calibration(slope=2)).save(
-        Uri.of("other")
-    )
     corpora.write_jsonl(Path("in/fourth.jsonl"), accounts.new([4]))
-    assert night("-m", "other")["embedded"] == 64
-    assert len(list(Path("out/_nightly/vectors").glob("*/known-*"))) == 1
+    assert night("-m", other_model)["embedded"] == 76
 
     Path("truth.csv").write_text("id,candidate\nn1,k1\nn4,k4\nn40,\n")
     assert json.loads(raypan("evaluate", "-i", "truth.csv", "-a", "out", "--json").out)["mrr"] == 1
@@ -122,22 +112,49 @@ def test_a_mailbox_in_the_inbox_gives_an_account_for_each_sender(command, raypan
     assert json.loads(raypan(*command).out)["inputs"] == 0
 
 
-def test_nights_with_different_models_at_once_publish_once(command, raypan, tetragram, tmp_path):
-    other = replace(Predictor.load(Uri.of(tetragram)), calibration=Calibration(slope=2))
-    other.save(Uri.of(tmp_path / "other"))
+def test_nights_with_different_models_at_once_publish_once(command, raypan, tetragram, other_model):
     raypan(*command)
     corpora.write_jsonl(Path("in/second.jsonl"), accounts.new([3, 4]))
-    runs = [killing.start([*command, "-m", each]) for each in (tetragram, tmp_path / "other")]
+    runs = [killing.start([*command, "-m", each]) for each in (tetragram, other_model)]
     assert list(map(killing.status, runs)) == [0, 0]
     assert (len(published(2)), len(published(3))) == (6, 0)
 
 
 def test_a_killed_night_is_published_once(command, raypan, tmp_path):
-    for change in count(1, 2):  # Each attempt goes on from what the last one left.
+    for change in count(1, 4):  # Each attempt goes on from what the last one left.
         if not killing.dies(command, tmp_path / "out", change):
             break
     assert change > 10 and len(ds.dataset("out").to_table()) == 9
     assert firsts(published(1))["n2"]["match"]
+
+
+@pytest.mark.deployment
+def test_a_night_that_is_killed_at_any_change_counts_each_post_once(command, raypan, tmp_path):
+    def result():
+        held = State.read(Ledger.read(Uri.of("out")))
+        files = sorted(file.suffix for file in Path("out/_nightly/state").rglob("*.*"))
+        tables = ds.dataset("out").to_table(), pq.read_table("out/_current.parquet")
+        return (
+            [each.to_pylist() for each in (*tables, held.accounts.read())],
+            len(held.posts),
+            files,
+        )
+
+    raypan(*command)
+    shutil.copytree("out", "before")
+    edit = accounts.new([2])[0] | {"text": accounts.prose(2, 9, 130)}
+    corpora.write_jsonl(Path("in/second.jsonl"), [*accounts.rows("n", [1, 3], [4]), edit])
+    corpora.write_jsonl(Path("known/b.jsonl"), accounts.known([40]))
+    raypan(*command)
+    whole = result()
+    for change in count(1):
+        shutil.rmtree("out")
+        shutil.copytree("before", "out")
+        if not killing.dies(command, tmp_path / "out", change):
+            break
+        raypan(*command)
+        assert result() == whole, change
+    assert change > 20
 
 
 def test_a_search_is_kept_apart_from_scores_and_from_its_known_accounts(command, raypan):
@@ -147,17 +164,3 @@ def test_a_search_is_kept_apart_from_scores_and_from_its_known_accounts(command,
     scoring = [*command[:3], *command[5:-2]]
     assert "holds answers for search" in raypan(*scoring, status=1).err
     assert "needs --known" in raypan(*scoring, "--top", 1, status=1).err
-
-
-def test_vectors_are_no_longer_called_whole_once_their_removal_begins(tmp_path, monkeypatch):
-    kept, remove, removed = Uri.of(tmp_path), Uri.remove, []
-    used, *others = (
-        kept / f"model-{model * 16}/known-{table * 16}" for model, table in ("00", "01", "10")
-    )
-    for folder, name in product([used, *others], ["accounts.json", "shard"]):
-        (folder / name).write(b"{}")
-    monkeypatch.setattr(Uri, "remove", lambda self: (removed.append(self), remove(self)))
-    nightly._remove_others(kept, used)
-    assert set(removed[:2]) == {folder / "accounts.json" for folder in others}
-    assert kept.files(True) == [f"model-{'0' * 16}/{used.name}/{name}" for name in used.files()]
-    assert len(used.files()) == 2

@@ -3,7 +3,9 @@
 import json
 from http.server import BaseHTTPRequestHandler
 
+import pyarrow as pa
 import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 
 from raypan.cluster import doctor
@@ -113,6 +115,20 @@ def test_nights(store, raypan, tetragram, mlflow_store):
     out = Uri.of(store / f"{ODD}/nights")
     rows = pyarrow.dataset.dataset(out.path, filesystem=out.fs).to_table()
     assert sorted(rows["id"].to_pylist()) == ["p1", "p2", "p3", "p4"]
+
+
+def test_a_watch_list(store, raypan, tetragram, mlflow_store):
+    known, out = store.put("banned.jsonl", accounts.known()), store / f"{ODD}/watched"
+    command = "nightly", "-m", tetragram, "--known", known, "-i", store / "posts", "-o", out
+    command += "--local", "--settle", 0, "--tracking-uri", mlflow_store
+    for piece in 2, 3:
+        store.put(f"posts/{piece}.jsonl", accounts.rows("n", [1, 2], [piece]))
+        raypan(*command, "--html", store / "page.html")
+        Uri.of(store / f"posts/{piece - 1}.jsonl").remove()
+    assert "1 new account, 2 posts" in raypan("forget", "-o", out, "n1").out
+    rows = pq.read_table(pa.BufferReader((Uri.of(out) / "_current.parquet").read())).to_pylist()
+    assert [(row["id"], row["candidate"], row["batch"]) for row in rows] == [("n2", "k2", 2)]
+    assert not Uri.of(store / "page.html").exists()
 
 
 def test_search(store, raypan, tetragram):

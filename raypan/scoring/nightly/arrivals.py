@@ -111,10 +111,9 @@ def find(
     return [each for each in settled if not history.is_done(each.stamp)], sorted(busy), left
 
 
-def read_before(layout: Layout, folder: Source, out: Uri, history: History) -> list[Arrival]:
-    """Return the inputs that an earlier night read, and that are still there unchanged."""
-    every = _arrivals(layout, folder, _listing(folder, out)[0])
-    return [each for each in every if history.was_read(each.stamp)]
+def present(layout: Layout, folder: Source, out: Uri) -> list[Arrival]:
+    """Return all the inputs that are in the folder."""
+    return _arrivals(layout, folder, _listing(folder, out)[0])
 
 
 def _listing(folder: Source, out: Uri) -> tuple[dict[str, Entry], list[NotRead]]:

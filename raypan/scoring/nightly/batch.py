@@ -18,6 +18,7 @@ from raypan.corpus.fragments import Fragment
 from raypan.corpus.reading.inventory import NothingToRead, NotRead, why_unread
 from raypan.corpus.records import Reject, Source
 from raypan.scoring import formats
+from raypan.scoring.nightly import kept_columns
 from raypan.scoring.nightly.arrivals import Arrival
 from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.nightly.row_hashes import NO_HASHES, RowHashes, Rows, answered_among
@@ -27,6 +28,7 @@ from raypan.storage.listing import printable
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
+from raypan.utils.notices import Notice
 
 ORIGIN = {"source": pa.string(), "model": pa.string(), "batch": pa.int64()}
 _ADDED = {"log10_lr"}
@@ -49,6 +51,9 @@ class Outcome:
     not_read: list[NotRead] = field(default_factory=list)  # Every such file in the inbox.
     new_unread: list[dict[str, Any]] = field(default_factory=list)  # Not in the ledger yet.
     search: dict[str, Any] = field(default_factory=dict)  # The figures of a search.
+    # For each role, the address, fingerprint and rows of all that the results rest on.
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
     is_all_unreadable: bool = False  # New files came, and none could be read.
 
     def total(self, count: str) -> int:
@@ -56,7 +61,8 @@ class Outcome:
 
     def entry(self, header: Entry) -> Entry:
         lists = {"inputs": self.inputs, "not_read": self.new_unread, "waiting": self.waiting}
-        return {**header, **lists, **({"search": self.search} if self.search else {})}
+        found = {"search": self.search, "datasets": self.datasets}
+        return {**header, **lists, **{key: value for key, value in found.items() if value}}
 
 
 def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
@@ -70,7 +76,7 @@ def commit_unread(ledger: Ledger, outcome: Outcome, header: Entry) -> bool:
     return not ledger.is_stale()
 
 
-def _schema(task: Task) -> pa.Schema:
+def schema_of(task: Task) -> pa.Schema:
     """Columns that format version 1 lacks come last, so that the others keep their places."""
     later = [each for each in task.answer_schema if each.name in _ADDED]
     first = [each for each in task.answer_schema if each.name not in _ADDED]
@@ -86,19 +92,20 @@ def with_columns(table: pa.Table, values: Mapping[str, object]) -> pa.Table:
 
 @dataclass
 class Batch:
-    """Scores tonight's inputs. A search overrides the hooks that read and compute."""
+    """Scores tonight's inputs. A search overrides the hooks that read, take and publish."""
 
     ledger: Ledger
     history: History
     scorer: Scorer
     scratch: Uri
     outcome: Outcome
+    keeps: bool  # The user has named columns to keep.
 
     def __post_init__(self) -> None:
         self.builder = CorpusBuilder(self.scratch, self.scorer.mapper)
-        self.fragments: dict[Fragment, str] = {}  # Tonight's rows, with their inputs' names.
-        self.selected: dict[Fragment, str] = {}  # Those that need an answer.
+        self.selected: dict[Fragment, str] = {}  # The rows to answer, with their inputs' names.
         self.rejects: list[Reject] = []
+        self.kept = kept_columns.stored(self.ledger.latest("kept"))
 
     def read(self, source: Source) -> StoredCorpus:
         """Read and check one input."""
@@ -115,9 +122,9 @@ class Batch:
         """Answer the selected rows in drafts, and return those by the names that they will have."""
         ledger, corpus = self.ledger, StoredCorpus(list(self.selected), self.builder.store)
         answers = self.scorer.score_shards(corpus, ledger.work)
-        schema = _schema(answers.task)
+        schema = pa.schema([*schema_of(answers.task), *self.kept])
         ledger.publish_schema(schema)
-        tables = self._tables(answers, printable(header["model_version"]))
+        tables = self._tables(answers.with_kept(self.kept), printable(header["model_version"]))
         formats.write_parquet(tables, schema, folder / "answers")
         return {ledger.answers_name(header["date"]): folder / "answers"}
 
@@ -133,12 +140,24 @@ class Batch:
             name = self.history.source_of(arrival.name)
             earlier = known.get(name) or copies.get(corpus.fingerprint())
             taken = self._select_rows(name, arrival, own, earlier, own.answered_in(answered))
-            taken |= self._describe(arrival, corpus)
-            self.outcome.inputs[name] = copies[taken["fingerprint"]] = taken
-            self._skip(arrival, arrival.located(corpus.read_report.not_read))
-            self.rejects += corpus.rejects
-            self.fragments |= dict.fromkeys(corpus.fragments, name)
+            copies[corpus.fingerprint()] = self.record(arrival, corpus, taken)
             answered.add(np.unique(own.keys))
+        self.widen_kept([each for _, corpus in read for each in corpus.fragments])
+
+    def record(self, arrival: Arrival, corpus: StoredCorpus, counts: Entry) -> Entry:
+        """Record that an input was read, and return what the ledger will say of it."""
+        name, fresh = self.history.source_of(arrival.name), counts["records"]
+        log.info(f"{name}: {fresh:,} of {len(corpus):,} rows are new or changed")
+        self.outcome.inputs[name] = taken = {**counts, **self._describe(arrival, corpus)}
+        self.outcome.datasets["input"] = self.history.dataset(self.outcome.inputs)
+        self._skip(arrival, arrival.located(corpus.read_report.not_read))
+        self.rejects += corpus.rejects
+        return taken
+
+    def widen_kept(self, fragments: Sequence[Fragment]) -> None:
+        """Add the columns that these rows are the first to keep."""
+        if fragments and self.keeps:
+            self.kept = self.builder.call(kept_columns.widened, self.kept, fragments)
 
     def fail(self, arrival: Arrival, error: Exception) -> None:
         """Record an input as failed. It gets no stamp, so that every night tries it again."""
@@ -149,17 +168,26 @@ class Batch:
 
     def publish(self, header: Entry) -> bool:
         """Compute and publish the batch. Return False if another run has published it."""
+        if not self.outcome.inputs:
+            return commit_unread(self.ledger, self.outcome, header)
+        return self.commit(header, self.compute(header, self.drafts) if self.selected else {})
+
+    @property
+    def drafts(self) -> Uri:
+        """Return the folder for drafts, which must outlive the run's own scratch folder."""
+        return self.ledger.work / f"drafts{self.scratch.name}"
+
+    def commit(
+        self, header: Entry, drafts: dict[str, Uri], replacing: Mapping[str, Uri] | None = None
+    ) -> bool:
+        """Publish these drafts and the rejects. Return False if another run was first."""
         ledger, outcome = self.ledger, self.outcome
-        if not outcome.inputs:
-            return commit_unread(ledger, outcome, header)
-        # A run's own scratch folder goes when it ends, and a draft must outlive that.
-        folder = ledger.work / f"drafts{self.scratch.name}"
-        drafts = self.compute(header, folder) if self.selected else {}
         if self.rejects:
-            drafts[ledger.list_name("_rejects", header["date"])] = draft = folder / "rejects"
+            drafts[ledger.list_name("_rejects", header["date"])] = draft = self.drafts / "rejects"
             formats.write_rejects(self.rejects, draft)
         outcome.files, outcome.rejects = list(drafts), len(self.rejects)
-        return ledger.commit(outcome.entry(header), drafts)
+        columns = {"kept": kept_columns.as_text(self.kept)} if self.kept else {}
+        return ledger.commit({**outcome.entry(header), **columns}, drafts, replacing)
 
     def _try_reading(self, arrival: Arrival, allowance: int) -> StoredCorpus | None:
         # A table that is reread for new texts has reported its rejects, and old texts may be gone.
@@ -180,6 +208,12 @@ class Batch:
         corpus = replace(corpus, rejects=()) if is_again else corpus
         if arrival.has_changed() or (corpus.rejects and arrival.may_be_unfinished(is_read=True)):
             self.outcome.waiting.append(arrival.name)
+            return None
+        try:
+            if self.keeps and self.kept:
+                self.builder.call(kept_columns.check, corpus.fragments, self.kept)
+        except UserError as error:
+            self.fail(arrival, UserError(f"{arrival.source.uri}: {error}"))
             return None
         return corpus
 
@@ -202,7 +236,6 @@ class Batch:
         fragments = rows.only(is_changed | (is_new & ~elsewhere))
         self.selected |= dict.fromkeys(fragments, name)
         fresh = sum(each.rows for each in fragments)
-        log.info(f"{name}: {fresh:,} of {len(is_new):,} rows are new or changed")
         return {"seen": file, "records": fresh, "unchanged": len(is_new) - fresh}
 
     def _describe(self, arrival: Arrival, corpus: StoredCorpus) -> dict[str, Any]:

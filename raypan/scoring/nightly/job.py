@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from raypan import __version__
+from raypan.corpus import kept
 from raypan.corpus.reading.inventory import ReadReport
 from raypan.scoring.nightly import arrivals, drift
-from raypan.scoring.nightly.batch import Batch, Outcome, commit_unread
+from raypan.scoring.nightly.batch import Batch, Outcome, commit_unread, schema_of
 from raypan.scoring.nightly.ledger import Entry, History, Ledger
 from raypan.scoring.session import Session
 from raypan.storage import exclusive_write, ownership
@@ -38,10 +39,22 @@ class NightlyJob:
         self.task_name, self.unit = task.name, task.unit
         self.layout: arrivals.Layout = task
         self.lists = ["_rejects"]  # The folders in which a batch lists rows.
+        self.places = {"input": inbox}  # The data sets that it reads, by their roles.
+        self.params: dict[str, object] = {}
+        kept.check_names(self.options.source.keep, ["date", *self.columns()])
+
+    def columns(self) -> list[str]:
+        """Return the names of a batch's own columns."""
+        return list(schema_of(self.session.predictor.task).names)
+
+    def prepare(self, ledger: Ledger, outcome: Outcome) -> bool:
+        """Look at the data set, and return whether there is work even if no input has arrived."""
+        return False
 
     def new_batch(self, ledger: Ledger, history: History, scratch: Uri, outcome: Outcome) -> Batch:
         """Return the batch that reads tonight's inputs, computes their rows and writes them."""
-        return Batch(ledger, history, self.session.scorer, scratch, outcome)
+        keeps = bool(self.options.source.keep)
+        return Batch(ledger, history, self.session.scorer, scratch, outcome, keeps)
 
     def notices(self, outcome: Outcome) -> list[Notice]:
         """Return the warnings about what the batch computed."""
@@ -56,7 +69,7 @@ class NightlyJob:
             self.session.start_run("nightly", f"nightly {date}"),
             self.session.model_version,
         )
-        run.params({"date": date})
+        run.params({"date": date, **self.params})
         header = {"raypan": __version__, "task": self.task_name, "date": date, "run": run.id}
         header |= {"model": self.session.predictor.fingerprint(), "model_version": model}
         started = time.monotonic()
@@ -76,10 +89,12 @@ class NightlyJob:
         }
         summary |= {"files": outcome.files, **named}
         run.metrics(figures | {key: len(files) for key, files in named.items()})
-        run.json("night.json", summary | {"inputs": outcome.inputs})
+        run.json("night.json", summary | {"inputs": outcome.inputs, "datasets": outcome.datasets})
+        for role, each in outcome.datasets.items():
+            run.dataset(role, self.places[role], each["fingerprint"], each["rows"])
         ReadReport(not_read=left).warn(self.options.source.uri)
         waiting = [JobCode.UNFINISHED(file=name) for name in outcome.waiting]
-        for notice in waiting + self.notices(outcome):
+        for notice in waiting + outcome.warnings + self.notices(outcome):
             log.warning(notice)
         report(summary)
         self._raise_for_unread(outcome)
@@ -97,8 +112,10 @@ class NightlyJob:
         arrived, waiting, not_read = arrivals.find(self.layout, inbox, out, history, settle)
         new_unread = [each.as_json() for each in not_read if history.is_new(each)]
         outcome = Outcome(waiting=waiting, not_read=not_read, new_unread=new_unread)
+        if history.inputs:
+            outcome.datasets["input"] = history.dataset({})
         try:
-            if arrived:
+            if self.prepare(ledger, outcome) or arrived:
                 with ledger.work.scratch() as scratch:
                     batch = self.new_batch(ledger, history, scratch, outcome)
                     batch.take(arrived, self.options.max_rejects)

@@ -22,8 +22,11 @@ from raypan.storage.stored_file import checksum_of
 from raypan.storage.uri import Uri, json_bytes
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import digest_of
+from raypan.utils.pipeline import prefetched
 
 FORMAT = 1
+FORMAT_WITH_STATE = 2  # An earlier release must not add to a data set whose state it cannot keep.
+_ENTRIES_AT_ONCE = 32
 _BATCH_WORK = rf"(drafts)?\.work-[0-9a-f]{{12}}|{MODEL_WORK}"
 FOLDER = "_nightly"
 _COLUMNS = "all-columns"  # It sorts before the batches, and does not match *.parquet.
@@ -41,11 +44,17 @@ class Ledger:
     @classmethod
     def read(cls, out: Uri) -> Self:
         folder, entries = out / FOLDER / "ledger", list[Entry]()
-        for name in (each for each in folder.children() if not each.startswith(".")):
+
+        def read_entry(name: str) -> tuple[str, Any]:
             if folder.is_local and not (folder / name).entry().is_file:
                 raise ownership.OutputConflict(folder / name)
-            entry = (folder / name).read_json()
-            if not isinstance(entry, dict) or entry.get("format") != FORMAT:
+            return name, (folder / name).read_json()
+
+        names = (each for each in folder.children() if not each.startswith("."))
+        for name, entry in prefetched(read_entry, names, _ENTRIES_AT_ONCE):
+            has_state = isinstance(entry, dict) and "state" in entry
+            expected = FORMAT_WITH_STATE if has_state else FORMAT
+            if not isinstance(entry, dict) or entry.get("format") != expected:
                 raise UserError(
                     f"{folder / name}: not in ledger format {FORMAT}; it may need a newer raypan"
                 )
@@ -68,15 +77,27 @@ class Ledger:
         """Return the latest record of each input, by name."""
         return {name: each for entry in self.entries for name, each in entry["inputs"].items()}
 
+    def latest(self, key: str) -> Any:
+        """Return the value of the last entry that has this key, or None."""
+        return next((each[key] for each in reversed(self.entries) if key in each), None)
+
     def is_stale(self) -> bool:
         """Return whether the next batch has been published since."""
         return self._file(self.batch).exists()
 
-    def commit(self, content: Entry, drafts: Mapping[str, Uri]) -> bool:
-        """Publish each draft under its name, unless another run was first."""
+    def commit(
+        self, content: Entry, drafts: Mapping[str, Uri], replacing: Mapping[str, Uri] | None = None
+    ) -> bool:
+        """Publish each draft under its name, unless another run was first.
+
+        The drafts in `replacing` take the place of files that earlier entries have published.
+        """
         inside = len(self.out.path) + 1
-        files = {name: draft.path[inside:] for name, draft in drafts.items()}
-        entry = {"format": FORMAT, "batch": self.batch, **content, "files": files}
+        form = FORMAT_WITH_STATE if "state" in content else FORMAT
+        entry: dict[str, Any] = {"format": form, "batch": self.batch}
+        entry |= {**content, "files": {name: each.path[inside:] for name, each in drafts.items()}}
+        if replacing:
+            entry["replaces"] = {name: each.path[inside:] for name, each in replacing.items()}
         if not exclusive_write.create_if_absent(self._file(self.batch), json_bytes(entry)):
             return False
         Ledger(self.out, [*self.entries, entry]).complete()
@@ -86,23 +107,30 @@ class Ledger:
         """Finish publishing the last entry, in case its run died. It is safe to repeat."""
         if not self.entries:
             return
-        for name, draft in self.entries[-1]["files"].items():
+        new = self.entries[-1]["files"]
+        for name, draft in (new | self.entries[-1].get("replaces", {})).items():
             try:
                 if (self.out / draft).exists():
-                    self._check_free(name, self.out / draft)
+                    if name in new:
+                        self._check_free(name, self.out / draft)
                     (self.out / draft).move(self.out / name)
             except OSError:
-                if not (self.out / name).exists():
+                is_moved = name in new or not (self.out / draft).exists()
+                if not (is_moved and (self.out / name).exists()):
                     raise
-        earlier = {each["seen"] for entry in self.entries[:-1] for each in entry["inputs"].values()}
-        outdated = earlier - {each["seen"] for each in self.inputs().values()}
+        outdated = self._seen_in(self.entries[:-1])
+        if self.latest("state") is None:  # A state has hashes of its own.
+            outdated -= {each["seen"] for each in self.inputs().values()}
         with suppress(OSError):  # A run that lost may still be writing there.
             for name in outdated.intersection(self.seen.files()):
                 (self.seen / name).remove()
             for batch in self.batch - 1, self.batch - 2:
-                left = ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}")
-                ownership.remove(self.out, left)
-                self._work(batch).remove_if_empty()
+                self.clear_work(batch)
+
+    def clear_work(self, batch: int) -> None:
+        """Remove what the attempts at a completed batch have left in their work folder."""
+        ownership.remove(self.out, ownership.named(self.out, _BATCH_WORK, f"{WORK}/{batch}"))
+        self._work(batch).remove_if_empty()
 
     def answers_name(self, date: str) -> str:
         """Return the path of the next batch's answers in the data set."""
@@ -113,7 +141,7 @@ class Ledger:
         return f"{folder}/{date}-{self.batch:08}.jsonl"
 
     def publish_schema(self, schema: pa.Schema) -> None:
-        """Put a file without rows first, where an earlier release wrote fewer columns.
+        """Put a file without rows first, where an earlier batch has other columns.
 
         Readers take a data set's columns from its first file.
         """
@@ -122,9 +150,9 @@ class Ledger:
         if not (first := next((each for each in batches if each.exists()), None)):
             return
         with first.open() as content:
-            has_all = pq.read_schema(content).names == schema.names
-        if not has_all and not (empty := first.parent / _COLUMNS).exists():
-            write_table(empty, schema.empty_table())
+            has_all = pq.read_schema(content).equals(schema)
+        if not has_all:
+            write_table(first.parent / _COLUMNS, schema.empty_table())
 
     def check(self, date: str, lists: Sequence[str]) -> None:
         """Refuse files that block the next batch, unless another run has just published it."""
@@ -136,6 +164,11 @@ class Ledger:
         except ownership.OutputConflict:
             if not self.is_stale():
                 raise
+
+    @staticmethod
+    def _seen_in(entries: Sequence[Entry]) -> set[str]:
+        inputs = (each for entry in entries for each in entry["inputs"].values())
+        return {each["seen"] for each in inputs if "seen" in each}
 
     def _check_free(self, name: str, draft: Uri) -> None:
         """On S3, a run may die between copying a draft and deleting it."""
@@ -174,14 +207,20 @@ class History:
             own = self._left.setdefault(each["stamp"], [])
             own += {NotRead.from_json(each)} - set(own)
 
+    def dataset(self, tonight: Mapping[str, Entry]) -> dict[str, Any]:
+        """Describe all the inputs that have been read, with these, as one data set."""
+        inputs = {**self.inputs, **tonight}
+        fingerprint = digest_of(
+            sorted((name, each["fingerprint"]) for name, each in inputs.items())
+        )
+        rows = sum(each["records"] + each["unchanged"] for each in inputs.values())
+        return {"uri": self.inbox, "fingerprint": fingerprint, "rows": rows}
+
     def is_done(self, files: str) -> bool:
         """Return whether the input whose files have this stamp needs no more work."""
         if files not in self._read:
             return self.full_stamp(files) in self._left
         return not self.has_other_texts(files)
-
-    def was_read(self, files: str) -> bool:
-        return files in self._read
 
     def has_other_texts(self, files: str) -> bool:
         """Return whether these files were read with other `--texts`. Old entries do not say."""

@@ -60,7 +60,7 @@ class Rows:
                 found.append(fragment)
             elif own.any():
                 file = fragment.file.parent / f"new-{fragment.file.name}"
-                found.append(Fragment.write(file, fragment.read().filter(own)))
+                found.append(Fragment.write(file, fragment.with_kept(fragment.read()).filter(own)))
         return found
 
 
