@@ -45,6 +45,8 @@ def locate(name: str, known: Mapping[str, Path], what: str = "recipe") -> Uri:
         return Uri.of(known[name])
     if name.endswith((".yaml", ".yml", ".json")):
         return Uri.of(name).existing()
+    if what == "recipe" and Path(name, "settings.json").is_file():
+        raise UserError(f"{name}: is a run's folder. To repeat the run, name its settings.json")
     namesakes = [each for each in known if each.endswith(f"/{name}")]
     nearest = suggestion(namesakes[0] if namesakes else name, known)
     raise UserError(f"unknown {what} {name!r}. {nearest}")
@@ -138,14 +140,16 @@ def is_of_a_run(file: Uri) -> bool:
 def _for_repeating(file: Uri, flat: Tree, given: Tree) -> Tree:
     """Send the repetition to another folder than the run's, and keep the backbone's commit."""
     output, stored = given.get("output"), file.json_object()["output"]
-    runs = [file.parent] if (file.parent / "model").exists() else []
-    if output and (Uri.of(output).real in [each.real for each in runs] or output == stored):
+    model = file.real.parent / "model"
+    place = Uri.of(output).real if output else None
+    is_in_run = place and model.exists() and (place == model.parent or model.holds(place))
+    if is_in_run or (output and output == stored):
         raise UserError(f"output={output}: it holds the run that is repeated. Name another folder")
     flat = flat | {
         "output": output,
         "overwrite": given.get("overwrite", False) if output else False,
     }
-    commit = (file.parent / "model" / "origin.json").json_object().get("commit")
+    commit = (model / "origin.json").json_object().get("commit")
     is_fetched = "model.backbone" in flat and not flat.get("train.init_from")
     if commit and is_fetched and not given.keys() & {"model.backbone", "model.revision"}:
         flat["model.revision"] = commit

@@ -146,7 +146,9 @@ def test_a_runs_settings_repeat_it_in_another_folder(name, tmp_path):
 def test_a_repetition_never_goes_into_the_runs_folder(tmp_path):
     file = stored(tmp_path / "run", load(TETRAGRAM, "output=first"))
     (tmp_path / "link").symlink_to(file.parent)
-    for output in "first", file.parent, tmp_path / "link", f"file://{file.parent}/":
+    with pytest.raises(UserError, match=r"name its settings\.json"):
+        load(file.parent)
+    for output in "first", tmp_path / "link", f"file://{file.parent}/", file.parent / "model":
         with pytest.raises(UserError, match="holds the run that is repeated"):
             load(file, f"output={output}", "overwrite=true")
 
