@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 _LEAST_READABLE = 0.8  # Of the reference texts.
 _FEWEST_TRIALS, _MOST_TRIALS = 30, 100
 _SHARES = 0.33, 0.6  # Below the first, the vectors cost more time than they are worth.
-_WORSE = "those tell the reference's authors apart better"
+# An author's texts often share a subject, so an encoder of subjects comes close to the n-grams.
+_LEAD = 0.02  # In AUC.
+_WORSE = "they tell the reference's authors apart no better than n-grams do"
 _UNTRIED = (
     "it may measure only the subject. To test it, the reference needs an author column, and"
     f" {_FEWEST_TRIALS} authors with two texts each"
@@ -96,6 +98,8 @@ def _share(
     ours = _error(*(unit(reference.space.z_scores(each) * weights) for each in counts))
     vectors = np.stack([_vectors(member, side) for side in sides])
     theirs = _error(*unit(vectors - vectors.mean((0, 1))))
+    if model.is_published and theirs > ours - _LEAD:
+        return 0.0
     share = ours**2 / (ours**2 + theirs**2)
     return float(min(share, _SHARES[1])) if share >= _SHARES[0] else 0.0
 

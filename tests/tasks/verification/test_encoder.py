@@ -203,6 +203,24 @@ def test_it_gives_no_confident_odds_until_it_is_calibrated(folder, tmp_path, ray
     calibrated = api.load("calibrated")
     assert not calibrated.compare(texts["w0"][0], texts["w1"][0]).warnings
     assert "too short" in calibrated.compare("Well, no.", texts["w1"][0]).summary
+    # An encoder of subjects would match the halves of a text, so those are no test of it.
+    assert "author column" in raypan("adapt", "-m", "calibrated", "-i", _plain(), "-o", "new").err
+
+
+def _plain():
+    rows = [{"text": corpora.prose(writer, 7, 150)} for writer in range(12)]
+    return corpora.write_jsonl(Path("plain.jsonl"), rows)
+
+
+@pytest.mark.parametrize(("error", "is_used"), [(0.19, False), (0.15, True)])
+def test_a_reference_uses_it_only_if_it_beats_the_ngrams(
+    folder, error, is_used, monkeypatch, raypan
+):
+    errors = iter([0.2, error])
+    monkeypatch.setattr("raypan.tasks.verification.adapted_member._error", lambda *_: next(errors))
+    reference = corpora.write_authored(Path("reference.jsonl"), range(30), 2, 80)
+    done = raypan("adapt", "-m", folder, "-i", reference, "-o", "new", "--json")
+    assert bool(json.loads(done.out)["share"]) == is_used != ("no better than" in done.err)
 
 
 def test_a_script_that_the_tokenizer_lacks_gets_no_answer(folder):
