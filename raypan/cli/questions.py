@@ -32,9 +32,8 @@ def asking(arguments: Namespace) -> Iterator[Question]:
 
 def model(arguments: Namespace) -> LoadedModel:
     """Load the model that `-m` names."""
-    return LoadedModel(
-        *load_model(arguments.model, arguments.tracking_uri, arguments.trust_remote_code)
-    )
+    is_trusted = vars(arguments).get("trust_remote_code", False)  # `segment` has no such flag.
+    return LoadedModel(*load_model(arguments.model, arguments.tracking_uri, is_trusted))
 
 
 def show(arguments: Namespace, result: Any, in_words: Callable[[Any], str]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import safetensors.torch
 import torch
 import transformers
 from tokenizers import Tokenizer, normalizers
@@ -49,7 +50,7 @@ def _write_sentence_transformers(parts: Portable, folder: Path) -> None:
             "this model reads two texts together, and sentence-transformers' format is for those"
             " that embed each alone. Use --format transformers or onnx"
         )
-    _with_pooler(parts.backbone).save_pretrained(folder)
+    _write_model(_with_pooler(parts.backbone), folder)
     _write_tokenizer(parts, deepcopy(parts.tokenizer), folder)
     chosen = {
         f"pooling_mode_{key}": mode == parts.pooling.mode for mode, key in _POOLING_KEYS.items()
@@ -95,7 +96,7 @@ def _write_transformers(parts: Portable, folder: Path) -> None:
             " Use --format sentence-transformers or onnx"
         )
     model = _with_pooler(parts.backbone) if parts.is_embedder else _classifier(parts)
-    model.save_pretrained(folder)
+    _write_model(model, folder)
     _write_tokenizer(parts, _with_prompt(parts), folder)
 
 
@@ -189,6 +190,13 @@ def _with_prompt(parts: Portable) -> Tokenizer:
         own = [tokenizer.normalizer] if tokenizer.normalizer else []
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend(prompt), *own])
     return tokenizer
+
+
+def _write_model(model: Any, folder: Path) -> None:
+    """Write what `save_pretrained` would, which imports DeepSpeed wherever that is installed."""
+    model.config.architectures = [type(model).__name__]
+    model.config.save_pretrained(folder)
+    safetensors.torch.save_model(model, str(folder / "model.safetensors"), {"format": "pt"})
 
 
 def _write_tokenizer(parts: Portable, tokenizer: Tokenizer, folder: Path) -> None:

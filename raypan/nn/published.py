@@ -4,8 +4,9 @@ A backbone with a plain pooling gets raypan's own layout, which runs on the fast
 trained and exported. Any other keeps the layout of sentence-transformers, which then runs it.
 """
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
@@ -62,10 +63,10 @@ def read(name: str, repository: Repository, mode: str | None, trust_remote_code:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Keep transformers from printing its reports, and from asking the Hub to convert weights."""
+    """Keep the libraries off standard output, and from asking the Hub to convert weights."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    with variables({"DISABLE_SAFETENSORS_CONVERSION": "1"}):
+    with variables({"DISABLE_SAFETENSORS_CONVERSION": "1"}), redirect_stdout(sys.stderr):
         yield
 
 

@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 import raypan as api
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
+from raypan.core.repository import Repository
 from raypan.storage.uri import Uri
 from raypan.tasks.verification.models.encoder import ConvertedEncoder
 from raypan.tracking.loader import load_model
@@ -78,12 +79,16 @@ def test_it_gives_the_vectors_of_sentence_transformers(layout, is_converted, tmp
     np.testing.assert_allclose(vectors(tmp_path / "stored"), expected, atol=1e-5)
 
 
-@pytest.mark.deployment
+@pytest.mark.slow
 def test_minilm_from_the_hub_gives_its_own_vectors():
     from sentence_transformers import SentenceTransformer
 
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    expected = SentenceTransformer(name, device="cpu").encode(TEXTS)
+    try:
+        commit = Repository.on_hub(f"hf://{name}").commit
+    except UserError:
+        pytest.skip(f"{name} is neither cached nor to be had from the Hub")
+    expected = SentenceTransformer(name, revision=commit, device="cpu").encode(TEXTS)
     np.testing.assert_allclose(api.load(f"hf://{name}").embed(TEXTS), expected, atol=1e-5)
 
 

@@ -60,10 +60,13 @@ class PublishedEncoder(Embedder):
 class ConvertedEncoder(PublishedEncoder):
     """An encoder whose files are laid out as those of `siamese`, whose network runs it."""
 
+    def _as_siamese(self, **more: Any) -> Siamese:
+        own = self.settings.model_dump(include={"backbone", "revision", "max_tokens"})
+        return Siamese(SiameseSettings(name="siamese", **own, **more), self.files, self.runtime)
+
     @cached_property
     def _siamese(self) -> Siamese:
-        own = self.settings.model_dump(include={"backbone", "revision", "max_tokens"})
-        return Siamese(SiameseSettings(name="siamese", **own), self.files, self.runtime)
+        return self._as_siamese(windows=1)
 
     def screen(self, text: str) -> Notice | None:
         """Refuse a script that the tokenizer lacks, in which all texts would look alike."""
@@ -83,7 +86,7 @@ class ConvertedEncoder(PublishedEncoder):
         return self._siamese.embed(encoded)
 
     def as_parent_of(self, name: str) -> Model | None:
-        return self._siamese if name == "siamese" else None
+        return self._as_siamese() if name == "siamese" else None
 
     def portable(self) -> Portable:
         return Portable.of(self._siamese, self.settings.max_tokens)
