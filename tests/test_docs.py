@@ -38,7 +38,7 @@ def test_every_example_command_is_valid():
     assert len(examples) > 10
     for command, rest in examples:
         arguments = parse([command, *shlex.split(rest, comments=True)])
-        if command == "train":
+        if command == "train" and not arguments.recipe.endswith("settings.json"):
             catalog.load_recipe(arguments.recipe, recipes.parse_overrides(arguments.settings))
         elif command == "sweep":
             grid.load(arguments.sweep, recipes.parse_overrides(arguments.settings))

@@ -9,8 +9,13 @@ import shlex
 import shutil
 
 import docx
+import pandas as pd
 import pyarrow.dataset as ds
+import pytest
+import requests
 
+import raypan as package
+from raypan.cluster.local import free_ports
 from raypan.storage.uri import Uri
 from tests import corpora, fitting
 from tests.test_docs import ROOT
@@ -24,6 +29,10 @@ def commands(page):
     text = (ROOT / page).read_text().replace("\\\n", " ")
     lines = re.findall(r"^    raypan (.*)$", text, re.M)
     return [shlex.split(line, comments=True) for line in lines if not NOT_RUN.search(line)]
+
+
+def programs(page):
+    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 def write_csv(file, *rows):
@@ -70,3 +79,34 @@ def test_the_manuals_commands_work(cluster, raypan, tmp_path):
     assert len(ran) >= 12
     assert len(ds.dataset(tmp_path / "scores").to_table()) == 42
     assert {"essay.html", "groups.html", "evaluation.html"} <= {p.name for p in tmp_path.iterdir()}
+
+
+def test_the_ray_data_examples_work(cluster, tetragram, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = [corpora.prose(writer, part) for writer, part in ((0, 0), (0, 1), (1, 0))]
+    pairs = pd.DataFrame({"user": [7, 8], "text1": texts[0], "text2": texts[1:]})
+    pairs.to_parquet("pairs.parquet")
+    pd.DataFrame({"user": [7, 8, 9], "body": texts}).to_parquet("posts.parquet")
+    exec(programs("docs/lifecycle.md")[0], {"folder": str(tetragram), "output": tmp_path})
+    scored, embedded = (
+        pd.read_parquet(each).sort_values("user") for each in ("scored", "embedded")
+    )
+    model = package.load(tetragram)
+    assert list(scored["value"]) == pytest.approx(model.score(texts[0], texts[1:]))
+    assert list(embedded["body"]) == texts
+    assert embedded["vector"].iloc[2] == pytest.approx(model.embed(texts[2]), abs=1e-6)
+
+
+@pytest.mark.deployment
+def test_the_ray_serve_example_works(cluster, tetragram):
+    from ray import serve
+
+    (port,), texts = free_ports(1), [corpora.prose(0, part) for part in range(2)]
+    serve.start(http_options={"port": port})
+    try:
+        exec(programs("docs/lifecycle.md")[1], {"folder": str(tetragram), "__name__": "__main__"})
+        pair = {"text1": texts[0], "text2": texts[1]}
+        answer = requests.post(f"http://127.0.0.1:{port}", json=pair, timeout=60).json()
+    finally:
+        serve.shutdown()
+    assert answer == {"value": pytest.approx(package.load(tetragram).score(*texts))}

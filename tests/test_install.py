@@ -155,7 +155,7 @@ def test_the_commands_work_outside_the_checkout(how, request):
 
 def test_every_import_is_of_a_declared_dependency():
     extras = PROJECT["optional-dependencies"]
-    declared = [*PROJECT["dependencies"], *extras["services"], *extras["demo"]]
+    declared = [*PROJECT["dependencies"], *extras["services"], *extras["demo"], *extras["export"]]
     imported = set()
     for file in (CHECKOUT / "raypan").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
