@@ -10,6 +10,7 @@ import shutil
 
 import docx
 import pandas as pd
+import psutil
 import pyarrow.dataset as ds
 import pytest
 import requests
@@ -98,6 +99,10 @@ def test_the_ray_data_examples_work(cluster, tetragram, tmp_path, monkeypatch):
 
 
 @pytest.mark.deployment
+@pytest.mark.skipif(
+    {name for name, card in psutil.net_if_stats().items() if card.isup} != {"lo"},
+    reason="a replica of Ray Serve listens on every address, so this needs loopback alone",
+)
 def test_the_ray_serve_example_works(cluster, tetragram):
     from ray import serve
 
@@ -105,8 +110,11 @@ def test_the_ray_serve_example_works(cluster, tetragram):
     serve.start(http_options={"port": port})
     try:
         exec(programs("docs/lifecycle.md")[1], {"folder": str(tetragram), "__name__": "__main__"})
-        pair = {"text1": texts[0], "text2": texts[1]}
-        answer = requests.post(f"http://127.0.0.1:{port}", json=pair, timeout=60).json()
+        good, bad = (
+            requests.post(f"http://127.0.0.1:{port}", json=[row], timeout=120)
+            for row in ({"text1": texts[0], "text2": texts[1]}, {"text": texts[0]})
+        )
     finally:
         serve.shutdown()
-    assert answer == {"value": pytest.approx(package.load(tetragram).score(*texts))}
+    assert good.json()[0]["value"] == pytest.approx(package.load(tetragram).score(*texts))
+    assert bad.status_code == 400 and "needs text1 and text2" in bad.json()["error"]
