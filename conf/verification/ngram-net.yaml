@@ -1,6 +1,6 @@
-# A small network over n-gram counts, which embeds each text as 384 numbers and trains on CPUs. This
-# is raypan's own design. The training data must name the authors, and it takes hundreds of them to
-# beat `verification/stylometric`.
+# A small network over n-gram counts, which embeds each text as 2,048 numbers and trains on CPUs.
+# This is raypan's own design. The training data must name the authors, and it takes hundreds of them
+# to beat `verification/stylometric`.
 task: verification
 model:
   name: ngram-net

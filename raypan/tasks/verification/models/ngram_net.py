@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -38,16 +38,19 @@ _SLOPE, _MIDDLE = 10, 0.25  # From a cosine to log-odds, until a calibration say
 
 
 class NgramNetSettings(ModelSettings):
+    former_defaults: ClassVar = {"keyword_dimensions": 256, "keyword_share": 0.4}
+    fixed_by_parent: ClassVar = ("vocabulary", "window_characters")
+
     vocabulary: int = Field(65_000, ge=100, le=1_000_000)
     """The most n-grams to count. Those that most training texts have are kept."""
     dimensions: int = Field(128, ge=2, le=2048)
     """How many numbers the network gives for a text. The first layer is half as wide again."""
     hidden: Count = 512
     """The width of the hidden layer."""
-    keyword_dimensions: int = Field(256, ge=0, le=4096)
+    keyword_dimensions: int = Field(1920, ge=0, le=4096)
     """How many more numbers of a text's vector describe the rare words that authors come back to,
     such as names. They help a search, and do not count in a pair's probability."""
-    keyword_share: float = Field(0.4, ge=0, lt=1)
+    keyword_share: float = Field(0.6, ge=0, lt=1)
     """The share of those numbers in the cosine of two vectors."""
     window_characters: int = Field(4000, ge=200, le=windows.LONGEST)
     """A longer text is read as up to 24 windows of this length, and its vector is their mean."""
@@ -68,7 +71,7 @@ class NgramNet(NgramModel, NeuralModel):
     """A text's row has the network's vector, and then the sketch of its keywords."""
 
     Settings = NgramNetSettings
-    shard_size = 2**16
+    shard_size = 2**15
     canonical = staticmethod(clean)
 
     @classmethod

@@ -17,7 +17,7 @@ from raypan.tasks.verification.stylometry.ngrams import BITS
 # Before any evidence, a word recurs in this share of its author's other texts.
 _PRIOR_RATE, _PRIOR_TRIALS = 0.02, 50
 _RAREST = 1e-4
-_POWER = 0.7
+_POWER, _LOG_POWER = 0.35, 0.7
 _STEPS = 255
 
 
@@ -50,7 +50,8 @@ class Keywords:
         kept = np.append(np.flatnonzero(users > 1), 2**BITS)
         usual = holders[kept] / count + _RAREST
         again = (repeats[kept] + _PRIOR_RATE * _PRIOR_TRIALS) / (trials[kept] + _PRIOR_TRIALS)
-        weights = np.maximum(again - usual, 0) ** _POWER * np.log(np.maximum(again / usual, 1))
+        surprise = np.log(np.maximum(again / usual, 1))
+        weights = np.maximum(again - usual, 0) ** _POWER * surprise**_LOG_POWER
         steps = np.rint(_STEPS * weights / weights.max())
         return cls(kept[:-1].astype(np.uint32), steps.astype(np.uint8))
 
