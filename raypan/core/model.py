@@ -173,9 +173,13 @@ class Embedder(Model):
         """Return the part of each row whose cosines say how alike two texts are."""
         return rows
 
-    def search_vectors(self, rows: np.ndarray) -> np.ndarray:
-        """Return the vectors that a search compacts and stores, which are `vectors` by default."""
-        return self.vectors(rows)
+    def embed_vectors(self, encoded: Any) -> np.ndarray:
+        """Return `vectors(embed(encoded))`. A model may skip the work that only pairs need."""
+        return self.vectors(self.embed(encoded))
+
+    def search_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        """Return these vectors as a search compacts and stores them, by default unchanged."""
+        return vectors
 
     def embedder(self) -> "Embedder | None":
         return self

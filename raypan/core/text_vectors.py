@@ -70,8 +70,8 @@ def unit_vectors(
 ) -> np.ndarray:
     """Return a row for each text that is not refused. One of length 0 becomes NaN."""
     model = embedder_of(predictor)
-    rows = model.embed(encoded.payload)
-    found = np.asarray(model.search_vectors(rows) if is_search else model.vectors(rows), np.float32)
+    found = model.embed_vectors(encoded.payload)
+    found = np.asarray(model.search_vectors(found) if is_search else found, np.float32)
     lengths = np.sqrt(np.vecdot(found, found))
     if not np.isfinite(lengths).all():
         raise UserError("the model gives vectors that are not finite: its training diverged")

@@ -17,11 +17,18 @@ _SURROGATE = regex.compile(r"\p{Surrogate}")
 _UNPRINTED = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u202a-\u202e\ufeff\ufffc]")
 _LIGATURES = regex.compile(r"[\ufb00-\ufdef\ufe70-\ufefc]+")  # And the forms of Arabic letters.
 _BLANK_BRAILLE = "\u2800"
+_ASCII = bytes(range(128))
 
 
 def code_points(text: str) -> np.ndarray:
     """Return a text's characters as a read-only array of numbers."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def beyond_ascii(text: str) -> str:
+    """Return a text without its ASCII characters."""
+    others = text.encode(errors="surrogatepass").translate(None, _ASCII)
+    return others.decode(errors="surrogatepass")
 
 
 def visible(text: str) -> str:

@@ -7,10 +7,11 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
+from string import ascii_letters, digits
 
 import regex
 
-from raypan.text.characters import INVISIBLE, UNSPACED
+from raypan.text.characters import INVISIBLE, UNSPACED, beyond_ascii
 
 # Each applies to text in NFKD, which has already folded ligatures, odd spaces and "…".
 _FOLDS = [
@@ -21,13 +22,14 @@ _FOLDS = [
 ]
 _PLAIN_QUOTES = bytes.maketrans(b'"`', b"''")
 _DROPPED = b"_*" + bytes(code for code in (*range(32), 127) if not chr(code).isspace())
-_ASCII = bytes(range(128))
+_PLAIN_SPACES = bytes(32 if code < 128 and chr(code).isspace() else code for code in range(256))
+_NO_MARKS = f"{ascii_letters}{digits} ".encode()
 _QUOTES = re.compile("''+")
 _DOTS = re.compile(r"\.(?: ?\.)+")
 _DASHES = re.compile(r"-(?P<spaced>(?<= -))?[ -]*")
 _ALONE = regex.compile(rf"[\p{{P}}\p{{S}}{UNSPACED}]")
 _CACHED_TEXTS, _CACHED_LENGTH = 256, 50_000
-_SPLIT_RUN = regex.compile(r"([-.!?]) (?=\1)")
+_IN_RUNS = frozenset("-.!?")
 _QUOTE = regex.compile(r"[\p{Quotation_Mark}`\u00b4\u02bc]")
 _DASH = regex.compile(r"\p{Dash}")
 _DROPPED_WITH_ACCENTS = regex.compile(rf"[{INVISIBLE}\p{{Surrogate}}\u0300-\u036f_*]")
@@ -50,14 +52,23 @@ def clean(text: str) -> str:
         text = unicodedata.normalize("NFKD", text.replace("\u00b4", "'"))
         text = _without_typography(text)
     text = text.encode().translate(_PLAIN_QUOTES, _DROPPED).decode()
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = unicodedata.normalize("NFC", _single_spaced(text))
     text = _DOTS.sub("...", _QUOTES.sub("'", text))
     return _DASHES.sub(_hyphen_or_dash, text).strip()
 
 
+def _single_spaced(text: str) -> str:
+    """Return `" ".join(text.split())`, without making a string of each word where it can."""
+    if not text.isascii():
+        return " ".join(text.split())
+    text = text.encode().translate(_PLAIN_SPACES).decode()
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.strip()
+
+
 def _without_typography(text: str) -> str:
-    others = text.encode(errors="surrogatepass").translate(None, _ASCII)
-    for character in set(others.decode(errors="surrogatepass")):
+    for character in set(beyond_ascii(text)):
         if (plain := _plain(character)) != character:
             text = text.replace(character, plain)
     return text
@@ -83,9 +94,14 @@ def folded(text: str) -> str:
     without spaces each character becomes a word.
     """
     text = clean(text).casefold().replace("\u0131", "i").replace("i\u0307", "i")
-    for mark in filter(_stands_alone, set(text)):
+    marks = set(text.encode().translate(None, _NO_MARKS).decode())
+    for mark in filter(_stands_alone, marks):
         text = text.replace(mark, f" {mark} ")
-    return _SPLIT_RUN.sub(r"\1", " ".join(text.split()))
+    text = _single_spaced(text)
+    for mark in _IN_RUNS & marks:
+        split, joined = f"{mark} {mark}", 2 * mark
+        text = text.replace(split, joined).replace(split, joined)  # Matches overlap in a run.
+    return text
 
 
 def unaccented(character: str) -> str:

@@ -35,6 +35,8 @@ def without_soft_breaks(text: str) -> str:
 
 def dehyphenated(text: str) -> str:
     """Remove end-of-line hyphenation. The text's other words show which hyphens are real."""
+    if text.count("-") + text.count("\u2010") < _FEWEST_HYPHENS:
+        return text
     if len(_HYPHEN_AND_GAP.findall(text)) < _FEWEST_HYPHENS:
         return text
     broken = list(_BROKEN_WORD.finditer(text))

@@ -31,6 +31,7 @@ _MOJIBAKE = regex.compile(
 _QUOTED_LINES = regex.compile(r"(?m)(?:^[^\n]{0,200}:[ \t\r]*\n[ \t\r\n]{0,4})?(?:^ {0,3}>.*\n?)+")
 _QUOTE_MARKS = regex.compile(r"(?m)^(?: {0,3}>)+ ?")
 _LOOSE_STOP, _TIGHT_STOP = regex.compile(r"\w [,.](?!\.| \.|\d)"), regex.compile(r"\w[,.]\s")
+_FEWEST_LOOSE_STOPS = 3
 _TIGHT_HYPHEN = regex.compile(r"\p{L}-\p{L}")
 _SPACED = [
     (regex.compile(r"  +"), " "),  # First, or the others would be quadratic in a run of spaces.
@@ -112,10 +113,10 @@ def _quoted_lines(text: str) -> str:
 
 
 def _spaced_punctuation(text: str) -> str:
-    if " ," not in text and " ." not in text:
-        return text
     start = text[:5000]
-    if len(_LOOSE_STOP.findall(start)) < 3 + 4 * len(_TIGHT_STOP.findall(start)):
+    if start.count(" ,") + start.count(" .") < _FEWEST_LOOSE_STOPS:
+        return text
+    if len(_LOOSE_STOP.findall(start)) < _FEWEST_LOOSE_STOPS + 4 * len(_TIGHT_STOP.findall(start)):
         return text
     has_hyphens = _TIGHT_HYPHEN.search(text)
     for pattern, plain in _SPACED:

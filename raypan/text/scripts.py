@@ -18,10 +18,13 @@ _FAMILIES = {name: name.partition("_")[0].upper() for name in [*_SCRIPTS.split()
 _FAMILIES |= dict.fromkeys(("Han", "Hiragana", "Katakana"), "CJK")  # One text mixes them.
 _LEAST_SHARE = 0.05  # Of the letters: a few quotations do not make a script familiar.
 _MOST_FOREIGN = 0.2
+_NO_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
 
 
 def count_letters(text: str) -> Counter[str]:
     """Count a text's letters by their Unicode script, such as Latin. Rare ones count as Other."""
+    if text.isascii():
+        return +Counter(Latin=len(text.encode().translate(None, _NO_LETTERS)))
     counts, letters = np.bincount(code_points(text)), Counter[str]()
     for code in np.flatnonzero(counts).tolist():
         if script := _script(chr(code)):

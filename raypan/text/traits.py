@@ -25,6 +25,7 @@ _PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}|[\p{Thai}\p{Lao}]")  # T
 _SYMBOL = regex.compile(r"[#$%&+/<=>@\\^{|}~\[\]\ufffd]")
 _MOST_SYMBOLS = 0.03
 _ROWS = 30
+_JSON_START, _JSON_KEY = regex.compile(r'[\[\s]*\{\s*"'), regex.compile(r'\{\s*(".*?")\s*:')
 
 
 def middle(text: str, length: int) -> str:
@@ -59,7 +60,7 @@ def is_table(text: str) -> bool:
     Any two tables look alike, whoever wrote them.
     """
     start = text[: 20 * _SAMPLED].lstrip("\ufeff \t\r\n")
-    if regex.match(r'[\[\s]*\{\s*"', start) and (key := regex.search(r'\{\s*(".*?")\s*:', start)):
+    if _JSON_START.match(start) and (key := _JSON_KEY.search(start)):
         return _is_json(key[1])
     first = start[: start.find("\n") + 1]
     return any(_has_columns(start, separator) for separator in ",;\t|" if separator in first)

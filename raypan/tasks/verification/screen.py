@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from raypan.config.settings import Section
-from raypan.core.model import Embedder
+from raypan.core.model import Embedder, Files, as_json
 from raypan.corpus.corpus import Corpus
 from raypan.text.folding import clean
 from raypan.text.scripts import count_letters
+from raypan.utils.hashing import seeded_rng
 from raypan.utils.notices import Notice, TextCode
 
 SCREEN = "screen.json"
@@ -71,6 +72,7 @@ class ScreenedEmbedder(Embedder):
     """An embedder that refuses the texts which the screen among its files does."""
 
     is_guarded = True
+    learns_scripts: ClassVar[bool] = True  # False if its vocabulary has only its first corpus's.
 
     @cached_property
     def _screen(self) -> Screen:
@@ -78,3 +80,10 @@ class ScreenedEmbedder(Embedder):
 
     def screen(self, text: str) -> Notice | None:
         return self._screen.refusal(text)
+
+    def inherited_files(self, settings: Any, corpus: Corpus) -> Files:
+        """Widen the screen to the new training texts."""
+        new = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
+        scripts = {*self._screen.scripts, *(new.scripts if self.learns_scripts else ())}
+        screen = Screen(scripts=tuple(sorted(scripts)), shortest=new.shortest)
+        return {**super().inherited_files(settings, corpus), SCREEN: as_json(screen.model_dump())}

@@ -1,6 +1,7 @@
 import pickle
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from raypan.core.model import as_json
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
 from raypan.tasks.verification.adaptation import adapted
+from raypan.tasks.verification.models import ngram_net
 from raypan.tasks.verification.models.fusion import BLEND, Fusion, FusionSettings
 from raypan.tasks.verification.models.ngram_net import NgramNet
 from raypan.tasks.verification.net.keywords import Keywords
@@ -64,13 +66,13 @@ def test_it_learns_to_verify_unseen_authors(model, tmp_path):
 
 
 def test_a_vector_does_not_depend_on_its_batch_or_on_who_encoded_it(model):
-    texts = ["", *(corpora.prose(n, 0, 10 + 7 * n) for n in range(70))]
+    texts = ["", *(corpora.prose(n, 0, 10 + 3 * n) for n in range(140))]
     encoded = pickle.loads(pickle.dumps(model.without_weights().encode_texts(texts)))
     rows = model.embed(encoded)
-    assert (rows.shape, rows.dtype) == ((71, 32 + 256), np.float32)
+    assert (rows.shape, rows.dtype) == ((141, 32 + 1920), np.float32)
     np.testing.assert_allclose(rows, [embedded(model, [text])[0] for text in texts], atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(model.vectors(rows), axis=1), 1, atol=1e-5)
-    assert embedded(model, []).shape == (0, 32 + 256)
+    assert embedded(model, []).shape == (0, 32 + 1920)
 
 
 def test_shared_names_bring_vectors_together_and_leave_the_probability_alone(model):
@@ -97,12 +99,28 @@ def test_a_word_weighs_much_if_its_few_users_repeat_it():
     assert weights[habit] > 10 * weights[passing] >= weights[everywhere] == 0
 
 
-def test_sketches_keep_the_cosines_of_the_weighted_counts():
-    keywords = Keywords(np.array([0], np.uint32), np.array([0, 9], np.uint8))
-    first, second = np.arange(100, dtype=np.uint32), np.arange(50, 150, dtype=np.uint32).repeat(3)
+@pytest.mark.parametrize("count_power", [None, np.array([0.25])])
+def test_sketches_keep_the_cosines_of_the_weighted_counts(count_power):
+    keywords = Keywords(np.array([0], np.uint32), np.array([0, 9], np.uint8), count_power)
+    words = seeded_rng("words").integers(2**22, size=150, dtype=np.uint32)
+    first, second = words[:100], words[50:].repeat(3)
     cosine = keywords.sketch(first, 4001) @ keywords.sketch(second, 4001)
     assert cosine == pytest.approx(0.5, abs=0.05)
     assert not keywords.sketch(np.zeros(5, np.uint32), 8).any()
+    assert keywords.sketch(first, 0).shape == (0,)
+    repeated = keywords.sketch(words[[0] + [1] * 16], 4001) @ keywords.sketch(words[:1], 4001)
+    assert repeated == pytest.approx((5 if count_power else 17) ** -0.5, abs=0.05)
+
+
+def test_reading_the_table_in_parts_changes_no_vector(model, monkeypatch):
+    texts = [corpora.prose(n % 9, n, 20 + n) for n in range(135)]
+    whole = embedded(model, texts)
+    monkeypatch.setattr(ngram_net, "_PART_BITS", 4)
+    encoded = model.encode_texts(texts)
+    assert [len(each["sizes"]) > 16 for each in encoded[0]] == [True, True]
+    for tokens in 1, 10**7:  # Each example alone, and both in one batch.
+        batched = model.on(replace(model.runtime, batch_tokens=tokens))
+        np.testing.assert_allclose(batched.embed(encoded), whole, atol=1e-5)
 
 
 def test_a_sample_has_different_works_of_one_author(model, corpus):
@@ -180,3 +198,13 @@ def test_it_can_be_adapted_and_fused(model):
     assert fusion.explain(*records[0].texts)
     at_home = adapted(predictor, texts, [None] * len(texts))
     assert roc_auc_score([1, 0] * 30, at_home.score(records).log10_lr) > 0.85
+
+
+def test_a_child_accepts_its_own_short_texts_but_no_script_that_it_cannot_count(model, tmp_path):
+    rows = [{"text": f"Это текст номер {n}. " * 12, "author": f"w{n % 4}"} for n in range(8)]
+    table = corpora.write_jsonl(tmp_path / "texts.jsonl", rows)
+    corpus = corpora.load("verification", table, tmp_path / "staged")
+    child = NgramNet(model.settings, model.inherited_files(model.settings, corpus))
+    short = corpora.prose(0, 0, 150)[:150]
+    assert model.screen(short) and not child.screen(short)
+    assert child.screen(rows[0]["text"])

@@ -103,6 +103,12 @@ class Evidence(Embedder):
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, :-HOME_TRAITS]
 
+    def embed_vectors(self, encoded: Any) -> np.ndarray:
+        return self.member.embed_vectors(encoded)
+
+    def search_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        return self.member.search_vectors(vectors)
+
     def explain(self, first: str, second: str) -> list[Feature]:
         return self.member.explain(first, second)
 

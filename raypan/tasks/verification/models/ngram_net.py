@@ -22,7 +22,7 @@ from raypan.tasks.verification.net.network import Network, contrastive_loss
 from raypan.tasks.verification.net.profile import Profile
 from raypan.tasks.verification.sampling import PairSampler, known_texts, log_uniform, piece
 from raypan.tasks.verification.screen import Screen
-from raypan.tasks.verification.stylometry import windows
+from raypan.tasks.verification.stylometry import compiled, windows
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.embedding import double_products, unit
 from raypan.tasks.verification.stylometry.ngram_model import NgramModel, ngram_files
@@ -33,7 +33,8 @@ from raypan.utils.pipeline import chunks
 
 PROFILE = "profile.safetensors"
 
-_WINDOWS_AT_ONCE = 64
+_WINDOWS_AT_ONCE = 128
+_PART_BITS, _MOST_PARTS = 11, 32
 _SLOPE, _MIDDLE = 10, 0.25  # From a cosine to log-odds, until a calibration says better.
 
 
@@ -50,7 +51,7 @@ class NgramNetSettings(ModelSettings):
     keyword_dimensions: int = Field(1920, ge=0, le=4096)
     """How many more numbers of a text's vector describe the rare words that authors come back to,
     such as names. They help a search, and do not count in a pair's probability."""
-    keyword_share: float = Field(0.6, ge=0, lt=1)
+    keyword_share: float = Field(0.65, ge=0, lt=1)
     """The share of those numbers in the cosine of two vectors."""
     window_characters: int = Field(4000, ge=200, le=windows.LONGEST)
     """A longer text is read as up to 24 windows of this length, and its vector is their mean."""
@@ -129,7 +130,7 @@ class NgramNet(NgramModel, NeuralModel):
         for some, rows in zip(*batches, strict=True):
             counted = list(map(self._count, some))
             rows[:] = [keywords.sketch(each.words, sketches.shape[1]) for each in counted]
-            examples.append(_joined(list(map(self._input, counted))))
+            examples.append(self._in_parts(_joined(list(map(self._input, counted)))))
         return examples, sketches, counts
 
     def embed(self, encoded: Any) -> np.ndarray:
@@ -153,17 +154,25 @@ class NgramNet(NgramModel, NeuralModel):
 
         It keeps the shared n-grams that raise it, and those of only one text that lower it.
         """
-        examples, _, counts = self.encode_texts(texts)
-        batch = collate(examples, self.device)
+        found, counts = windows.windows(list(map(clean, texts)), self.width)
+        example = _joined([self._input(self._count(each)) for each in found])
+        batch = collate([example], self.device)
         with torch.enable_grad():
             values = batch["values"].requires_grad_()
             first, second = (each.mean(0) for each in self.network(batch)[0].split(counts.tolist()))
             (gradient,) = torch.autograd.grad(first @ second, values)
-        ids, size = examples[0]["ids"], len(self.vocabulary.ngrams)
+        ids, size = example["ids"], len(self.vocabulary.ngrams)
         effects = np.bincount(ids, (gradient * values.detach())[0].cpu().numpy(), size)
-        sides = np.split(ids, [examples[0]["sizes"][: counts[0]].sum()])
+        sides = np.split(ids, [example["sizes"][: counts[0]].sum()])
         is_shared = np.logical_and(*(np.bincount(side, minlength=size) for side in sides))
         return np.where(is_shared == (effects > 0), effects, 0)
+
+    def _in_parts(self, example: Example) -> Example:
+        """Let the first layer read its table one part at a time, which fits in a CPU's cache."""
+        size = len(self.vocabulary.ngrams)
+        bits = max(_PART_BITS, (size // _MOST_PARTS).bit_length())
+        arrays = compiled.in_parts(*example.values(), bits, (size >> bits) + 1)
+        return dict(zip(example, arrays, strict=True))
 
     @cached_property
     def _profile(self) -> Profile:

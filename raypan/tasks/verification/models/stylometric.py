@@ -15,7 +15,7 @@ from raypan.corpus.store import Store
 from raypan.tasks.verification.sampling import AuthoredText
 from raypan.tasks.verification.screen import Screen
 from raypan.tasks.verification.stylometry import classifier, estimator, windows
-from raypan.tasks.verification.stylometry.embedding import dot_products
+from raypan.tasks.verification.stylometry.embedding import dot_products, levelled
 from raypan.tasks.verification.stylometry.ngram_model import WINDOW, NgramModel, ngram_files
 from raypan.text.folding import folded
 from raypan.text.repairs import repaired
@@ -88,6 +88,12 @@ class Stylometric(ClassicalModel, NgramModel):
 
     def embed(self, encoded: Any) -> np.ndarray:
         return self.weights.encoder.rows(*encoded)
+
+    def embed_vectors(self, encoded: Any) -> np.ndarray:
+        return self.weights.encoder.vectors(*encoded)
+
+    def search_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        return levelled(vectors)
 
     def compare(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         cosines, traits = dot_products(self.vectors(vectors), pairs), vectors[:, -self.TRAITS :]

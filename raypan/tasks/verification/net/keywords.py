@@ -1,6 +1,6 @@
 """A sketch of the words that an author comes back to: names, spellings and interests.
 
-Most are too rare for a network to learn anything of them, so they are projected at random.
+Most are too rare for a network to learn anything of them, so they are hashed into buckets.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,8 @@ from raypan.tasks.verification.stylometry.ngrams import BITS
 # Before any evidence, a word recurs in this share of its author's other texts.
 _PRIOR_RATE, _PRIOR_TRIALS = 0.02, 50
 _RAREST = 1e-4
-_POWER, _LOG_POWER = 0.35, 0.7
+_POWER, _LOG_POWER = 0.25, 0.7
+_COUNT_POWER = 0.25
 _STEPS = 255
 
 
@@ -30,6 +31,7 @@ class Keywords:
 
     words: np.ndarray  # The hashes of those that several training authors used.
     word_weights: np.ndarray  # In `_STEPS`. The last is that of all other words.
+    count_power: np.ndarray | None = None  # Stored models without it use a dense projection.
 
     @classmethod
     def fit(cls, authors: Iterable[Sequence[np.ndarray]]) -> Self:
@@ -53,11 +55,14 @@ class Keywords:
         surprise = np.log(np.maximum(again / usual, 1))
         weights = np.maximum(again - usual, 0) ** _POWER * surprise**_LOG_POWER
         steps = np.rint(_STEPS * weights / weights.max())
-        return cls(kept[:-1].astype(np.uint32), steps.astype(np.uint8))
+        return cls(kept[:-1].astype(np.uint32), steps.astype(np.uint8), np.array([_COUNT_POWER]))
 
     def sketch(self, words: np.ndarray, size: int) -> np.ndarray:
         """Return a unit vector, or zeros if none of the words has any weight."""
-        return unit(compiled.projected(np.sort(words), self._table, size))
+        ordered = np.sort(words)
+        if self.count_power is None:
+            return unit(compiled.projected(ordered, self._table, size))
+        return unit(compiled.bucketed(ordered, self._table, self.count_power[0], size))
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -14,7 +14,11 @@ _UNSEEN = -1e4  # Finite, so that a row with nothing to compare has no NaN in it
 
 class Network(nn.Module):
     """A row of a batch has several texts end to end: their n-grams' `ids` and `values`, and the
-    number of n-grams of each in `sizes`. A text of size 0 is padding."""
+    number of n-grams of each in `sizes`. A text of size 0 is padding.
+
+    The texts may come in parts, each of which holds some n-grams of them all. `sizes` then has one
+    more axis, before that of the texts.
+    """
 
     def __init__(self, ngrams: int, width: int, hidden: int, dimensions: int) -> None:
         super().__init__()
@@ -30,13 +34,15 @@ class Network(nn.Module):
         ids, values, sizes = batch["ids"], batch["values"], batch["sizes"].flatten()
         if len(ids) > 1:
             places = torch.arange(ids.shape[1], device=ids.device)
-            is_real = places < batch["sizes"].sum(1, keepdim=True)
+            is_real = places < sizes.view(len(ids), -1).sum(1, keepdim=True)
             real = torch.nonzero_static(is_real.flatten(), size=int(sizes.sum()))
             ids, values = ids.take(real), values.take(real)
-        sums = self.ngrams(ids.flatten(), sizes.cumsum(0) - sizes, values.flatten()) + self.bias
+        sums = self.ngrams(ids.flatten(), sizes.cumsum(0) - sizes, values.flatten())
+        shape = len(ids), -1, batch["sizes"].shape[-1], len(self.bias)
+        sums = sums.view(shape).sum(1).flatten(0, 1) + self.bias
         states = layer_norm(sums, sums.shape[1:])
         vectors = normalize(states[:, : self.dimensions] + self.hidden(states).float())
-        return vectors.view(*batch["sizes"].shape, -1)
+        return vectors.view(len(ids), -1, self.dimensions)
 
 
 def contrastive_loss(vectors: Tensor, batch: Batch, gather: Gather, scale: float) -> Tensor:

@@ -10,6 +10,7 @@ from safetensors.numpy import load, save
 from raypan.corpus.store import Store
 from raypan.tasks.verification.net.keywords import Keywords
 from raypan.tasks.verification.sampling import AuthoredText, pick, piece, shuffled
+from raypan.tasks.verification.stylometry import compiled
 from raypan.tasks.verification.stylometry.counter import COMPILED_COUNTER, SparseCounts
 from raypan.tasks.verification.stylometry.vocabulary import Vocabulary
 from raypan.text.folding import clean
@@ -31,7 +32,7 @@ class Profile:
 
     def values(self, found: SparseCounts) -> np.ndarray:
         """Return TF-IDF on the roots of the counts, as a unit vector."""
-        values = np.sqrt(found.counts, dtype=np.float32) * self.idf.take(found.columns)
+        values = compiled.tf_idf(found.columns, found.counts, self.idf)
         return np.asarray(values / (np.sqrt(values @ values) or 1))
 
     def to_safetensors(self) -> bytes:

@@ -138,3 +138,54 @@ def projected(ordered: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray
             for bit in range(32):
                 part[bit] += value if signs >> bit & 1 else -value
     return total[:size]
+
+
+@_jit
+def bucketed(ordered: np.ndarray, weights: np.ndarray, power: float, size: int) -> np.ndarray:
+    """Return a count sketch of these sorted hashes (Charikar, Chen and Farach-Colton, 2002).
+
+    Each gives one bucket its weight times a power of its count, with a sign that follows from it.
+    """
+    total, start = np.zeros(size, np.float32), 0
+    found = weights[ordered]
+    for n in range(len(ordered) if size else 0):
+        if n + 1 < len(ordered) and ordered[n + 1] == ordered[n]:
+            continue
+        value = found[n] * ((n + 1 - start) ** power if n > start else 1.0)
+        total[(ordered[n] >> 1) % size] += value * (1 - 2 * (ordered[n] & 1))
+        start = n + 1
+    return total
+
+
+@_jit
+def in_parts(
+    ids: np.ndarray, values: np.ndarray, sizes: np.ndarray, bits: int, parts: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Order texts' n-grams, which lie end to end, by `id >> bits` first and by text second.
+
+    The sizes come back with a row for each such part.
+    """
+    counts, start = np.zeros((parts, len(sizes)), np.int64), 0
+    for text, size in enumerate(sizes):
+        for each in ids[start : start + size]:
+            counts[np.uint32(each >> bits), text] += 1
+        start += size
+    firsts = (counts.cumsum() - counts.ravel()).reshape(counts.shape)
+    new_ids, new_values, start = np.empty_like(ids), np.empty_like(values), 0
+    for text, size in enumerate(sizes):
+        places = firsts[:, text].astype(np.uint64)
+        for n in range(np.uint64(start), np.uint64(start + size)):
+            part = np.uint32(ids[n] >> bits)
+            new_ids[places[part]], new_values[places[part]] = ids[n], values[n]
+            places[part] += np.uint64(1)
+        start += size
+    return new_ids, new_values, counts
+
+
+@_jit
+def tf_idf(columns: np.ndarray, counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """Return the root of each count times its column's `idf`."""
+    values = np.sqrt(counts.astype(np.float32))
+    for n in range(len(values)):
+        values[n] *= idf[np.uint32(columns[n])]
+    return values

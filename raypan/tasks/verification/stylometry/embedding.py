@@ -14,6 +14,7 @@ _GRID = 2**12
 _WORTH_A_CALL, _PAIRS_AT_ONCE = 2000, 128  # Shorter vectors are copied out and multiplied together.
 _GRAM_ADVANTAGE = 64  # A matrix product is this many times faster for each dot product.
 _GRAM_ROWS = 4096
+_BAND = 256
 
 
 @dataclass(frozen=True)
@@ -72,3 +73,13 @@ def double_products(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def unit(points: np.ndarray) -> np.ndarray:
     return np.asarray(points / (np.sqrt(np.vecdot(points, points))[..., None] + 1e-12))
+
+
+def levelled(vectors: np.ndarray) -> np.ndarray:
+    """Return the vectors with each band of features scaled to the square root of its length.
+
+    Rare n-grams, which say much of an author, then count for more.
+    """
+    starts = np.arange(0, vectors.shape[1], _BAND)
+    scales = (np.add.reduceat(vectors * vectors, starts, 1) + 1e-9) ** -0.25
+    return np.asarray(vectors * scales.repeat(np.diff(starts, append=vectors.shape[1]), 1))

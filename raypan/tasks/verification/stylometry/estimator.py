@@ -20,7 +20,13 @@ from raypan.tasks.verification.sampling import (
 )
 from raypan.tasks.verification.stylometry import windows
 from raypan.tasks.verification.stylometry.classifier import TRAITS, PairClassifier, Trials
-from raypan.tasks.verification.stylometry.embedding import Int8Matrix, dot_products, rows_of, unit
+from raypan.tasks.verification.stylometry.embedding import (
+    Int8Matrix,
+    dot_products,
+    on_grid,
+    rows_of,
+    unit,
+)
 from raypan.tasks.verification.stylometry.space import FeatureSpace
 from raypan.tasks.verification.stylometry.vocabulary import Counts, Vocabulary
 from raypan.utils.errors import UserError
@@ -52,6 +58,14 @@ class Encoder:
             familiarity = np.sort(whole @ self.cohort.rows.T)[:, -nearest:].mean(1)
             parts = whole, familiarity, np.vecdot(*halves), both.coverage, np.log(both.lengths)
             rows[texts] = rows_of(*(windows.pooled(each, counts[texts]) for each in parts))
+        return rows
+
+    def vectors(self, first: Counts, second: Counts, counts: np.ndarray) -> np.ndarray:
+        """Return `rows` without the traits, which take most of the work."""
+        rows = np.empty((len(counts), len(self.space.columns)), np.float32)
+        for texts, own in windows.groups(counts):
+            whole = self.space.transform(first[own] + second[own])
+            rows[texts] = on_grid(windows.pooled(whole, counts[texts]))
         return rows
 
 

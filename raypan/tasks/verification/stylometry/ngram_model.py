@@ -37,6 +37,7 @@ def ngram_files(screen: Screen, width: int, vocabulary: Vocabulary) -> Files:
 class NgramModel(ScreenedEmbedder):
     TRAITS: ClassVar[int]  # How many numbers follow the vector in a row.
     shard_size = 2**13  # A text's row takes up to 66 kB.
+    learns_scripts = False
     canonical = staticmethod(folded)
 
     @cached_property
