@@ -204,3 +204,15 @@ def test_a_user_trains_it_on_two_sharded_workers_and_adapts_it(cluster, raypan):
     assert Path("adapted/weights.safetensors").read_bytes() == weights
     for folder in "run/model", "adapted":
         assert auc(1 - np.arange(30) % 2, np.array(package.load(folder).score(pairs))) > 0.85
+
+
+def test_vectors_alone_are_those_of_whole_rows_and_a_search_levels_their_bands():
+    model = default_verifier().model
+    encoded = model.encode_texts([corpora.prose(n, 0, 9000 if n == 2 else 100) for n in range(35)])
+    vectors = model.embed_vectors(encoded)
+    np.testing.assert_array_equal(vectors, model.vectors(model.embed(encoded)), strict=True)
+    before, after = (
+        np.linalg.norm(each[:, :512].reshape(35, 2, 256), axis=2)
+        for each in (vectors, model.search_vectors(vectors))
+    )
+    np.testing.assert_allclose(after, before**0.5, rtol=1e-4)
