@@ -32,17 +32,17 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         ids, values, sizes = batch["ids"], batch["values"], batch["sizes"].flatten()
-        if len(ids) > 1:
+        rows, texts = len(ids), batch["sizes"].shape[-1]
+        if rows > 1:
             places = torch.arange(ids.shape[1], device=ids.device)
-            is_real = places < sizes.view(len(ids), -1).sum(1, keepdim=True)
+            is_real = places < sizes.view(rows, -1).sum(1, keepdim=True)
             real = torch.nonzero_static(is_real.flatten(), size=int(sizes.sum()))
             ids, values = ids.take(real), values.take(real)
         sums = self.ngrams(ids.flatten(), sizes.cumsum(0) - sizes, values.flatten())
-        shape = len(ids), -1, batch["sizes"].shape[-1], len(self.bias)
-        sums = sums.view(shape).sum(1).flatten(0, 1) + self.bias
+        sums = sums.view(rows, -1, texts, sums.shape[1]).sum(1).flatten(0, 1) + self.bias
         states = layer_norm(sums, sums.shape[1:])
         vectors = normalize(states[:, : self.dimensions] + self.hidden(states).float())
-        return vectors.view(len(ids), -1, self.dimensions)
+        return vectors.view(rows, texts, -1)
 
 
 def contrastive_loss(vectors: Tensor, batch: Batch, gather: Gather, scale: float) -> Tensor:
