@@ -24,6 +24,8 @@ from raypan.search.grouping import Grouped
 from raypan.search.in_memory import Keep
 from raypan.search.known import MANY, KnownAccounts
 from raypan.search.searcher import Search
+from raypan.search.summaries import KEPT
+from raypan.search.watchlist import state
 from raypan.storage.uri import Uri
 from raypan.utils.errors import BadRecord, UserError
 from raypan.utils.hashing import keys_of
@@ -35,7 +37,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # A post's hash has 31 bits of its id's, which are 0 if it has none, and then 32 of its text's.
-_SCHEMA = SUMMARISED.append(pa.field("posts", pa.large_list(pa.int64())))
+_POSTS = pa.large_list(pa.int64())
+_SCHEMA = SUMMARISED.append(pa.field("posts", _POSTS))
 _MOST_CHANGED = 0.1  # The share of many accounts that may change before all are normalised again.
 
 
@@ -142,12 +145,12 @@ class Index:
         earlier, texts, hashes = before.take(places), grouped.texts(), _hashes(grouped)
         grows, figures = np.zeros(len(table), bool), grouped.figures
         for number in np.flatnonzero(places.is_valid().to_numpy()):
-            name, old = table["id"][number].as_py(), earlier["posts"][number].as_py()
+            name, old = table["id"][number].as_py(), earlier["posts"][number].values.to_numpy()
             figures["edited"] += int(_are_edits(old, hashes[number]).sum())
             if (is_new := _new_posts(name, old, hashes[number], texts[number])) is not None:
                 grows[number] = True
                 texts[number] = list(compress(texts[number], is_new))
-                hashes[number] = np.r_[np.array(old or [], np.int64), hashes[number][is_new]]
+                hashes[number] = np.r_[old, hashes[number][is_new]]
         whole, grown = np.flatnonzero(~grows), np.flatnonzero(grows)
         parts = (
             summaries.summarise(self._predictor, [texts[n] for n in whole]),
@@ -157,7 +160,7 @@ class Index:
         )
         found = pa.concat_tables(parts).take(np.argsort(np.r_[whole, grown]))
         table = beside(_with_values_of(earlier, table), found)
-        table = table.append_column("posts", pa.array(hashes, _SCHEMA.field("posts").type))
+        table = table.append_column("posts", pa.array(hashes, _POSTS))
         in_memory.warn(figures, results.left_out("known", table))
         is_kept = np.ones(len(before), bool)
         is_kept[places.drop_null().to_numpy()] = False
@@ -189,7 +192,16 @@ def _place(given: str | os.PathLike[str]) -> Uri:
 
 
 def _of_nights(out: Uri) -> index_file.Contents | None:
-    return None
+    """A hash that no post has stands for the posts that the nights have read, so they stay."""
+    if not (out.is_folder() and (found := state.known_accounts(out))):
+        return None
+    table, model = found
+    table = table.filter(summaries.are_judged(table))
+    table = _joined(table.append_column("posts", pa.array([[0]] * len(table), _POSTS)))
+    names = [name.removeprefix(KEPT) for name in matches.kept_in(table)]
+    numbers = table["id"].filter(pc.invert(table["is_named"])).cast(pa.int64())
+    rows = pc.max(numbers).as_py() or 0
+    return index_file.Contents(KnownAccounts(table), model, {name: name for name in names}, rows)
 
 
 def _check(stored: index_file.Contents, place: Uri, model: str, keep: Mapping[str, str]) -> None:
@@ -223,21 +235,20 @@ def _hashes(grouped: Grouped) -> list[np.ndarray]:
     return np.split(ids << 32 | texts >> 31, grouped.edges[1:-1])
 
 
-def _are_edits(old: list[int] | None, hashes: np.ndarray) -> np.ndarray:
-    before, ids = np.array(old or [], np.int64), hashes >> 32
+def _are_edits(before: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    ids = hashes >> 32
     return np.asarray((ids > 0) & np.isin(ids, before >> 32) & ~np.isin(hashes, before))
 
 
 def _new_posts(
-    name: str, old: list[int] | None, hashes: np.ndarray, posts: pooling.Posts
+    name: str, before: np.ndarray, hashes: np.ndarray, posts: pooling.Posts
 ) -> np.ndarray | None:
     """Which of an account's posts to add to its summary, or None if they replace all of it."""
-    before = np.array(old or [], np.int64)
     has_text = np.isin(hashes % 2**32, before % 2**32)
     same_id = np.isin(before >> 32, hashes >> 32) & (before >> 32 > 0)
-    if old and (same_id | np.isin(before % 2**32, hashes % 2**32)).all():
+    if (same_id | np.isin(before % 2**32, hashes % 2**32)).all():
         return None
-    if (is_edit := _are_edits(old, hashes)).any():
+    if (is_edit := _are_edits(before, hashes)).any():
         raise UserError(
             f"known: row {posts[int(is_edit.argmax())][0]!r} edits a post of {name!r}, and an index"
             " holds no texts. Add all the rows of that account together, or remove it first"

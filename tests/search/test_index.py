@@ -19,6 +19,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.hashing import seeded_rng
 from tests.search import accounts
 from tests.search.accounts import firsts, prose
+from tests.search.watching import write
 
 KNOWN, NEW = pd.DataFrame(accounts.known()), pd.DataFrame(accounts.new(range(24, 32)))
 
@@ -186,3 +187,15 @@ def test_kept_columns_edits_and_own_names_in_the_commands(model, tetragram, rayp
     )
     assert_same(vectors.drop(columns="vector"), expected.drop(columns="vector"))
     assert np.stack(vectors["vector"]) == pytest.approx(np.stack(expected["vector"]), abs=1e-6)
+
+
+def test_a_nights_output_opens_as_an_index_of_its_known_accounts(night, model, raypan):
+    write("in/monday.jsonl", NEW.to_dict("records"))
+    night("--keep", "name=author")
+    index, expected = model.index("out"), model.index(KNOWN, keep="name=author")
+    assert_same(index.search(NEW), expected.search(NEW))
+    assert_same(model.search(NEW, Path("out")), expected.search(NEW))
+    more = pd.DataFrame(accounts.rows("k", [24], [4]))
+    assert_same(index.add(more).add(more).search(NEW), expected.add(more).search(NEW))
+    raypan("forget", "-o", "out", "k24")
+    assert "k24" not in model.index("out") and len(model.index("out")) == 29
