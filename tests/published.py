@@ -84,6 +84,7 @@ def hub(monkeypatch, downloads, repositories):
         monkeypatch.setenv("NO_PROXY", "*")
         monkeypatch.setattr(constants, "ENDPOINT", f"http://{address}")
         monkeypatch.setattr(hf_api.api, "endpoint", f"http://{address}")
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # It keeps its first endpoint.
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(downloads))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)

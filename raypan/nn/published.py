@@ -32,7 +32,7 @@ from raypan.utils.errors import UserError, first_line
 AS_PUBLISHED = "sentence_transformers"  # The folder, among a model's files, of that other layout.
 
 # STAR's repository states neither, and its model card uses these.
-_STAR, _STAR_POOLING, _STAR_TOKENIZER = "aida-upm/star", "pooler", "FacebookAI/roberta-large"
+_STAR, _STAR_POOLING, _STAR_TOKENIZER = "aida-upm/star", "pooler", "hf://FacebookAI/roberta-large"
 # LUAR's code names this backbone, where its configuration has none.
 _LUAR_BACKBONE = "sentence-transformers/paraphrase-distilroberta-base-v1"
 _TOKEN_STATES = {"text": {"method": "forward", "method_output_name": "last_hidden_state"}}
@@ -148,7 +148,7 @@ def _plain(repository: Repository, mode: Any) -> Published:
             " Save it with sentence-transformers first"
         )
     is_star = repository.commit and repository.location.lower() == _STAR
-    tokenizer = _tokenizer(Repository(_STAR_TOKENIZER) if is_star else repository, config)
+    tokenizer = _tokenizer(Repository.on_hub(_STAR_TOKENIZER) if is_star else repository, config)
     backbone = _whole(transformers.AutoModel, repository, mode == "pooler", config=config)
     layers: Layers = []
     if mode == "pooler":
