@@ -112,13 +112,12 @@ def from_a_disk(bench: Bench) -> Iterator[Row]:
     prose, folders = _histories(bench)
     for posts, folder in folders.items():
         shutil.copytree(folder / "leads", folder / "before", copy_function=os.link)
-        size = sum(each.size or 0 for each in Uri.of(folder / "leads").listing(True).values())
-        detail = f"{size / (posts // _POSTS_OF_AN_ACCOUNT + _KNOWN):,.0f} bytes"
-        yield Row(
-            f"The data set of {posts:,} posts, for each account", "", "At most 4 kB", (), detail
-        )
+        size = sum(file.size or 0 for file in Uri.of(folder / "leads").listing(True).values())
+        each = size / (posts // _POSTS_OF_AN_ACCOUNT + _KNOWN)
+        work = f"The data set of {posts:,} posts: bytes for an account"
+        yield Row(work, "4,000", "At most 1", [each / 4000], f"{each:,.0f}, with its posts' hashes")
     try:
-        yield from _turns(bench, prose, {n: str(each) for n, each in folders.items()}, "disk")
+        yield from _turns(bench, prose, {n: str(own) for n, own in folders.items()}, "disk")
     finally:
         for folder in folders.values():
             for name in "leads", "inbox/new":

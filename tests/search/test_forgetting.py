@@ -119,6 +119,7 @@ def test_rows_without_ids_stay_forgotten(night, raypan):
     assert firsts(published())["n1"]["candidate"] == "k6"
 
 
+@pytest.mark.deployment
 def test_it_is_safe_to_kill_at_any_change(traces, tmp_path):
     command = "forget", "-o", tmp_path / "out", NEW, KNOWN
     shutil.copytree("out", "before")

@@ -42,6 +42,7 @@ def test_old_tables_are_not_read_again_and_may_be_removed(night, tetragram, monk
     assert sum(f.stat().st_size for f in Path("out").rglob("*.cells")) < 4000 * 32
 
 
+@pytest.mark.deployment
 def test_an_account_of_one_short_post_a_night_is_searched_once_it_has_enough(night):
     words = prose(3, 5, 130).split()
     for number in range(3):
@@ -101,6 +102,7 @@ def test_an_edit_says_what_it_costs_where_the_other_posts_are_gone(night):
     assert night()["records"] == 1
 
 
+@pytest.mark.deployment
 def test_another_model_loses_no_post_unless_it_is_told_to(night, other_model):
     write("in/a.jsonl", accounts.new([1]))
     night()
@@ -173,3 +175,28 @@ def test_the_ledger_and_the_run_record_the_data_sets_and_the_threshold(night, ml
         "known": 60,
     }
     assert run.data.metrics["threshold"] == entry["search"]["threshold"] == found["threshold"]
+
+
+def test_scores_of_pairs_keep_a_column_from_the_night_that_it_is_named(raypan, night, tetragram):
+    rows = [{"id": n, "text1": prose(n, 0), "text2": prose(n, 1), "case": 2**60 + n} for n in (1, 2)]
+    command = [*night.command[:3], *night.command[5:-2]]
+    write("in/a.jsonl", rows[:1])
+    raypan(*command)
+    write("in/a.jsonl", rows)
+    raypan(*command, "--keep", "case")
+    assert pd.read_parquet("out")["case"].fillna(0).tolist() == [0, 2**60 + 2]
+
+
+@pytest.mark.deployment
+def test_a_watch_list_on_ray(night, cluster, monkeypatch):
+    monkeypatch.setattr(recall, "SAMPLE", 1)
+    write("in/a.jsonl", [row | {"n": 1} for row in accounts.new([1, 2, 35])])
+    night("--keep", "n")
+    night.command = tuple(each for each in night.command if each != "--local")
+    write("in/b.jsonl", [*accounts.rows("n", [1], [4]), post("n2-2", "n2", 2, 9)])
+    write("known/b.jsonl", accounts.known([35]))
+    night("--keep", "n", "--html", "page.html")
+    assert {pair: row["n"] for pair, row in current().items()} == {
+        (f"n{n}", f"k{n}"): 1 for n in (1, 2, 35)
+    }
+    assert ">n35<" in Path("page.html").read_text()

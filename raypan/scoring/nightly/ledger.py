@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from raypan.corpus.reading.inventory import NotRead
 from raypan.corpus.records import Source
+from raypan.scoring import formats
 from raypan.scoring.output import MODEL_WORK, WORK
-from raypan.scoring.work_files import write_table
 from raypan.storage import exclusive_write, ownership
 from raypan.storage.stamps import stamp
 from raypan.storage.stored_file import checksum_of
@@ -152,7 +152,7 @@ class Ledger:
         with first.open() as content:
             has_all = pq.read_schema(content).equals(schema)
         if not has_all:
-            write_table(first.parent / _COLUMNS, schema.empty_table())
+            formats.write_parquet((), schema, first.parent / _COLUMNS)
 
     def check(self, date: str, lists: Sequence[str]) -> None:
         """Refuse files that block the next batch, unless another run has just published it."""

@@ -21,7 +21,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
 from raypan.utils.pipeline import Mapper, Stage, chunks, prefetched
 
-MOST_DEAD = 0.1  # Of a table's rows. A lower share would make each night rewrite more.
+MOST_DEAD = 0.08  # Of a table's rows. A lower share would make each night rewrite more.
 FILE = r"[0-9a-f]{16}\.(rows|cells)"
 
 _PLACE = "_segment", "_row"
