@@ -178,7 +178,9 @@ def test_the_ledger_and_the_run_record_the_data_sets_and_the_threshold(night, ml
 
 
 def test_scores_of_pairs_keep_a_column_from_the_night_that_it_is_named(raypan, night, tetragram):
-    rows = [{"id": n, "text1": prose(n, 0), "text2": prose(n, 1), "case": 2**60 + n} for n in (1, 2)]
+    rows = [
+        {"id": n, "text1": prose(n, 0), "text2": prose(n, 1), "case": 2**60 + n} for n in (1, 2)
+    ]
     command = [*night.command[:3], *night.command[5:-2]]
     write("in/a.jsonl", rows[:1])
     raypan(*command)
