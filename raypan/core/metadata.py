@@ -76,6 +76,7 @@ class ModelMetadata(_Stored):
     sets: dict[str, DatasetFacts] = {}
     calibrated_on: str | None = None  # The fingerprint of the labels of `raypan calibrate`.
     parent: Parent | None = None
+    trained_on: str | None = None  # As `seen_records` describes them, if its task keeps them.
     published: str | None = None  # The encoder that it is or was adapted from, with its commit.
     adaptation: Adaptation | None = None
     population: PopulationTrials | None = None

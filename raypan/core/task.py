@@ -39,6 +39,7 @@ class Task(ABC):
     other_columns: tuple[str, ...] = ()  # Those that a data frame may have too, besides the id.
     label_unit: str  # What one label is about.
     question: str  # What its models give, for a model card.
+    remembers_records = False  # Whether its models list their training records, for stacking.
 
     @property
     def gives_ratios(self) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from raypan.config.settings import Settings
-from raypan.core import data_profile
+from raypan.core import data_profile, seen_records
 from raypan.core.calibration import Calibration, TooFewLabels
+from raypan.core.ensemble import unpacked
 from raypan.core.metadata import DatasetFacts, ModelMetadata
 from raypan.core.metrics import gives_one_answer
 from raypan.core.predictor import Predictor
@@ -36,10 +37,12 @@ def write_model(
     fitted: FitResult,
     folder: Uri,
     origin: Mapping[str, Any],
+    inherited: str | None = None,
 ) -> tuple[Predictor, dict[str, Any]]:
     """Calibrate and write the model, and return it with its metrics.
 
     `origin` has the metadata that the job knows: the run, the settings' digest and any parent.
+    `inherited` describes the records that the parent trained on.
     """
     task, shown = fitted.predictor.task, results.shown(settings)
     model = fitted.predictor.model
@@ -64,6 +67,9 @@ def write_model(
     about = {**origin, "status": status, "data": data}
     measures = reports["validation"]["measures"]
     whole = ModelMetadata.model_validate(about).replace(validation=measures, profile=profile)
+    if task.remembers_records:
+        earlier = [inherited, *(each.metadata.trained_on for each in unpacked(model.files))]
+        whole = whole.replace(trained_on=seen_records.describe(sets.train, earlier))
     without_secrets = type(model)(model.Settings.model_validate(shown["model"]), model.files)
     predictor = Predictor(task, without_secrets, calibration, whole)
     predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)

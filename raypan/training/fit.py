@@ -11,7 +11,7 @@ from raypan.cluster.resources import WorkerSpec
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
-from raypan.core.model import WEIGHTS
+from raypan.core.model import WEIGHTS, Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation.report import trivial
@@ -46,6 +46,7 @@ def fit_classical(
     def score(predictor: Predictor, corpus: Any) -> Scores:
         # Actors take longer to start than a classical model takes for a small set.
         is_small = not predictor.model.wants_gpu and len(corpus) <= _SMALL_SET
+        predictor = predictor.on(Runtime(precision=settings.train.precision))
         return Scorer(predictor, here if is_small else on_ray).score_corpus(corpus, scratch)
 
     job = FitContext(

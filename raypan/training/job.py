@@ -149,8 +149,9 @@ class _Job:
             self.lock.check()
             origin: dict[str, Any] = {"run": run.id, "settings": results.digest(settings)}
             origin |= {"parent": parent} if parent else {}
+            inherited = self.parent.predictor.metadata.trained_on if self.parent else None
             predictor, metrics = export.write_model(
-                self.resolved, sets, data, fitted, folder, origin
+                self.resolved, sets, data, fitted, folder, origin, inherited
             )
             metrics["seconds"] = round(time.monotonic() - started, 1)
         metrics = export.publish(settings, predictor, metrics, folder, run)

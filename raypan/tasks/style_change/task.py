@@ -70,6 +70,7 @@ class StyleChange(AdaptableTask):
     text_columns = ("text",)
     label_unit = "boundary"
     question = "the probability that the author changes, at each boundary between paragraphs"
+    remembers_records = True
 
     def screen(
         self, model: Model, profile: DataProfile, records: Sequence[Record]

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from markupsafe import escape
 
+from raypan.core import seen_records
 from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.task import macro_f1
+from raypan.tasks.style_change.trees import stacking
 from raypan.tasks.style_change.trees.context import Boundaries
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
@@ -101,11 +103,22 @@ def test_a_stack_is_as_good_as_its_member_and_keeps_it(folder, model, unseen, tm
     assert all("the member models" in each for each in stack.model.signs(longest(unseen)))
 
 
-def test_a_member_that_trained_on_the_same_documents_is_refused(model, unseen, tmp_path):
+@pytest.mark.parametrize("lists_them", [False, True])
+def test_a_member_that_trained_on_all_documents_is_refused(model, unseen, tmp_path, lists_them):
     trained = ModelMetadata(data={"train": unseen.fingerprint()})
+    if lists_them:
+        trained = ModelMetadata(trained_on=seen_records.describe(unseen))
     replace(model, metadata=trained).save(Uri.of(tmp_path / "member"))
-    with pytest.raises(UserError, match=r"was trained on data\.train"):
+    with pytest.raises(UserError, match="did not train on"):
         fit(RECIPE, unseen, f"model.members=[{tmp_path / 'member'}]")
+
+
+def test_the_blend_is_fitted_only_where_no_member_trained(model, unseen):
+    first, second = (np.arange(len(unseen)) % 4 == each for each in (0, 1))
+    parent = seen_records.describe(unseen.subset(first))
+    child = ModelMetadata(trained_on=seen_records.describe(unseen.subset(second), [parent, None]))
+    fresh = stacking.unseen_by({"child": replace(model, metadata=child)}, unseen, [None])
+    assert fresh.tolist() == (~first & ~second).tolist()
 
 
 def test_too_few_boundaries_are_refused(tmp_path):

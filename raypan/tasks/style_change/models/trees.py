@@ -18,8 +18,8 @@ from raypan.core.model import Files, as_json
 from raypan.core.predictor import Encoded
 from raypan.core.scores import logit, sigmoid
 from raypan.corpus.corpus import Corpus
-from raypan.corpus.records import Record
-from raypan.tasks.style_change.trees import features
+from raypan.corpus.records import Record, sizes
+from raypan.tasks.style_change.trees import features, stacking
 from raypan.tasks.style_change.trees.context import Boundaries
 from raypan.tasks.style_change.trees.counts import Counts
 from raypan.tasks.style_change.trees.cues import Cues
@@ -30,15 +30,15 @@ from raypan.utils.hashing import seeded_rng
 
 TREES, MARKS, SPACES, CUES = "trees.json", "marks.json", "spaces.safetensors", "cues.safetensors"
 
-_TASK = "style-change"
+_TASK, _MEMBERS = "style-change", "the member models"
 _FOLDS, _PATIENCE = 5, 40
 _SIGNS, _LEAST_SIGN = 3, 0.15  # The most signs named for a boundary, and their least log-odds.
 
 
 class TreesSettings(ModelSettings):
     members: list[Name] = Field([])
-    """Trained models to stack, as folders or URIs. The trees learn to correct their odds, so
-    `data.train` must be documents that the members did not train on."""
+    """Trained models to stack, as folders or URIs. Their odds are blended with the trees' on those
+    documents of `data.train` that no member trained on."""
     trees: Count = 1500
     """The most trees in each of the five folds. Boosting stops when they no longer help."""
     learning_rate: float = Field(0.08, gt=0, le=1)
@@ -56,13 +56,9 @@ class Trees(Ensemble):
     @classmethod
     def fit(cls, settings: TreesSettings, corpus: Corpus, job: FitContext) -> Files:
         members = [load_member(name, _TASK, job) for name in settings.members]
-        for name, member in zip(settings.members, members, strict=True):
-            if member.metadata.data.get("train") in {job.data, corpus.fingerprint()} - {None}:
-                raise UserError(
-                    f"model.members: {name} was trained on data.train, so the trees would trust it"
-                    " too much. Give them documents that it has not seen"
-                )
+        whole = {job.data, corpus.fingerprint()}
         corpus = corpus.sample(settings.sample, seeded_rng(job.seed, "fitting sample"))
+        fresh = stacking.unseen_by(dict(zip(settings.members, members, strict=True)), corpus, whole)
         records, labels = corpus.read(), corpus.labels
         boundaries = Boundaries([len(each.texts) for each in records])
         folds = _folds(boundaries, labels, job.seed)
@@ -79,13 +75,18 @@ class Trees(Ensemble):
             for name, columns in features.of(boundaries, *fitted_to(~held)[1:]).items():
                 found.setdefault(name, columns)[held] = columns[held]
         spaces, cues, _ = fitted_to(slice(None))
-        odds = [logit(job.score(member, corpus)) for member in members]
-        weights, intercept = fit_logistic(np.transpose(odds), labels) if odds else ((), 0)
-        blend = [*weights, intercept]
-        found |= _of_members(odds, boundaries)
-        start = _blended(odds, blend, len(labels))
-        boosters, unseen = _boost(settings, features.table(found), labels, start, folds, job.seed)
-        calibration = catalog.task(_TASK).calibrate(labels, unseen, Calibrate(enabled=True))
+        boosters, odds = _boost(settings, features.table(found), labels, folds, job.seed)
+        blend: list[float] = []
+        if members:
+            held, own = corpus.subset(fresh), odds[fresh[boundaries.documents]]
+            theirs = [logit(job.score(member, held)) for member in members]
+            inputs, labels = (
+                stacking.inputs(Boundaries(sizes(held.records)), own, theirs),
+                held.labels,
+            )
+            weights, intercept = fit_logistic(inputs, labels)
+            blend, odds = [*weights, intercept], inputs @ weights + intercept
+        calibration = catalog.task(_TASK).calibrate(labels, sigmoid(odds), Calibrate(enabled=True))
         fitted = {"boosters": boosters, "blend": blend, "calibration": calibration.model_dump()}
         return {
             **packed(members),
@@ -109,28 +110,35 @@ class Trees(Ensemble):
     def predict(self, encoded: tuple[Boundaries, Features, list[Encoded]]) -> np.ndarray:
         if not encoded[1]:
             return np.empty(0)
-        found, start = self._with_members(*encoded)
-        return sigmoid(start + self._mean(found, raw_score=True))
+        own, _, theirs = self._odds(*encoded)
+        return sigmoid(own + theirs)
 
     def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
-        found, start = self._with_members(*self.encode([Record(None, paragraphs)]))
-        meanings = features.meanings(found, self._spaces.habit_names)
+        encoded = self.encode([Record(None, paragraphs)])
+        _, weight, theirs = self._odds(*encoded)
+        meanings = features.meanings(encoded[1], self._spaces.habit_names)
+        contributions = weight * self._mean(encoded[1], pred_contrib=True)
         signs = []
-        for shares, blended in zip(self._mean(found, pred_contrib=True), start, strict=True):
-            sums = defaultdict(float, {features.MEMBERS: blended})
+        for shares, blended in zip(contributions, theirs, strict=True):
+            sums = defaultdict(float, {_MEMBERS: float(blended)})
             for meaning, share in zip(meanings, shares[:-1].tolist(), strict=True):
                 sums[meaning] += share
             strongest = sorted(sums, key=lambda each: -abs(sums[each]))[:_SIGNS]
             signs.append({n: round(sums[n], 2) for n in strongest if abs(sums[n]) >= _LEAST_SIGN})
         return signs
 
-    def _with_members(
+    def _odds(
         self, boundaries: Boundaries, found: Features, encoded: list[Encoded]
-    ) -> tuple[Features, np.ndarray]:
+    ) -> tuple[np.ndarray, float, np.ndarray]:
+        """Return the trees' part of the log-odds, their weight in it, and the members' part."""
+        own = self._mean(found, raw_score=True)
+        if not self.members:
+            return own, 1, np.zeros(len(own))
         parts = zip(self.members, encoded, strict=True)
-        odds = [logit(member.predict(own).values) for member, own in parts]
-        start = _blended(odds, self._fitted["blend"], len(boundaries.left))
-        return found | _of_members(odds, boundaries), start
+        theirs = [logit(member.predict(each).values) for member, each in parts]
+        weight, *weights, intercept = self._fitted["blend"]
+        inputs = stacking.inputs(boundaries, own, theirs)
+        return weight * own + intercept, weight, inputs[:, 1:] @ weights
 
     def _mean(self, found: Features, **kind: bool) -> np.ndarray:
         table = features.table(found)
@@ -170,24 +178,14 @@ def _folds(boundaries: Boundaries, labels: np.ndarray, seed: int) -> list[np.nda
     return folds
 
 
-def _of_members(odds: Sequence[np.ndarray], boundaries: Boundaries) -> Features:
-    return {"members": np.hstack(list(map(boundaries.around, odds)))} if odds else {}
-
-
-def _blended(odds: Sequence[np.ndarray], blend: Sequence[float], count: int) -> np.ndarray:
-    """Return the log-odds that the trees start from."""
-    return np.asarray(np.dot(blend, [*odds, np.ones(count)]))
-
-
 def _boost(
     settings: TreesSettings,
     table: np.ndarray,
     labels: np.ndarray,
-    start: np.ndarray,
     folds: Sequence[np.ndarray],
     seed: int,
 ) -> tuple[list[str], np.ndarray]:
-    """Return each fold's trees as text, and each boundary's probability from its own fold's."""
+    """Return each fold's trees as text, and each boundary's log-odds from its own fold's."""
     import lightgbm
 
     parameters = {
@@ -206,16 +204,16 @@ def _boost(
     }
     fitted: Any = lightgbm.cv(
         parameters,
-        lightgbm.Dataset(table, labels, init_score=start if start.any() else None),
+        lightgbm.Dataset(table, labels),
         settings.trees,
         [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds],
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
         return_cvbooster=True,
     )["cvbooster"]
-    odds, count = start.copy(), fitted.best_iteration
+    odds, count = np.empty(len(labels)), fitted.best_iteration
     for booster, held in zip(fitted.boosters, folds, strict=True):
-        odds[held] += booster.predict(table[held], num_iteration=count, raw_score=True)
-    return [each.model_to_string(count) for each in fitted.boosters], sigmoid(odds)
+        odds[held] = booster.predict(table[held], num_iteration=count, raw_score=True)
+    return [each.model_to_string(count) for each in fitted.boosters], odds
 
 
 MODEL = Trees

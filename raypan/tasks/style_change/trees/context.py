@@ -23,14 +23,18 @@ class Boundaries:
     def position(self) -> np.ndarray:
         return np.c_[self._before, self._after, self._before + self._after]
 
+    def near(self, values: np.ndarray) -> np.ndarray:
+        """Return a value of each boundary, the two beside it, and its document's mean."""
+        beside = (self._shifted(values, step) for step in (-1, 1))
+        return np.column_stack([values, *beside, self._mean(values)])
+
     def around(self, values: np.ndarray) -> np.ndarray:
         """Return a value of each boundary, those beside it, and how it stands in its document."""
-        beside = (self._shifted(values, step) for step in (-1, 1))
-        mean = self._mean(values)
+        near = self.near(values)
         order = np.lexsort((values, self.documents))
         rank = np.empty(len(values))
         rank[order] = self._before / np.maximum(self._before + self._after, 1)
-        return np.column_stack([values, *beside, mean, values - mean, rank])
+        return np.column_stack([near, values - near[:, 3], rank])
 
     def similarities(self, vectors: Any) -> np.ndarray:
         """Return the cosine across each boundary, among those of the paragraphs near it."""

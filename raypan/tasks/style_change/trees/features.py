@@ -11,7 +11,6 @@ from raypan.tasks.style_change.trees.spaces import Paragraphs
 
 Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
 
-MEMBERS = "the member models"
 _MEANINGS = {
     "the words that they share": ("words", "stems", "phrases", "letters", "rarest"),
     "their subject": ("subjects", "fields", "details", "novelty"),
@@ -20,7 +19,6 @@ _MEANINGS = {
     "how they open and end": ("sides",),
     "the place in the document": ("position",),
     "their lengths": ("sizes",),
-    MEMBERS: ("members",),
 }
 _HABIT = "habit "
 
