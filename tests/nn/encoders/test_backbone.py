@@ -103,3 +103,16 @@ def test_weights_of_another_architecture_are_refused(tmp_path):
     (tmp_path / "other/model.safetensors").replace(tmp_path / "bert/model.safetensors")
     with pytest.raises(UserError, match="cannot be loaded"):
         fetched(tmp_path / "bert")
+
+
+@pytest.mark.parametrize("kind", backbones.KINDS)
+def test_only_the_last_layers_train_and_dropout_can_be_switched_off(kind, tmp_path):
+    pretrained = fetched(backbones.tiny(kind, tmp_path))
+    encoder = Encoder(pretrained.files(), dropout=0).train()
+    encoder.backbone.load_state_dict(pretrained.weights)
+    assert torch.equal(encoder(batch(9)), encoder(batch(9)))
+    encoder.freeze_below(1)
+    trained = [name for name, each in encoder.named_parameters() if each.requires_grad]
+    last = f".{pretrained.config.num_hidden_layers - 1}."
+    assert any(last in name for name in trained)
+    assert not any(".0." in name or "embeddings" in name for name in trained)

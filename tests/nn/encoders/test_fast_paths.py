@@ -249,3 +249,16 @@ def test_a_machine_without_a_compiler_still_scores(make, together, caplog):
     with torch._inductor.config.patch(broken), caplog.at_level(logging.WARNING):
         assert_same(outputs(ours, lengths), outputs(make("bert", fast=False), lengths))
     assert caplog.text.count("Going on without compiling") == 1
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (32, 32), (5, 33), (70, 70)])
+def test_bf16_attention_on_a_cpu_has_the_gradients_of_fp32(queries, keys):
+    torch.manual_seed(0)
+    given = [torch.randn(1, length, 2, 8).bfloat16() for length in (queries, keys, keys)]
+    results = []
+    for dtype in torch.bfloat16, torch.float32:
+        inputs = [each.to(dtype).detach().requires_grad_() for each in given]
+        attended = attention.attend(*inputs, None, 0)
+        found = attended, *torch.autograd.grad(attended.sin().sum(), inputs)
+        results.append([each.float() for each in found])
+    torch.testing.assert_close(*results, atol=0.04, rtol=0.04)

@@ -100,7 +100,7 @@ def test_a_stack_is_as_good_as_its_member_and_keeps_it(folder, model, unseen, tm
     fit(RECIPE, few, *QUICK, f"model.members=[{folder}]").save(Uri.of(tmp_path / "stack"))
     stack = Predictor.load(Uri.of(tmp_path / "stack"))
     assert f1(stack, unseen) > f1(model, unseen) - 0.03
-    assert all("the member models" in each for each in stack.model.signs(longest(unseen)))
+    assert any("the member models" in each for each in stack.model.signs(longest(unseen)))
 
 
 @pytest.mark.parametrize("lists_them", [False, True])

@@ -17,7 +17,7 @@ from raypan.nn.encoders.backbone import AnyBackboneSettings, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.portable import Portable
 from raypan.nn.transformer import TransformerModel
-from raypan.tasks.style_change.boundaries import adjacent, as_pairs
+from raypan.tasks.style_change.boundaries import adjacent, as_pairs, spliced
 from raypan.tasks.style_change.truncation import Truncation, truncate
 
 
@@ -32,6 +32,9 @@ class NliSettings(AnyBackboneSettings):
     """What the classification head reads: the CLS token's state, or the mean of all states."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """The dropout rate in the classification head."""
+    splice: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether each epoch shuffles every author's run of paragraphs and reverses half of the
+    documents, so that it has new pairs. It suits documents whose order means little, as PAN's."""
 
 
 class Network(nn.Module):
@@ -59,7 +62,8 @@ class Nli(TransformerModel):
         return 150  # Two of PAN 2023's paragraphs.
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
-        return super().epoch_samples(as_pairs(corpus), rng)
+        documents = spliced(corpus, rng) if self.settings.splice else corpus
+        return super().epoch_samples(as_pairs(documents), rng)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         return {**self._input(*record.texts), "labels": np.array(record.labels)}

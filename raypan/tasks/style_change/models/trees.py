@@ -78,12 +78,9 @@ class Trees(Ensemble):
         boosters, odds = _boost(settings, features.table(found), labels, folds, job.seed)
         blend: list[float] = []
         if members:
-            held, own = corpus.subset(fresh), odds[fresh[boundaries.documents]]
-            theirs = [logit(job.score(member, held)) for member in members]
-            inputs, labels = (
-                stacking.inputs(Boundaries(sizes(held.records)), own, theirs),
-                held.labels,
-            )
+            unseen, own = corpus.subset(fresh), odds[fresh[boundaries.documents]]
+            theirs, labels = [logit(job.score(each, unseen)) for each in members], unseen.labels
+            inputs = stacking.inputs(Boundaries(sizes(unseen.records)), own, theirs)
             weights, intercept = fit_logistic(inputs, labels)
             blend, odds = [*weights, intercept], inputs @ weights + intercept
         calibration = catalog.task(_TASK).calibrate(labels, sigmoid(odds), Calibrate(enabled=True))

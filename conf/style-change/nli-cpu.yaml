@@ -1,0 +1,21 @@
+# The nli model on a six-layer RoBERTa, set up so that a CPU can train it. Its first two layers are
+# frozen, it has no dropout, and its last layer computes only the CLS token.
+extends: style-change/nli-stable
+model:
+  backbone: distilbert/distilroberta-base
+  pooling: cls
+  trained_layers: 4
+  backbone_dropout: 0
+  # PAN 2023's paragraphs are in no order. Turn this off if yours follow from each other.
+  splice: true
+train:
+  learning_rate: 1.0e-4
+  epochs: 2
+  # A CPU multiplies the matrices of about 2,000 tokens faster than larger ones.
+  micro_batch_size: 16
+  zero_stage: 0
+data:
+  split:
+    fraction: 0.1
+calibration:
+  enabled: true

@@ -1,0 +1,22 @@
+from itertools import groupby
+
+import numpy as np
+
+from raypan.tasks.style_change.boundaries import spliced
+from tests import corpora
+
+
+def runs(row):
+    numbered = zip(np.cumsum([0, *row["labels"]]), row["texts"], strict=True)
+    return [sorted(key for _, key in run) for _, run in groupby(numbered, lambda each: each[0])]
+
+
+def test_splicing_keeps_each_authors_run_and_its_neighbours(tmp_path):
+    folder = corpora.write_documents(tmp_path / "given", 40)
+    corpus = corpora.load("style-change", folder, tmp_path / "staged")
+    given = corpus.records.to_pylist()
+    made = spliced(corpus, np.random.default_rng(0)).records.to_pylist()
+    pairs = list(zip(given, made, strict=True))
+    assert all(runs(new) in (runs(old), runs(old)[::-1]) for old, new in pairs)
+    assert any(runs(new) != runs(old) for old, new in pairs)
+    assert any(new["texts"] not in (old["texts"], old["texts"][::-1]) for old, new in pairs)
