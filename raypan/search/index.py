@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
@@ -39,6 +41,7 @@ log = logging.getLogger(__name__)
 # A post's hash has 31 bits of its id's, which are 0 if it has none, and then 32 of its text's.
 _POSTS = pa.large_list(pa.int64())
 _SCHEMA = SUMMARISED.append(pa.field("posts", _POSTS))
+_LONG_NAME = re.compile("[^/]{256}|.{2048}")
 _MOST_CHANGED = 0.1  # The share of many accounts that may change before all are normalised again.
 
 
@@ -76,7 +79,9 @@ class Index:
         return len(self._table)
 
     def __contains__(self, name: object) -> bool:
-        return bool(pc.any(pc.equal(self._table["id"], _name(name))).as_py())
+        with suppress(UserError):
+            return bool(pc.any(pc.equal(self._table["id"], _name(name))).as_py())
+        return False
 
     @property
     def ids(self) -> list[str]:
@@ -107,7 +112,9 @@ class Index:
         """Add accounts, or more texts of those that it has, and return the index.
 
         A text that an account has already counts once. To edit a post, give all the account's rows.
+        A string is a path.
         """
+        known = _place(known) if isinstance(known, str) else known
         self._add(in_memory.table_of(known, "known", self._contents.keep), {})
         return self
 
@@ -186,7 +193,7 @@ def is_stored(place: Uri) -> bool:
 
 
 def _place(given: str | os.PathLike[str]) -> Uri:
-    if isinstance(given, str) and (len(given) > 1024 or "\n" in given):
+    if isinstance(given, str) and ("\n" in given or _LONG_NAME.search(given)):
         raise UserError("known: a string names a path. Give texts in a list, or by account")
     return Uri.of(given).existing()
 

@@ -118,6 +118,7 @@ def test_mistakes_with_an_index_get_one_line(model, tmp_path, caplog):
         "its own `search`": lambda: load().search(NEW, index),
         "damaged": lambda: model.index(tmp_path / "broken"),
         "names a path": lambda: model.index("Dear all,\nhello"),
+        "Give texts in a list": lambda: index.add(prose(0, 0, 130).replace("\n", " ")),
         "is empty": lambda: model.index().search(NEW),
         "without the column day": lambda: model.index(saved, keep="day"),
         "no table has the column day": lambda: model.index(KNOWN, keep="day"),
