@@ -139,7 +139,8 @@ def test_bf16_is_no_further_from_fp32_than_in_transformers(kind, make, every_way
     assert (ours <= errors(with_gradients(make(kind, fast=False).bfloat16(), lengths))).all()
     # Under autocast the two round in the same places, and chance decides, above all in gradients.
     mixed = errors(with_gradients(make(kind, fast=False), lengths, bf16=True))
-    assert (ours <= torch.tensor([1.02, 1.4]) * mixed).all()
+    # A CPU that trains also rounds the attention scores, as transformers' eager attention does.
+    assert (ours <= torch.tensor([1.1, 1.4]) * mixed).all()
 
 
 @every_kind
