@@ -122,7 +122,7 @@ class Batch:
         """Answer the selected rows in drafts, and return those by the names that they will have."""
         ledger, corpus = self.ledger, StoredCorpus(list(self.selected), self.builder.store)
         answers = self.scorer.score_shards(corpus, ledger.work)
-        schema = pa.schema([*schema_of(answers.task), *self.kept])
+        schema = kept_columns.after(schema_of(answers.task), self.kept)
         ledger.publish_schema(schema)
         tables = self._tables(answers.with_kept(self.kept), printable(header["model_version"]))
         formats.write_parquet(tables, schema, folder / "answers")

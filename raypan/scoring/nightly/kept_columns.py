@@ -33,3 +33,20 @@ def widened(earlier: pa.Schema, fragments: Sequence[Fragment]) -> pa.Schema:
     return pa.schema(
         types | {f.name: f.type for f in found if types.get(f.name) in (None, pa.null())}
     )
+
+
+def after(own: pa.Schema, columns: Sequence[pa.Field]) -> pa.Schema:
+    """Return a batch's columns and then the kept ones, whose long integers pandas will not round.
+
+    pandas reads integers as floats if any batch has a null, unless the first batch says otherwise.
+    """
+    import pandas as pd
+
+    dtypes = {pa.int64(): "Int64", pa.uint64(): "UInt64"}
+    long = {
+        each.name: pd.Series(dtype=dtypes[each.type]) for each in columns if each.type in dtypes
+    }
+    told = (
+        pa.Schema.from_pandas(pd.DataFrame(long), preserve_index=False).metadata if long else None
+    )
+    return pa.schema([*own, *columns], told)

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
-from raypan.corpus.reading.tables import format_of, open_tables
+from raypan.corpus.reading.tables import format_of, inspect_table, listed
 from raypan.corpus.records import Source
 from raypan.scoring import formats
+from raypan.scoring.nightly import kept_columns
 from raypan.scoring.nightly.batch import ORIGIN
 from raypan.search import matches
 from raypan.search.watchlist.posts import name_key
@@ -57,8 +58,16 @@ def read_cleared(source: Source) -> list[Cleared]:
         if other := next((name for name in names if not format_of(name)), None):
             raise UserError(f"{source.uri / other}: --cleared takes a folder of tables alone")
         files = [source.uri / name for name in names]
-    table = open_tables(files, [("id", "candidate")], source)
-    return [each for each, _, _ in table.parsed(parse)]
+    cleared = list[Cleared]()
+    for file in files:
+        table = inspect_table(file, [("id", "candidate")], source)
+        if table.given and not table.shape:
+            found = listed(table.given)
+            raise UserError(f"{file}:1: --cleared needs the columns id and candidate, not {found}")
+        table.check_header(file)
+        table.warn_of_unread(file)
+        cleared += (each for each, _, _ in table.parsed(parse))
+    return cleared
 
 
 def pair_keys(rows: pa.Table) -> np.ndarray:
@@ -120,9 +129,8 @@ def reviewed(rows: pa.Table, earlier: pa.Table, today: date) -> tuple[pa.Table, 
 
 def schema_of(kept: pa.Schema, known_kept: pa.Schema) -> pa.Schema:
     """Return a batch's columns."""
-    return pa.schema(
-        [*COLUMNS, *kept, *(f.with_name(matches.CANDIDATE + f.name) for f in known_kept)]
-    )
+    theirs = (each.with_name(matches.CANDIDATE + each.name) for each in known_kept)
+    return kept_columns.after(COLUMNS, [*kept, *theirs])
 
 
 def write_current(current: SegmentedTable, schema: pa.Schema, file: Uri) -> None:
