@@ -149,7 +149,7 @@ def test_keys_that_are_not_used_leave_a_runs_identity_as_released():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.deployment
 def test_a_run_follows_its_registered_parent_and_repeats(cluster, net, raypan, monkeypatch):
     """The alias moves while the run is unfinished, and again when the run takes it."""
     raypan("register", "-m", net, "--name", "net")
