@@ -60,7 +60,10 @@ def write_tables(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> No
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
-    with file.writing() as sink, pq.ParquetWriter(sink, schema) as writer:
+    # For vectors, a dictionary and statistics cost time and save nothing.
+    flat = [each.name for each in schema if not pa.types.is_nested(each.type)]
+    options = {"use_dictionary": flat, "write_statistics": flat}
+    with file.writing() as sink, pq.ParquetWriter(sink, schema, **options) as writer:
         group, rows, size = list[pa.Table](), 0, 0
         gapped, large = set[str](), set[str]()
         for table in _selected(tables, schema):

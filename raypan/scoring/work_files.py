@@ -31,8 +31,9 @@ def read_arrays(file: Uri) -> Arrays:
 
 
 def write_table(file: Uri, table: pa.Table) -> None:
+    codec = "none" if "vector" in table.column_names else "snappy"  # Floats hardly compress.
     with file.writing() as sink:
-        pq.write_table(table, sink, use_dictionary=False)
+        pq.write_table(table, sink, compression=codec, use_dictionary=False, write_statistics=False)
 
 
 def read_table(file: Uri, columns: list[str] | None = None) -> pa.Table:

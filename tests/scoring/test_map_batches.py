@@ -97,6 +97,8 @@ def test_ray_writes_files_of_one_schema(form, cluster, tetragram, tmp_path):
     assert {pq.read_schema(f).field("first_reason").type for f in tmp_path.iterdir()} == {
         pa.string()
     }
-    rows = pq.read_table(tmp_path).sort_by("n").to_pydict()
+    # Ray's own conversion to NumPy loses the type of the first step's `reason`.
+    wanted = ["n", "value", "first_reason", "first_vector"]
+    rows = pq.read_table(tmp_path, columns=wanted).sort_by("n").to_pydict()
     assert rows["value"][1] == 0.5 and rows["first_reason"][0] is None
     assert np.linalg.norm(rows["first_vector"][0]) == pytest.approx(1, abs=1e-5)
