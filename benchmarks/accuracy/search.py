@@ -33,7 +33,7 @@ def accuracy(predictor: Predictor, known: Texts, new: Texts) -> Iterator[list[ob
         result = measures(right, found, _RATE)
         return [what, len(some), result["strangers"], *(result[key] for key in _FIGURES)]
 
-    yield row("TF-IDF, S-normalised", _by_tfidf(known, new), known, new)[:-2]
+    yield row("TF-IDF, normalised", _by_tfidf(known, new), known, new)[:-2]
     strangers = {name: own for name, own in new.items() if name.removeprefix("new-") not in known}
     order = seeded_rng("known accounts").permutation(list(known)).tolist()
     cases = {
@@ -56,15 +56,15 @@ def _uneven(accounts: Texts) -> Texts:
 
 
 def _by_tfidf(known: Texts, new: Texts) -> dict[str, list[Match]]:
-    """Of character 4-grams. A cosine becomes a z-score in its row and in its column."""
+    """Of character 4-grams, fitted on both tables. Z-scores in rows, and then in columns."""
+    from scipy.stats import zscore
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     tfidf = TfidfVectorizer(analyzer="char", ngram_range=(4, 4), sublinear_tf=True, min_df=2)
-    others = tfidf.fit_transform("\n".join(own) for own in known.values())
-    cosines = (tfidf.transform("\n".join(own) for own in new.values()) @ others.T).toarray()
-    rows, columns = ((each - each.mean(0)) / each.std(0) for each in (cosines.T, cosines))
+    vectors = tfidf.fit_transform("\n".join(own) for own in [*known.values(), *new.values()])
+    cosines = (vectors[len(known) :] @ vectors[: len(known)].T).toarray()
     names, found = list(known), {}
-    for name, scores in zip(new, (rows.T + columns) / 2, strict=True):
+    for name, scores in zip(new, zscore(zscore(cosines, 1), 0), strict=True):
         best = enumerate(np.argsort(-scores)[:100], 1)
         found[name] = [Match(name, rank, names[n], scores[n], False, None) for rank, n in best]
     return found

@@ -33,7 +33,11 @@ def beyond_ascii(text: str) -> str:
 
 def visible(text: str) -> str:
     """Remove the characters that nobody sees, such as zero-width spaces and soft hyphens."""
-    return text if text.isascii() else _INVISIBLE.sub("", text).replace(_BLANK_BRAILLE, " ")
+    if text.isascii():
+        return text
+    if _INVISIBLE.search(beyond_ascii(text)):
+        text = _INVISIBLE.sub("", text)
+    return text.replace(_BLANK_BRAILLE, " ")
 
 
 def as_typed(text: str) -> str:

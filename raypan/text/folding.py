@@ -53,8 +53,8 @@ def clean(text: str) -> str:
         text = _without_typography(text)
     text = text.encode().translate(_PLAIN_QUOTES, _DROPPED).decode()
     text = unicodedata.normalize("NFC", _single_spaced(text))
-    text = _DOTS.sub("...", _QUOTES.sub("'", text))
-    return _DASHES.sub(_hyphen_or_dash, text).strip()
+    text = _DOTS.sub("...", _QUOTES.sub("'", text) if "''" in text else text)
+    return (_DASHES.sub(_hyphen_or_dash, text) if "-" in text else text).strip()
 
 
 def _single_spaced(text: str) -> str:

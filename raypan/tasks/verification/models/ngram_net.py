@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from raypan.config.settings import Count, ModelSettings
-from raypan.core.model import Files
+from raypan.core.model import WEIGHTS, Files
 from raypan.core.scores import sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import SCHEMA, Record
@@ -90,7 +90,10 @@ class NgramNet(NgramModel, NeuralModel):
 
     def build(self) -> nn.Module:
         size = self.settings.dimensions
-        return Network(len(self.vocabulary.ngrams), size * 3 // 2, self.settings.hidden, size)
+        network = Network(len(self.vocabulary.ngrams), size * 3 // 2, self.settings.hidden, size)
+        if WEIGHTS not in self.files:
+            network.draw_first_layer()
+        return network
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         """Draw an epoch's samples, each of one author's texts.
@@ -137,7 +140,7 @@ class NgramNet(NgramModel, NeuralModel):
         examples, sketches, counts = encoded
         none = np.empty((0, self.settings.dimensions), np.float32)
         learned = np.concatenate(self.run(examples) if examples else [none])[: len(sketches)]
-        return windows.pooled(np.hstack([learned, sketches]), counts).astype(np.float32)
+        return windows.pooled(np.hstack([learned, sketches]), counts).astype(np.float32, copy=False)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         learned, sketches = np.hsplit(rows, [self.settings.dimensions])

@@ -22,13 +22,17 @@ class Network(nn.Module):
 
     def __init__(self, ngrams: int, width: int, hidden: int, dimensions: int) -> None:
         super().__init__()
-        self.ngrams = nn.EmbeddingBag(ngrams, width, mode="sum")
-        nn.init.normal_(self.ngrams.weight, std=_FIRST_SPREAD)
+        table = torch.empty(ngrams, width)  # Drawing it is slow, and only a new model needs that.
+        self.ngrams = nn.EmbeddingBag.from_pretrained(table, freeze=False, mode="sum")
         self.bias = nn.Parameter(torch.zeros(width))
         last = nn.Linear(hidden, dimensions)
         nn.init.zeros_(last.weight)
         self.hidden = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Dropout(_DROPOUT), last)
         self.dimensions = dimensions
+
+    def draw_first_layer(self) -> None:
+        """Fill the first layer with random weights."""
+        nn.init.normal_(self.ngrams.weight, std=_FIRST_SPREAD)
 
     def forward(self, batch: Batch) -> Tensor:
         ids, values, sizes = batch["ids"], batch["values"], batch["sizes"].flatten()

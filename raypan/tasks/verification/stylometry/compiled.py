@@ -112,7 +112,7 @@ def tally(ngrams: np.ndarray, places: np.ndarray, size: int) -> tuple[np.ndarray
     counts, distinct = np.zeros(size + 1, np.int32), 0
     counts[0] = 1
     for n in range(len(ngrams)):
-        place = found[distinct] = found[n]
+        place = found[np.uint64(distinct)] = found[n]
         distinct += counts[place] == 0
         counts[place] += 1
     columns, own = np.empty(distinct, np.int32), np.empty(distinct, np.int32)
