@@ -88,7 +88,7 @@ def test_the_ray_data_examples_work(cluster, tetragram, tmp_path, monkeypatch):
     pairs = pd.DataFrame({"user": [7, 8], "text1": texts[0], "text2": texts[1:]})
     pairs.to_parquet("pairs.parquet")
     pd.DataFrame({"user": [7, 8, 9], "body": texts}).to_parquet("posts.parquet")
-    exec(programs("docs/lifecycle.md")[0], {"folder": str(tetragram), "output": tmp_path})
+    exec(programs("docs/lifecycle.md")[0], {"folder": str(tetragram), "data": tmp_path})
     scored, embedded = (
         pd.read_parquet(each).sort_values("user") for each in ("scored", "embedded")
     )
