@@ -256,6 +256,22 @@ def decoder_training(bench: Bench, setup: Setup) -> Result:
     return timed_steps(bench, ours, theirs, size, size, agreement)
 
 
+def cpu_training(bench: Bench) -> Iterator[Row]:
+    """Time `nli-cpu`'s steps. The peer gets the same frozen layers, dropout and precision."""
+    if bench.gpu_only:
+        return
+    precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+    model = inputs.nli(bench, inputs.BASE, layers=6, trained_layers=4, backbone_dropout=0)
+    model, size = model.on(replace(CPU.runtime, precision=precision)), 16
+    records = inputs.paragraph_pairs(bench, 2 * size)
+    ours, theirs = Stepper(model, records), Stepper(inputs.without_fast_paths(model), records)
+    agreement = gap(ours.answers(), theirs.answers(), GPU if precision == "bf16" else CPU)
+    for each in ours, theirs:
+        each(size)
+    found = timed_steps(bench, ours, theirs, size, len(records), agreement)
+    yield Row(f"Six-layer RoBERTa training step, CPU, {precision}", "transformers", "", *found)
+
+
 def against(
     bench: Bench, model: NeuralModel, records: list[Record], **changes: str
 ) -> tuple[list[float], np.ndarray, float]:
@@ -328,6 +344,7 @@ BENCHMARKS = {
         "the faster of CrossEncoder and transformers",
         ("1.3", ""),
     ),
+    "cpu-training": cpu_training,
     "int8": int8,
     "compiling": partial(on_each_device, compiling, "RoBERTa compiled", "not compiled", ("", "")),
 }

@@ -82,12 +82,12 @@ class Section(BaseModel):
 class ModelSettings(Section):
     name: str
     """Which of the task's models this is."""
-    former_defaults: ClassVar[dict[str, Any]] = {}  # Those of raypan 0.1.0 that have changed.
+    former_defaults: ClassVar[dict[str, Any]] = {}  # Those of earlier releases that have changed.
     # Keys that shape the model's files, so that `train.init_from` cannot change them.
     fixed_by_parent: ClassVar[tuple[str, ...]] = ()
 
     def as_formerly(self) -> Self:
-        """Return the settings that the same recipe gave in that release."""
+        """Return the settings that the same recipe gave with those defaults."""
         fields, former = type(self).model_fields, self.former_defaults.items()
         changed = {key: value for key, value in former if getattr(self, key) == fields[key].default}
         return self.model_copy(update=changed)

@@ -37,6 +37,7 @@ class NeuralModel(Model):
 
     wants_gpu = True
     examples_in_a_block = 256  # They are made, and sent to a worker, together.
+    refitted_files: tuple[str, ...] = ()  # Those that may differ when a run resumes.
 
     @classmethod
     @abstractmethod

@@ -60,9 +60,10 @@ def write_tables(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> No
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Uri) -> None:
-    # For vectors, a dictionary and statistics cost time and save nothing.
+    # For vectors, a dictionary, statistics and compression cost time and save little.
     flat = [each.name for each in schema if not pa.types.is_nested(each.type)]
-    options = {"use_dictionary": flat, "write_statistics": flat}
+    options: dict[str, Any] = {"use_dictionary": flat, "write_statistics": flat}
+    options["compression"] = dict.fromkeys(flat, "snappy") if "vector" in schema.names else "snappy"
     with file.writing() as sink, pq.ParquetWriter(sink, schema, **options) as writer:
         group, rows, size = list[pa.Table](), 0, 0
         gapped, large = set[str](), set[str]()

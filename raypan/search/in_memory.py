@@ -48,7 +48,7 @@ def embed(predictor: Predictor, texts: Any, keep: Keep = ()) -> Any:
     vectors = (pooling.vectors(predictor, pooling.encode(predictor, each, False)) for each in some)
     table = beside(grouped.accounts, pa.concat_tables(vectors))
     figures = grouped.figures | {"unjudged": table["vector"].null_count}
-    judged = matches.published(table.filter(table["vector"].is_valid()), results.VECTORS)
+    judged = matches.published(pooling.with_lists(table), results.VECTORS)
     return frame_of(judged, figures, results.left_out("input", table))
 
 

@@ -22,7 +22,8 @@ from raypan.utils.pipeline import chunks
 
 Posts = Sequence[tuple[str, str]]  # One account's texts, each after its row's id.
 LEFT_OUT: pa.DataType = pa.list_(pa.struct({"id": pa.string(), "reason": pa.string()}))
-VECTORS: pa.Schema = pa.schema({"vector": pa.list_(pa.float32()), "left_out": LEFT_OUT})
+# Parquet takes far longer over a list of floats than over their bytes.
+_VECTORS = pa.schema({"vector": pa.large_binary(), "left_out": LEFT_OUT})
 
 _SHORT, _JOINED = 500, 2000  # Characters. Shorter texts are joined, into about this many or more.
 _FULL_WEIGHT = 10_000  # Characters. A longer passage counts for no more.
@@ -111,12 +112,25 @@ def pooled(predictor: Predictor, encoded: Encoded) -> Iterator[Pool]:
 
 
 def vectors(predictor: Predictor, encoded: Encoded) -> pa.Table:
-    """Return a row of `VECTORS` for each account. One without a usable text has a null."""
+    """Return each account's vector as bytes, or a null, and its texts that were left out."""
     totals, left_out = [], []
     for pool in pooled(predictor, encoded):
-        totals.append(None if pool.total is None else unit(pool.total))
+        totals.append(None if pool.total is None else unit(pool.total).astype("<f4").tobytes())
         left_out.append(pool.left_out)
-    return pa.table([totals, left_out], schema=VECTORS)
+    return pa.table([totals, left_out], schema=_VECTORS)
+
+
+def with_lists(accounts: pa.Table) -> pa.Table:
+    """Return the accounts that have a vector, with its bytes turned into a list of floats."""
+    if accounts["vector"].null_count:
+        accounts = accounts.filter(accounts["vector"].is_valid())
+    lists = []
+    for chunk in filter(len, accounts["vector"].chunks):
+        _, offsets, content = chunk.buffers()
+        edges = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset) // 4
+        lists.append(pa.ListArray.from_arrays(edges, np.frombuffer(content, "<f4", edges[-1])))
+    place = accounts.column_names.index("vector")
+    return accounts.set_column(place, "vector", pa.chunked_array(lists, pa.list_(pa.float32())))
 
 
 def passages_in(lengths: np.ndarray) -> np.ndarray:

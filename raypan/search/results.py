@@ -16,7 +16,7 @@ from raypan.storage.uri import Uri
 from raypan.utils.notices import Code, JobCode, Notice
 from raypan.utils.pipeline import prefetched
 
-VECTORS = pa.schema([("id", pa.string()), pooling.VECTORS.field("vector")])
+VECTORS = pa.schema([("id", pa.string()), ("vector", pa.list_(pa.float32()))])
 
 _FILES_AT_ONCE = 4
 _FEWEST_ALARMS = 1  # That the accounts at hand must be expected to raise, to show the rate.
@@ -78,7 +78,7 @@ class Vectors(SearchResult):
         self.figures["unjudged"] = 0
         for table in self.accounts["input"].tables():
             self.figures["unjudged"] += table["vector"].null_count
-            yield table.filter(table["vector"].is_valid())
+            yield pooling.with_lists(table)
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ class _Job:
         if earlier:
             changes = results.changed_data(earlier.data, data)
             changes += results.changed_parent(earlier.parent, parent)
-            changes = changes or earlier.changed_files(files)
+            changes = changes or earlier.changed_files(files, model.refitted_files if model else ())
             earlier = earlier if earlier.allows(folder, settings, changes) else None
         if not earlier:
             results.check_free(folder, settings, data)

@@ -66,6 +66,7 @@ def test_scoring_gets_gpus_from_zero_and_keeps_data_from_the_driver(
         assert read <= {".owner", "withdrawn.json"}
 
 
+@pytest.mark.deployment
 def test_a_model_that_wants_a_gpu_is_adapted_on_one_and_not_in_the_driver(
     autoscaler, pairs, raypan, tmp_path, monkeypatch
 ):
@@ -103,6 +104,7 @@ def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, pairs, raypa
     assert "Status: ok" in done.out
 
 
+@pytest.mark.deployment
 def test_when_no_gpu_comes_the_job_says_so(autoscaler, pairs, raypan, tmp_path):
     autoscaler.gpus_on_offer = 0
     resources.await_cpus(None)

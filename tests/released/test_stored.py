@@ -91,6 +91,7 @@ def test_a_finished_run_is_still_finished_under_newer_defaults():
     assert released not in results.digests(settings("model.shortest=500"))
 
 
+@pytest.mark.deployment
 def test_a_checkpoint_resumes_to_the_released_weights(expected, raypan, cluster):
     raypan("train", *expected["siamese settings"], "output=unfinished")
     assert json.loads(Path("unfinished/metrics.json").read_text())["resumed_from"] == 2

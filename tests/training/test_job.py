@@ -126,6 +126,7 @@ def test_a_broken_line_is_named_before_training(cluster, raypan, tmp_path):
     assert "Starting" not in failed.err
 
 
+@pytest.mark.deployment
 def test_a_collapsed_model_is_written_and_takes_no_alias(cluster, pairs, raypan, tmp_path):
     small = "model.filters=8", "model.window_characters=20", "train.learning_rate=1e-9"
     data = f"data.train={pairs}", "data.split.method=pairs", "output=out", "model.fandoms=false"

@@ -14,6 +14,7 @@ def load(name, *overrides):
     return grid.load(name, recipes.parse_overrides(overrides))
 
 
+@pytest.mark.deployment
 def test_a_later_call_runs_only_the_cells_that_failed_or_whose_data_changed(
     cluster, raypan, tmp_path
 ):

@@ -82,8 +82,9 @@ class ScreenedEmbedder(Embedder):
         return self._screen.refusal(text)
 
     def inherited_files(self, settings: Any, corpus: Corpus) -> Files:
-        """Widen the screen to the new training texts."""
+        """Widen the screen to the new training texts. A published encoder has none yet."""
         new = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
-        scripts = {*self._screen.scripts, *(new.scripts if self.learns_scripts else ())}
+        known = self._screen.scripts if SCREEN in self.files else ()
+        scripts = {*known, *(new.scripts if self.learns_scripts else ())}
         screen = Screen(scripts=tuple(sorted(scripts)), shortest=new.shortest)
         return {**super().inherited_files(settings, corpus), SCREEN: as_json(screen.model_dump())}

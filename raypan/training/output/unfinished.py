@@ -1,6 +1,6 @@
 """The note that an unfinished run leaves in its output, and whether a job may go on from it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -54,11 +54,14 @@ class UnfinishedRun:
             return settings.model.model_copy(update={"revision": self.commit})
         return settings.model
 
-    def changed_settings(self, settings: Settings) -> list[str]:
-        return results.changed_settings(self.settings, settings, _FREE)
+    def changed_settings(self, settings: Settings, free: Collection[str] = _FREE) -> list[str]:
+        """Return what differs, apart from defaults that have changed since the run began."""
+        former = settings.model_copy(update={"model": settings.model.as_formerly()})
+        found = (results.changed_settings(self.settings, x, free) for x in (settings, former))
+        return min(found, key=len)
 
-    def changed_files(self, files: Mapping[str, str]) -> list[str]:
-        changed = [name for name, value in self.files.items() if files.get(name) != value]
+    def changed_files(self, files: Mapping[str, str], free: Collection[str] = ()) -> list[str]:
+        changed = [n for n, value in self.files.items() if files.get(n) != value and n not in free]
         return [f"the model's {name} has other content" for name in changed]
 
     def pinned_parent(self, settings: Settings) -> str | None:
@@ -84,6 +87,6 @@ def folder_for(settings: Settings) -> Uri:
         for folder in (runs / name for name in reversed(runs.children())):
             is_namesake = folder.name.startswith(f"{settings.registered_name}-")
             earlier = UnfinishedRun.read(folder) if is_namesake and folder.is_folder() else None
-            if earlier and not results.changed_settings(earlier.settings, settings):
+            if earlier and not earlier.changed_settings(settings, free=()):
                 return folder
     return results.folder_for(settings.output, settings.registered_name)

@@ -187,6 +187,7 @@ def test_it_encodes_in_another_process_as_in_this_one():
     assert default.predict(encoded).log10_lr.tolist() == default.score(records).log10_lr.tolist()
 
 
+@pytest.mark.deployment
 def test_a_user_trains_it_on_two_sharded_workers_and_adapts_it(cluster, raypan):
     data = f"data.train={write_two_kinds(Path('texts.jsonl').resolve())}", "data.pairs=200"
     steps = "train.max_steps=6", "train.batch_size=2", "model.episodes=4"

@@ -73,6 +73,8 @@ class NgramNet(NgramModel, NeuralModel):
 
     Settings = NgramNetSettings
     shard_size = 2**15
+    # Training reads only its IDF, which follows from the vocabulary and the data.
+    refitted_files = (PROFILE,)
     canonical = staticmethod(clean)
 
     @classmethod

@@ -80,24 +80,19 @@ def in_topic_runs(
     return [pair for run in shuffled(runs, rng) for pair in run]
 
 
-def _screen_file(settings: SiameseSettings, corpus: Corpus) -> Files:
-    PairSampler(known_texts(corpus))  # Refuses data without authors.
-    screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
-    return {SCREEN: screen.model_dump_json().encode()}
-
-
 class Siamese(ScreenedEmbedder, TransformerModel):
     Settings = SiameseSettings
 
     @classmethod
     def start(cls, settings: SiameseSettings, corpus: Corpus) -> tuple[Files, Mapping[str, Tensor]]:
-        screen = _screen_file(settings, corpus)  # Refuses unusable data before any download.
+        PairSampler(known_texts(corpus))  # Refuses data without authors before any download.
+        screen = Screen.fit_on_sample(corpus, settings.shortest, seeded_rng("screen"))
         files, weights = super().start(settings, corpus)
-        return {**files, **screen}, weights
+        return {**files, SCREEN: screen.model_dump_json().encode()}, weights
 
     def inherited_files(self, settings: SiameseSettings, corpus: Corpus) -> Files:
-        """Fit the screen anew, since the new texts may be shorter or in another script."""
-        return {**super().inherited_files(settings, corpus), **_screen_file(settings, corpus)}
+        PairSampler(known_texts(corpus))  # Refuses data without authors.
+        return super().inherited_files(settings, corpus)
 
     @cached_property
     def pooling(self) -> PoolingSettings:
