@@ -28,7 +28,9 @@ def values(folder):
     return {row["id"]: row["value"] for row in corpora.read_jsonl(folder / "answers.jsonl")}
 
 
-@pytest.mark.parametrize("kind", ["tetragram", "longformer"])
+@pytest.mark.parametrize(
+    "kind", ["tetragram", pytest.param("longformer", marks=pytest.mark.deployment)]
+)
 def test_ray_and_local_agree_for_any_batch_and_order(
     kind, request, cluster, pairs, raypan, tmp_path
 ):
