@@ -1,8 +1,9 @@
-# The nli model on a six-layer RoBERTa, set up so that a CPU can train it. Its first two layers are
+# The nli model on a six-layer RoBERTa, set up so that a CPU can train it. The encoder already
+# compares two texts, so it starts to learn sooner than a plain one does. Its first two layers are
 # frozen, it has no dropout, and its last layer computes only the CLS token.
 extends: style-change/nli-stable
 model:
-  backbone: distilbert/distilroberta-base
+  backbone: cross-encoder/stsb-distilroberta-base
   pooling: cls
   trained_layers: 4
   backbone_dropout: 0
