@@ -11,6 +11,8 @@ from raypan.core.predictor import CARD, MANIFEST, Predictor
 
 
 class Ensemble(ClassicalModel):
+    fits_on_unseen = False  # Whether it needs training records that its members did not train on.
+
     def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
         super().__init__(settings, files, runtime)
         self.members = [member.on(self.runtime) for member in unpacked(files)]

@@ -1,11 +1,15 @@
 """A training job's data: read, checked and split."""
 
 import logging
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from raypan.config.settings import Calibrate, Data, Settings, Split
+from raypan.core import seen_records
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
@@ -13,6 +17,7 @@ from raypan.corpus.records import Source, flat
 from raypan.evaluation.audit import audit
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
+from raypan.utils.hashing import seeded_rng
 from raypan.utils.pipeline import Mapper, call, map_locally
 
 log = logging.getLogger(__name__)
@@ -42,8 +47,34 @@ class Datasets:
         }
 
 
+@dataclass(frozen=True)
+class SeenByMembers:
+    """The records that an ensemble's members trained on, which cannot measure the ensemble."""
+
+    described: Sequence[str] = ()
+    fits_on_unseen: bool = False  # If so, half of the other records stay in the training set.
+
+    def among(self, corpus: Corpus) -> np.ndarray:
+        masks = [seen_records.among(corpus, each) for each in self.described]
+        return np.asarray(np.any([np.zeros(len(corpus), bool), *masks], axis=0))
+
+    def hold_out(self, corpus: Corpus, fraction: float, seed: int) -> np.ndarray | None:
+        """Return a mask of unseen records for validation, or None if any split is as good."""
+        unseen = np.flatnonzero(~self.among(corpus))
+        most = len(unseen) // 2 if self.fits_on_unseen else len(unseen)
+        if not most or len(unseen) == len(corpus):
+            return None
+        count = min(most, math.ceil(fraction * len(corpus)))
+        held = seeded_rng(seed, "unseen by members").permutation(unseen)[:count]
+        return np.isin(np.arange(len(corpus)), held)
+
+
 def read_datasets(
-    settings: Settings, task: Task, builder: CorpusBuilder, mapper: Mapper = map_locally
+    settings: Settings,
+    task: Task,
+    builder: CorpusBuilder,
+    mapper: Mapper = map_locally,
+    seen: SeenByMembers | None = None,
 ) -> tuple[Datasets, dict[str, str]]:
     """Return the sets and each input's fingerprint. The mapper does what grows with the data."""
     inputs = {}
@@ -53,9 +84,15 @@ def read_datasets(
             log.info(f"Reading {source.uri}")
             inputs[name] = source.uri, task.prepare(source, builder, labelled=True)
     # Not the model's settings, whose class may be from a package that the workers lack.
-    plan = settings.data, settings.calibration, settings.seed
+    plan = settings.data, settings.calibration, settings.seed, seen
     sets, fingerprints = call(mapper, _load_and_split, task, inputs, *plan)
     log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in sets.named().items()))
+    for name, corpus in sets.held_out().items():
+        if seen and (count := seen.among(corpus).sum()):
+            log.warning(
+                f"model.members trained on {count:,} of the {len(corpus):,} {name} {task.unit}, so"
+                " the results on them are too good"
+            )
     return sets, fingerprints
 
 
@@ -70,6 +107,7 @@ def _load_and_split(
     data: Data,
     calibration: Calibrate,
     seed: int,
+    seen: SeenByMembers | None,
 ) -> tuple[Datasets, dict[str, str]]:
     read = {}
     for name, (uri, prepared) in inputs.items():
@@ -83,10 +121,18 @@ def _load_and_split(
             f"{inputs['train'][0]}: has one class only:"
             f" all {len(labels):,} labels are {'true' if labels[0] else 'false'}"
         )
+
+    def split_off(split: Split) -> tuple[Corpus, Corpus]:
+        corpus = read["train"]
+        held = seen.hold_out(corpus, split.fraction, seed) if seen else None
+        if held is None:
+            return task.split(corpus, split, seed)
+        return corpus.subset(~held), corpus.subset(held)
+
     if "validation" not in read:
-        read["train"], read["validation"] = task.split(read["train"], data.split, seed)
+        read["train"], read["validation"] = split_off(data.split)
     if calibration.enabled and (share := calibration.holdout):
-        read["train"], read["calibration"] = task.split(read["train"], Split(fraction=share), seed)
+        read["train"], read["calibration"] = split_off(Split(fraction=share))
     for name, corpus in read.items():
         if not len(corpus.labels):
             raise UserError(f"too few {task.unit}: the split leaves {name} with no labels")

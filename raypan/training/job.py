@@ -16,6 +16,7 @@ from raypan.config.recipes import flatten
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel
+from raypan.core.ensemble import Ensemble
 from raypan.core.model import ORIGIN, WEIGHTS
 from raypan.core.predictor import MANIFEST, Predictor
 from raypan.corpus.builder import CorpusBuilder
@@ -25,10 +26,11 @@ from raypan.storage.output_folder import checksums
 from raypan.storage.uri import Uri
 from raypan.tracking import location
 from raypan.tracking.client import Unreachable
+from raypan.tracking.loader import load_model
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
 from raypan.training import export
-from raypan.training.datasets import Datasets, audit_datasets, read_datasets
+from raypan.training.datasets import Datasets, SeenByMembers, audit_datasets, read_datasets
 from raypan.training.fit import FitResult, fit_classical, fit_neural
 from raypan.training.output import results, unfinished
 from raypan.training.output.checkpoints import Checkpoints
@@ -112,7 +114,7 @@ class _Job:
         if is_neural := not issubclass(kind, ClassicalModel):
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
-        sets, data = self._read()
+        sets, data = self._read(self._seen_by_members(kind))
         first, model, parent = self.lock.scratch / "first" / WEIGHTS, None, None
         if self.parent:
             log.info(f"Starting from {self.parent.name}")
@@ -191,9 +193,19 @@ class _Job:
                 raise
             return Run.untracked(uri)
 
-    def _read(self) -> tuple[Datasets, dict[str, str]]:
+    def _read(self, seen: SeenByMembers | None = None) -> tuple[Datasets, dict[str, str]]:
+        task = catalog.task(self.settings.task)
         builder = CorpusBuilder(self.lock.scratch, self.mapper)
-        return read_datasets(self.settings, catalog.task(self.settings.task), builder, self.mapper)
+        return read_datasets(self.settings, task, builder, self.mapper, seen)
+
+    def _seen_by_members(self, kind: Any) -> SeenByMembers | None:
+        settings = self.settings
+        if not (issubclass(kind, Ensemble) and catalog.task(settings.task).remembers_records):
+            return None
+        names = getattr(settings.model, "members", ())
+        about = [load_model(name, settings.tracking.uri)[0].metadata for name in names]
+        described = [each.trained_on for each in about if each.trained_on]
+        return SeenByMembers(described, kind.fits_on_unseen) if described else None
 
     def _fit(
         self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run

@@ -156,3 +156,23 @@ def test_a_fusion_warns_of_a_member_that_saw_its_data(cluster, pairs, raypan):
         "train", "verification/fusion", f"data.train={pairs}", "model.members=[member/model]"
     )
     assert "member/model was trained on this data" in done.err
+
+
+def test_an_ensemble_is_measured_only_where_no_member_trained(cluster, raypan, tmp_path):
+    corpora.write_documents(tmp_path / "data", 240, words=30)
+
+    def held_out(recipe, output, *settings):
+        raypan("train", f"style-change/{recipe}", "data.train=data", f"output={output}", *settings)
+        return set(json.loads((tmp_path / output / "split.json").read_text())["validation"]["ids"])
+
+    unseen = held_out("random", "member", "data.split.fraction=0.5")
+    own = "seed=1", "data.split.fraction=0.6"
+    stack = held_out("trees", "stack", "model.members=[member/model]", "model.trees=5", *own)
+    assert stack < unseen and len(stack) == len(unseen) // 2
+    both = "model.members=[member/model,member/model]"
+    assert held_out("average", "average", both, *own) == unseen
+    given = "data.train=data", "data.validation=data"
+    assert (
+        "trained on 120 of the 240 validation"
+        in raypan("train", "style-change/average", both, *given).err
+    )

@@ -52,6 +52,7 @@ class TreesSettings(ModelSettings):
 class Trees(Ensemble):
     Settings = TreesSettings
     libraries = ("lightgbm",)
+    fits_on_unseen = True
 
     @classmethod
     def fit(cls, settings: TreesSettings, corpus: Corpus, job: FitContext) -> Files:
