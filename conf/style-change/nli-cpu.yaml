@@ -5,15 +5,16 @@ extends: style-change/nli-stable
 model:
   backbone: cross-encoder/stsb-distilroberta-base
   pooling: cls
+  zero_head: true
   trained_layers: 4
   backbone_dropout: 0
   # PAN 2023's paragraphs are in no order. Turn this off if yours follow from each other.
   splice: true
 train:
-  learning_rate: 1.0e-4
-  epochs: 2
+  learning_rate: 4.0e-5
   # A CPU multiplies the matrices of about 2,000 tokens faster than larger ones.
-  micro_batch_size: 16
+  batch_size: 16
+  epochs: 2
   zero_stage: 0
 data:
   split:

@@ -32,6 +32,9 @@ class NliSettings(AnyBackboneSettings):
     """What the classification head reads: the CLS token's state, or the mean of all states."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """The dropout rate in the classification head."""
+    zero_head: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether the head's last layer starts at zero. A random one may read an encoder that already
+    compares texts with the wrong sign, and training then wipes out what the encoder knew."""
     splice: bool = Field(False, exclude_if=lambda value: not value)
     """Whether each epoch shuffles every author's run of paragraphs and reverses half of the
     documents, so that it has new pairs. It suits documents whose order means little, as PAN's."""
@@ -44,6 +47,9 @@ class Network(nn.Module):
         self.pooling = settings.pooling
         self.encoder = model.new_encoder()
         self.head = Head(self.encoder.width, self.encoder.width, nn.Tanh(), settings.dropout)
+        if settings.zero_head:
+            for parameter in self.head[-1].parameters():
+                nn.init.zeros_(parameter)
 
     def forward(self, batch: Batch) -> Tensor:
         if self.pooling == "cls":
