@@ -90,6 +90,13 @@ def test_it_can_learn_its_samples(make, corpus):
     assert np.array_equal(networks.scores(model, corpus.read()) > 0.5, corpus.labels)
 
 
+def test_a_zero_head_starts_with_no_opinion_and_learns(make, corpus):
+    model = make("bert", zero_head=True)
+    assert set(networks.scores(model, corpus.read())) == {0.5}
+    model, _ = networks.trained(model, corpus, 60, 15)
+    assert np.array_equal(networks.scores(model, corpus.read()) > 0.5, corpus.labels)
+
+
 def test_samples_are_all_boundaries_prepared_as_in_scoring(make, corpus):
     model = make("roberta", max_tokens=24)
     samples = corpus.read(model.epoch_samples(corpus, seeded_rng(0)))
