@@ -37,7 +37,8 @@ def rotated(vectors: np.ndarray) -> np.ndarray:
     size = min(-(-width // BAND), _MOST_BANDS) * BAND
     signed = np.pad(vectors * _signs(width), ((0, 0), (0, -width % size)))
     folded = signed.reshape(count, -1, size).sum(1, np.float32)
-    return np.asarray(folded.reshape(-1, BAND) @ _hadamard()).reshape(count, size)
+    # In fp32, some CPUs would round the product differently for each number of rows.
+    return np.asarray(folded.reshape(-1, BAND) @ _hadamard(), np.float32).reshape(count, size)
 
 
 def of_rotated(rows: np.ndarray) -> np.ndarray:
@@ -177,4 +178,4 @@ def _signs(width: int) -> np.ndarray:
 def _hadamard() -> np.ndarray:
     places = np.arange(BAND)
     is_negative = np.bitwise_count(places[:, None] & places) % 2
-    return np.where(is_negative, -(BAND**-0.5), BAND**-0.5).astype(np.float32)
+    return np.where(is_negative, -(BAND**-0.5), BAND**-0.5)
