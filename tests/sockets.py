@@ -14,6 +14,17 @@ class Sockets:
     listening: set = field(default_factory=set)
     peers: set = field(default_factory=set)
 
+    def look(self, pid):
+        with suppress(psutil.NoSuchProcess):
+            root = psutil.Process(pid)
+            self.family |= {root, *root.children(recursive=True)}
+        pids = {each.pid for each in self.family}
+        for socket in psutil.net_connections("tcp"):
+            if socket.pid in pids and socket.status == psutil.CONN_LISTEN:
+                self.listening.add(socket.laddr)
+            elif socket.pid in pids and socket.raddr:
+                self.peers.add(socket.raddr)
+
     def beyond_loopback(self):
         addresses = {ipaddress.ip_address(each.ip): each for each in self.listening | self.peers}
         plain = {getattr(ip, "ipv4_mapped", None) or ip: each for ip, each in addresses.items()}
@@ -26,15 +37,7 @@ def watching(pid):
 
     def watch():
         while not done.wait(1):
-            with suppress(psutil.NoSuchProcess):
-                root = psutil.Process(pid)
-                found.family |= {root, *root.children(recursive=True)}
-            pids = {each.pid for each in found.family}
-            for socket in psutil.net_connections("tcp"):
-                if socket.pid in pids and socket.status == psutil.CONN_LISTEN:
-                    found.listening.add(socket.laddr)
-                elif socket.pid in pids and socket.raddr:
-                    found.peers.add(socket.raddr)
+            found.look(pid)
 
     thread = Thread(target=watch)
     thread.start()

@@ -58,6 +58,7 @@ def test_the_ui_answers_on_loopback_once_it_prints_its_address(store, raypan):
             assert server.stdout.readline().startswith(f"Open http://127.0.0.1:{port}/".encode())
             assert b'"raypan"' in build_opener(ProxyHandler({})).open(address, timeout=60).read()
             assert f"--port {port}: Address already in use" in raypan(*command, status=1).err
+            sockets.look(server.pid)  # It may have listened for less time than the watcher sleeps.
             family = psutil.Process(server.pid).children(recursive=True)
         finally:
             server.terminate()
