@@ -23,13 +23,10 @@ from raypan.utils.hashing import seeded_rng
 
 CHECKOUT = Path(__file__).parents[2]
 
-_SETTINGS = "train.workers=2", "train.zero_stage=2", "train.device=cpu", "overwrite=true"
+_SHARDED = "train.workers=2", "train.zero_stage=2", "train.device=cpu"
 _RECIPES = {
-    "verification/ngram-net": ["train.batch_size=32", "train.max_steps=100"],
-    "style-change/document": [
-        *("model.backbone=sentence-transformers/all-MiniLM-L6-v2", "model.unit_tokens=32"),
-        *("train.batch_size=8", "train.learning_rate=1e-4", "train.max_steps=50"),
-    ],
+    "verification/ngram-net": [*_SHARDED, "train.batch_size=32", "train.max_steps=100"],
+    "style-change/trees": [],
 }
 
 
@@ -51,7 +48,7 @@ def main(folder: Path) -> None:
                 "tracking.uri": store,
             }
             where = [f"{key}={path}" for key, path in places.items()]
-            _submit(cluster, "jobs/train.py", recipe, *_SETTINGS, *own, *where)
+            _submit(cluster, "jobs/train.py", recipe, *own, *where, "overwrite=true")
             model = "-m", f"models:/{name}/latest", "--tracking-uri", str(store)
             _submit(cluster, "jobs/score.py", *model, "-i", str(data / "test"), "-o", str(answers))
             rows += _measures(task, data / "test", answers)
