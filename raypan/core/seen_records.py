@@ -15,9 +15,9 @@ def describe(corpus: Corpus, earlier: Iterable[str | None] = ()) -> str:
     return b64encode(np.unique(hashes).astype("<u4").tobytes()).decode()
 
 
-def among(corpus: Corpus, described: str) -> np.ndarray:
-    """Return a mask of the records that are described, whatever their ids and labels."""
-    return np.isin(_hashes(corpus), _decoded(described))
+def among(corpus: Corpus, *described: str) -> np.ndarray:
+    """Return a mask of the records in any of the descriptions, whatever their ids and labels."""
+    return np.isin(_hashes(corpus), np.concatenate([_decoded(each) for each in described]))
 
 
 def _hashes(corpus: Corpus) -> np.ndarray:

@@ -51,16 +51,12 @@ class Datasets:
 class SeenByMembers:
     """The records that an ensemble's members trained on, which cannot measure the ensemble."""
 
-    described: Sequence[str] = ()
-    fits_on_unseen: bool = False  # If so, half of the other records stay in the training set.
-
-    def among(self, corpus: Corpus) -> np.ndarray:
-        masks = [seen_records.among(corpus, each) for each in self.described]
-        return np.asarray(np.any([np.zeros(len(corpus), bool), *masks], axis=0))
+    described: Sequence[str]
+    fits_on_unseen: bool  # If so, half of the other records stay in the training set.
 
     def hold_out(self, corpus: Corpus, fraction: float, seed: int) -> np.ndarray | None:
         """Return a mask of unseen records for validation, or None if any split is as good."""
-        unseen = np.flatnonzero(~self.among(corpus))
+        unseen = np.flatnonzero(~seen_records.among(corpus, *self.described))
         most = len(unseen) // 2 if self.fits_on_unseen else len(unseen)
         if not most or len(unseen) == len(corpus):
             return None
@@ -88,7 +84,7 @@ def read_datasets(
     sets, fingerprints = call(mapper, _load_and_split, task, inputs, *plan)
     log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in sets.named().items()))
     for name, corpus in sets.held_out().items():
-        if seen and (count := seen.among(corpus).sum()):
+        if seen and (count := seen_records.among(corpus, *seen.described).sum()):
             log.warning(
                 f"model.members trained on {count:,} of the {len(corpus):,} {name} {task.unit}, so"
                 " the results on them are too good"
