@@ -34,7 +34,7 @@ class NliSettings(AnyBackboneSettings):
     """The dropout rate in the classification head."""
     zero_head: bool = Field(False, exclude_if=lambda value: not value)
     """Whether the head's last layer starts at zero. A random one may read an encoder that already
-    compares texts with the wrong sign, and training then wipes out what the encoder knew."""
+    compares texts with the wrong sign at first."""
     splice: bool = Field(False, exclude_if=lambda value: not value)
     """Whether each epoch shuffles every author's run of paragraphs and reverses half of the
     documents, so that it has new pairs. It suits documents whose order means little, as PAN's."""
