@@ -55,6 +55,15 @@ def test_the_band_raises_pans_overall_score():
     assert with_band["overall"] > without["overall"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_threshold_does_not_follow_the_noise_of_few_labels(seed):
+    rng = seeded_rng("few", seed)
+    raw = sigmoid(rng.normal(0, 2, 300))
+    labels = (rng.random(300) < raw).astype(int)
+    threshold = catalog.task("style-change").calibrate(labels, raw, Calibrate()).threshold
+    assert threshold == pytest.approx(0.5, abs=0.05)
+
+
 def test_the_threshold_moves_towards_the_rare_class():
     rng = seeded_rng("threshold")
     raw = sigmoid(rng.normal(-2.5, 1, 4000))

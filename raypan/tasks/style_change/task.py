@@ -45,6 +45,16 @@ def macro_f1(labels: np.ndarray, changes: np.ndarray, weights: np.ndarray | None
     return sum(ratio(2 * right, 2 * right + wrong) for right in counts[[0, 3]]) / 2
 
 
+def _best_threshold(probabilities: np.ndarray) -> float:
+    """Return the threshold with the best macro F1 that calibrated probabilities lead one to expect.
+
+    The best one on the labels themselves follows their noise, and does worse on new documents.
+    """
+    labels = np.repeat([0, 1], len(probabilities))
+    values, weights = np.tile(probabilities, 2), np.r_[1 - probabilities, probabilities]
+    return max(_THRESHOLDS, key=lambda threshold: macro_f1(labels, values > threshold, weights))
+
+
 def _documents_among(paths: list[str]) -> list[str]:
     """Return the documents among one folder's files. A zip file is a folder of its own."""
     if folders.holds_documents(paths):
@@ -126,9 +136,7 @@ class StyleChange(AdaptableTask):
 
     def calibrate(self, labels: np.ndarray, raw: np.ndarray, settings: Calibrate) -> Calibration:
         plain = Calibration.platt(labels, raw)
-        values = plain.apply(raw)
-        best = max(_THRESHOLDS, key=lambda threshold: macro_f1(labels, values > threshold))
-        return plain.model_copy(update={"threshold": best})
+        return plain.model_copy(update={"threshold": _best_threshold(plain.apply(raw))})
 
     def answers(self, records: pa.Table, scores: Scores) -> pa.Table:
         changes = solutions.changes_of(scores)
