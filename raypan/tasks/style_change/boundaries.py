@@ -31,3 +31,10 @@ def as_pairs(corpus: Corpus) -> Corpus:
     return corpus.with_records(
         table_of([{"texts": keys, "labels": [label]} for keys, label in pairs])
     )
+
+
+def undersampled(pairs: Corpus, rng: np.random.Generator) -> Corpus:
+    """Return all pairs of the rarer label, and as many of the other. A lone label stays whole."""
+    kinds = [rng.permutation(np.flatnonzero(pairs.labels == n)) for n in np.unique(pairs.labels)]
+    kept = np.concatenate([each[: min(map(len, kinds))] for each in kinds])
+    return pairs.subset(np.isin(np.arange(len(pairs)), kept))

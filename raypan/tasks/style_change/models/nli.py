@@ -17,7 +17,7 @@ from raypan.nn.encoders.backbone import AnyBackboneSettings, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.portable import Portable
 from raypan.nn.transformer import TransformerModel
-from raypan.tasks.style_change.boundaries import adjacent, as_pairs, spliced
+from raypan.tasks.style_change.boundaries import adjacent, as_pairs, spliced, undersampled
 from raypan.tasks.style_change.truncation import Truncation, truncate
 
 
@@ -38,6 +38,9 @@ class NliSettings(AnyBackboneSettings):
     splice: bool = Field(False, exclude_if=lambda value: not value)
     """Whether each epoch shuffles every author's run of paragraphs and reverses half of the
     documents, so that it has new pairs. It suits documents whose order means little, as PAN's."""
+    undersample: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether each epoch takes all boundaries of the rarer kind, and a new draw of as many others.
+    Where one kind is rare, an epoch is then much shorter. Calibrate such a model."""
 
 
 class Network(nn.Module):
@@ -69,7 +72,10 @@ class Nli(TransformerModel):
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
         documents = spliced(corpus, rng) if self.settings.splice else corpus
-        return super().epoch_samples(as_pairs(documents), rng)
+        pairs = as_pairs(documents)
+        if self.settings.undersample:
+            pairs = undersampled(pairs, rng)
+        return super().epoch_samples(pairs, rng)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         return {**self._input(*record.texts), "labels": np.array(record.labels)}
