@@ -6,5 +6,5 @@ task: style-change
 model:
   name: trees
   trees: 1500
-  learning_rate: 0.08
-  leaves: 12
+  learning_rate: 0.06
+  leaves: 24

@@ -1,7 +1,7 @@
 """Models that fit themselves in one call."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ class FitContext:
     seed: int
     load: Callable[[str], Predictor]
     score: Callable[[Predictor, Corpus], np.ndarray]
+    embed: Callable[[Predictor, Sequence[str]], np.ndarray]  # A row for each text.
     data: str | None = None  # The fingerprint of `data.train`, before any split.
 
 

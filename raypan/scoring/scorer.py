@@ -26,6 +26,7 @@ from raypan.utils.progress import Progress
 
 log = logging.getLogger(__name__)
 
+_TEXTS_IN_A_TASK = 512
 _PROCESS_BYTES = 2**30
 _COPIES_OF_WEIGHTS = 3  # The file, its tensors, and the network that they are loaded into.
 
@@ -56,6 +57,12 @@ class Scorer:
         tables = [corpus.records.take(rows) for rows in numbers]
         parts = self._score(tables, corpus.store, scratch / "scoring" / uuid.uuid4().hex)
         return stages.concatenated(parts, self.predictor.calibration.threshold)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the vector of each text as it is, with no repair and no refusal."""
+        stage = model_stage(stages.embed_texts, self.with_workload(len(texts)).predictor)
+        batches = list(chunks(texts, _TEXTS_IN_A_TASK))
+        return np.concatenate(list(self._map("Embedded texts", batches, stage)))
 
     def with_workload(self, workload: int) -> Self:
         """Tell the model the whole job's size, so that a resumed job compiles and rounds alike."""

@@ -61,6 +61,12 @@ def predict(predictor: Predictor, block: Block) -> Block:
     return for_each_shard(block, lambda _, encoded: predictor.predict(encoded))
 
 
+def embed_texts(predictor: Predictor, texts: Sequence[str]) -> np.ndarray:
+    embedder = predictor.model.embedder()
+    assert embedder
+    return embedder.embed_vectors(embedder.encode_texts(texts))
+
+
 def write_answers(task: Task, block: Block) -> Scores | None:
     """Write each shard's answers, or return the scores of rows that are no shard."""
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from raypan.config.settings import Calibrate, Data, Settings, Split
 from raypan.core import seen_records
+from raypan.core.metadata import ModelMetadata
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
 from raypan.corpus.corpus import Corpus, StoredCorpus
@@ -51,12 +52,18 @@ class Datasets:
 class SeenByMembers:
     """The records that an ensemble's members trained on, which cannot measure the ensemble."""
 
-    described: Sequence[str]
+    members: Mapping[str, ModelMetadata]
     fits_on_unseen: bool  # If so, half of the other records stay in the training set.
 
-    def hold_out(self, corpus: Corpus, fraction: float, seed: int) -> np.ndarray | None:
+    def among(self, corpus: Corpus, origin: str) -> np.ndarray:
+        """Return a mask of the seen records, which are from an input with that fingerprint."""
+        return seen_records.by_any(self.members.values(), corpus, {origin})
+
+    def hold_out(
+        self, corpus: Corpus, origin: str, fraction: float, seed: int
+    ) -> np.ndarray | None:
         """Return a mask of unseen records for validation, or None if any split is as good."""
-        unseen = np.flatnonzero(~seen_records.among(corpus, *self.described))
+        unseen = np.flatnonzero(~self.among(corpus, origin))
         most = len(unseen) // 2 if self.fits_on_unseen else len(unseen)
         if not most or len(unseen) == len(corpus):
             return None
@@ -84,10 +91,12 @@ def read_datasets(
     sets, fingerprints = call(mapper, _load_and_split, task, inputs, *plan)
     log.info(", ".join(f"{name}: {len(each):,} {task.unit}" for name, each in sets.named().items()))
     for name, corpus in sets.held_out().items():
-        if seen and (count := seen_records.among(corpus, *seen.described).sum()):
+        origin = fingerprints.get(name, fingerprints["train"])
+        if seen and (count := seen.among(corpus, origin).sum()):
+            is_sure = all(each.trained_on for each in seen.members.values())
             log.warning(
-                f"model.members trained on {count:,} of the {len(corpus):,} {name} {task.unit}, so"
-                " the results on them are too good"
+                f"model.members {'' if is_sure else 'may have '}trained on {count:,} of the"
+                f" {len(corpus):,} {name} {task.unit}, which makes the results on them too good"
             )
     return sets, fingerprints
 
@@ -120,7 +129,7 @@ def _load_and_split(
 
     def split_off(split: Split) -> tuple[Corpus, Corpus]:
         corpus = read["train"]
-        held = seen.hold_out(corpus, split.fraction, seed) if seen else None
+        held = seen.hold_out(corpus, fingerprints["train"], split.fraction, seed) if seen else None
         if held is None:
             return task.split(corpus, split, seed)
         return corpus.subset(~held), corpus.subset(held)

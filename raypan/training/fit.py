@@ -38,26 +38,37 @@ class FitResult:
 
 
 def fit_classical(
-    kind: type[ClassicalModel], settings: Settings, sets: Datasets, scratch: Uri, data: str
+    kind: type[ClassicalModel],
+    settings: Settings,
+    sets: Datasets,
+    scratch: Uri,
+    data: str,
+    members: Mapping[str, Predictor],
 ) -> FitResult:
+    """Fit a model in one call. `members` are the models that the job has loaded already."""
     on_ray = RayMapper(wait_seconds=settings.train.wait_seconds)
     here: Mapper = map_locally if resources.has_cpus_here() else on_ray
 
-    def score(predictor: Predictor, corpus: Any) -> Scores:
+    def scorer(predictor: Predictor, count: int) -> Scorer:
         # Actors take longer to start than a classical model takes for a small set.
-        is_small = not predictor.model.wants_gpu and len(corpus) <= _SMALL_SET
+        is_small = not predictor.model.wants_gpu and count <= _SMALL_SET
         predictor = predictor.on(Runtime(precision=settings.train.precision))
-        return Scorer(predictor, here if is_small else on_ray).score_corpus(corpus, scratch)
+        return Scorer(predictor, here if is_small else on_ray)
+
+    def score(predictor: Predictor, corpus: Any) -> Scores:
+        return scorer(predictor, len(corpus)).score_corpus(corpus, scratch)
 
     job = FitContext(
         settings.seed,
-        load=lambda name: load_model(name, settings.tracking.uri)[0],
+        load=lambda name: members.get(name) or load_model(name, settings.tracking.uri)[0],
         score=lambda predictor, corpus: score(predictor, corpus).values,
+        embed=lambda predictor, texts: scorer(predictor, len(texts)).embed_texts(texts),
         data=data,
     )
     log.info(f"Fitting {settings.model.name}")
     # An ensemble's members may be folders that only this machine has.
-    fitter = map_locally if getattr(settings.model, "members", None) else here
+    has_members = any(getattr(settings.model, key, None) for key in ("members", "encoder"))
+    fitter = map_locally if has_members else here
     model = kind(settings.model, call(fitter, kind.fit, settings.model, sets.train, job))
     predictor = Predictor(catalog.task(settings.task), model)
     return FitResult(

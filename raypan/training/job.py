@@ -114,7 +114,9 @@ class _Job:
         if is_neural := not issubclass(kind, ClassicalModel):
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
-        sets, data = self._read(self._seen_by_members(kind))
+        members = self._members(kind)
+        about = {name: each.metadata for name, each in members.items()}
+        sets, data = self._read(SeenByMembers(about, kind.fits_on_unseen) if members else None)
         first, model, parent = self.lock.scratch / "first" / WEIGHTS, None, None
         if self.parent:
             log.info(f"Starting from {self.parent.name}")
@@ -147,7 +149,7 @@ class _Job:
             log.info("The model is trained already")
             predictor = Predictor.load(folder / results.MODEL, stored=True)
         else:
-            fitted = self._fit(kind, model, sets, data, run)
+            fitted = self._fit(kind, model, members, sets, data, run)
             self.lock.check()
             origin: dict[str, Any] = {"run": run.id, "settings": results.digest(settings)}
             origin |= {"parent": parent} if parent else {}
@@ -198,17 +200,22 @@ class _Job:
         builder = CorpusBuilder(self.lock.scratch, self.mapper)
         return read_datasets(self.settings, task, builder, self.mapper, seen)
 
-    def _seen_by_members(self, kind: Any) -> SeenByMembers | None:
+    def _members(self, kind: Any) -> dict[str, Predictor]:
+        """Load the members that decide the split, once, so that a moved alias cannot swap one."""
         settings = self.settings
         if not (issubclass(kind, Ensemble) and catalog.task(settings.task).remembers_records):
-            return None
+            return {}
         names = getattr(settings.model, "members", ())
-        about = [load_model(name, settings.tracking.uri)[0].metadata for name in names]
-        described = [each.trained_on for each in about if each.trained_on]
-        return SeenByMembers(described, kind.fits_on_unseen) if described else None
+        return {name: load_model(name, settings.tracking.uri)[0] for name in names}
 
     def _fit(
-        self, kind: Any, model: Any, sets: Datasets, data: dict[str, str], run: Run
+        self,
+        kind: Any,
+        model: Any,
+        members: dict[str, Predictor],
+        sets: Datasets,
+        data: dict[str, str],
+        run: Run,
     ) -> FitResult:
         settings, scratch = self.resolved, self.lock.scratch
         run.tags({f"data.{name}": fingerprint for name, fingerprint in data.items()})
@@ -224,5 +231,5 @@ class _Job:
         if model:
             fitted = fit_neural(model, settings, sets, scratch, run)
         else:
-            fitted = fit_classical(kind, settings, sets, scratch, data["train"])
+            fitted = fit_classical(kind, settings, sets, scratch, data["train"], members)
         return replace(fitted, summary={**fitted.summary, "audit": findings})

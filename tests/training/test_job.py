@@ -14,7 +14,7 @@ from raypan.core.predictor import Predictor
 from raypan.corpus.records import Record
 from raypan.storage.uri import Uri
 from raypan.tracking.loader import load_model
-from tests import corpora, trees
+from tests import corpora, published, trees
 from tests.sockets import watching
 
 
@@ -176,3 +176,16 @@ def test_an_ensemble_is_measured_only_where_no_member_trained(cluster, raypan, t
         "trained on 120 of the 240 validation"
         in raypan("train", "style-change/average", both, *given).err
     )
+    manifest = json.loads((file := tmp_path / "member" / "model" / "raypan.json").read_text())
+    del manifest["about"]["trained_on"]  # As in a folder of the first release.
+    file.write_text(json.dumps(manifest))
+    older = raypan("train", "style-change/average", both, "data.train=data", "output=older")
+    assert "model.members may have trained on" in older.err
+
+
+def test_trees_embed_their_paragraphs_on_the_cluster(cluster, raypan, tmp_path):
+    corpora.write_documents(tmp_path / "data", 120, words=30)
+    given = "data.train=data", "model.trees=5", f"model.encoder={published.usual_folder()}"
+    assert "Embedded texts" in raypan("train", "style-change/trees", *given, "output=out").err
+    raypan("score", "-m", "out/model", "-i", "data", "-o", "answers", "--local")
+    assert len(list((tmp_path / "answers").glob("solution-problem-*.json"))) == 120

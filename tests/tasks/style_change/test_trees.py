@@ -1,10 +1,12 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from markupsafe import escape
+from scipy import sparse
 
 from raypan.core import seen_records
 from raypan.core.metadata import ModelMetadata
@@ -16,7 +18,7 @@ from raypan.tasks.style_change.trees import stacking
 from raypan.tasks.style_change.trees.context import Boundaries
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
-from tests import corpora
+from tests import corpora, published
 from tests.fitting import fit, values
 
 RECIPE, QUICK = "style-change/trees", ("model.trees=30", "model.learning_rate=0.3")
@@ -70,7 +72,7 @@ def test_it_learns_another_script(tmp_path):
     assert f1(fitted, documents(tmp_path, 1, table=CYRILLIC)) > 0.85
 
 
-def test_a_score_depends_on_its_document_alone(model, unseen):
+def check_documents_are_scored_alone(model, unseen):
     odd = ["One paragraph."], ["", " "], ["a" * 20_000, "\u732b" * 40, "!", "!"]
     records = [*unseen.read()[:12], *(Record(None, texts) for texts in odd)]
     alone = [values(model, [each]) for each in records]
@@ -79,10 +81,20 @@ def test_a_score_depends_on_its_document_alone(model, unseen):
     assert together == pytest.approx(np.concatenate([alone[n] for n in order]), abs=1e-6)
 
 
+def test_a_score_depends_on_its_document_alone(model, unseen):
+    check_documents_are_scored_alone(model, unseen)
+
+
 def test_context_stays_inside_a_document():
     found = Boundaries([3, 1, 2]).around(np.array([1.0, 3.0, 7.0]))
     expected = [[1, np.nan, 3, 2, -1, 0], [3, 1, np.nan, 2, 1, 1], [7, np.nan, np.nan, 7, 0, 0]]
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_term_is_exclusive_if_no_third_paragraph_of_its_document_has_it():
+    vectors = sparse.csr_array([[0.6, 0.8, 0], [0.6, 0.8, 0], [0, 0.6, 0.8], [1, 0, 0], [1, 0, 0]])
+    expected = [[0.36, 0.64, 1, 1, 2], [0, 0.48, 0.64, 0.36, 1], [1, 0, 1, 1, 1]]
+    np.testing.assert_allclose(Boundaries([3, 2]).overlaps(vectors), expected, atol=1e-9)
 
 
 def test_segment_says_what_marks_each_boundary(folder, unseen, raypan):
@@ -119,6 +131,26 @@ def test_the_blend_is_fitted_only_where_no_member_trained(model, unseen):
     child = ModelMetadata(trained_on=seen_records.describe(unseen.subset(second), [parent, None]))
     fresh = stacking.unseen_by({"child": replace(model, metadata=child)}, unseen, [None])
     assert fresh.tolist() == (~first & ~second).tolist()
+
+
+@pytest.mark.slow
+def test_an_encoder_is_read_and_kept_in_the_folder(unseen, tmp_path):
+    published.encoder(tmp_path / "encoder")
+    given = documents(tmp_path, 0), *QUICK, f"model.encoder={tmp_path / 'encoder'}"
+    fit(RECIPE, *given).save(Uri.of(tmp_path / "model"))
+    shutil.rmtree(tmp_path / "encoder")
+    model = Predictor.load(Uri.of(tmp_path / "model"))
+    assert f1(model, unseen) > 0.85
+    assert len(model.model.signs(longest(unseen))) == len(longest(unseen)) - 1
+    check_documents_are_scored_alone(model, unseen)
+    encoded = model.model.encode(unseen.read())
+    shuffled = replace(encoded, for_encoder=encoded.for_encoder[::-1])
+    assert not np.allclose(model.model.predict(shuffled), model.model.predict(encoded))
+
+
+def test_a_trained_model_is_no_encoder(folder, unseen):
+    with pytest.raises(UserError, match="not a published encoder"):
+        fit(RECIPE, unseen, f"model.encoder={folder}")
 
 
 def test_too_few_boundaries_are_refused(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +15,8 @@ from raypan.core import catalog
 from raypan.core.calibration import FEWEST_OF_A_CLASS, Calibration, fit_logistic
 from raypan.core.classical import FitContext
 from raypan.core.ensemble import Ensemble, load_member, packed
-from raypan.core.model import Files, as_json
-from raypan.core.predictor import Encoded
+from raypan.core.model import Files, Model, Runtime, as_json
+from raypan.core.predictor import Encoded, Predictor
 from raypan.core.scores import logit, sigmoid
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import Record, sizes
@@ -39,31 +40,54 @@ class TreesSettings(ModelSettings):
     members: list[Name] = Field([])
     """Trained models to stack, as folders or URIs. Their odds are blended with the trees' on those
     documents of `data.train` that no member trained on."""
+    encoder: Name | None = Field(None, exclude_if=lambda value: value is None)
+    """A published sentence encoder, as `hf://OWNER/NAME` or a folder. It is not trained. The trees
+    read its cosines beside their own, and the model folder keeps a copy of it."""
     trees: Count = 1500
     """The most trees in each of the five folds. Boosting stops when they no longer help."""
-    learning_rate: float = Field(0.08, gt=0, le=1)
+    learning_rate: float = Field(0.06, gt=0, le=1)
     """The share of each tree's correction that is kept."""
-    leaves: int = Field(12, ge=2)
+    leaves: int = Field(24, ge=2)
     """The most leaves of a tree."""
     sample: Count = 20_000
     """The most documents to fit on. The seed determines the sample."""
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """What can be made of some documents without weights."""
+
+    boundaries: Boundaries
+    found: Features  # Empty if they have no boundary.
+    for_members: Sequence[Encoded] = ()
+    for_encoder: Any = None
+
+
 class Trees(Ensemble):
+    """Its `members` are the stacked models, and then any encoder."""
+
     Settings = TreesSettings
     libraries = ("lightgbm",)
     fits_on_unseen = True
 
+    def __init__(self, settings: Any, files: Files, runtime: Runtime | None = None) -> None:
+        super().__init__(settings, files, runtime)
+        self.shard_size = min(self.shard_size, Model.shard_size)
+        self._stacked = self.members[: len(settings.members)]
+        self._encoder = self.members[-1].model.embedder() if settings.encoder else None
+
     @classmethod
     def fit(cls, settings: TreesSettings, corpus: Corpus, job: FitContext) -> Files:
         members = [load_member(name, _TASK, job) for name in settings.members]
+        encoders = [_load_encoder(settings.encoder, job)] if settings.encoder else []
         whole = {job.data, corpus.fingerprint()}
         corpus = corpus.sample(settings.sample, seeded_rng(job.seed, "fitting sample"))
         fresh = stacking.unseen_by(dict(zip(settings.members, members, strict=True)), corpus, whole)
         records, labels = corpus.read(), corpus.labels
         boundaries = Boundaries([len(each.texts) for each in records])
         folds = _folds(boundaries, labels, job.seed)
-        counts = Counts.of([text for each in records for text in each.texts])
+        texts = _paragraphs(records)
+        counts = Counts.of(texts)
         chosen, found = Spaces.of_marks(counts, boundaries.left, labels), Features()
         marks = chosen.count_marks(counts)
 
@@ -76,6 +100,8 @@ class Trees(Ensemble):
             for name, columns in features.of(boundaries, *fitted_to(~held)[1:]).items():
                 found.setdefault(name, columns)[held] = columns[held]
         spaces, cues, _ = fitted_to(slice(None))
+        for encoder in encoders:
+            found |= features.of_encoder(boundaries, job.embed(encoder, texts))
         boosters, odds = _boost(settings, features.table(found), labels, folds, job.seed)
         blend: list[float] = []
         if members:
@@ -87,7 +113,7 @@ class Trees(Ensemble):
         calibration = catalog.task(_TASK).calibrate(labels, sigmoid(odds), Calibrate(enabled=True))
         fitted = {"boosters": boosters, "blend": blend, "calibration": calibration.model_dump()}
         return {
-            **packed(members),
+            **packed([*members, *encoders]),
             MARKS: as_json(spaces.marks),
             SPACES: save(dict(spaces.arrays)),
             CUES: save(dict(cues.arrays)),
@@ -97,25 +123,30 @@ class Trees(Ensemble):
     def own_calibration(self) -> Calibration:
         return Calibration(**self._fitted["calibration"])
 
-    def encode(self, records: Sequence[Record]) -> tuple[Boundaries, Features, list[Encoded]]:
+    def encode(self, records: Sequence[Record]) -> Inputs:
         boundaries = Boundaries([len(each.texts) for each in records])
         if not len(boundaries.left):
-            return boundaries, {}, []
-        paragraphs = self._spaces.embed(Counts.of([p for each in records for p in each.texts]))
-        found = features.of(boundaries, self._cues, paragraphs)
-        return boundaries, found, [member.encode(records) for member in self.members]
+            return Inputs(boundaries, {})
+        texts = _paragraphs(records)
+        return Inputs(
+            boundaries,
+            features.of(boundaries, self._cues, self._spaces.embed(Counts.of(texts))),
+            [member.encode(records) for member in self._stacked],
+            self._encoder.encode_texts(texts) if self._encoder else None,
+        )
 
-    def predict(self, encoded: tuple[Boundaries, Features, list[Encoded]]) -> np.ndarray:
-        if not encoded[1]:
+    def predict(self, encoded: Inputs) -> np.ndarray:
+        if not encoded.found:
             return np.empty(0)
-        own, _, theirs = self._odds(*encoded)
+        own, _, theirs = self._odds(encoded, self._features(encoded))
         return sigmoid(own + theirs)
 
     def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
         encoded = self.encode([Record(None, paragraphs)])
-        _, weight, theirs = self._odds(*encoded)
-        meanings = features.meanings(encoded[1], self._spaces.habit_names)
-        contributions = weight * self._mean(encoded[1], pred_contrib=True)
+        found = self._features(encoded)
+        _, weight, theirs = self._odds(encoded, found)
+        meanings = features.meanings(found, self._spaces.habit_names)
+        contributions = weight * self._mean(found, pred_contrib=True)
         signs = []
         for shares, blended in zip(contributions, theirs, strict=True):
             sums = defaultdict(float, {_MEMBERS: float(blended)})
@@ -125,17 +156,21 @@ class Trees(Ensemble):
             signs.append({n: round(sums[n], 2) for n in strongest if abs(sums[n]) >= _LEAST_SIGN})
         return signs
 
-    def _odds(
-        self, boundaries: Boundaries, found: Features, encoded: list[Encoded]
-    ) -> tuple[np.ndarray, float, np.ndarray]:
+    def _features(self, encoded: Inputs) -> Features:
+        if not self._encoder:
+            return encoded.found
+        vectors = self._encoder.embed_vectors(encoded.for_encoder)
+        return encoded.found | features.of_encoder(encoded.boundaries, vectors)
+
+    def _odds(self, encoded: Inputs, found: Features) -> tuple[np.ndarray, float, np.ndarray]:
         """Return the trees' part of the log-odds, their weight in it, and the members' part."""
         own = self._mean(found, raw_score=True)
-        if not self.members:
+        if not self._stacked:
             return own, 1, np.zeros(len(own))
-        parts = zip(self.members, encoded, strict=True)
+        parts = zip(self._stacked, encoded.for_members, strict=True)
         theirs = [logit(member.predict(each).values) for member, each in parts]
         weight, *weights, intercept = self._fitted["blend"]
-        inputs = stacking.inputs(boundaries, own, theirs)
+        inputs = stacking.inputs(encoded.boundaries, own, theirs)
         return weight * own + intercept, weight, inputs[:, 1:] @ weights
 
     def _mean(self, found: Features, **kind: bool) -> np.ndarray:
@@ -159,6 +194,21 @@ class Trees(Ensemble):
     @cached_property
     def _cues(self) -> Cues:
         return Cues(load(self.files[CUES]))
+
+
+def _paragraphs(records: Sequence[Record]) -> list[str]:
+    return [text for each in records for text in each.texts]
+
+
+def _load_encoder(name: str, job: FitContext) -> Predictor:
+    encoder = job.load(name)
+    if not encoder.model.is_published:
+        raise UserError(
+            f"model.encoder: {name} is a trained raypan model, and not a published encoder.",
+            "Give one such as hf://sentence-transformers/all-MiniLM-L6-v2."
+            " A style-change model belongs in model.members",
+        )
+    return encoder
 
 
 def _folds(boundaries: Boundaries, labels: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -191,6 +241,7 @@ def _boost(
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         "min_data_in_leaf": min(max(len(labels) // 50, 5), 40),
+        "extra_trees": True,
         "feature_fraction": 0.2,
         "lambda_l2": 20,
         "max_bin": 63,

@@ -14,7 +14,7 @@ class Boundaries:
     """The boundaries of documents whose paragraphs are the rows of one array, end to end."""
 
     def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
-        owners = np.repeat(np.arange(len(sizes)), sizes)
+        self._owners = owners = np.repeat(np.arange(len(sizes)), sizes)
         self.left = np.flatnonzero(owners[:-1] == owners[1:])  # The row before each boundary.
         self.documents = owners[self.left]
         self._before = self.left - (np.cumsum(sizes) - sizes)[self.documents]
@@ -64,6 +64,24 @@ class Boundaries:
         columns += [own - summary(earlier)[1], own - summary(later)[1]]
         columns += [own - summary([p for p in across if p[side] == side])[1] for side in (0, 1)]
         return np.column_stack([self.around(own), *columns])
+
+    def overlaps(self, vectors: sparse.csr_array) -> np.ndarray:
+        """Return what the terms that a boundary's two paragraphs share amount to.
+
+        The columns are the part of their cosine from terms that no other paragraph of the document
+        has, the rest of it, the share of each paragraph that the other has, and the terms' number.
+        """
+        documents = np.repeat(self._owners, np.diff(vectors.indptr))
+        keys = documents * vectors.shape[1] + vectors.indices
+        _, places, holders = np.unique(keys, return_inverse=True, return_counts=True)
+        in_two = vectors.copy()
+        in_two.data *= holders[places] == 2
+        before, after = vectors[self.left], vectors[self.left + 1]
+        exclusive, shared = in_two[self.left].multiply(after).sum(1), before.multiply(after)
+        covered = (side.multiply(shared.sign()).power(2).sum(1) for side in (before, after))
+        return np.column_stack(
+            [exclusive, shared.sum(1) - exclusive, *covered, shared.sign().sum(1)]
+        )
 
     def _shifted(self, values: np.ndarray, step: int) -> np.ndarray:
         is_inside = (self._after if step > 0 else self._before) > 0

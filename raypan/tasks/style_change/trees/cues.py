@@ -28,6 +28,7 @@ class Cues:
             model = LogisticRegression(solver="liblinear", dual=True, tol=0.05, random_state=0)
             model.fit(inputs, labels)
             arrays[name] = np.r_[model.coef_[0], model.intercept_].astype(np.float32)
+        arrays["surprises"] = _surprise_weights(paragraphs, left, labels)
         return cls(arrays | _author_axes(paragraphs.dense, left, labels))
 
     def odds(self, paragraphs: Paragraphs, left: np.ndarray) -> dict[str, np.ndarray]:
@@ -35,6 +36,10 @@ class Cues:
             name: inputs @ self.arrays[name][:-1] + self.arrays[name][-1]
             for name, inputs in _inputs(paragraphs, left)
         }
+
+    def surprises(self, paragraphs: Paragraphs, left: np.ndarray) -> np.ndarray:
+        """Return how far both paragraphs depart in the same way from the usual use of marks."""
+        return np.asarray(_joint_surprises(paragraphs, left) @ self.arrays["surprises"])
 
     def project(self, dense: np.ndarray) -> np.ndarray:
         """Return unit vectors along the axes on which one author's paragraphs agree most."""
@@ -49,6 +54,17 @@ def _inputs(paragraphs: Paragraphs, left: np.ndarray) -> Iterator[tuple[str, spa
     shared = words[left].multiply(words[left + 1]).sqrt()
     parts = 0.1 * abs(before - after), 0.2 * before.multiply(after), 2 * shared
     yield "agreement", sparse.hstack(parts, "csr")
+
+
+def _joint_surprises(paragraphs: Paragraphs, left: np.ndarray) -> np.ndarray:
+    return np.asarray(paragraphs.surprises[left] * paragraphs.surprises[left + 1])
+
+
+def _surprise_weights(paragraphs: Paragraphs, left: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Weigh the marks by how well they follow the author alone, the author, and the document."""
+    same, changed = (_joint_surprises(paragraphs, left[labels == n]).mean(0) for n in (0, 1))
+    weights = np.c_[(same - changed).clip(min=0), same.clip(min=0) ** 2, changed.clip(min=0) ** 2]
+    return np.asarray(normalize(weights, axis=0), np.float32)
 
 
 def _author_axes(dense: np.ndarray, left: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:

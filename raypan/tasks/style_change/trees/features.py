@@ -12,10 +12,10 @@ from raypan.tasks.style_change.trees.spaces import Paragraphs
 Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
 
 _MEANINGS = {
-    "the words that they share": ("words", "stems", "phrases", "letters", "rarest"),
-    "their subject": ("subjects", "fields", "details", "novelty"),
+    "the words that they share": ("words", "stems", "phrases", "letters", "rarest", "overlaps"),
+    "their subject": ("subjects", "fields", "details", "novelty", "encoder"),
     "their common words": ("common",),
-    "their habits together": ("shapes", "habits", "axes", "agreement"),
+    "their habits together": ("shapes", "habits", "axes", "agreement", "surprises"),
     "how they open and end": ("sides",),
     "the place in the document": ("position",),
     "their lengths": ("sizes",),
@@ -36,10 +36,19 @@ def of(boundaries: Boundaries, cues: Cues, paragraphs: Paragraphs) -> Features:
     shared = paragraphs.rarities[boundaries.left].minimum(paragraphs.rarities[boundaries.left + 1])
     rarest = shared.max(axis=1).toarray(), shared.power(4).sum(1)
     found["rarest"] = np.hstack([boundaries.around(each.ravel()) for each in rarest])
+    terms = (paragraphs.vectors[name] for name in ("stems", "phrases", "letters"))
+    found["overlaps"] = np.hstack([boundaries.overlaps(each) for each in terms])
     odds = cues.odds(paragraphs, boundaries.left)
     found |= {name: boundaries.around(each) for name, each in odds.items()}
+    together = cues.surprises(paragraphs, boundaries.left)
+    found["surprises"] = np.hstack([boundaries.around(each) for each in together.T])
     found["axes"] = boundaries.similarities(cues.project(paragraphs.dense))
     return found | {"position": boundaries.position()}
+
+
+def of_encoder(boundaries: Boundaries, vectors: np.ndarray) -> Features:
+    """Return the features that a sentence encoder's vectors of the paragraphs add."""
+    return {"encoder": boundaries.similarities(vectors)}
 
 
 def table(features: Features) -> np.ndarray:

@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from raypan.tasks.style_change.trees.counts import SHAPE, Counts
 
-_MARKS, _COMMON, _HABITS = 4000, 300, 48
+_MARKS, _FREQUENT, _COMMON, _HABITS = 4000, 1000, 300, 48
 _SUBJECT_WORDS = 15_000
 _SUBJECTS = {"fields": 30, "subjects": 150, "details": 500}  # The axes of each space.
 _FEWEST_USES = 3
@@ -29,6 +29,7 @@ class Paragraphs:
     rarities: sparse.csr_array  # How rare each of its words is.
     novelty: np.ndarray  # How much of it the subjects explain, and how rare its words are.
     habits: np.ndarray  # Its sizes, and the rates of the marks that follow an author best.
+    surprises: np.ndarray  # Which frequent marks it has, less the chance of that at its length.
     dense: np.ndarray  # What `Cues` projects.
 
 
@@ -44,6 +45,7 @@ class Spaces:
         marks = [mark for mark, count in uses.most_common(_MARKS) if count >= _FEWEST_USES] or [" "]
         found = cls(marks, {}).count_marks(counts)
         arrays = {"marks": _idf(found), "habits": _telling(found.sign(), left, labels)}
+        arrays |= _chances(counts, found[:, :_FREQUENT])
         habits = _habits(counts, found, arrays["habits"])
         return cls(marks, arrays | {"centre": habits.mean(0), "spread": habits.std(0) + 1e-3})
 
@@ -86,7 +88,10 @@ class Spaces:
         rarities = counts.hashed["words"].copy()
         rarities.data = arrays["words"][rarities.indices].astype(np.float32)
         novelty = np.c_[np.linalg.norm(subjects, axis=1), np.sqrt(rarities.power(2).sum(1))]
-        return Paragraphs(vectors, found.sign(), rarities, novelty, habits, dense)
+        has, shares = found.sign(), arrays["shares"]
+        expected = (_by_length(counts, arrays["rates"]) * arrays["burstiness"]).clip(max=1)
+        surprises = (has[:, :_FREQUENT] - expected) / np.sqrt(shares * (1 - shares) + 0.03)
+        return Paragraphs(vectors, has, rarities, novelty, habits, surprises, dense)
 
     def count_marks(self, counts: Counts) -> sparse.csr_array:
         numbers = self._numbers
@@ -121,6 +126,19 @@ def _weighted(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
     weighted = counts.copy()
     weighted.data = (1 + np.log(counts.data)) * idf[counts.indices]
     return normalize(weighted, copy=False)
+
+
+def _by_length(counts: Counts, rates: np.ndarray) -> np.ndarray:
+    """Return each paragraph's chance of each mark, if marks fell at random at these rates."""
+    return np.asarray(-np.expm1(-np.exp(counts.sizes[:, 1:2]) * rates))
+
+
+def _chances(counts: Counts, marks: sparse.csr_array) -> dict[str, np.ndarray]:
+    """Marks come in bursts, so fewer paragraphs have one than its rate a token would suggest."""
+    rates, shares = marks.sum(0) / np.exp(counts.sizes[:, 1]).sum(), marks.sign().mean(0)
+    burstiness = shares / (_by_length(counts, rates).mean(0) + 1e-9)
+    found = {"rates": rates, "shares": shares.clip(max=1), "burstiness": burstiness}
+    return {name: np.asarray(each, np.float32) for name, each in found.items()}
 
 
 def _habits(counts: Counts, marks: sparse.csr_array, columns: np.ndarray) -> np.ndarray:

@@ -18,17 +18,10 @@ log = logging.getLogger(__name__)
 def unseen_by(
     members: Mapping[str, Predictor], corpus: Corpus, fingerprints: Collection[str | None]
 ) -> np.ndarray:
-    """Return a mask of the documents that no member trained on.
-
-    A member that does not list its documents has seen all, if its data had one of the fingerprints.
-    """
+    """Return a mask of the documents that no member trained on. The fingerprints are the data's."""
     fresh = np.ones(len(corpus), bool)
     for name, member in members.items():
-        about = member.metadata
-        if about.trained_on:
-            fresh &= ~seen_records.among(corpus, about.trained_on)
-        elif "train" in about.data and about.data["train"] in fingerprints:
-            fresh[:] = False
+        fresh &= ~seen_records.by_any([member.metadata], corpus, fingerprints)
         if np.bincount(corpus.subset(fresh).labels, minlength=2).min() < FEWEST_OF_A_CLASS:
             raise UserError(
                 f"model.members: data.train has fewer than {FEWEST_OF_A_CLASS} boundaries of each"
