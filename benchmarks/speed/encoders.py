@@ -257,7 +257,7 @@ def decoder_training(bench: Bench, setup: Setup) -> Result:
 
 
 def cpu_training(bench: Bench) -> Iterator[Row]:
-    """Time `nli-cpu`'s steps. The peer gets the same frozen layers, dropout and precision."""
+    """Time steps with frozen layers. The peer gets the same layers, dropout and precision."""
     if bench.gpu_only:
         return
     precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"

@@ -1,20 +1,20 @@
-# The nli model on a six-layer RoBERTa, set up so that a CPU can train it. The encoder already
-# compares two texts, so it starts to learn sooner than a plain one does. Its first two layers are
-# frozen, it has no dropout, and its last layer computes only the CLS token.
+# The nli model on BERT, set up so that a CPU can train it. BERT was pretrained to say whether one
+# text follows another, so it starts to learn within a hundred steps. Only its last four layers
+# train, it reads the 128 tokens around the boundary, and its last layer computes only CLS.
 extends: style-change/nli-stable
 model:
-  backbone: cross-encoder/stsb-distilroberta-base
+  backbone: google-bert/bert-base-cased
+  max_tokens: 128
   pooling: cls
   zero_head: true
   trained_layers: 4
   backbone_dropout: 0
-  # PAN 2023's paragraphs are in no order. Turn this off if yours follow from each other.
-  splice: true
+  undersample: true
 train:
-  learning_rate: 4.0e-5
+  learning_rate: 8.0e-5
   # A CPU multiplies the matrices of about 2,000 tokens faster than larger ones.
   batch_size: 16
-  epochs: 2
+  epochs: 3
   zero_stage: 0
 data:
   split:
