@@ -61,7 +61,7 @@ class Scorer:
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return the vector of each text as it is, with no repair and no refusal."""
         stage = model_stage(stages.embed_texts, self.with_workload(len(texts)).predictor)
-        batches = list(chunks(texts, _TEXTS_IN_A_TASK))
+        batches = chunks(texts, _TEXTS_IN_A_TASK)
         return np.concatenate(list(self._map("Embedded texts", batches, stage)))
 
     def with_workload(self, workload: int) -> Self:

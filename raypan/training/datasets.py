@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,12 +52,12 @@ class Datasets:
 class SeenByMembers:
     """The records that an ensemble's members trained on, which cannot measure the ensemble."""
 
-    members: Mapping[str, ModelMetadata]
+    members: Sequence[ModelMetadata]
     fits_on_unseen: bool  # If so, half of the other records stay in the training set.
 
     def among(self, corpus: Corpus, origin: str) -> np.ndarray:
         """Return a mask of the seen records, which are from an input with that fingerprint."""
-        return seen_records.by_any(self.members.values(), corpus, {origin})
+        return seen_records.by_any(self.members, corpus, {origin})
 
     def hold_out(
         self, corpus: Corpus, origin: str, fraction: float, seed: int
@@ -93,7 +93,7 @@ def read_datasets(
     for name, corpus in sets.held_out().items():
         origin = fingerprints.get(name, fingerprints["train"])
         if seen and (count := seen.among(corpus, origin).sum()):
-            is_sure = all(each.trained_on for each in seen.members.values())
+            is_sure = all(each.trained_on for each in seen.members)
             log.warning(
                 f"model.members {'' if is_sure else 'may have '}trained on {count:,} of the"
                 f" {len(corpus):,} {name} {task.unit}, which makes the results on them too good"

@@ -115,7 +115,7 @@ class _Job:
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
         members = self._members(kind)
-        about = {name: each.metadata for name, each in members.items()}
+        about = [each.metadata for each in members.values()]
         sets, data = self._read(SeenByMembers(about, kind.fits_on_unseen) if members else None)
         first, model, parent = self.lock.scratch / "first" / WEIGHTS, None, None
         if self.parent:

@@ -78,10 +78,9 @@ class Boundaries:
         in_two.data *= holders[places] == 2
         before, after = vectors[self.left], vectors[self.left + 1]
         exclusive, shared = in_two[self.left].multiply(after).sum(1), before.multiply(after)
-        covered = (side.multiply(shared.sign()).power(2).sum(1) for side in (before, after))
-        return np.column_stack(
-            [exclusive, shared.sum(1) - exclusive, *covered, shared.sign().sum(1)]
-        )
+        in_both = shared.sign()
+        covered = (side.multiply(in_both).power(2).sum(1) for side in (before, after))
+        return np.column_stack([exclusive, shared.sum(1) - exclusive, *covered, in_both.sum(1)])
 
     def _shifted(self, values: np.ndarray, step: int) -> np.ndarray:
         is_inside = (self._after if step > 0 else self._before) > 0
