@@ -20,7 +20,9 @@ def fit_logistic(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     from sklearn.linear_model import LogisticRegression
 
     mean, spread = features.mean(0), features.std(0) + 1e-12
-    fitted = LogisticRegression(C=10, max_iter=1000).fit((features - mean) / spread, labels)
+    # The same as C=10, which scikit-learn 1.10 deprecates for a name that earlier releases lack.
+    counted = np.full(len(labels), 10.0)
+    fitted = LogisticRegression(max_iter=1000).fit((features - mean) / spread, labels, counted)
     weights = fitted.coef_[0] / spread
     return weights, float(fitted.intercept_[0] - weights @ mean)
 

@@ -25,8 +25,7 @@ class Cues:
 
         arrays = {}
         for name, inputs in _inputs(paragraphs, left):
-            model = LogisticRegression(solver="liblinear", dual=True, tol=0.05, random_state=0)
-            model.fit(inputs, labels)
+            model = LogisticRegression(solver="newton-cg").fit(inputs, labels)
             arrays[name] = np.r_[model.coef_[0], model.intercept_].astype(np.float32)
         arrays["surprises"] = _surprise_weights(paragraphs, left, labels)
         return cls(arrays | _author_axes(paragraphs.dense, left, labels))
