@@ -42,7 +42,9 @@ def cross_encoder(model: NeuralModel, records: Sequence[Record], folder: Path) -
     from sentence_transformers import CrossEncoder
 
     name, head = model.settings.backbone, model.network.head
-    classifier = transformers.AutoModelForSequenceClassification.from_pretrained(name, num_labels=1)
+    classifier = transformers.AutoModelForSequenceClassification.from_pretrained(
+        name, num_labels=1, dtype=torch.float32
+    )
     classifier.classifier.dense.load_state_dict(head[0].state_dict())
     classifier.classifier.out_proj.load_state_dict(head[-1].state_dict())
     classifier.save_pretrained(folder)
