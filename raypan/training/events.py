@@ -52,6 +52,7 @@ class Saved:
 @dataclass(frozen=True)
 class Validating:
     records: int
+    name: str = "validation"  # Of the set.
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,10 @@ class Reporter:
                 self._progress.advance(since_last, note)
             case Saved(step):
                 log.info(f"Saved the checkpoint of step {step:,}")
-            case Validating(records):
+            case Validating(records, "validation"):
                 log.info(f"Validating on {records:,} {self._task.unit}")
+            case Validating(records, name):
+                log.info(f"Scoring the {records:,} {name} {self._task.unit} with the best weights")
             case Validated(step, measures):
                 self._run.metrics(measures, step, "checkpoint/")
                 self._run.metrics(self._trivial, step, "checkpoint/trivial/")

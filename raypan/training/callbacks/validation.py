@@ -41,7 +41,9 @@ class ValidationCallback(Callback):
         weights, raw = self._export(), {"validation": state.best.raw}
         if others := [each for each in job.sets.held_out().items() if each[0] not in raw]:
             with trainer.running(ShardReader([weights])):
-                raw |= {name: trainer.score(corpus) for name, corpus in others}
+                for name, corpus in others:
+                    trainer.report(events.Validating(len(corpus), name))
+                    raw[name] = trainer.score(corpus)
         summary = {
             "steps": state.step,
             "best_step": state.best.step,
