@@ -37,6 +37,7 @@ class RayMapper:
 
     actors: int | None = None
     wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
+    setting: str = "--actors"  # What the user calls `actors`.
 
     def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         early, turn, warned = dict[int, TaskResult](), 0, set[str]()
@@ -109,12 +110,12 @@ class RayMapper:
         most = resources.total("GPU" if gpu else "CPU")
         if self.actors and self.actors > most:
             kind = "GPUs" if gpu else "CPUs"
-            raise UserError(f"--actors={self.actors}, but the cluster has {most} {kind}")
+            raise UserError(f"{self.setting}={self.actors}, but the cluster has {most} {kind}")
         nodes = zip(resources.on_nodes("CPU"), resources.on_nodes("memory"), strict=True)
         fitting = int(sum(min(cores, memory // stage.memory) for cores, memory in nodes))
         usual = most if gpu else max(fitting, 1)  # Fewer actors take more threads each.
         spec = WorkerSpec.of(gpu, min(self.actors or usual, items))
-        spec.check("--actors", self.wait_seconds)
+        spec.check(self.setting, self.wait_seconds)
         return spec
 
 

@@ -135,7 +135,8 @@ class Train(Section):
     takes its weights, its tokenizer or vocabulary, and each `model` key that you do not set. The
     optimizer and the calibration are new."""
     workers: Count | None = None
-    """The number of training workers. The default is one for each GPU, or one on CPUs."""
+    """The number of training workers. The default is one for each GPU, or one on CPUs. An ensemble
+    scores its neural members with this many actors."""
     threads: Count | None = None
     """The number of threads of each worker. By default CPU workers share all the cores. A GPU
     worker gets one, or with `train.offload` most of the cores that its node has for each GPU."""

@@ -30,3 +30,8 @@ class ClassicalModel(Model):
     @abstractmethod
     def fit(cls, settings: Any, corpus: Corpus, job: FitContext) -> Files:
         """Fit the model, and return its files: JSON and safetensors."""
+
+    @classmethod
+    def loads_models(cls, settings: Any) -> bool:
+        """Return whether `fit` calls `job.load`. It then runs in the job's driver."""
+        return bool(getattr(settings, "members", None))

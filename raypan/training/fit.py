@@ -46,14 +46,17 @@ def fit_classical(
     members: Mapping[str, Predictor],
 ) -> FitResult:
     """Fit a model in one call. `members` are the models that the job has loaded already."""
-    on_ray = RayMapper(wait_seconds=settings.train.wait_seconds)
+    train = settings.train
+    on_ray = RayMapper(wait_seconds=train.wait_seconds)
     here: Mapper = map_locally if resources.has_cpus_here() else on_ray
+    runtime = Runtime({"cpu": False, "gpu": True}.get(train.device), train.precision)
 
     def scorer(predictor: Predictor, count: int) -> Scorer:
+        predictor = predictor.on(runtime)
+        if predictor.model.wants_gpu:
+            return Scorer(predictor, RayMapper(train.workers, train.wait_seconds, "train.workers"))
         # Actors take longer to start than a classical model takes for a small set.
-        is_small = not predictor.model.wants_gpu and count <= _SMALL_SET
-        predictor = predictor.on(Runtime(precision=settings.train.precision))
-        return Scorer(predictor, here if is_small else on_ray)
+        return Scorer(predictor, here if count <= _SMALL_SET else on_ray)
 
     def score(predictor: Predictor, corpus: Any) -> Scores:
         return scorer(predictor, len(corpus)).score_corpus(corpus, scratch)
@@ -67,8 +70,7 @@ def fit_classical(
     )
     log.info(f"Fitting {settings.model.name}")
     # An ensemble's members may be folders that only this machine has.
-    has_members = any(getattr(settings.model, key, None) for key in ("members", "encoder"))
-    fitter = map_locally if has_members else here
+    fitter = map_locally if kind.loads_models(settings.model) else here
     model = kind(settings.model, call(fitter, kind.fit, settings.model, sets.train, job))
     predictor = Predictor(catalog.task(settings.task), model)
     return FitResult(

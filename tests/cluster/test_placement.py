@@ -105,6 +105,17 @@ def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, pairs, raypa
 
 
 @pytest.mark.deployment
+def test_an_ensemble_runs_its_members_where_the_job_says(autoscaler, pairs, raypan, tmp_path):
+    member = probes.save(probes.Device, tmp_path / "member")
+    job = "train", "verification/fusion", f"data.train={pairs}", f"model.members=[{member}]"
+    raypan(*job, "train.device=cpu", "output=on-cpu")
+    assert not resources.total("GPU")
+    autoscaler.gpus_on_offer = 1
+    refusal = raypan(*job, "train.workers=2", "train.wait_seconds=20", status=1).err
+    assert "train.workers=2, but the cluster has 1 GPUs" in refusal
+
+
+@pytest.mark.deployment
 def test_when_no_gpu_comes_the_job_says_so(autoscaler, pairs, raypan, tmp_path):
     autoscaler.gpus_on_offer = 0
     resources.await_cpus(None)

@@ -120,6 +120,10 @@ class Trees(Ensemble):
             TREES: as_json(fitted),
         }
 
+    @classmethod
+    def loads_models(cls, settings: TreesSettings) -> bool:
+        return bool(settings.members or settings.encoder)
+
     def own_calibration(self) -> Calibration:
         return Calibration(**self._fitted["calibration"])
 
