@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
+import numpy as np
+
 from raypan.analysis.inputs import shown
 from raypan.analysis.known_passages import likeness
 from raypan.analysis.provenance import (
@@ -154,7 +156,8 @@ def from_scores(
     threshold, least = predictor.calibration.threshold, predictor.metadata.profile.shortest_usual
     signs: list[dict[str, float]] = [{} for _ in values]
     if values and not reason:
-        signs = predictor.model.signs([each.text for each in paragraphs])
+        log_odds = predictor.calibration.raw_log_odds(np.array(values))
+        signs = predictor.model.signs([each.text for each in paragraphs], log_odds)
     boundaries = [
         Boundary(
             before.last_line,

@@ -59,6 +59,10 @@ class Calibration(Section):
     def log_odds(self, raw: np.ndarray) -> np.ndarray:
         return np.asarray(self.slope * logit(raw) + self.intercept)
 
+    def raw_log_odds(self, values: np.ndarray) -> np.ndarray:
+        """Return the model's own log-odds behind calibrated probabilities."""
+        return (logit(values) - self.intercept) / self.slope
+
     def apply(self, raw: np.ndarray) -> np.ndarray:
         values = raw
         if (self.slope, self.intercept) != (1, 0):

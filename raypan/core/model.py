@@ -127,8 +127,8 @@ class Model(ABC):
         """Return the features that weighed most for and against one author, if it can tell."""
         return []
 
-    def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
-        """Return what marks each boundary, with its log-odds for a change, if it can tell."""
+    def signs(self, paragraphs: Sequence[str], log_odds: np.ndarray) -> list[dict[str, float]]:
+        """Return what marks each boundary, with its part in the model's `log_odds`, if known."""
         return [{} for _ in paragraphs[1:]]
 
     def embedder(self) -> "Embedder | None":

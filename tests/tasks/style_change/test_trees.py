@@ -11,6 +11,7 @@ from scipy import sparse
 from raypan.core import seen_records
 from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import Predictor
+from raypan.core.scores import logit
 from raypan.corpus.records import Record
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.task import macro_f1
@@ -112,7 +113,16 @@ def test_a_stack_is_as_good_as_its_member_and_keeps_it(folder, model, unseen, tm
     fit(RECIPE, few, *QUICK, f"model.members=[{folder}]").save(Uri.of(tmp_path / "stack"))
     stack = Predictor.load(Uri.of(tmp_path / "stack"))
     assert f1(stack, unseen) > f1(model, unseen) - 0.03
-    assert any("the member models" in each for each in stack.model.signs(longest(unseen)))
+
+    record = Record(None, longest(unseen))
+    log_odds = stack.calibration.raw_log_odds(values(stack, [record]))
+    (member,), weights = stack.model.members, stack.model.read_json("trees.json")["blend"][1:-1]
+    near = Boundaries([len(record.texts)]).near(logit(values(member, [record])))
+    expected = np.nan_to_num(near) @ weights
+    member.model.predict = lambda encoded: pytest.fail("the member ran again")
+    found = [each.get("the member models") for each in stack.model.signs(record.texts, log_odds)]
+    named = [number for number, each in enumerate(found) if each]
+    assert named and [found[n] for n in named] == pytest.approx(expected[named], abs=0.01)
 
 
 @pytest.mark.parametrize("lists_them", [False, True])
@@ -141,7 +151,8 @@ def test_an_encoder_is_read_and_kept_in_the_folder(unseen, tmp_path):
     shutil.rmtree(tmp_path / "encoder")
     model = Predictor.load(Uri.of(tmp_path / "model"))
     assert f1(model, unseen) > 0.85
-    assert len(model.model.signs(longest(unseen))) == len(longest(unseen)) - 1
+    log_odds = np.zeros(len(longest(unseen)) - 1)
+    assert len(model.model.signs(longest(unseen), log_odds)) == len(log_odds)
     check_documents_are_scored_alone(model, unseen)
     encoded = model.model.encode(unseen.read())
     shuffled = replace(encoded, for_encoder=encoded.for_encoder[::-1])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -128,29 +128,30 @@ class Trees(Ensemble):
         return Calibration(**self._fitted["calibration"])
 
     def encode(self, records: Sequence[Record]) -> Inputs:
-        boundaries = Boundaries([len(each.texts) for each in records])
-        if not len(boundaries.left):
-            return Inputs(boundaries, {})
-        texts = _paragraphs(records)
-        return Inputs(
-            boundaries,
-            features.of(boundaries, self._cues, self._spaces.embed(Counts.of(texts))),
-            [member.encode(records) for member in self._stacked],
-            self._encoder.encode_texts(texts) if self._encoder else None,
-        )
+        own = self._own_inputs(records)
+        members = self._stacked if own.found else ()
+        return replace(own, for_members=[member.encode(records) for member in members])
 
     def predict(self, encoded: Inputs) -> np.ndarray:
         if not encoded.found:
             return np.empty(0)
-        own, _, theirs = self._odds(encoded, self._features(encoded))
-        return sigmoid(own + theirs)
+        own = self._mean(self._features(encoded), raw_score=True)
+        if not self._stacked:
+            return sigmoid(own)
+        parts = zip(self._stacked, encoded.for_members, strict=True)
+        theirs = [logit(member.predict(each).values) for member, each in parts]
+        *weights, intercept = self._fitted["blend"]
+        return sigmoid(stacking.inputs(encoded.boundaries, own, theirs) @ weights + intercept)
 
-    def signs(self, paragraphs: Sequence[str]) -> list[dict[str, float]]:
-        encoded = self.encode([Record(None, paragraphs)])
-        found = self._features(encoded)
-        _, weight, theirs = self._odds(encoded, found)
+    def signs(self, paragraphs: Sequence[str], log_odds: np.ndarray) -> list[dict[str, float]]:
+        """The members do not run again: their part is what the trees leave unexplained."""
+        found = self._features(self._own_inputs([Record(None, paragraphs)]))
+        contributions, theirs = self._mean(found, pred_contrib=True), np.zeros(len(log_odds))
+        if self._stacked:
+            weight, *_, intercept = self._fitted["blend"]
+            contributions *= weight
+            theirs = log_odds - intercept - contributions.sum(1)
         meanings = features.meanings(found, self._spaces.habit_names)
-        contributions = weight * self._mean(found, pred_contrib=True)
         signs = []
         for shares, blended in zip(contributions, theirs, strict=True):
             sums = defaultdict(float, {_MEMBERS: float(blended)})
@@ -160,22 +161,22 @@ class Trees(Ensemble):
             signs.append({n: round(sums[n], 2) for n in strongest if abs(sums[n]) >= _LEAST_SIGN})
         return signs
 
+    def _own_inputs(self, records: Sequence[Record]) -> Inputs:
+        boundaries = Boundaries([len(each.texts) for each in records])
+        if not len(boundaries.left):
+            return Inputs(boundaries, {})
+        texts = _paragraphs(records)
+        return Inputs(
+            boundaries,
+            features.of(boundaries, self._cues, self._spaces.embed(Counts.of(texts))),
+            for_encoder=self._encoder.encode_texts(texts) if self._encoder else None,
+        )
+
     def _features(self, encoded: Inputs) -> Features:
         if not self._encoder:
             return encoded.found
         vectors = self._encoder.embed_vectors(encoded.for_encoder)
         return encoded.found | features.of_encoder(encoded.boundaries, vectors)
-
-    def _odds(self, encoded: Inputs, found: Features) -> tuple[np.ndarray, float, np.ndarray]:
-        """Return the trees' part of the log-odds, their weight in it, and the members' part."""
-        own = self._mean(found, raw_score=True)
-        if not self._stacked:
-            return own, 1, np.zeros(len(own))
-        parts = zip(self._stacked, encoded.for_members, strict=True)
-        theirs = [logit(member.predict(each).values) for member, each in parts]
-        weight, *weights, intercept = self._fitted["blend"]
-        inputs = stacking.inputs(encoded.boundaries, own, theirs)
-        return weight * own + intercept, weight, inputs[:, 1:] @ weights
 
     def _mean(self, found: Features, **kind: bool) -> np.ndarray:
         table = features.table(found)
