@@ -105,9 +105,10 @@ def test_a_classical_model_is_fitted_away_from_the_head(autoscaler, pairs, raypa
 
 
 @pytest.mark.deployment
-def test_an_ensemble_runs_its_members_where_the_job_says(autoscaler, pairs, raypan, tmp_path):
-    member = probes.save(probes.Device, tmp_path / "member")
-    job = "train", "verification/fusion", f"data.train={pairs}", f"model.members=[{member}]"
+def test_an_ensemble_runs_its_members_where_the_job_says(autoscaler, pairs, raypan):
+    tiny = "model.filters=8", "model.window_characters=20", "train.max_steps=2", "train.device=cpu"
+    raypan("train", "verification/charcnn", f"data.train={pairs}", *tiny, "output=member")
+    job = "train", "verification/fusion", f"data.train={pairs}", "model.members=[member/model]"
     raypan(*job, "train.device=cpu", "output=on-cpu")
     assert not resources.total("GPU")
     autoscaler.gpus_on_offer = 1
