@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from raypan.config.recipes import parse_overrides
 from raypan.config.settings import known_encoding
-from raypan.core.model import Runtime
+from raypan.core.model import ON_GPU, Runtime
 from raypan.corpus import kept
 from raypan.corpus.records import Source
 from raypan.storage.uri import Uri
@@ -61,6 +61,6 @@ def source(arguments: Namespace) -> Source:
 
 
 def runtime(arguments: Namespace) -> Runtime:
-    gpu = {"auto": None, "cpu": False, "gpu": True}[arguments.device]
+    gpu = ON_GPU[arguments.device]
     fast = not arguments.no_fast
     return Runtime(gpu, arguments.precision, arguments.batch_tokens, fast, arguments.compile)

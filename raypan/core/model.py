@@ -22,6 +22,8 @@ WEIGHTS = "weights.safetensors"
 ORIGIN = "origin.json"  # The commit of a backbone that came from the Hub.
 REMOTE_CODE = "remote_code"  # The folder, among a model's files, of an encoder with its own code.
 
+ON_GPU = {"auto": None, "cpu": False, "gpu": True}  # `Runtime.gpu` for each name of a device.
+
 
 @dataclass(frozen=True)
 class Runtime:

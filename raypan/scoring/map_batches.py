@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from raypan.config.settings import Device
 from raypan.core import dataframes
-from raypan.core.model import Runtime
+from raypan.core.model import ON_GPU, Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.text_vectors import embedder_of
 from raypan.corpus.fragments import beside
@@ -23,7 +23,6 @@ from raypan.tracking.loader import load_model
 from raypan.utils.environment import library_defaults
 from raypan.utils.errors import UserError, suggestion
 
-_DEVICES = {"auto": None, "cpu": False, "gpu": True}
 _PRECISIONS = "auto", "fp32", "bf16", "fp16", "int8"
 
 
@@ -156,10 +155,10 @@ class BatchEmbedder(_BatchModel):
 
 def runtime_of(device: str, precision: Any) -> Runtime:
     """Return the runtime that a caller's `device` and `precision` stand for."""
-    for name, value, known in ("device", device, _DEVICES), ("precision", precision, _PRECISIONS):
+    for name, value, known in ("device", device, ON_GPU), ("precision", precision, _PRECISIONS):
         if value not in known:
             raise UserError(f"unknown {name} {value!r}. {suggestion(str(value), known)}")
-    return Runtime(_DEVICES[device], precision)
+    return Runtime(ON_GPU[device], precision)
 
 
 def _within_reservation(runtime: Runtime) -> Runtime:

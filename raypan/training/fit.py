@@ -11,7 +11,7 @@ from raypan.cluster.resources import WorkerSpec
 from raypan.config.settings import Settings
 from raypan.core import catalog
 from raypan.core.classical import ClassicalModel, FitContext
-from raypan.core.model import WEIGHTS, Runtime
+from raypan.core.model import ON_GPU, WEIGHTS, Runtime
 from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.evaluation.report import trivial
@@ -49,7 +49,7 @@ def fit_classical(
     train = settings.train
     on_ray = RayMapper(wait_seconds=train.wait_seconds)
     here: Mapper = map_locally if resources.has_cpus_here() else on_ray
-    runtime = Runtime({"cpu": False, "gpu": True}.get(train.device), train.precision)
+    runtime = Runtime(ON_GPU[train.device], train.precision)
 
     def scorer(predictor: Predictor, count: int) -> Scorer:
         predictor = predictor.on(runtime)
