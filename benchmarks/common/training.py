@@ -60,10 +60,11 @@ def train(recipe: str, overrides: Mapping[str, Any], output: Path) -> Predictor:
     task = catalog.task(settings.task)
     output.mkdir(parents=True, exist_ok=True)
     with Uri.of(output).scratch() as scratch:
-        sets, data = read_datasets(settings, task, CorpusBuilder(scratch))
-        if settings.train.init_from:
-            parent = Parent.load(settings)
-            settings, model = parent.settings, parent.child(sets.train, scratch / "first")
+        parent = Parent.load(settings) if settings.train.init_from else None
+        settings, seen = (parent.settings, parent.seen_records()) if parent else (settings, None)
+        sets, data = read_datasets(settings, task, CorpusBuilder(scratch), seen=seen)
+        if parent:
+            model = parent.child(sets.train, scratch / "first")
         else:
             kind = catalog.model(task.name, settings.model.name).trainable()
             model = kind.untrained(settings.model, sets.train, settings.seed)

@@ -101,6 +101,9 @@ class Split(Section):
     fraction: Share = 0.2
     """The share of the authors, (author, fandom) combinations, pairs or documents to hold out for
     validation. The `paper` split has fixed shares, and ignores it."""
+    seed: int | None = Field(None, ge=0, exclude_if=lambda value: value is None)
+    """The random seed for the split, so that runs with different values of `seed` can hold out the
+    same data. The default is `seed`, or the one that split the data of `train.init_from`."""
 
 
 class Data(Section):
@@ -264,6 +267,12 @@ class Settings(Section):
     collapse: Collapse = Collapse()
     calibration: Calibrate = Calibrate()
     tracking: Tracking = Tracking()
+
+    @property
+    def split(self) -> Split:
+        """Return `data.split`, with the seed that it is made with."""
+        own = self.data.split
+        return own.model_copy(update={"seed": self.seed}) if own.seed is None else own
 
     @property
     def registered_name(self) -> str:

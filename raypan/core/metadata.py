@@ -71,6 +71,7 @@ class ModelMetadata(_Stored):
     status: str = "ok"
     settings: str | None = None  # A digest of the settings that decided the model.
     data: dict[str, str] = {}  # The fingerprint of each set, by its name.
+    split: dict[str, Any] = {}  # The keys of `data.split`, if that made the validation set.
     validation: dict[str, float | None] = {}
     profile: DataProfile = Field(default=DataProfile(), alias="reference")
     sets: dict[str, DatasetFacts] = {}

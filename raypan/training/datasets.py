@@ -49,22 +49,27 @@ class Datasets:
 
 
 @dataclass(frozen=True)
-class SeenByMembers:
-    """The records that an ensemble's members trained on, which cannot measure the ensemble."""
+class SeenRecords:
+    """The records that a run's members or parent trained on, which cannot measure its model."""
 
-    members: Sequence[ModelMetadata]
-    fits_on_unseen: bool  # If so, half of the other records stay in the training set.
+    key: str  # The setting that names those models.
+    models: Sequence[ModelMetadata]
+    # Half of the other records stay in the training set: always, or if the data is not the models'.
+    fits_on_unseen: bool = False
+    trains_on_new: bool = False
 
     def among(self, corpus: Corpus, origin: str) -> np.ndarray:
         """Return a mask of the seen records, which are from an input with that fingerprint."""
-        return seen_records.by_any(self.members, corpus, {origin})
+        return seen_records.by_any(self.models, corpus, {origin})
 
     def hold_out(
         self, corpus: Corpus, origin: str, fraction: float, seed: int
     ) -> np.ndarray | None:
         """Return a mask of unseen records for validation, or None if any split is as good."""
         unseen = np.flatnonzero(~self.among(corpus, origin))
-        most = len(unseen) // 2 if self.fits_on_unseen else len(unseen)
+        has_new = any(each.data.get("train") != origin for each in self.models)
+        is_halved = self.fits_on_unseen or (self.trains_on_new and has_new)
+        most = len(unseen) // 2 if is_halved else len(unseen)
         if not most or len(unseen) == len(corpus):
             return None
         count = min(most, math.ceil(fraction * len(corpus)))
@@ -77,7 +82,7 @@ def read_datasets(
     task: Task,
     builder: CorpusBuilder,
     mapper: Mapper = map_locally,
-    seen: SeenByMembers | None = None,
+    seen: SeenRecords | None = None,
 ) -> tuple[Datasets, dict[str, str]]:
     """Return the sets and each input's fingerprint. The mapper does what grows with the data."""
     inputs = {}
@@ -93,9 +98,9 @@ def read_datasets(
     for name, corpus in sets.held_out().items():
         origin = fingerprints.get(name, fingerprints["train"])
         if seen and (count := seen.among(corpus, origin).sum()):
-            is_sure = all(each.trained_on for each in seen.members)
+            is_sure = all(each.trained_on for each in seen.models)
             log.warning(
-                f"model.members {'' if is_sure else 'may have '}trained on {count:,} of the"
+                f"{seen.key} {'' if is_sure else 'may have '}trained on {count:,} of the"
                 f" {len(corpus):,} {name} {task.unit}, which makes the results on them too good"
             )
     return sets, fingerprints
@@ -112,7 +117,7 @@ def _load_and_split(
     data: Data,
     calibration: Calibrate,
     seed: int,
-    seen: SeenByMembers | None,
+    seen: SeenRecords | None,
 ) -> tuple[Datasets, dict[str, str]]:
     read = {}
     for name, (uri, prepared) in inputs.items():
@@ -127,11 +132,13 @@ def _load_and_split(
             f" all {len(labels):,} labels are {'true' if labels[0] else 'false'}"
         )
 
+    split_seed = seed if data.split.seed is None else data.split.seed
+
     def split_off(split: Split) -> tuple[Corpus, Corpus]:
-        corpus = read["train"]
-        held = seen.hold_out(corpus, fingerprints["train"], split.fraction, seed) if seen else None
+        corpus, origin = read["train"], fingerprints["train"]
+        held = seen.hold_out(corpus, origin, split.fraction, split_seed) if seen else None
         if held is None:
-            return task.split(corpus, split, seed)
+            return task.split(corpus, split, split_seed)
         return corpus.subset(~held), corpus.subset(held)
 
     if "validation" not in read:

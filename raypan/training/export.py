@@ -67,6 +67,8 @@ def write_model(
     about = {**origin, "status": status, "data": data}
     measures = reports["validation"]["measures"]
     whole = ModelMetadata.model_validate(about).replace(validation=measures, profile=profile)
+    if "validation" not in data:
+        whole = whole.replace(split=settings.split.model_dump())
     if task.remembers_records:
         earlier = [inherited, *(each.metadata.trained_on for each in unpacked(model.files))]
         whole = whole.replace(trained_on=seen_records.describe(sets.train, earlier))
@@ -74,7 +76,7 @@ def write_model(
     predictor = Predictor(task, without_secrets, calibration, whole)
     predictor, pages = documented(predictor, settings.data, sets.named(), scores, reports)
 
-    split = {"seed": settings.seed, **settings.data.split.model_dump(), **sets.record()}
+    split = settings.split.model_dump() | sets.record()
     files = {f"{results.MODEL}/{name}": content for name, content in predictor.files().items()}
     files |= {results.SETTINGS: json_bytes(shown), results.SPLIT: json_bytes(split)}
     results.replace_results(folder, files | {name: page.encode() for name, page in pages.items()})

@@ -30,7 +30,7 @@ from raypan.tracking.loader import load_model
 from raypan.tracking.outbox import send_kept
 from raypan.tracking.run import Run
 from raypan.training import export
-from raypan.training.datasets import Datasets, SeenByMembers, audit_datasets, read_datasets
+from raypan.training.datasets import Datasets, SeenRecords, audit_datasets, read_datasets
 from raypan.training.fit import FitResult, fit_classical, fit_neural
 from raypan.training.output import results, unfinished
 from raypan.training.output.checkpoints import Checkpoints
@@ -115,8 +115,11 @@ class _Job:
             wait = settings.train.wait_seconds
             WorkerSpec.for_training(settings.train).check("train.workers", wait)
         members = self._members(kind)
-        about = [each.metadata for each in members.values()]
-        sets, data = self._read(SeenByMembers(about, kind.fits_on_unseen) if members else None)
+        seen = self.parent.seen_records() if self.parent else None
+        if members:
+            about = [each.metadata for each in members.values()]
+            seen = SeenRecords("model.members", about, kind.fits_on_unseen)
+        sets, data = self._read(seen)
         first, model, parent = self.lock.scratch / "first" / WEIGHTS, None, None
         if self.parent:
             log.info(f"Starting from {self.parent.name}")
@@ -195,10 +198,10 @@ class _Job:
                 raise
             return Run.untracked(uri)
 
-    def _read(self, seen: SeenByMembers | None = None) -> tuple[Datasets, dict[str, str]]:
+    def _read(self, seen: SeenRecords | None = None) -> tuple[Datasets, dict[str, str]]:
         task = catalog.task(self.settings.task)
         builder = CorpusBuilder(self.lock.scratch, self.mapper)
-        return read_datasets(self.settings, task, builder, self.mapper, seen)
+        return read_datasets(self.resolved, task, builder, self.mapper, seen)
 
     def _members(self, kind: Any) -> dict[str, Predictor]:
         """Load the members that decide the split, once, so that a moved alias cannot swap one."""
@@ -222,7 +225,7 @@ class _Job:
         for name, corpus in sets.named().items():
             origin = name if name in data else "train"
             place = Uri.of(getattr(settings.data, origin))
-            digest = digest_of(data[origin], name, settings.seed, len(corpus))
+            digest = digest_of(data[origin], name, settings.split.seed, len(corpus))
             run.dataset(_CONTEXTS.get(name, name), place, digest, len(corpus))
         findings = audit_datasets(catalog.task(settings.task), sets, self.mapper)
         run.json("audit.json", findings)

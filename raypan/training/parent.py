@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from raypan.config import recipes
-from raypan.config.settings import Settings
+from raypan.config.settings import Settings, Split
 from raypan.core import catalog
 from raypan.core.model import WEIGHTS, Model
 from raypan.core.predictor import Predictor, UntrustedCode
@@ -20,6 +20,7 @@ from raypan.nn.model import NeuralModel
 from raypan.nn.tensor_files import TensorFile
 from raypan.storage.uri import Uri
 from raypan.tracking.loader import load_model
+from raypan.training.datasets import SeenRecords
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from raypan.utils.redaction import cleaned
@@ -32,7 +33,7 @@ _MOVABLE = "models:/", "hf://"  # An alias or a branch may name another model to
 
 @dataclass(frozen=True)
 class Parent:
-    """A model that fits a run. It passes on its settings, files and weights, and nothing else."""
+    """A model that fits a run. It passes on only its settings, split, files and weights."""
 
     predictor: Predictor
     model: Model  # The predictor's, as one of the recipe's kind.
@@ -77,6 +78,9 @@ class Parent:
         exact = exact if given.startswith(_MOVABLE) else given
         train = settings.train.model_copy(update={"init_from": exact})
         whole = {"model": recipes.checked(model.Settings, merged, set(), "model."), "train": train}
+        if (split := predictor.metadata.split) and not settings.data.validation:
+            split = split | settings.data.split.model_dump(exclude_unset=True)
+            whole["data"] = settings.data.model_copy(update={"split": Split.model_validate(split)})
         return cls(predictor, model, settings.model_copy(update=whole))
 
     @property
@@ -106,18 +110,27 @@ class Parent:
         weights: Any = tensor_files.write(file, layout, copied)
         return type(child)(settings, {**files, WEIGHTS: weights})
 
+    def seen_records(self) -> SeenRecords | None:
+        """Return the records that it trained on, if it lists them."""
+        about = self.predictor.metadata
+        is_listed = bool(about.trained_on)
+        return SeenRecords("train.init_from", [about], trains_on_new=True) if is_listed else None
+
     def warn(self, data: Mapping[str, str]) -> None:
         """Warn if its training failed, or if it has seen what the run takes for held out."""
         about = self.predictor.metadata
         if about.status != "ok":
             log.warning(f"the training of {self.name} failed: its status is {about.status}")
+        if about.trained_on:
+            return  # Those that are held out have been counted.
         seen = [name for name in data if data[name] == about.data.get("train")]
         for name in (name for name in seen if name != "train"):
             log.warning(f"{self.name} was trained on data.{name}, so results on it are too good")
-        if "train" in seen and "validation" not in data:
+        is_split_alike = about.split == self.settings.split.model_dump()
+        if "train" in seen and "validation" not in data and not is_split_alike:
             log.warning(
-                f"{self.name} was trained on data.train too. Unless its seed and split were the"
-                " same, it has seen the validation data, and the results are too good"
+                f"{self.name} was trained on data.train too, perhaps with another data.split. If"
+                " so, it has seen the validation data, and the results are too good"
             )
 
     def _check_texts(self, child: NeuralModel, corpus: Corpus) -> None:

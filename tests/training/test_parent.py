@@ -4,7 +4,9 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -15,8 +17,12 @@ from raypan.core import catalog
 from raypan.core.calibration import Calibration
 from raypan.core.model import WEIGHTS
 from raypan.core.predictor import Predictor
+from raypan.core.scores import Scores
+from raypan.corpus.builder import CorpusBuilder
 from raypan.storage.uri import Uri
 from raypan.training import export
+from raypan.training.datasets import read_datasets
+from raypan.training.fit import FitResult
 from raypan.training.output import results
 from raypan.training.parent import Parent
 from raypan.utils.errors import UserError
@@ -139,10 +145,73 @@ def test_a_run_may_not_replace_its_parent(net, tmp_path):
         results.check_writable(Uri.of(tmp_path), load("verification/ngram-net", *given))
 
 
+def sets_of(settings, folder, seen=None):
+    builder = CorpusBuilder(Uri.of(mkdtemp(dir=folder)))
+    return read_datasets(settings, catalog.task(settings.task), builder, seen=seen)
+
+
+def exported(recipe, data, folder):
+    """Write an untrained model as a job with this data would, and return what it held out."""
+    own = NEURAL[recipe][1] + ["seed=3", "data.split.fraction=0.3", "calibration.enabled=false"]
+    if backbone := NEURAL[recipe][0]:
+        own += [f"model.backbone={backbones.tiny(backbone, folder / 'backbone')}"]
+    settings = load(recipe, f"data.train={data}", *own)
+    sets, fingerprints = sets_of(settings, folder)
+    model = catalog.model(settings.task, settings.model.name).trainable()
+    model = model.untrained(settings.model, sets.train, 0)
+    guesses = np.linspace(0.1, 0.9, len(sets.validation.labels))
+    raw = {"validation": Scores(guesses, [None] * len(sets.validation))}
+    fitted = FitResult(Predictor(catalog.task(settings.task), model), raw)
+    export.write_model(settings, sets, fingerprints, fitted, Uri.of(folder / "parent"), {})
+    return sets.record()["validation"]
+
+
+def held_out_by_child(recipe, data, folder, *own):
+    given = f"data.train={data}", f"train.init_from={folder}/parent/model", "seed=1"
+    parent = Parent.load(load(recipe, *given, *own))
+    sets, fingerprints = sets_of(parent.settings, folder, parent.seen_records())
+    parent.warn(fingerprints)
+    return sets.record()["validation"]
+
+
+def test_a_child_holds_out_its_parents_authors_whatever_its_seed(tmp_path, caplog):
+    data = corpora.write_authored(tmp_path / "texts.jsonl", range(30), 2, 100)
+    job = "verification/ngram-net", data, tmp_path
+    theirs = exported(*job)["authors"]
+    assert len(theirs) == 9 and held_out_by_child(*job)["authors"] == theirs
+    assert held_out_by_child(*job, "seed=3")["authors"] == theirs
+    assert "too good" not in caplog.text
+    assert held_out_by_child(*job, "seed=3", "data.split.seed=1")["authors"] != theirs
+    assert "it has seen the validation data" in caplog.text
+
+
+def test_a_child_holds_out_only_documents_that_its_parent_has_not_seen(tmp_path, caplog):
+    data = corpora.write_documents(tmp_path / "data", 60)
+    job = "style-change/nli", data, tmp_path
+    theirs = set(exported(*job)["ids"])
+    own = "data.split.fraction=0.9", "data.split.seed=5"
+    assert set(held_out_by_child(*job, *own)["ids"]) == theirs
+    corpora.write_documents(data, 120)
+    unseen = theirs | {f"problem-{number}" for number in range(61, 121)}
+    ours = set(held_out_by_child(*job, *own)["ids"])
+    assert ours < unseen and len(ours) == len(unseen) // 2
+    assert "too good" not in caplog.text
+    held_out_by_child(*job, f"data.validation={data}")
+    assert "train.init_from trained on 42 of the 120 validation documents" in caplog.text
+
+
+def test_the_splits_own_seed_holds_out_the_same_data_for_any_run(tmp_path):
+    data = f"data.train={corpora.write_documents(tmp_path / 'data', 60)}"
+    runs = ["seed=4"], ["seed=1", "data.split.seed=4"], ["seed=1"]
+    held = [sets_of(load("style-change/trees", data, *own), tmp_path)[0].record() for own in runs]
+    assert held[0] == held[1] != held[2]
+
+
 def test_keys_that_are_not_used_leave_a_runs_identity_as_released():
     plain = load("verification/ngram-net")
     named = load("verification/ngram-net", "tracking.run_name=a", "tracking.tags.b=c")
     assert "init_from" not in results.shown(plain)["train"]
+    assert "seed" not in results.shown(plain)["data"]["split"]
     assert results.digest(plain) == results.digest(named)
     assert results.digest(plain) != results.digest(
         load("verification/ngram-net", "train.init_from=a")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from raypan.config.recipes import flatten
-from raypan.config.settings import Settings
+from raypan.config.settings import Settings, Split
 from raypan.core.metadata import ModelMetadata
 from raypan.core.predictor import MANIFEST
 from raypan.storage import ownership
@@ -116,8 +116,10 @@ def check_free(folder: Uri, settings: Settings, data: Mapping[str, str] | None =
         known = folder / SETTINGS
         before = known.read_json() if known.exists() else shown(settings)
         unset = type(settings.model).model_fields.keys() - settings.model.model_fields_set
-        inherited = [f"model.{key}" for key in unset if settings.train.init_from]
-        changes = changed_settings(before, settings, inherited)
+        inherited = [f"model.{key}" for key in unset]
+        unset = Split.model_fields.keys() - settings.data.split.model_fields_set
+        inherited += [f"data.split.{key}" for key in unset]
+        changes = changed_settings(before, settings, inherited if settings.train.init_from else ())
     elif not (changes := changed_data(made.data, data or made.data)):
         return
     raise UserError(
