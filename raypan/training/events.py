@@ -52,7 +52,15 @@ class Saved:
 @dataclass(frozen=True)
 class Validating:
     records: int
-    name: str = "validation"  # Of the set.
+    name: str  # Of the set.
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Says how many of its batches of a held-out set the first worker has scored."""
+
+    done: int
+    total: int
 
 
 @dataclass(frozen=True)
@@ -83,13 +91,22 @@ class Warned:
 
 
 Event = (
-    Connected | Started | Stepped | Saved | Validating | Validated | Diverged | Finished | Warned
+    Connected
+    | Started
+    | Stepped
+    | Saved
+    | Validating
+    | Scored
+    | Validated
+    | Diverged
+    | Finished
+    | Warned
 )
 
 
 def leaves_nothing_to_save(last: Event | None) -> bool:
     """Return whether a stop loses nothing: a validation follows a checkpoint or ends an attempt."""
-    return last is None or isinstance(last, Validating)
+    return last is None or isinstance(last, Validating | Scored)
 
 
 class Reporter:
@@ -98,6 +115,7 @@ class Reporter:
     def __init__(self, run: "Run", task: Task, trivial: Mapping[str, float]) -> None:
         self._run, self._task, self._trivial = run, task, trivial
         self._progress = Progress("Step", 0)
+        self._scoring = Progress("Scored batches", 0)
         self._warnings: set[str] = set()
         self.finished: Finished | None = None
 
@@ -127,6 +145,10 @@ class Reporter:
                 log.info(f"Validating on {records:,} {self._task.unit}")
             case Validating(records, name):
                 log.info(f"Scoring the {records:,} {name} {self._task.unit} with the best weights")
+            case Scored(0, total):
+                self._scoring = Progress("Scored batches", total)
+            case Scored(done, total) if done < total:  # A quick validation takes no extra line.
+                self._scoring.advance(1)
             case Validated(step, measures):
                 self._run.metrics(measures, step, "checkpoint/")
                 self._run.metrics(self._trivial, step, "checkpoint/trivial/")

@@ -1,7 +1,7 @@
 """Scoring held-out data with the network that is being trained, without a copy of it."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -16,13 +16,19 @@ from raypan.nn.batching import Batch
 from raypan.nn.model import out_of_memory_as
 from raypan.scoring.scorer import Scorer
 from raypan.storage.uri import Uri
-from raypan.training import distributed
+from raypan.training import distributed, events
 from raypan.training.engine import Engine
 from raypan.utils.errors import OutOfMemory
 from raypan.utils.pipeline import Stage, map_locally
 
 
-def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
+def score(
+    engine: Engine,
+    task: Task,
+    corpus: Corpus,
+    scratch: Uri,
+    report: Callable[[events.Scored], None] | None = None,
+) -> Scores:
     """Score a corpus. Every worker must call it, scores its share, and gets all the scores."""
     model, network = copy.copy(engine.model), engine.network.eval()
     lockstep = _Lockstep(network, model.device, model.dtype) if engine.is_sharded else None
@@ -32,7 +38,11 @@ def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
 
     def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         rank, workers = dist.get_rank(), dist.get_world_size()
-        own = list(map_locally(items[rank::workers], *stages))
+        share = items[rank::workers]
+        results = map_locally(share, *stages)
+        if report and any(stage.stateful for stage in stages):
+            results = _counted(results, len(share), report)
+        own = list(results)
         if lockstep:
             lockstep.join()
         dealt = distributed.from_all(own)
@@ -42,6 +52,15 @@ def score(engine: Engine, task: Task, corpus: Corpus, scratch: Uri) -> Scores:
     scores = scorer.score_corpus(corpus, scratch)
     network.train()
     return scores
+
+
+def _counted(
+    results: Iterator[Any], total: int, report: Callable[[events.Scored], None]
+) -> Iterator[Any]:
+    report(events.Scored(0, total))
+    for done, result in enumerate(results, 1):
+        report(events.Scored(done, total))
+        yield result
 
 
 class _Lockstep(nn.Module):

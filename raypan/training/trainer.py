@@ -136,8 +136,12 @@ class Trainer:
                 return
             self._call("on_evaluate")
 
-    def score(self, corpus: Corpus) -> Scores:
-        return inference.score(self.engine, self.job.task, corpus, self.job.scratch)
+    def score(self, corpus: Corpus, name: str | None = None) -> Scores:
+        """Score a corpus. If it has the name of a held-out set, the driver shows the progress."""
+        if name:
+            self.report(events.Validating(len(corpus), name))
+        report = self.report if name else None
+        return inference.score(self.engine, self.job.task, corpus, self.job.scratch, report)
 
     @contextmanager
     def running(self, weights: ShardReader | None = None) -> Iterator[None]:

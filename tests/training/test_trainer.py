@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from raypan.core.predictor import Predictor
 from raypan.core.scores import Scores
 from raypan.storage.uri import Uri
 from raypan.training import events
+from raypan.utils import progress
 from tests import backbones
 from tests.training import workers
 
@@ -58,6 +61,19 @@ def test_the_best_checkpoint_is_kept(run):
     assert end.summary["best_step"] == max(figures, key=figures.get)
     final = job.task.measures(job.sets.validation.labels, end.raw["validation"])
     assert final["f1_score"] == max(figures.values())
+
+
+def test_a_long_validation_shows_the_time_left(run, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    job, told = run("train.max_steps=1")
+    scored = only(events.Scored, told)
+    assert scored == [events.Scored(0, 1), events.Scored(1, 1)]
+    assert events.leaves_nothing_to_save(scored[0])
+    reporter = events.Reporter(None, job.task, {})
+    with caplog.at_level(logging.INFO, "raypan"):
+        for event in *scored, *(events.Scored(done, 3) for done in range(4)):
+            reporter.handle(event)
+    assert caplog.messages == ["Scored batches 1/3", "Scored batches 2/3, 0:00:00 left"]
 
 
 def test_the_seed_decides_the_weights_with_dropout_on(run):

@@ -42,8 +42,7 @@ class ValidationCallback(Callback):
         if others := [each for each in job.sets.held_out().items() if each[0] not in raw]:
             with trainer.running(ShardReader([weights])):
                 for name, corpus in others:
-                    trainer.report(events.Validating(len(corpus), name))
-                    raw[name] = trainer.score(corpus)
+                    raw[name] = trainer.score(corpus, name)
         summary = {
             "steps": state.step,
             "best_step": state.best.step,
@@ -78,8 +77,7 @@ class ValidationCallback(Callback):
         """False if the weights give scores that are not finite."""
         trainer, calibration = self.trainer, self.settings.calibration
         task, validation = trainer.job.task, trainer.job.sets.validation
-        trainer.report(events.Validating(len(validation)))
-        scores = raw = trainer.score(validation)
+        scores = raw = trainer.score(validation, "validation")
         if not np.isfinite(raw.values).all():
             return False
         if calibration.enabled:
