@@ -87,7 +87,7 @@ def _shared(train: Contents, validation: Contents) -> dict[str, int]:
     found = validation.share_found_in(train)
     excerpts = (found >= _OVERLAPPING) & (found * validation.paragraphs_in_text > 1.5)
     return {
-        "records": len(records),
+        "records": sum(len(validation.records[key]) for key in records),
         "authors": len(train.authors & validation.authors),
         "texts": len(np.intersect1d(train.texts, validation.texts)),
         "paragraphs": len(np.intersect1d(train.paragraphs, validation.paragraphs)),

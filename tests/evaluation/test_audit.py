@@ -66,6 +66,12 @@ def test_a_swapped_pair_on_both_sides_is_a_leak(audit):
     assert "2 of the 32 authors" in render_audit(result)
 
 
+def test_every_copy_of_a_training_pair_counts_as_a_leak(audit):
+    train = clean("a")
+    result = audit([*train, train[2]], [*clean("b"), *[train[1]] * 3, train[2]])
+    assert "4 of the 304 pairs in validation are also in training" in render_audit(result)
+
+
 @pytest.mark.parametrize("joint", ["\n", ". "], ids=["paragraphs", "no line breaks"])
 def test_overlapping_excerpts_are_a_leak(audit, joint):
     book = [f"Part {n}" + " and so on" * 15 for n in range(30)]
