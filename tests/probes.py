@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -97,6 +98,14 @@ def blas_threads(before):
 
     own = [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
     return [*before, max(own)]
+
+
+def wait_for(file):
+    """Return whether the file is there within a minute."""
+    deadline = time.monotonic() + 60
+    while not file.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return file.exists()
 
 
 def die_unless_it_exists(file):

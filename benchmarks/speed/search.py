@@ -25,7 +25,7 @@ from raypan.search.tiled import TiledSearch
 from raypan.search.tiles import Section
 from raypan.storage.uri import Uri
 from raypan.utils.hashing import keys_of, seeded_rng
-from raypan.utils.pipeline import Stage, chunks, map_locally
+from raypan.utils.pipeline import OnDone, Stage, chunks, map_locally
 
 _INDEXED, _CALLS, _CHARACTERS = 100_000, 20, 600
 _KNOWN, _QUERIES, _WIDTH, _TOP, _RATE = 1_000_000, 10_000, 256, 10, 0.05
@@ -76,8 +76,8 @@ def _turn(new: Accounts, known: Accounts, work: Path) -> tuple[float, float, flo
     faiss.omp_set_num_threads(1)
     spent = Counter[str]()
 
-    def mapper(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
-        started, results = time.process_time(), list(map_locally(items, *stages))
+    def mapper(items: Sequence[Any], *stages: Stage, on_done: OnDone = None) -> Iterator[Any]:
+        started, results = time.process_time(), list(map_locally(items, *stages, on_done=on_done))
         spent[stages[0].name] += time.process_time() - started
         return iter(results)
 

@@ -14,7 +14,7 @@ from raypan.cluster import operators, resources
 from raypan.cluster.blocks import TaskResult
 from raypan.cluster.resources import WorkerSpec
 from raypan.utils.errors import UserError, first_line
-from raypan.utils.pipeline import Stage
+from raypan.utils.pipeline import OnDone, Stage
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +39,17 @@ class RayMapper:
     wait_seconds: float | None = None  # For nodes that are missing. See `autoscaling.patience`.
     setting: str = "--actors"  # What the user calls `actors`.
 
-    def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+    def __call__(
+        self, items: Sequence[Any], *stages: Stage, on_done: OnDone = None
+    ) -> Iterator[Any]:
         early, turn, warned = dict[int, TaskResult](), 0, set[str]()
         for result in self._run_with_retries(dict(enumerate(items)), stages):
             for warning in result.warnings:
                 if warning not in warned:
                     warned.add(warning)
                     log.warning(warning)
+            if on_done and not result.error:
+                on_done(items[result.number])
             early[result.number] = result
             while ready := early.pop(turn, None):
                 if ready.error:

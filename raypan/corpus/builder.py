@@ -112,7 +112,9 @@ class CorpusBuilder:
             items.append((split, records / name, texts / f"{name}.parquet", allowance))
         found, rows = _FirstPass(), 0
         progress, seen = Progress("Read input splits", len(items)), KeySet()
-        scans = self._mapper(items, Stage(scan, waits_for_storage=not self.folder.is_local))
+        on_done = (lambda _: progress.advance(1)) if len(items) >= _SPLITS_WORTH_PROGRESS else None
+        stage = Stage(scan, waits_for_storage=not self.folder.is_local)
+        scans = self._mapper(items, stage, on_done=on_done)
         for (split, _, file, _), own in zip(items, scans, strict=True):
             found.faults += ((split, position, reason) for position, reason in own.faults)
             if len(found.faults) > allowance:
@@ -129,8 +131,6 @@ class CorpusBuilder:
                 found.stores.append(own.texts)
             elif own.texts or len(keys):
                 found.copies.append((split, keys, file, own.texts))
-            if len(items) >= _SPLITS_WORTH_PROGRESS:
-                progress.advance(1)
         return found
 
 

@@ -114,10 +114,8 @@ class Scorer:
 
     def _map(self, what: str, items: Sequence[Any], *pipeline: Stage) -> Iterator[Any]:
         progress = Progress(what, sum(map(len, items)))
-        for item, result in zip(items, self.mapper(items, *pipeline), strict=True):
-            if self.shows_progress:
-                progress.advance(len(item))
-            yield result
+        on_done = progress.advance_by_size if self.shows_progress else None
+        return self.mapper(items, *pipeline, on_done=on_done)
 
 
 def cache_key(predictor: Predictor, runtime: Runtime) -> str:

@@ -72,7 +72,7 @@ def embed_shards(
 ) -> int:
     """Write the shards that are missing, and return how many passages those have."""
     missing, predictor = unwritten(accounts.shards), scorer.with_workload(len(store.keys)).predictor
-    progress, count = Progress("Embedded accounts", sum(map(len, missing))), 0
+    progress = Progress("Embedded accounts", sum(map(len, missing)))
     if done := accounts.count - progress.total:
         log.info(f"Resuming: {done:,} of {accounts.count:,} accounts are embedded already")
     stages = (
@@ -81,10 +81,7 @@ def embed_shards(
         model_stage(_embed, predictor),
         Stage(_write_accounts),
     )
-    for shard, passages in zip(missing, scorer.mapper(missing, *stages), strict=True):
-        progress.advance(len(shard))
-        count += passages
-    return count
+    return sum(scorer.mapper(missing, *stages, on_done=progress.advance_by_size))
 
 
 def _members(shard: Shard) -> Uri:

@@ -70,8 +70,7 @@ class TiledSearch:
             Stage(tiles.write_tile),
         )
         progress = Progress("Searched tiles", len(missing))
-        for _ in self.mapper(missing, *stages):
-            progress.advance(1)
+        list(self.mapper(missing, *stages, on_done=lambda _: progress.advance(1)))
 
 
 class _Sizes(NamedTuple):

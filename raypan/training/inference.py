@@ -19,7 +19,7 @@ from raypan.storage.uri import Uri
 from raypan.training import distributed, events
 from raypan.training.engine import Engine
 from raypan.utils.errors import OutOfMemory
-from raypan.utils.pipeline import Stage, map_locally
+from raypan.utils.pipeline import OnDone, Stage, map_locally
 
 
 def score(
@@ -36,10 +36,10 @@ def score(
     if lockstep:  # Its batches cannot shrink by themselves, so they shrink with the micro-batch.
         model.batch_tokens = max(model.batch_tokens // engine.batch_sampler.passes, 1)
 
-    def map_on_ranks(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+    def map_on_ranks(items: Sequence[Any], *stages: Stage, on_done: OnDone = None) -> Iterator[Any]:
         rank, workers = dist.get_rank(), dist.get_world_size()
         share = items[rank::workers]
-        results = map_locally(share, *stages)
+        results = map_locally(share, *stages, on_done=on_done)
         if report and any(stage.stateful for stage in stages):
             results = _counted(results, len(share), report)
         own = list(results)

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 import pyarrow as pa
 
 T = TypeVar("T")
+OnDone = Callable[[Any], None] | None
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ class Block:
 
 
 class Mapper(Protocol):
-    def __call__(self, items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+    def __call__(
+        self, items: Sequence[Any], *stages: Stage, on_done: OnDone = None
+    ) -> Iterator[Any]:
         """Pass each item through the stages, and yield the results in the items' order.
 
-        An item may pass more than once, if a process dies.
+        An item may pass more than once, if a process dies. `on_done` gets each item once, as soon
+        as it has a result, even while that result waits for a slower item before it.
         """
 
 
@@ -57,7 +61,7 @@ class _Unpacking(partial[Any]):
         return self.func(*arguments)
 
 
-def map_locally(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
+def map_locally(items: Sequence[Any], *stages: Stage, on_done: OnDone = None) -> Iterator[Any]:
     """Run the stages here. Those before the stateful one, or the last, work ahead in threads."""
     results: Iterator[Any] = iter(items)
     ahead = next((n for n, stage in enumerate(stages) if stage.stateful), len(stages) - 1)
@@ -65,7 +69,10 @@ def map_locally(items: Sequence[Any], *stages: Stage) -> Iterator[Any]:
         results = prefetched(stage.work, results)
     for stage in stages[ahead:]:
         results = map(stage.work, results)
-    return results
+    for item, result in zip(items, results, strict=True):
+        if on_done:
+            on_done(item)
+        yield result
 
 
 def prefetched(work: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> Iterator[T]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sized
 from datetime import timedelta
 
 log = logging.getLogger(__name__)
@@ -27,3 +28,6 @@ class Progress:
             pace = (now - self._started) / (self.done - self._first)
             note += f", {timedelta(seconds=round(pace * (self.total - self.done)))} left"
         log.info(f"{self.what} {self.done:,}/{self.total:,}{note}")
+
+    def advance_by_size(self, item: Sized) -> None:
+        self.advance(len(item))

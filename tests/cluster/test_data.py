@@ -25,6 +25,25 @@ def test_results_errors_and_warnings_arrive_as_in_one_process(cluster, caplog):
     assert there == list(map_locally(counts[:4], *STAGES))
 
 
+def test_a_slow_item_does_not_hold_up_the_progress_of_later_ones(cluster, tmp_path):
+    slow, quick, done = tmp_path / "made-when-another-is-done", tmp_path, []
+
+    def on_done(item):
+        done.append(item)
+        slow.touch()
+
+    assert all(RayMapper()([slow, quick], Stage(probes.wait_for), on_done=on_done))
+    assert done == [quick, slow]
+
+
+def test_progress_counts_only_items_that_have_a_result(cluster):
+    for mapper in map_locally, RayMapper():
+        done = []
+        with pytest.raises(UserError, match="-1 is no count"):
+            list(mapper([2, -1], Stage(probes.read_numbers), on_done=done.append))
+        assert done == [2]
+
+
 def test_operators_have_names_and_hand_on_arrow_columns(cluster):
     dataset = RayMapper().dataset({0: 3, 1: 4}, STAGES[0], Stage(probes.double)).materialize()
     assert sorted(row["twice"] for row in dataset.take_all()) == [[0, 2, 4], [0, 2, 4, 6]]

@@ -44,9 +44,7 @@ class Recall:
             call(mapper, self._write_cohort)
             progress = Progress("Compared with the new known accounts", len(self.state.accounts))
             stage = Stage(partial(_best_scores, self.work))
-            for part, each in zip(parts, mapper(parts, stage), strict=True):
-                found.append(each)
-                progress.advance(len(part))
+            found += mapper(parts, stage, on_done=progress.advance_by_size)
         return call(mapper, self._write_accounts, found, wanted, searched, kept)
 
     def _write_cohort(self) -> None:
