@@ -60,9 +60,14 @@ class Scorer:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Return the vector of each text as it is, with no repair and no refusal."""
-        stage = model_stage(stages.embed_texts, self.with_workload(len(texts)).predictor)
-        batches = chunks(texts, _TEXTS_IN_A_TASK)
-        return np.concatenate(list(self._map("Embedded texts", batches, stage)))
+        predictor = self.with_workload(len(texts)).predictor
+        vectors = self._map(
+            "Embedded texts",
+            chunks(texts, _TEXTS_IN_A_TASK),
+            Stage(partial(stages.encode_texts, predictor.without_weights())),
+            model_stage(stages.embed_texts, predictor),
+        )
+        return np.concatenate(list(vectors))
 
     def with_workload(self, workload: int) -> Self:
         """Tell the model the whole job's size, so that a resumed job compiles and rounds alike."""

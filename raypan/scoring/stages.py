@@ -61,10 +61,16 @@ def predict(predictor: Predictor, block: Block) -> Block:
     return for_each_shard(block, lambda _, encoded: predictor.predict(encoded))
 
 
-def embed_texts(predictor: Predictor, texts: Sequence[str]) -> np.ndarray:
+def encode_texts(predictor: Predictor, texts: Sequence[str]) -> Any:
     embedder = predictor.model.embedder()
     assert embedder
-    return embedder.embed_vectors(embedder.encode_texts(texts))
+    return embedder.encode_texts(texts)
+
+
+def embed_texts(predictor: Predictor, encoded: Any) -> np.ndarray:
+    embedder = predictor.model.embedder()
+    assert embedder
+    return embedder.embed_vectors(encoded)
 
 
 def write_answers(task: Task, block: Block) -> Scores | None:

@@ -1,4 +1,4 @@
-"""The pairs of paragraphs that meet at documents' boundaries, or that could meet there."""
+"""The pairs of paragraphs that meet at documents' boundaries."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -11,19 +11,6 @@ from raypan.corpus.records import Record, neighbours, table_of
 
 def adjacent(records: Iterable[Record]) -> list[tuple[str, str]]:
     return [pair for record in records for pair in pairwise(record.texts)]
-
-
-def spliced(corpus: Corpus, rng: np.random.Generator) -> Corpus:
-    """Return the documents with other paragraphs meeting at their boundaries.
-
-    Each author's run of paragraphs is shuffled, and half of the documents are reversed.
-    """
-    rows = corpus.records.select(["texts", "labels"]).to_pylist()
-    for row in rows:
-        runs, step = np.cumsum([0, *row["labels"]]), rng.choice([1, -1])
-        order = np.lexsort((rng.random(len(runs)), runs))[::step]
-        row.update(texts=[row["texts"][n] for n in order], labels=row["labels"][::step])
-    return corpus.with_records(table_of(rows))
 
 
 def as_pairs(corpus: Corpus) -> Corpus:

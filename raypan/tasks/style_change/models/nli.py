@@ -17,7 +17,7 @@ from raypan.nn.encoders.backbone import AnyBackboneSettings, mean_state
 from raypan.nn.layers import Head
 from raypan.nn.portable import Portable
 from raypan.nn.transformer import TransformerModel
-from raypan.tasks.style_change.boundaries import adjacent, as_pairs, spliced, undersampled
+from raypan.tasks.style_change.boundaries import adjacent, as_pairs, undersampled
 from raypan.tasks.style_change.truncation import Truncation, truncate
 
 
@@ -35,9 +35,6 @@ class NliSettings(AnyBackboneSettings):
     zero_head: bool = Field(False, exclude_if=lambda value: not value)
     """Whether the head's last layer starts at zero. A random one may read an encoder that already
     compares texts with the wrong sign at first."""
-    splice: bool = Field(False, exclude_if=lambda value: not value)
-    """Whether each epoch shuffles every author's run of paragraphs and reverses half of the
-    documents, so that it has new pairs. It suits documents whose order means little, as PAN's."""
     undersample: bool = Field(False, exclude_if=lambda value: not value)
     """Whether each epoch takes all boundaries of the rarer kind, and a new draw of as many others.
     Where one kind is rare, an epoch is then much shorter. Calibrate such a model."""
@@ -71,8 +68,7 @@ class Nli(TransformerModel):
         return 150  # Two of PAN 2023's paragraphs.
 
     def epoch_samples(self, corpus: Corpus, rng: np.random.Generator) -> pa.Table:
-        documents = spliced(corpus, rng) if self.settings.splice else corpus
-        pairs = as_pairs(documents)
+        pairs = as_pairs(corpus)
         if self.settings.undersample:
             pairs = undersampled(pairs, rng)
         return super().epoch_samples(pairs, rng)
