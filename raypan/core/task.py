@@ -16,7 +16,7 @@ from raypan.corpus import kept, prepared_folder
 from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.fields import Row
-from raypan.corpus.reading.inventory import NotRead
+from raypan.corpus.reading.inventory import NotRead, ReadReport
 from raypan.corpus.records import Record, Source, sizes
 from raypan.storage.uri import Uri
 from raypan.utils.errors import UserError
@@ -73,11 +73,15 @@ class Task(ABC):
         return sum(int((sizes(each.as_given()) - 1).sum()) for each in fragments)
 
     def prepare(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
-        """Read and check an input, unless it is a prepared corpus."""
-        found = prepared_folder.find(source.uri, self.name, labelled)
-        prepared = self.stage(source, builder, labelled) if found is None else found
+        """Read an input, and log which of its files are not read."""
+        prepared = self.read(source, builder, labelled)
         prepared.read_report.warn(source.uri)
         return prepared
+
+    def read(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
+        """Read and check an input, unless it is a prepared corpus."""
+        found = prepared_folder.find(source.uri, self.name, labelled)
+        return self.stage(source, builder, labelled) if found is None else found
 
     @abstractmethod
     def stage(self, source: Source, builder: "CorpusBuilder", labelled: bool) -> StoredCorpus:
@@ -146,10 +150,11 @@ class Task(ABC):
     def owns(self, truth: Uri) -> bool:
         """Return whether the labels at this place are this task's."""
 
-    def read_truth(self, source: Source) -> pa.Table:
+    def read_truth(self, source: Source) -> tuple[pa.Table, ReadReport]:
         """Read records with their labels. No text is read, so their keys mean nothing."""
-        found = prepared_folder.find(source.uri, self.name, labelled=True)
-        return self.read_labels(source) if found is None else joined(found.fragments)
+        if (found := prepared_folder.find(source.uri, self.name, labelled=True)) is None:
+            return self.read_labels(source)
+        return joined(found.fragments), ReadReport()
 
     def read_kept(self, source: Source, ids: Sequence[str], flag: str = "--keep") -> pa.Table:
         """Read the columns of `source.keep`, with a row for each of these labelled records."""
@@ -163,7 +168,7 @@ class Task(ABC):
         raise UserError(f"{source.uri}: {flag} names a column, but {self.unit} have none")
 
     @abstractmethod
-    def read_labels(self, source: Source) -> pa.Table:
+    def read_labels(self, source: Source) -> tuple[pa.Table, ReadReport]:
         """Read the labels in one of the task's own formats."""
 
     @abstractmethod

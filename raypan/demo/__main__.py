@@ -68,7 +68,7 @@ def _submit(cluster: LocalCluster, *job: str) -> None:
 
 def _measures(name: str, truth: Path, answers: Path) -> Iterator[list[str]]:
     task = catalog.task(name)
-    records = task.read_truth(Source(Uri.of(truth)))
+    records, _ = task.read_truth(Source(Uri.of(truth)))
     labels = flat(records, "labels")
     ours = task.measures(labels, task.read_answers(Uri.of(answers), records))
     draws = seeded_rng("chance").random((100, len(labels)))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from raypan.core.metrics import cllr
 from raypan.core.scores import Scores
 from raypan.core.task import Task
 from raypan.corpus.builder import CorpusBuilder
+from raypan.corpus.corpus import StoredCorpus
 from raypan.corpus.fragments import joined
 from raypan.corpus.records import SCHEMA, Source, flat, neighbours, owners, sizes
 from raypan.evaluation.false_alarms import operating_point
@@ -124,42 +126,53 @@ def evaluate(
     The columns in the truth's `keep` are those to slice by.
     """
     task = task_of(truth.uri)
-    kept, truth = truth, replace(truth, keep={})
-    records = task.read_truth(truth)
+    source = replace(truth, keep={})
+    records, read_report = task.read_truth(source)
+    with ExitStack() as stack:
+        # Also before an error, which a file that is not read may explain.
+        stack.callback(lambda: read_report.warn(source.uri))
+        plain = replace(
+            _answered(task, truth, records, answers, against), false_alarms=false_alarms
+        )
+        if not with_texts:
+            return plain
+        scratch = Uri.of(stack.enter_context(TemporaryDirectory(prefix="raypan-")))
+        try:
+            corpus = task.read(source, CorpusBuilder(scratch), labelled=False)
+            read_report = read_report.merged(corpus.read_report)
+            return _with_texts(plain, corpus, source.uri)
+        except UserError as error:
+            log.warning(f"no figures by topic or length, which need the texts: {error}")
+            return replace(plain, mistakes=worst_mistakes(records, plain.scores, None))
+
+
+def _answered(
+    task: Task, truth: Source, records: pa.Table, answers: Uri, against: Uri | None
+) -> Evaluation:
+    """Read the answers to these labelled records, and the columns to slice them by."""
     if not len(flat(records, "labels")):
         raise UserError(f"{truth.uri}: holds no labels")
     scores = task.read_answers(answers, records)
     rival = task.read_answers(against, records) if against else None
     groups = {}
-    if kept.keep:
-        masks = by_value(task.read_kept(kept, records["id"].to_pylist(), flag="--by"))
+    if truth.keep:
+        masks = by_value(task.read_kept(truth, records["id"].to_pylist(), flag="--by"))
         groups = {name: mask[owners(records)] for name, mask in masks.items()}
-    plain = Evaluation(task, records, scores, rival, groups=groups, false_alarms=false_alarms)
-    if not with_texts:
-        return plain
-    try:
-        return _with_texts(plain, truth)
-    except UserError as error:
-        log.warning(f"no figures by topic or length, which need the texts: {error}")
-        return replace(plain, mistakes=worst_mistakes(records, scores, None))
+    return Evaluation(task, records, scores, rival, groups=groups)
 
 
-def _with_texts(plain: Evaluation, truth: Source) -> Evaluation:
+def _with_texts(plain: Evaluation, corpus: StoredCorpus, place: Uri) -> Evaluation:
     """Add what needs the texts: topics, lengths, and the texts of the worst mistakes."""
-    records = plain.records
-    with TemporaryDirectory(prefix="raypan-") as scratch:
-        prepared = plain.task.prepare(truth, CorpusBuilder(Uri.of(scratch)), labelled=False)
-        found = joined(prepared.fragments)
-        rows = pc.index_in(records["id"], found["id"].combine_chunks())
-        unfit = rows.is_null().to_numpy()
-        if not unfit.any():
-            found = found.take(rows)
-            unfit = sizes(found) != sizes(records)
-        if unfit.any():
-            id_ = records["id"][unfit.argmax()]
-            raise UserError(f"{truth.uri}: no texts fit the labels of {id_}")
-        for name in "texts", "topics":
-            records = records.set_column(SCHEMA.get_field_index(name), name, found[name])
-        mistakes = worst_mistakes(records, plain.scores, prepared.store)
-    lengths = prepared.store.lengths(neighbours(records))
+    records, found = plain.records, joined(corpus.fragments)
+    rows = pc.index_in(records["id"], found["id"].combine_chunks())
+    unfit = rows.is_null().to_numpy()
+    if not unfit.any():
+        found = found.take(rows)
+        unfit = sizes(found) != sizes(records)
+    if unfit.any():
+        raise UserError(f"{place}: no texts fit the labels of {records['id'][unfit.argmax()]}")
+    for name in "texts", "topics":
+        records = records.set_column(SCHEMA.get_field_index(name), name, found[name])
+    mistakes = worst_mistakes(records, plain.scores, corpus.store)
+    lengths = corpus.store.lengths(neighbours(records))
     return replace(plain, records=records, lengths=lengths, mistakes=mistakes)

@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score
 
 from raypan.core.metrics import expected_calibration_error
 from raypan.core.scores import Scores
+from raypan.corpus.reading.inventory import NotRead, ReadReport
 from raypan.corpus.records import Source, flat
 from raypan.evaluation.job import evaluate
 from raypan.reports.tables import render
@@ -53,6 +54,35 @@ def test_all_91_figures_of_pans_evaluator():
     for system, figures in expected.items():
         ours = run(pan20 / "test-truth", pan20 / "answers" / system)
         assert {name: round(ours[name], 3) for name in figures} == figures, system
+
+
+@pytest.mark.parametrize("task", ["verification", "style-change"])
+def test_details_name_once_what_neither_the_labels_nor_the_texts_need(task, request, caplog):
+    fixture = request.getfixturevalue
+    is_pairs = task == "verification"
+    truth, given = (fixture("pairs"), fixture("answers")) if is_pairs else fixture("documents")
+    (truth / "photo.png").write_bytes(b"\x89PNG")
+    with caplog.at_level("INFO", "raypan"):
+        run(truth, given, details=True)
+    (line,) = [each for each in caplog.messages if "not read" in each]
+    assert "not read: photo.png" in line
+
+
+def test_a_file_that_is_not_read_is_named_before_an_error(documents, caplog):
+    truth, out = documents
+    (truth / "photo.png").write_bytes(b"\x89PNG")
+    next(out.iterdir()).write_text("broken")
+    with pytest.raises(UserError, match="solution-problem"):
+        run(truth, out, details=True)
+    assert "not read: photo.png" in caplog.text
+
+
+def test_a_sheet_is_not_read_only_if_neither_pass_reads_it():
+    labels, pairs, notes = (NotRead(f"a.xlsx: sheet {name}", "is left") for name in "LPN")
+    first, second = ReadReport(["a.xlsx"], [pairs, notes]), ReadReport(["a.xlsx"], [labels, notes])
+    assert first.merged(second) == second.merged(first) == ReadReport(["a.xlsx"], [notes])
+    skipped_whole = ReadReport([], [NotRead("a.xlsx", "holds labels")])
+    assert skipped_whole.merged(first) == ReadReport(["a.xlsx"], [notes, pairs])
 
 
 def test_the_plain_result_has_the_fixed_keys_and_reads_no_text(pairs, answers):
@@ -129,7 +159,7 @@ def test_verdicts_have_no_calibration_error(documents):
 @pytest.mark.parametrize("threshold", [0.3, 0.6])
 def test_style_change_answers_measure_the_same_in_memory_csv_and_parquet(documents, threshold):
     truth, out = documents
-    records = TASK.read_truth(Source(Uri.of(truth)))
+    records, _ = TASK.read_truth(Source(Uri.of(truth)))
     labels = flat(records, "labels")
     values, unjudged = seeded_rng("values").random(len(labels)), len(records["labels"][0])
     values[:unjudged] = 0.5

@@ -60,6 +60,20 @@ class ReadReport:
     def for_manifest(self) -> dict[str, Any]:
         return {"read": list(self.read), "not_read": [each.as_json() for each in self.not_read]}
 
+    def merged(self, other: "ReadReport") -> "ReadReport":
+        """Return the report of two passes over one input: not read is what neither of them read."""
+        left = {each.file: each for each in (*other._not_read_by(self), *self._not_read_by(other))}
+        return ReadReport(sorted({*self.read, *other.read}), [left[name] for name in sorted(left)])
+
+    def _not_read_by(self, other: "ReadReport") -> list[NotRead]:
+        read, left = set(other.read), {each.file for each in other.not_read}
+        return [
+            each
+            for each in self.not_read
+            # A sheet or row is named after its file and a colon.
+            if each.file in left or read.isdisjoint((each.file, each.file.rpartition(": ")[0]))
+        ]
+
     def warn(self, place: Uri) -> None:
         """Log a line for each reason: a warning, unless the reason is a usual one."""
         by_reason = defaultdict(list)

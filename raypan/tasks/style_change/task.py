@@ -24,7 +24,7 @@ from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.holdout import hold_out_records
 from raypan.corpus.reading import fields
 from raypan.corpus.reading.fields import Row
-from raypan.corpus.reading.inventory import Inventory, NotRead
+from raypan.corpus.reading.inventory import Inventory, NotRead, ReadReport
 from raypan.corpus.records import Record, Source, owners, per_record, table_of
 from raypan.storage.archives import is_zip
 from raypan.storage.uri import Uri
@@ -178,7 +178,7 @@ class StyleChange(AdaptableTask):
         stems = [name.rpartition("/")[2] for name in Inventory(truth).files]
         return any(reader.TRUTH.fullmatch(name) or reader.PROBLEM.fullmatch(name) for name in stems)
 
-    def read_labels(self, source: Source) -> pa.Table:
+    def read_labels(self, source: Source) -> tuple[pa.Table, ReadReport]:
         rows, inventory = [], Inventory(source.uri)
         problems = reader.find(source, inventory)
         for problem in problems:
@@ -186,8 +186,7 @@ class StyleChange(AdaptableTask):
                 raise UserError(f"{problem.file}: has no truth file beside it")
             labels = reader.read_changes(problem.truth)
             rows.append({"id": problem.id, "texts": [0] * (len(labels) + 1), "labels": labels})
-        reader.read_report(inventory, problems, texts=False, truths=True).warn(source.uri)
-        return table_of(rows)
+        return table_of(rows), reader.read_report(inventory, problems, texts=False, truths=True)
 
     def read_answers(self, file: Uri, records: pa.Table) -> Scores:
         return solutions.read(file, records)

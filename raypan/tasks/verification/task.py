@@ -23,7 +23,7 @@ from raypan.corpus.corpus import Corpus, StoredCorpus
 from raypan.corpus.fragments import Fragment, joined
 from raypan.corpus.reading.authors import text_files
 from raypan.corpus.reading.fields import Row
-from raypan.corpus.reading.inventory import Inventory, NotRead
+from raypan.corpus.reading.inventory import Inventory, NotRead, ReadReport
 from raypan.corpus.reading.tables import format_of
 from raypan.corpus.records import Record, Source, neighbours, owners
 from raypan.storage.archives import is_zip
@@ -175,7 +175,7 @@ class Verification(AdaptableTask):
         inventory = Inventory(truth)
         return any(map(format_of, inventory.files)) or bool(text_files(inventory))
 
-    def read_labels(self, source: Source) -> pa.Table:
+    def read_labels(self, source: Source) -> tuple[pa.Table, ReadReport]:
         from raypan.tasks.verification.formats import reader
 
         return reader.truth_records(source)

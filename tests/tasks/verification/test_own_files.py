@@ -107,7 +107,7 @@ def test_a_folder_of_tables_is_one_input(tmp_path):
     records = corpora.load("verification", folder, tmp_path / "s").read()
     expected = {"1": ("three", 0), "2": ("one", 1), "3": ("five", 0)}
     assert {each.id: (each.texts[0], *each.labels) for each in records} == expected
-    truth = TASK.read_truth(Source(Uri.of(folder)))
+    truth, _ = TASK.read_truth(Source(Uri.of(folder)))
     assert truth["labels"].to_pylist() == [[0], [1], [0]]
     (folder / "a.csv").rename(folder / "my_test.csv")
     with pytest.raises(UserError, match="several tables"):

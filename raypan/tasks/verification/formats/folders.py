@@ -123,7 +123,9 @@ def prepare(
     return StoredCorpus(fragments, builder.store, read_report=report)
 
 
-def truth(source: Source, inventory: Inventory, texts: list[TextFile]) -> pa.Table:
+def truth(
+    source: Source, inventory: Inventory, texts: list[TextFile]
+) -> tuple[pa.Table, ReadReport]:
     """Return every pair of the readable texts, with its label."""
     _check_count(source, texts)
     skipped = []
@@ -133,8 +135,7 @@ def truth(source: Source, inventory: Inventory, texts: list[TextFile]) -> pa.Tab
         except BadRecord as error:
             skipped.append(Reject(str(each.file), str(error)))
     texts, report = _readable(inventory, texts, skipped)
-    report.warn(source.uri)
-    return _pairs(texts, [0] * len(texts))
+    return _pairs(texts, [0] * len(texts)), report
 
 
 def _pairs(texts: list[TextFile], keys: list[int]) -> pa.Table:

@@ -17,7 +17,7 @@ from raypan.corpus.reading import columns, fields
 from raypan.corpus.reading.columns import ID_PAIRS, PAIRS, PAN
 from raypan.corpus.reading.fields import Row
 from raypan.corpus.reading.input_splits import Sliced, bundled
-from raypan.corpus.reading.inventory import Inventory
+from raypan.corpus.reading.inventory import Inventory, ReadReport
 from raypan.corpus.reading.slices import Slice
 from raypan.corpus.reading.tables import Shape, Table, format_of, open_table, open_tables
 from raypan.corpus.reading.text_files import TextFile
@@ -230,7 +230,7 @@ def _read_truth(files: Sequence[Uri], source: Source) -> Truth:
     return table.read(parse)
 
 
-def truth_records(source: Source) -> pa.Table:
+def truth_records(source: Source) -> tuple[pa.Table, ReadReport]:
     """Return an input's labels as records without texts."""
     inventory = Inventory(source.uri)
     found = layout.locate(inventory, source, "measuring")
@@ -245,13 +245,11 @@ def truth_records(source: Source) -> pa.Table:
     columns.check(source.uri, source.columns, (e.table for e in found.inspected), columns.LABELS)
     truth = _read_truth([each.file for each in tables], source)
     layout.skip_the_rest(inventory, found)
-    inventory.close(NOT_A_TABLE).warn(source.uri)
-    return table_of(
-        [
-            {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
-            for id_, ((label, authors), _, _) in truth.items()
-        ]
-    )
+    rows = [
+        {"id": id_, "texts": [0, 0], "labels": [label], "authors": authors}
+        for id_, ((label, authors), _, _) in truth.items()
+    ]
+    return table_of(rows), inventory.close(NOT_A_TABLE)
 
 
 def kept_of_labels(source: Source, ids: Sequence[str], flag: str) -> pa.Table:
