@@ -131,9 +131,7 @@ def evaluate(
     with ExitStack() as stack:
         # Also before an error, which a file that is not read may explain.
         stack.callback(lambda: read_report.warn(source.uri))
-        plain = replace(
-            _answered(task, truth, records, answers, against), false_alarms=false_alarms
-        )
+        plain = _answered(task, truth, records, answers, against, false_alarms)
         if not with_texts:
             return plain
         scratch = Uri.of(stack.enter_context(TemporaryDirectory(prefix="raypan-")))
@@ -147,7 +145,12 @@ def evaluate(
 
 
 def _answered(
-    task: Task, truth: Source, records: pa.Table, answers: Uri, against: Uri | None
+    task: Task,
+    truth: Source,
+    records: pa.Table,
+    answers: Uri,
+    against: Uri | None,
+    false_alarms: float | None,
 ) -> Evaluation:
     """Read the answers to these labelled records, and the columns to slice them by."""
     if not len(flat(records, "labels")):
@@ -158,7 +161,7 @@ def _answered(
     if truth.keep:
         masks = by_value(task.read_kept(truth, records["id"].to_pylist(), flag="--by"))
         groups = {name: mask[owners(records)] for name, mask in masks.items()}
-    return Evaluation(task, records, scores, rival, groups=groups)
+    return Evaluation(task, records, scores, rival, groups=groups, false_alarms=false_alarms)
 
 
 def _with_texts(plain: Evaluation, corpus: StoredCorpus, place: Uri) -> Evaluation:
