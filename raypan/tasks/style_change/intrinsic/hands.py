@@ -11,12 +11,12 @@ from raypan.tasks.style_change.intrinsic.ngrams import ngrams
 from raypan.tasks.style_change.intrinsic.reference import ReferenceCounts
 from raypan.tasks.style_change.intrinsic.scan import SHORTEST, Contrast, Scan
 from raypan.tasks.style_change.intrinsic.stream import Range, Stream
+from raypan.text.sentences import SENTENCE_END
 
 _MOST_HANDS = 8
 _FURTHER = 1.0  # Each further division is one more chance of a false alarm, so it needs this score.
 _REACH, _REACH_BLOCKS = 300, 2  # How far a change may move, whichever is more.
 _CONTEXT = 20_000
-_SENTENCE = regex.compile(r"[\p{Sentence_Terminal}\u2026][\p{Pe}\p{Pf}\"']* +|[\u3002\uff01\uff1f]")
 
 Score = Callable[[Contrast], float]
 Hand = list[Range]
@@ -90,7 +90,7 @@ def _change(text: str, stream: Stream, near: Range, sides: tuple[Range, Range]) 
     window = stream.take([near])
     low, high = int(window.origins[0]) + 1, int(window.origins[-1])
     paragraphs = [low + match.end() for match in regex.finditer("\n", text[low:high])]
-    sentences = [match.end() for match in _SENTENCE.finditer(text, low, high)]
+    sentences = [match.end() for match in SENTENCE_END.finditer(text, low, high)]
     tokens = window.origins[1:][window.codes[:-1] == ord(" ")]
     places = np.array(paragraphs or sentences or tokens.tolist() or [low])
     gains = np.cumsum(leaning(window, *(stream.take([each]) for each in sides)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 from safetensors.numpy import load, save
+from scipy import sparse
 
 from raypan.config.settings import Calibrate, Count, ModelSettings, Name
 from raypan.core import catalog
@@ -35,6 +36,8 @@ _TASK, _MEMBERS = "style-change", "the member models"
 _FOLDS, _PATIENCE = 5, 40
 _SIGNS, _LEAST_SIGN = 3, 0.15  # The most signs named for a boundary, and their least log-odds.
 
+Seams = tuple[Counts, sparse.csr_array] | None  # The sentences at the boundaries, and their marks.
+
 
 class TreesSettings(ModelSettings):
     members: list[Name] = Field([])
@@ -43,6 +46,9 @@ class TreesSettings(ModelSettings):
     encoder: Name | None = Field(None, exclude_if=lambda value: value is None)
     """A published sentence encoder, as `hf://OWNER/NAME` or a folder. It is not trained. The trees
     read its cosines beside their own, and the model folder keeps a copy of it."""
+    seams: bool = True
+    """Whether the trees also compare the last sentence before each boundary with the first after
+    it. Turn it off to see how much of a score rests on those two sentences."""
     trees: Count = 1500
     """The most trees in each of the five folds. Boosting stops when they no longer help."""
     learning_rate: float = Field(0.06, gt=0, le=1)
@@ -90,14 +96,15 @@ class Trees(Ensemble):
         counts = Counts.of(texts)
         chosen, found = Spaces.of_marks(counts, boundaries.left, labels), Features()
         marks = chosen.count_marks(counts)
+        seams = _seams(settings, chosen, texts, boundaries)
 
         def fitted_to(rows: np.ndarray | slice) -> tuple[Spaces, Cues, Paragraphs]:
             spaces = chosen.with_words(counts, boundaries.left[rows], labels[rows], job.seed)
-            paragraphs = spaces.embed(counts, marks)
+            paragraphs = spaces.embed_paragraphs(counts, marks)
             return spaces, Cues.fit(paragraphs, boundaries.left[rows], labels[rows]), paragraphs
 
         for held in folds:
-            for name, columns in features.of(boundaries, *fitted_to(~held)[1:]).items():
+            for name, columns in _features(boundaries, *fitted_to(~held), seams).items():
                 found.setdefault(name, columns)[held] = columns[held]
         spaces, cues, _ = fitted_to(slice(None))
         for encoder in encoders:
@@ -135,7 +142,7 @@ class Trees(Ensemble):
     def predict(self, encoded: Inputs) -> np.ndarray:
         if not encoded.found:
             return np.empty(0)
-        own = self._mean(self._features(encoded), raw_score=True)
+        own = self._mean(self._with_encoder(encoded), raw_score=True)
         if not self._stacked:
             return sigmoid(own)
         parts = zip(self._stacked, encoded.for_members, strict=True)
@@ -145,7 +152,7 @@ class Trees(Ensemble):
 
     def signs(self, paragraphs: Sequence[str], log_odds: np.ndarray) -> list[dict[str, float]]:
         """The members do not run again: their part is what the trees leave unexplained."""
-        found = self._features(self._own_inputs([Record(None, paragraphs)]))
+        found = self._with_encoder(self._own_inputs([Record(None, paragraphs)]))
         contributions, theirs = self._mean(found, pred_contrib=True), np.zeros(len(log_odds))
         if self._stacked:
             weight, *_, intercept = self._fitted["blend"]
@@ -166,13 +173,16 @@ class Trees(Ensemble):
         if not len(boundaries.left):
             return Inputs(boundaries, {})
         texts = _paragraphs(records)
+        spaces, counts = self._spaces, Counts.of(texts)
+        paragraphs = spaces.embed_paragraphs(counts, spaces.count_marks(counts))
+        seams = _seams(self.settings, spaces, texts, boundaries)
         return Inputs(
             boundaries,
-            features.of(boundaries, self._cues, self._spaces.embed(Counts.of(texts))),
+            _features(boundaries, spaces, self._cues, paragraphs, seams),
             for_encoder=self._encoder.encode_texts(texts) if self._encoder else None,
         )
 
-    def _features(self, encoded: Inputs) -> Features:
+    def _with_encoder(self, encoded: Inputs) -> Features:
         if not self._encoder:
             return encoded.found
         vectors = self._encoder.embed_vectors(encoded.for_encoder)
@@ -203,6 +213,22 @@ class Trees(Ensemble):
 
 def _paragraphs(records: Sequence[Record]) -> list[str]:
     return [text for each in records for text in each.texts]
+
+
+def _seams(
+    settings: TreesSettings, spaces: Spaces, texts: Sequence[str], boundaries: Boundaries
+) -> Seams:
+    if not settings.seams:
+        return None
+    counts = Counts.of_seams(texts, boundaries.left)
+    return counts, spaces.count_marks(counts)
+
+
+def _features(
+    boundaries: Boundaries, spaces: Spaces, cues: Cues, paragraphs: Paragraphs, seams: Seams
+) -> Features:
+    found = features.of(boundaries, cues, paragraphs)
+    return found | features.of_seams(boundaries, spaces.embed(*seams)) if seams else found
 
 
 def _load_encoder(name: str, job: FitContext) -> Predictor:

@@ -65,6 +65,10 @@ class Boundaries:
         columns += [own - summary([p for p in across if p[side] == side])[1] for side in (0, 1)]
         return np.column_stack([self.around(own), *columns])
 
+    def at_seams(self, vectors: Any) -> np.ndarray:
+        """Return the cosine of each boundary's own two rows, among those of its document."""
+        return self.around(_cosines(vectors, 1)[::2])
+
     def overlaps(self, vectors: sparse.csr_array) -> np.ndarray:
         """Return what the terms that a boundary's two paragraphs share amount to.
 

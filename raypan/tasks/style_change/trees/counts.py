@@ -12,6 +12,9 @@ import regex
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 
+from raypan.tasks.style_change.trees import readability
+from raypan.text.sentences import sentences
+
 BUCKETS = 2**18
 SIZES = 4
 OPENS, ENDS, SHAPE = "opens with ", "ends with ", "shape "  # No token has a space.
@@ -41,11 +44,11 @@ class Counts:
     hashed: dict[str, sparse.csr_array]
     marks: list[list[str]]
     sizes: np.ndarray  # Characters, tokens, characters a token, and the share of distinct tokens.
+    measures: np.ndarray  # Of readability.
 
     @classmethod
     def of(cls, paragraphs: Sequence[str]) -> Self:
-        half = _LONGEST // 2
-        texts = [p if len(p) <= _LONGEST else f"{p[:half]} {p[-half:]}" for p in paragraphs]
+        texts = list(map(_shortened, paragraphs))
         tokens = list(map(_TOKEN.findall, texts))
         words = [list(map(str.lower, each)) for each in tokens]
         hasher = FeatureHasher(BUCKETS, input_type="string", dtype=np.float32, alternate_sign=False)
@@ -60,7 +63,19 @@ class Counts:
         given = [(len(p), len(w), len(set(w))) for p, w in zip(paragraphs, words, strict=True)]
         length, count, distinct = np.maximum(given, 1).T
         sizes = np.c_[np.log(length), np.log(count), length / count, distinct / count]
-        return cls(hashed, list(map(_marks, texts, tokens)), sizes.astype(np.float32))
+        marks = list(map(_marks, texts, tokens))
+        return cls(hashed, marks, sizes.astype(np.float32), readability.measures(texts))
+
+    @classmethod
+    def of_seams(cls, paragraphs: Sequence[str], left: np.ndarray) -> Self:
+        """Count the last sentence before each boundary, and in the next row the first after it."""
+        parts = [sentences(_shortened(each)) for each in paragraphs]
+        return cls.of([each for row in left for each in (parts[row][-1], parts[row + 1][0])])
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST // 2
+    return text if len(text) <= _LONGEST else f"{text[:half]} {text[-half:]}"
 
 
 def _marks(text: str, tokens: list[str]) -> list[str]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from raypan.tasks.style_change.trees import readability
 from raypan.tasks.style_change.trees.context import Boundaries
 from raypan.tasks.style_change.trees.counts import ENDS, OPENS, SHAPE, SIZES
 from raypan.tasks.style_change.trees.cues import Cues
-from raypan.tasks.style_change.trees.spaces import Paragraphs
+from raypan.tasks.style_change.trees.spaces import Paragraphs, Texts
 
 Features = dict[str, np.ndarray]  # Columns, by the name of what they measure.
 
@@ -19,6 +20,9 @@ _MEANINGS = {
     "how they open and end": ("sides",),
     "the place in the document": ("position",),
     "their lengths": ("sizes",),
+    "the build of their sentences": ("readability",),
+    "the words of the two sentences that meet": ("seam words",),
+    "the build of the two sentences that meet": ("seam readability",),
 }
 _HABIT = "habit "
 
@@ -43,7 +47,19 @@ def of(boundaries: Boundaries, cues: Cues, paragraphs: Paragraphs) -> Features:
     together = cues.surprises(paragraphs, boundaries.left)
     found["surprises"] = np.hstack([boundaries.around(each) for each in together.T])
     found["axes"] = boundaries.similarities(cues.project(paragraphs.dense))
+    found["readability"] = readability.contrasts(
+        paragraphs.measures[boundaries.left], paragraphs.measures[boundaries.left + 1]
+    )
     return found | {"position": boundaries.position()}
+
+
+def of_seams(boundaries: Boundaries, seams: Texts) -> Features:
+    """Return the features of the two sentences that meet at each boundary."""
+    cosines = [boundaries.at_seams(each) for each in seams.vectors.values()]
+    return {
+        "seam words": np.hstack([*cosines, seams.novelty[::2], seams.novelty[1::2]]),
+        "seam readability": readability.contrasts(seams.measures[::2], seams.measures[1::2]),
+    }
 
 
 def of_encoder(boundaries: Boundaries, vectors: np.ndarray) -> Features:

@@ -21,14 +21,21 @@ _FEWEST_USES = 3
 
 
 @dataclass(frozen=True)
-class Paragraphs:
-    """A row for each paragraph."""
+class Texts:
+    """A row for each text."""
 
     vectors: dict[str, Any]  # Sparse or dense, of unit length, by the name of their space.
-    marks: sparse.csr_array  # Which of the known marks it has.
     rarities: sparse.csr_array  # How rare each of its words is.
     novelty: np.ndarray  # How much of it the subjects explain, and how rare its words are.
     habits: np.ndarray  # Its sizes, and the rates of the marks that follow an author best.
+    measures: np.ndarray  # Of readability.
+
+
+@dataclass(frozen=True)
+class Paragraphs(Texts):
+    """Texts, with what `Cues` reads of them."""
+
+    marks: sparse.csr_array  # Which of the known marks it has.
     surprises: np.ndarray  # Which frequent marks it has, less the chance of that at its length.
     dense: np.ndarray  # What `Cues` projects.
 
@@ -71,9 +78,9 @@ class Spaces:
     def habit_names(self) -> list[str]:
         return [self.marks[number] for number in self.arrays["habits"]]
 
-    def embed(self, counts: Counts, marks: sparse.csr_array | None = None) -> Paragraphs:
-        """Return the paragraphs' vectors. `marks` are their counted marks, if those are known."""
-        arrays, found = self.arrays, self.count_marks(counts) if marks is None else marks
+    def embed(self, counts: Counts, found: sparse.csr_array) -> Texts:
+        """Return the vectors of texts, whose marks `count_marks` has found."""
+        arrays = self.arrays
         vectors = {name: _weighted(each, arrays[name]) for name, each in counts.hashed.items()}
         subjects = vectors["stems"][:, arrays["subject_words"]] @ self._subjects
         subjects -= arrays["mean_subject"]
@@ -83,15 +90,19 @@ class Spaces:
         habits = _habits(counts, found, arrays["habits"])
         standard = ((habits - arrays["centre"]) / arrays["spread"]).clip(-3, 3)
         vectors["habits"] = normalize(standard)
-        styles = (vectors[name][:, :_COMMON].toarray() for name in self._columns)
-        dense = np.hstack([vectors["habits"], vectors["subjects"], *styles])
         rarities = counts.hashed["words"].copy()
         rarities.data = arrays["words"][rarities.indices].astype(np.float32)
         novelty = np.c_[np.linalg.norm(subjects, axis=1), np.sqrt(rarities.power(2).sum(1))]
+        return Texts(vectors, rarities, novelty, habits, counts.measures)
+
+    def embed_paragraphs(self, counts: Counts, found: sparse.csr_array) -> Paragraphs:
+        arrays, texts = self.arrays, self.embed(counts, found)
+        styles = (texts.vectors[name][:, :_COMMON].toarray() for name in self._columns)
+        dense = np.hstack([texts.vectors["habits"], texts.vectors["subjects"], *styles])
         has, shares = found.sign(), arrays["shares"]
         expected = (_by_length(counts, arrays["rates"]) * arrays["burstiness"]).clip(max=1)
         surprises = (has[:, :_FREQUENT] - expected) / np.sqrt(shares * (1 - shares) + 0.03)
-        return Paragraphs(vectors, has, rarities, novelty, habits, surprises, dense)
+        return Paragraphs(**vars(texts), marks=has, surprises=surprises, dense=dense)
 
     def count_marks(self, counts: Counts) -> sparse.csr_array:
         numbers = self._numbers
