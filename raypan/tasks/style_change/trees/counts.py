@@ -22,6 +22,7 @@ OPENS, ENDS, SHAPE = "opens with ", "ends with ", "shape "  # No token has a spa
 _LONGEST = 5000  # Characters of a paragraph. A longer one loses its middle.
 _NGRAM, _STEM = 4, 5
 _TOKEN = regex.compile(r"\w+(?:['\u2019]\w+)?|\S")
+_CURLY = regex.compile(r"[\p{Pi}\p{Pf}]")
 _RUN = re.compile(r"(?<=a)a+|(?<=AA)A+|(?<=0)0+")
 
 
@@ -45,6 +46,7 @@ class Counts:
     marks: list[list[str]]
     sizes: np.ndarray  # Characters, tokens, characters a token, and the share of distinct tokens.
     measures: np.ndarray  # Of readability.
+    quotes: np.ndarray  # 1 if most quotation marks are curly, -1 if most are straight, or else 0.
 
     @classmethod
     def of(cls, paragraphs: Sequence[str]) -> Self:
@@ -64,7 +66,8 @@ class Counts:
         length, count, distinct = np.maximum(given, 1).T
         sizes = np.c_[np.log(length), np.log(count), length / count, distinct / count]
         marks = list(map(_marks, texts, tokens))
-        return cls(hashed, marks, sizes.astype(np.float32), readability.measures(texts))
+        quotes = np.sign([len(_CURLY.findall(t)) - t.count("'") - t.count('"') for t in texts])
+        return cls(hashed, marks, sizes.astype(np.float32), readability.measures(texts), quotes)
 
     @classmethod
     def of_seams(cls, paragraphs: Sequence[str], left: np.ndarray) -> Self:

@@ -20,6 +20,7 @@ _MEANINGS = {
     "how they open and end": ("sides",),
     "the place in the document": ("position",),
     "their lengths": ("sizes",),
+    "their curly or straight quotation marks": ("quotes",),
     "the build of their sentences": ("readability",),
     "the words of the two sentences that meet": ("seam words",),
     "the build of the two sentences that meet": ("seam readability",),
@@ -47,6 +48,7 @@ def of(boundaries: Boundaries, cues: Cues, paragraphs: Paragraphs) -> Features:
     together = cues.surprises(paragraphs, boundaries.left)
     found["surprises"] = np.hstack([boundaries.around(each) for each in together.T])
     found["axes"] = boundaries.similarities(cues.project(paragraphs.dense))
+    found["quotes"] = boundaries.similarities(paragraphs.quotes[:, None])
     found["readability"] = readability.contrasts(
         paragraphs.measures[boundaries.left], paragraphs.measures[boundaries.left + 1]
     )

@@ -33,8 +33,9 @@ class Texts:
 
 @dataclass(frozen=True)
 class Paragraphs(Texts):
-    """Texts, with what `Cues` reads of them."""
+    """Texts, with what is read only of whole paragraphs."""
 
+    quotes: np.ndarray  # Whether its quotation marks are curly or straight.
     marks: sparse.csr_array  # Which of the known marks it has.
     surprises: np.ndarray  # Which frequent marks it has, less the chance of that at its length.
     dense: np.ndarray  # What `Cues` projects.
@@ -102,7 +103,9 @@ class Spaces:
         has, shares = found.sign(), arrays["shares"]
         expected = (_by_length(counts, arrays["rates"]) * arrays["burstiness"]).clip(max=1)
         surprises = (has[:, :_FREQUENT] - expected) / np.sqrt(shares * (1 - shares) + 0.03)
-        return Paragraphs(**vars(texts), marks=has, surprises=surprises, dense=dense)
+        return Paragraphs(
+            **vars(texts), quotes=counts.quotes, marks=has, surprises=surprises, dense=dense
+        )
 
     def count_marks(self, counts: Counts) -> sparse.csr_array:
         numbers = self._numbers
