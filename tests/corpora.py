@@ -84,6 +84,21 @@ def write_documents(folder, count=20, seed=0, words=25):
     return folder
 
 
+def write_seams(folder, count, seed):
+    """Documents whose neighbouring paragraphs share four words: at the seam, if nothing changes."""
+    folder.mkdir(parents=True)
+    for number in range(1, count + 1):
+        rng = seeded_rng("seams", seed, number)
+        words = rng.choice(list("abcdefghijklmnop"), (4, 6, 6, 5))
+        changes = rng.integers(2, size=3).tolist()
+        for left, change in enumerate(changes):
+            words[left + 1, 2 * change, 1:-1] = words[left, -1 - 2 * change, 1:-1]
+        texts = [[" ".join(map("".join, each)) + "." for each in part] for part in words]
+        (folder / f"problem-{number}.txt").write_text("\n".join(map(" ".join, texts)))
+        (folder / f"truth-problem-{number}.json").write_text(json.dumps({"changes": changes}))
+    return folder
+
+
 def load(task, where, scratch, labelled=True, **source):
     """A corpus, read in this process and staged under `scratch`."""
     builder = CorpusBuilder(Uri.of(scratch))

@@ -27,7 +27,12 @@ _LEAKING = 0.02  # Of the validation texts. Stock phrases and quotations make up
 _REPETITIVE = 0.5  # Pairs drawn at random from a few texts repeat less than this.
 _RARE_CLASS = 0.05
 _SHORTCUT_AUC = 0.6
-_SHORTCUTS = {"topic": "Topic", "length": "Text length", "author": "Recognising one author"}
+_SHORTCUTS = {
+    "topic": "Topic",
+    "length": "Text length",
+    "author": "Recognising one author",
+    "seam": "The wording shared by the two sentences at a boundary",
+}
 
 
 def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def audit(task: Task, train: Corpus, validation: Corpus | None = None) -> dict[s
     if validation is not None:
         theirs = Contents.of(validation)
         result |= {"validation": _counts(validation, theirs), "both": _shared(ours, theirs)}
-    result["shortcuts"] = shortcuts(train, validation)
+    result["shortcuts"] = shortcuts(task, train, validation)
     warnings = [*_leak_warnings(result), *_label_warnings(result), *_shortcut_warnings(result)]
     return result | {"warnings": warnings}
 

@@ -1,4 +1,7 @@
-"""How well the label can be guessed without reading the texts."""
+"""How well the label can be guessed without looking at style."""
+
+from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -6,8 +9,10 @@ import pyarrow.compute as pc
 
 from raypan.core.metrics import auc
 from raypan.core.scores import logit
+from raypan.core.task import Task
 from raypan.corpus.corpus import Corpus
 from raypan.corpus.records import neighbours, owners
+from raypan.text.sentences import sentences
 from raypan.utils.hashing import seeded_rng
 
 # Categorical features. Each has a row for each label: one category, or one for each side.
@@ -15,30 +20,37 @@ Features = list[np.ndarray]
 
 _FOLDS = 5
 _BINS = 10
+_DOCUMENTS_READ, _CHARACTERS_READ = 1000, 1000  # Of a side, and beside a boundary.
+_NGRAM = 5
 _PRIOR_LABELS = 10  # Smoothing: each category starts with this many labels at the base rate.
 
 
-def shortcuts(train: Corpus, validation: Corpus | None) -> dict[str, float | None]:
+def shortcuts(task: Task, train: Corpus, validation: Corpus | None) -> dict[str, float | None]:
     """Return the AUC from topic, length and author alone, or None where the data lacks one.
 
-    Each is a naive Bayes guess, fitted on `train` and measured on `validation`, or without that
-    cross-validated by record.
+    Documents also get that of the words at each seam. Each is a naive Bayes guess, fitted on
+    `train` and measured on `validation`, or without that cross-validated by record.
     """
     sides = [train] if validation is None else [train, validation]
-    labels = np.concatenate([side.labels for side in sides])
-    if validation is None:
+    kinds = {"topic": _topic, "length": _length, "author": _author}
+    found = {name: _guessed(sides, features_of) for name, features_of in kinds.items()}
+    if task.label_unit == "boundary":
+        read = [side.sample(_DOCUMENTS_READ, seeded_rng("seams")) for side in sides]
+        found["seam"] = _guessed(read, _seam)
+    return found
+
+
+def _guessed(sides: list[Corpus], features_of: Callable[[list[Corpus]], Features]) -> float | None:
+    train, labels = sides[0], np.concatenate([side.labels for side in sides])
+    if len(sides) == 1:
         folds = seeded_rng("folds").permutation(len(train))[owners(train.records)] % _FOLDS
         held = [folds == fold for fold in range(_FOLDS)]
     else:
         held = [np.arange(len(labels)) >= len(train.labels)]
     held = [mask for mask in held if _has_both(labels[mask]) and _has_both(labels[~mask])]
-    found: dict[str, float | None] = {}
-    for name, features_of in ("topic", _topic), ("length", _length), ("author", _author):
-        features = features_of(sides) if held else []
-        usable = held if features else []
-        each = [auc(labels[mask], _naive_bayes(features, labels, mask)) for mask in usable]
-        found[name] = float(np.mean(each)) if each else None
-    return found
+    if not held or not (features := features_of(sides)):
+        return None
+    return float(np.mean([auc(labels[m], _naive_bayes(features, labels, m)) for m in held]))
 
 
 def _has_both(labels: np.ndarray) -> bool:
@@ -72,9 +84,24 @@ def _topic(sides: list[Corpus]) -> Features:
 def _length(sides: list[Corpus]) -> Features:
     """The two lengths, and how unlike they are."""
     lengths = np.log1p(np.concatenate([s.store.lengths(neighbours(s.records)) for s in sides]))
-    columns = lengths[:, 0], lengths[:, 1], np.abs(lengths[:, 0] - lengths[:, 1])
-    shares = np.arange(1, _BINS) / _BINS
-    return [np.digitize(each, np.quantile(each, shares), right=True)[:, None] for each in columns]
+    return list(map(_binned, [*lengths.T, np.abs(lengths[:, 0] - lengths[:, 1])]))
+
+
+def _seam(sides: list[Corpus]) -> Features:
+    """How much wording the last sentence before a boundary shares with the first after it."""
+
+    def shared(before: str, after: str) -> float:
+        met = sentences(before[-_CHARACTERS_READ:])[-1], sentences(after[:_CHARACTERS_READ])[0]
+        first, second = ({s[n : n + _NGRAM].lower() for n in range(len(s))} for s in met)
+        return len(first & second) / (len(first | second) or 1)
+
+    records = (each for side in sides for batch in side.batches() for each in batch)
+    return [_binned(np.array([shared(*p) for each in records for p in pairwise(each.texts)]))]
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    edges = np.quantile(values, np.arange(1, _BINS) / _BINS)
+    return np.digitize(values, edges, right=True)[:, None]
 
 
 def _author(sides: list[Corpus]) -> Features:

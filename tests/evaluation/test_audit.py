@@ -139,3 +139,10 @@ def test_documents_on_both_sides_are_a_leak(tmp_path):
     result = audit_files(*sources, None, 0)
     assert {"records": 1, "texts": 6}.items() <= result["both"].items()
     assert "1 of the 6 documents" in result["warnings"][0]
+
+
+def test_a_seam_that_gives_the_label_away_is_a_shortcut(tmp_path):
+    result = audit_files(Source(Uri.of(corpora.write_seams(tmp_path / "a", 60, 0))), None, None, 0)
+    assert result["shortcuts"]["seam"] > 0.9
+    (warning,) = result["warnings"]
+    assert "the two sentences at a boundary alone predicts the label" in warning

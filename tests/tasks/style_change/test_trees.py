@@ -15,8 +15,9 @@ from raypan.core.scores import logit
 from raypan.corpus.records import Record
 from raypan.storage.uri import Uri
 from raypan.tasks.style_change.task import macro_f1
-from raypan.tasks.style_change.trees import stacking
+from raypan.tasks.style_change.trees import readability, stacking
 from raypan.tasks.style_change.trees.context import Boundaries
+from raypan.tasks.style_change.trees.counts import Counts
 from raypan.utils.errors import UserError
 from raypan.utils.hashing import seeded_rng
 from tests import corpora, published
@@ -84,6 +85,35 @@ def check_documents_are_scored_alone(model, unseen):
 
 def test_a_score_depends_on_its_document_alone(model, unseen):
     check_documents_are_scored_alone(model, unseen)
+
+
+def test_a_seam_is_the_last_sentence_before_a_boundary_and_the_first_after_it():
+    texts = ["One. Two more!", "Three of them. Four.", "A new document.", "And its very end. ."]
+    seams = Counts.of_seams(texts, Boundaries([2, 2]).left)
+    expected = Counts.of(["Two more!", "Three of them.", "A new document.", "And its very end."])
+    assert seams.marks == expected.marks
+
+
+def test_it_finds_a_change_that_only_the_seam_shows(tmp_path):
+    train, test = (
+        corpora.load("style-change", corpora.write_seams(tmp_path / n, 120, n), tmp_path / f"{n}s")
+        for n in "ab"
+    )
+    without = fit(RECIPE, train, *QUICK, "model.seams=false")
+    assert f1(without, test) < 0.7 < 0.95 < f1(fit(RECIPE, train, *QUICK), test)
+
+
+def test_readability_counts_words_and_sentences():
+    (found,) = readability.measures(["I don't know. it is Wonderful, 12!"])
+    lengths = [1, 5, 4, 2, 2, 9, 2]
+    words = [2, 3.5, 3, 4, 25 / 7, np.std(lengths), 1 / 7, 0.5, 4 / 7]
+    indices = [3.5 + 100 / 7, 1.75 + 4.71 * 25 / 7]
+    assert found == pytest.approx([*words, *indices, 2, 2 / 34, 2 / 34, 0.5, 0])
+
+
+def test_quotation_marks_are_curly_straight_or_absent():
+    found = Counts.of(["It\u2019s \u201cso\u201d, ain't it", 'It is "so"', "It is so"])
+    assert found.quotes.tolist() == [1, -1, 0]
 
 
 def test_context_stays_inside_a_document():
