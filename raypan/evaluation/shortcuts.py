@@ -32,15 +32,16 @@ def shortcuts(task: Task, train: Corpus, validation: Corpus | None) -> dict[str,
     `train` and measured on `validation`, or without that cross-validated by record.
     """
     sides = [train] if validation is None else [train, validation]
-    kinds = {"topic": _topic, "length": _length, "author": _author}
-    found = {name: _guessed(sides, features_of) for name, features_of in kinds.items()}
+    found = _guessed(sides, topic=_topic, length=_length, author=_author)
     if task.label_unit == "boundary":
         read = [side.sample(_DOCUMENTS_READ, seeded_rng("seams")) for side in sides]
-        found["seam"] = _guessed(read, _seam)
+        found |= _guessed(read, seam=_seam)
     return found
 
 
-def _guessed(sides: list[Corpus], features_of: Callable[[list[Corpus]], Features]) -> float | None:
+def _guessed(
+    sides: list[Corpus], **kinds: Callable[[list[Corpus]], Features]
+) -> dict[str, float | None]:
     train, labels = sides[0], np.concatenate([side.labels for side in sides])
     if len(sides) == 1:
         folds = seeded_rng("folds").permutation(len(train))[owners(train.records)] % _FOLDS
@@ -48,9 +49,12 @@ def _guessed(sides: list[Corpus], features_of: Callable[[list[Corpus]], Features
     else:
         held = [np.arange(len(labels)) >= len(train.labels)]
     held = [mask for mask in held if _has_both(labels[mask]) and _has_both(labels[~mask])]
-    if not held or not (features := features_of(sides)):
-        return None
-    return float(np.mean([auc(labels[m], _naive_bayes(features, labels, m)) for m in held]))
+    found: dict[str, float | None] = dict.fromkeys(kinds)
+    for name, features_of in kinds.items():
+        if held and (features := features_of(sides)):
+            each = [auc(labels[mask], _naive_bayes(features, labels, mask)) for mask in held]
+            found[name] = float(np.mean(each))
+    return found
 
 
 def _has_both(labels: np.ndarray) -> bool:

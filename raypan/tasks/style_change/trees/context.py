@@ -67,7 +67,7 @@ class Boundaries:
 
     def at_seams(self, vectors: Any) -> np.ndarray:
         """Return the cosine of each boundary's own two rows, among those of its document."""
-        return self.around(_cosines(vectors, 1)[::2])
+        return self.around(_dots(vectors[::2], vectors[1::2]))
 
     def overlaps(self, vectors: sparse.csr_array) -> np.ndarray:
         """Return what the terms that a boundary's two paragraphs share amount to.
@@ -97,6 +97,9 @@ class Boundaries:
 
 def _cosines(vectors: Any, gap: int) -> np.ndarray:
     """Return each row's cosine with the row that is `gap` further on, and zeros for the last."""
-    first, second = vectors[:-gap], vectors[gap:]
-    products = first.multiply(second) if sparse.issparse(vectors) else first * second
-    return np.r_[products.sum(1), np.zeros(gap)]
+    return np.r_[_dots(vectors[:-gap], vectors[gap:]), np.zeros(gap)]
+
+
+def _dots(first: Any, second: Any) -> np.ndarray:
+    products = first.multiply(second) if sparse.issparse(first) else first * second
+    return np.asarray(products.sum(1), np.float64)

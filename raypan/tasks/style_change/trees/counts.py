@@ -21,7 +21,7 @@ OPENS, ENDS, SHAPE = "opens with ", "ends with ", "shape "  # No token has a spa
 
 _LONGEST = 5000  # Characters of a paragraph. A longer one loses its middle.
 _NGRAM, _STEM = 4, 5
-_TOKEN = regex.compile(r"\w+(?:['\u2019]\w+)?|\S")
+_TOKEN = regex.compile(rf"{readability.WORD.pattern}|\S")
 _CURLY = regex.compile(r"[\p{Pi}\p{Pf}]")
 _RUN = re.compile(r"(?<=a)a+|(?<=AA)A+|(?<=0)0+")
 

@@ -7,7 +7,9 @@ import regex
 
 from raypan.text.sentences import sentences
 
-_WORD, _PUNCTUATION = regex.compile(r"\w+(?:['\u2019]\w+)?"), regex.compile(r"\p{P}")
+WORD = regex.compile(r"\w+(?:['\u2019]\w+)?")
+
+_PUNCTUATION = regex.compile(r"\p{P}")
 _SHORT, _LONG = 3, 7  # Letters.
 
 
@@ -24,7 +26,7 @@ def contrasts(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 def _measures(text: str) -> list[float]:
     parts = sentences(text)
-    words = [list(map(len, _WORD.findall(each))) or [1] for each in parts]
+    words = [list(map(len, WORD.findall(each))) or [1] for each in parts]
     counts, lengths = list(map(len, words)), [length for each in words for length in each]
     count, characters = len(lengths), len(text) or 1
     words_each, letters_each = count / len(parts), sum(lengths) / count
